@@ -1,0 +1,44 @@
+"""Evolve nearest-neighbour models that people can read."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .data import read_table
+    from .distance import Difference
+    from .estimators import DistanceTreeClassifier, KMeanClassifier, WeightedKNNClassifier
+    from .expression import Operator
+    from .roc import auch
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Difference",
+    "DistanceTreeClassifier",
+    "KMeanClassifier",
+    "Operator",
+    "WeightedKNNClassifier",
+    "auch",
+    "read_table",
+]
+
+# Imported on first use, so that worker processes start without scikit-learn or pandas.
+_HOMES = {
+    "Difference": "distance",
+    "DistanceTreeClassifier": "estimators",
+    "KMeanClassifier": "estimators",
+    "Operator": "expression",
+    "WeightedKNNClassifier": "estimators",
+    "auch": "roc",
+    "read_table": "data",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,134 @@
+"""The three kinds of node. They are DEAP's own, made immutable in use and safe to pickle."""
+
+import json
+import math
+import random
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, ClassVar, TypeAlias
+
+from deap import gp
+
+from .operators import NAME, Infix, Operator
+
+
+def rounded(value: float) -> float:
+    """Keep three significant digits, so that the printed formula is the whole model."""
+    return float(f"{value:.3g}")
+
+
+@dataclass(frozen=True)
+class Span:
+    """The range in which a type of constant evolves. With no `kind`, it is a type of its own."""
+
+    name: str
+    low: float
+    high: float
+    kind: type | None = None
+    log: bool = False  # a factor: drawn and nudged on a logarithmic scale, and never negative
+
+    @property
+    def node(self) -> type["Constant"]:
+        return _ephemeral(self)
+
+    def draw(self, rng: random.Random) -> "Constant":
+        if self.log:
+            return self._clip(self.low * (self.high / self.low) ** rng.random())
+        return self._clip(rng.uniform(self.low, self.high))
+
+    def nudge(self, value: float, rng: random.Random) -> "Constant":
+        if self.log:
+            return self._clip(value * math.exp(rng.gauss(0, 0.8)))
+        return self._clip(rng.gauss(value, (self.high - self.low) / 5))
+
+    def _clip(self, value: float) -> "Constant":
+        value = round(value) if self.kind is bool else rounded(value)
+        return self.node(min(max(value, self.low), self.high))
+
+
+class Constant(gp.Terminal):
+    """A number in a tree. Each `Span` has a subclass, which DEAP takes for an ephemeral."""
+
+    span: ClassVar[Span]
+    args: ClassVar[tuple[type, ...]] = ()
+    conv_fct = repr
+
+    def __init__(self, value: float | None = None) -> None:
+        # DEAP's operators give no value, and expect a draw from the global generator.
+        self.value: float = (
+            self.span.draw(random.Random(random.random())).value if value is None else float(value)
+        )
+
+    @property
+    def key(self) -> Hashable:
+        return self.value
+
+    def format(self) -> str:
+        return repr(self.value).removesuffix(".0")
+
+    def __repr__(self) -> str:
+        return self.format()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _constant, (self.span, self.value)
+
+
+@cache
+def _ephemeral(span: Span) -> type[Constant]:
+    # MetaEphemeral's constructor takes no base class, and what it builds pickles by address.
+    node: Any = type.__new__(gp.MetaEphemeral, span.name, (Constant,), {"span": span})
+    node.name, node.ret = span.name, span.kind or node
+    return node  # type: ignore[no-any-return]
+
+
+def _constant(span: Span, value: float) -> Constant:
+    return span.node(value)
+
+
+class Variable(gp.Terminal):
+    """Input number `index`. Its name is for people only."""
+
+    def __init__(self, index: int, name: str, kind: type) -> None:
+        super().__init__(name, True, kind)
+        self.index = index
+        self.key: Hashable = (index,)
+
+    def format(self) -> str:
+        name: str = self.name
+        return name if NAME.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+
+    def __repr__(self) -> str:
+        return self.format()
+
+
+class Call(gp.Primitive):
+    """An operator with a definite number of arguments. Make one with `call`."""
+
+    def __init__(self, operator: Operator, kind: type, children: int) -> None:
+        constants = [
+            Span(f"{operator.name}.{name}", low, high).node
+            for name, (low, high) in operator.constants.items()
+        ]
+        arguments = [*(operator.takes or [kind] * children), *constants]
+        super().__init__(operator.name, arguments, operator.returns or kind)
+        self.operator = operator
+        self.key: Hashable = (operator._kernel.source, children)
+        self._recipe = (operator, kind, children)
+        if isinstance(operator, Infix):
+            self.seq = f"({{0}} {operator.symbol} {{1}})"
+
+    def __repr__(self) -> str:
+        return f"{self.name}/{self.arity}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return call, self._recipe
+
+
+@lru_cache(maxsize=4096)
+def call(operator: Operator, kind: type, children: int) -> Call:
+    """The node for `operator` in trees of type `kind`, with `children` if its arity is free."""
+    return Call(operator, kind, children if operator.variadic else operator.arity)
+
+
+Node: TypeAlias = Call | Variable | Constant

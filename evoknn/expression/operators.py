@@ -1,0 +1,176 @@
+"""Operators as data: one template serves evolution, workers, printing and parsing."""
+
+import math
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from .._common import Floats
+from .kernels import Kernel
+from .template import placeholders, refuse, translate
+
+NAME = re.compile(r"[^\W\d]\w*")
+MAX_INPUTS = 30
+
+
+class Operator:
+    """An inner node of a tree, defined by a numexpr template.
+
+    `{0}`, `{1}`, ... are its children. `constants` gives each named placeholder the range
+    `(low, high)` in which it is evolved; formulas list constants after the children. `takes` and
+    `returns` are the types of the children and of the result, by default the type of a whole tree.
+    """
+
+    variadic = False
+
+    def __init__(
+        self,
+        name: str,
+        template: str,
+        *,
+        constants: Mapping[str, tuple[float, float]] | None = None,
+        takes: Sequence[type] | None = None,
+        returns: type | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not NAME.fullmatch(name):
+            raise ValueError(f"An operator's name is a word such as 'soft_or', not {name!r}.")
+        self.name = name
+        self.template = template
+        self.constants = {key: _bounds(key, pair) for key, pair in (constants or {}).items()}
+        self.arity = _count_children(template, self.constants)
+        self.takes = _child_types(name, takes, self.arity)
+        if returns is not None and not isinstance(returns, type):
+            raise TypeError(f"{name}: returns must be a type, not {returns!r}.")
+        self.returns = returns
+        fields = [*map(str, range(self.arity)), *self.constants]
+        self._kernel = Kernel(translate(template, fields), len(fields))
+        self._try_out()
+
+    def _kernel_after(self, done: int, total: int) -> Kernel | None:
+        """What to run once `done` of a node's `total` arguments are ready."""
+        return self._kernel if done == total else None
+
+    def _try_out(self) -> None:
+        count = self.arity
+        uniform = [[0.0] * count, [1.0] * count]
+        mixed = [
+            [odd if place == child else rest for place in range(count)]
+            for child, (odd, rest) in product(range(count), [(0.0, 1.0), (1.0, 0.0), (0.5, 20.0)])
+        ]
+        ranges = np.array(list(self.constants.values())).reshape(-1, 2)
+        settings = [ranges[:, 0], ranges.mean(axis=1), ranges[:, 1]]
+        cases = np.array([[*case, *setting] for case in uniform + mixed for setting in settings])
+        results = try_kernel(self.template, self._kernel, *cases.T)
+        if (faults := np.flatnonzero(~np.isfinite(results))).size == 0:
+            return
+        arguments = ", ".join(f"{value:g}" for value in cases[faults[0]])
+        fault = f"{self.name}({arguments}) gives {results[faults[0]]}"
+        if faults[0] < len(uniform) * len(settings):
+            refuse(self.template, f"{fault}; guard it with where(...) or by adding 1e-12.")
+        warnings.warn(f"{fault}; a tree that yields NaN gets the worst fitness.", stacklevel=3)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(self) is type(other) and vars(self) == vars(other))
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.template))
+
+    def __repr__(self) -> str:
+        options = {"constants": self.constants, "takes": self.takes, "returns": self.returns}
+        given = "".join(f", {key}={value!r}" for key, value in options.items() if value)
+        return f"Operator({self.name!r}, {self.template!r}{given})"
+
+
+class Infix(Operator):
+    """A built-in operator that formulas write between its two arguments."""
+
+    def __init__(self, name: str, symbol: str, takes: Sequence[type] | None = None) -> None:
+        super().__init__(name, f"{{0}} {symbol} {{1}}", takes=takes)
+        self.symbol = symbol
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+
+class Reduction(Operator):
+    """A built-in operator of any number of children: `finish(join(term(child), ...))`.
+
+    `finish` may use the number of children, `{n}`. With one child, the node is that child.
+    """
+
+    variadic = True
+    WIDTH = 16  # children folded by one kernel, which bounds both its inputs and live buffers
+
+    def __init__(self, name: str, *, term: str = "{0}", join: str, finish: str = "{0}") -> None:
+        self.term, self.join, self.finish = term, join, finish
+        super().__init__(name, _fold(term, join, finish, 2, 2, carried=False).source)
+
+    def _kernel_after(self, done: int, total: int) -> Kernel | None:
+        if total == 1 or (done < total and done % self.WIDTH):
+            return None
+        finish = self.finish if done == total else "{0}"
+        fresh = (done - 1) % self.WIDTH + 1
+        return _fold(self.term, self.join, finish, fresh, total, carried=done > self.WIDTH)
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+
+@lru_cache(maxsize=4096)
+def _fold(term: str, join: str, finish: str, fresh: int, total: int, carried: bool) -> Kernel:
+    """Join `fresh` children, after the running result `{0}` if one is `carried`."""
+    joined = "{0}" if carried else term
+    for index in range(1, carried + fresh):
+        joined = join.format(joined, term.format(f"{{{index}}}"))
+    return Kernel(finish.format(joined, n=float(total)), carried + fresh)
+
+
+def try_kernel(template: str, kernel: Kernel, *inputs: Floats) -> Floats:
+    """Run a template for the first time, explaining whatever numexpr makes of it."""
+    try:
+        with np.errstate(all="ignore"):
+            result = kernel(*inputs)
+    except (ArithmeticError, TypeError, ValueError, NotImplementedError, RuntimeError) as error:
+        refuse(template, f"numexpr cannot run it ({type(error).__name__}: {error}).")
+    if result.dtype != np.float64:
+        refuse(template, f"it gives {result.dtype} values, not real numbers.")
+    return result
+
+
+def _bounds(name: str, pair: tuple[float, float]) -> tuple[float, float]:
+    try:
+        low, high = map(float, pair)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (-math.inf < low <= high < math.inf and NAME.fullmatch(str(name))):
+        raise ValueError(
+            f"A constant is a name with a finite range, as in {{'c': (0.1, 5)}}, "
+            f"not {{{name!r}: {pair!r}}}."
+        )
+    return low, high
+
+
+def _count_children(template: str, constants: Mapping[str, object]) -> int:
+    fields = placeholders(template)
+    children = {field for field in fields if field.isdecimal()}
+    if "" in fields or not children:
+        refuse(template, "it must number its children {0}, {1}, ...")
+    if named := sorted(fields - children - set(constants)):
+        refuse(template, f"{{{named[0]}}} needs a range, as in constants={{{named[0]!r}: (0, 1)}}.")
+    if len(fields) > MAX_INPUTS:
+        refuse(template, f"it has more than {MAX_INPUTS} placeholders.")
+    return len(children)
+
+
+def _child_types(name: str, takes: Sequence[type] | None, arity: int) -> tuple[type, ...] | None:
+    if takes is None:
+        return None
+    if not isinstance(takes, Sequence) or not all(isinstance(kind, type) for kind in takes):
+        raise TypeError(f"{name}: takes must be a list of types, not {takes!r}.")
+    if len(takes) != arity:
+        raise ValueError(f"{name}: takes has {len(takes)} type(s) for {arity} children.")
+    return tuple(takes)

@@ -1,0 +1,95 @@
+"""A typed DEAP primitive set built from `Operator`s."""
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from deap import gp
+
+from .._common import check_distinct
+from .grammar import Vocabulary, format_tree, parse_tree
+from .nodes import Call, Constant, Span, Variable, call
+from .operators import Operator
+from .trees import Nodes, Tree
+
+# DEAP's generators pick among registered primitives alike, so wide ones would give huge trees.
+# Parsing and our own variation make wider nodes on demand.
+_REGISTERED_ARITIES = (2, 3, 4)
+
+
+class ExpressionSet(gp.PrimitiveSetTyped):
+    """Trees of type `kind` over named variables. `spans` say how constants of a type evolve."""
+
+    def __init__(
+        self, kind: type, names: Sequence[str], operators: Iterable[Operator], spans: Iterable[Span]
+    ) -> None:
+        super().__init__(type(self).__name__, [], kind)
+        self.operators = check_operators(operators)
+        self.variables = [Variable(index, name, kind) for index, name in enumerate(names)]
+        self.arguments, self.ins = list(names), [kind] * len(names)
+
+        calls = [
+            self._call(operator, children)
+            for operator in self.operators
+            for children in (_REGISTERED_ARITIES if operator.variadic else [operator.arity])
+        ]
+        self._spans = _spans_for(calls, kind, spans)
+        for node in calls:
+            self.primitives[node.ret].append(node)
+        self.terminals[kind].extend(self.variables)
+        for constant_kind, span in self._spans.items():
+            self.terminals[constant_kind].append(span.node)
+            if not self.primitives[constant_kind]:
+                # DEAP's generators fail on a type with no primitive. Constants stand in for one.
+                rng = random.Random(0)
+                self.primitives[constant_kind].extend(span.draw(rng) for _ in range(64))
+        self.mapping.update({node.name: node for node in calls})
+        self.mapping.update(zip(names, self.variables, strict=True))
+        self.prims_count, self.terms_count = len(calls), len(names) + len(self._spans)
+
+    def parse(self, formula: str) -> Tree:
+        """Read a formula, raising `FormulaError` with the place of any fault."""
+        variables = {variable.name: variable for variable in self.variables}
+        return parse_tree(formula, Vocabulary(self.ret, variables, self.operators, self._spans))
+
+    def format(self, tree: Nodes) -> str:
+        """Write a tree as text that parses back to the same tree."""
+        return format_tree(tree)
+
+    def _call(self, operator: Operator, children: int) -> Call:
+        return call(operator, self.ret, children)
+
+    def _fixed(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"A {type(self).__name__} is fixed once made, since its trees run on numexpr: "
+            "give it its names and operators=[..., Operator(name, template)] when you make it."
+        )
+
+    addPrimitive = addTerminal = addEphemeralConstant = addADF = renameArguments = _fixed
+
+
+def check_operators(operators: Iterable[Operator]) -> tuple[Operator, ...]:
+    listed = tuple(operators) if isinstance(operators, Iterable) else ()
+    if not listed or not all(isinstance(operator, Operator) for operator in listed):
+        raise ValueError(f"operators must be a list of one or more Operators, not {operators!r}.")
+    check_distinct("operator", (operator.name for operator in listed))
+    return listed
+
+
+def _spans_for(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> dict[type, Span]:
+    """Give every type of argument that has no variables a constant to serve as its leaf."""
+    known = {span.kind: span for span in given}
+    spans = {
+        argument: argument.span
+        if issubclass(argument, Constant)
+        else known.get(argument, Span(argument.__name__, 0, 1, argument))
+        for node in calls
+        for argument in node.args
+        if argument is not kind
+    }
+    for node in calls:
+        if node.ret is not kind and node.ret not in spans:
+            raise ValueError(f"{node.name} returns {node.ret.__name__}, which no operator takes.")
+    if not any(node.ret is kind for node in calls):
+        raise ValueError(f"No operator returns {kind.__name__}, the type of a whole tree.")
+    return spans

@@ -1,0 +1,48 @@
+"""Walk and edit DEAP's flat, prefix-ordered trees without changing them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias, TypeVar
+
+from deap import gp
+
+from .nodes import Node
+
+Tree: TypeAlias = gp.PrimitiveTree
+Nodes: TypeAlias = Sequence[Node]
+T = TypeVar("T")
+
+
+def identity(tree: Nodes) -> Hashable:
+    """A key that two trees share only if they compute the same thing."""
+    return tuple(node.key for node in tree)
+
+
+def fold(tree: Nodes, combine: Callable[[Node, list[T]], T]) -> T:
+    """Give each node the results of its children, from the leaves up, at any depth."""
+    stack: list[T] = []
+    for node in reversed(tree):
+        children = [stack.pop() for _ in range(node.arity)]
+        stack.append(combine(node, children))
+    return stack[0]
+
+
+def subtree(tree: Tree, index: int) -> list[Node]:
+    return list(tree[tree.searchSubtree(index)])
+
+
+def branches(tree: Tree, index: int) -> list[list[Node]]:
+    """The subtrees directly under the node at `index`."""
+    found, start = [], index + 1
+    for _ in range(tree[index].arity):
+        found.append(subtree(tree, start))
+        start += len(found[-1])
+    return found
+
+
+def join(root: Node, children: Sequence[Nodes]) -> Tree:
+    return Tree([root, *(node for child in children for node in child)])
+
+
+def graft(tree: Tree, index: int, replacement: Nodes) -> Tree:
+    """A copy of `tree` with another subtree at `index`."""
+    return Tree([*tree[:index], *replacement, *tree[tree.searchSubtree(index).stop :]])

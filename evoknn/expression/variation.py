@@ -1,0 +1,183 @@
+"""Grow, cross and mutate typed trees within limits.
+
+Each operator draws from the generator it is given, never the global one, and returns new trees.
+"""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from .._common import check_integer
+from .nodes import Call, Constant, Node, Variable
+from .primitive_set import ExpressionSet
+from .trees import Tree, branches, graft, join, subtree
+
+_TRIES = 10
+
+
+class TreeVariation:
+    """Variation on the trees of `pset`. The default limits are the thesis's.
+
+    A tree has at most `max_operators` inner nodes and `max_depth` levels below its root. A node of
+    free arity has at most `max_children`, by default one for each feature. A change that would
+    break a limit is tried again, and then cancelled.
+    """
+
+    def __init__(
+        self,
+        pset: ExpressionSet,
+        *,
+        max_operators: int = 5,
+        max_depth: int = 3,
+        max_children: int | None = None,
+    ) -> None:
+        self.pset = pset
+        self.max_operators = max_operators
+        self.max_depth = max_depth
+        self.max_children = max(2, len(pset.variables)) if max_children is None else max_children
+        check_integer("max_operators", max_operators, 1)
+        check_integer("max_depth", max_depth, 1)
+        check_integer("max_children", self.max_children, 2)
+
+    def allows(self, tree: Tree) -> bool:
+        """Whether `tree` keeps every limit."""
+        calls = [node for node in tree if isinstance(node, Call)]
+        return (
+            len(calls) <= self.max_operators
+            and tree.height <= self.max_depth
+            and all(node.arity <= self.max_children for node in calls if node.operator.variadic)
+        )
+
+    def grow(self, rng: Random) -> Tree:
+        """A random tree: below the root, each operator and each leaf is equally likely."""
+        nodes: list[Node] = []
+        pending, operators = [(self.pset.ret, 0)], 0
+        while pending:
+            kind, depth = pending.pop()
+            calls = self._calls(kind, rng.randint(2, max(2, self.max_children // 2)))
+            room = depth < self.max_depth and operators < self.max_operators
+            leaves = len(self.pset.terminals[kind]) if depth else 0
+            if room and rng.randrange(len(calls) + leaves) < len(calls):
+                nodes.append(rng.choice(calls))
+                operators += 1
+                pending.extend((argument, depth + 1) for argument in reversed(nodes[-1].args))
+            else:
+                nodes.append(self._leaf(kind, rng))
+        return Tree(nodes)
+
+    def crossover(self, first: Tree, second: Tree, rng: Random) -> tuple[Tree, Tree]:
+        """Swap two subtrees of one type, at an inner node 90% of the time."""
+        here = _crossover_point(first, range(len(first)), rng)
+        matches = [index for index, node in enumerate(second) if node.ret is first[here].ret]
+        for _ in range(_TRIES if matches else 0):
+            there = _crossover_point(second, matches, rng)
+            children = (
+                graft(first, here, subtree(second, there)),
+                graft(second, there, subtree(first, here)),
+            )
+            if all(map(self.allows, children)):
+                return children
+        return first, second
+
+    def point_mutation(self, tree: Tree, rng: Random, rate: float = 0.1) -> Tree:
+        """Replace each node, the root too, with probability `rate`, keeping the tree's shape."""
+        return Tree(self._alternative(node, rng) if rng.random() < rate else node for node in tree)
+
+    def mutate(self, tree: Tree, rng: Random) -> Tree:
+        """Make one small edit: change, add, drop or group nodes, or nudge a constant."""
+        edits: list[tuple[Callable[[Node], bool], Callable[[Tree, int, Random], Sequence[Node]]]]
+        edits = [
+            (lambda node: isinstance(node, Variable), self._replace),
+            (lambda node: isinstance(node, Call), self._replace),
+            (lambda node: isinstance(node, Constant), self._replace),
+            (lambda node: not isinstance(node, Constant), self._wrap),
+            (lambda node: isinstance(node, Call), self._unwrap),
+            (_is_variadic, self._add_child),
+            (_is_variadic, self._drop_child),
+            (_is_variadic, self._group_children),
+        ]
+        for _ in range(_TRIES):
+            suits, edit = rng.choice(edits)
+            if places := [index for index, node in enumerate(tree) if suits(node)]:
+                index = rng.choice(places)
+                child = graft(tree, index, edit(tree, index, rng))
+                if child != tree and self.allows(child):
+                    return child
+        return tree
+
+    # Each edit returns the subtree that takes the place of the one at `index`.
+
+    def _replace(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        return [self._alternative(tree[index], rng), *subtree(tree, index)[1:]]
+
+    def _wrap(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        return self._enclose([subtree(tree, index)], rng) or subtree(tree, index)
+
+    def _unwrap(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        heirs = [branch for branch in branches(tree, index) if branch[0].ret is tree[index].ret]
+        return rng.choice(heirs) if heirs else subtree(tree, index)
+
+    def _add_child(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        leaf = self._leaf(tree[index].ret, rng)
+        return self._refill(tree[index], [*branches(tree, index), [leaf]])
+
+    def _drop_child(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        children = branches(tree, index)
+        if len(children) > 1:
+            children.pop(rng.randrange(len(children)))
+        return self._refill(tree[index], children)
+
+    def _group_children(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
+        children = branches(tree, index)
+        pair = [children.pop(rng.randrange(len(children))) for _ in range(min(2, len(children)))]
+        group = self._enclose(pair, rng)
+        return self._refill(tree[index], [*children, group]) if group else subtree(tree, index)
+
+    def _refill(self, node: Call, children: Sequence[Sequence[Node]]) -> Sequence[Node]:
+        if len(children) == 1:
+            return children[0]
+        return list(join(self.pset._call(node.operator, len(children)), children))
+
+    def _enclose(self, parts: Sequence[Sequence[Node]], rng: Random) -> Sequence[Node]:
+        """Put `parts` under a new node of their type, with new leaves as its other arguments."""
+        kind = parts[0][0].ret
+        calls = [node for node in self._calls(kind, 2) if node.args.count(kind) >= len(parts)]
+        if not calls:
+            return []
+        root = rng.choice(calls)
+        places = [place for place, argument in enumerate(root.args) if argument is kind]
+        given = dict(zip(rng.sample(places, len(parts)), parts, strict=True))
+        children = [
+            given.get(place) or [self._leaf(argument, rng)]
+            for place, argument in enumerate(root.args)
+        ]
+        return list(join(root, children))
+
+    def _alternative(self, node: Node, rng: Random) -> Node:
+        if isinstance(node, Constant):
+            return node.span.nudge(node.value, rng)
+        if isinstance(node, Variable):
+            return self._leaf(node.ret, rng)
+        calls = self._calls(node.ret, min(node.arity, self.max_children))
+        return rng.choice([other for other in calls if other.args == node.args] or [node])
+
+    def _calls(self, kind: type, children: int) -> list[Call]:
+        """A node for each operator that returns `kind`, with `children` where arity is free."""
+        return [
+            self.pset._call(operator, children)
+            for operator in self.pset.operators
+            if (operator.returns or self.pset.ret) is kind
+        ]
+
+    def _leaf(self, kind: type, rng: Random) -> Node:
+        if kind is self.pset.ret:
+            return rng.choice(self.pset.variables)
+        return self.pset._spans[kind].draw(rng)
+
+
+def _is_variadic(node: Node) -> bool:
+    return isinstance(node, Call) and node.operator.variadic
+
+
+def _crossover_point(tree: Tree, places: Sequence[int], rng: Random) -> int:
+    inner = rng.random() < 0.9
+    return rng.choice([index for index in places if bool(tree[index].arity) == inner] or places)
