@@ -1,0 +1,15 @@
+"""The evolution loop and the parallel map. Nothing here knows about neighbours."""
+
+from .breeding import IntegerGenes, Tournament, Variation
+from .loop import Evolution, evolve
+from .parallel import ProcessMap, WorkerError
+
+__all__ = [
+    "Evolution",
+    "IntegerGenes",
+    "ProcessMap",
+    "Tournament",
+    "Variation",
+    "WorkerError",
+    "evolve",
+]

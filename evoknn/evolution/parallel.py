@@ -1,0 +1,131 @@
+"""A `map` over worker processes that sends its function, and so the data, once to each."""
+
+import hashlib
+import math
+import multiprocessing
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from itertools import islice
+from multiprocessing.pool import Pool
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+import loky
+
+from . import logs
+from .pools import OwnWorkers, PoolWorkers, Workers
+from .worker import Reply, Task
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class WorkerError(RuntimeError):
+    """A worker process died before it gave its results."""
+
+
+class ProcessMap:
+    """Use like `map`, in a `with` block: `pmap(function, items)` is the list of results, in order.
+
+    `n_jobs` is the number of workers: -1 for every core, -2 for all but one, and 1 or None to work
+    in this process. `executor`, a `concurrent.futures` executor or a `multiprocessing.Pool`, is
+    used instead if given, and left running; `n_jobs` is then the number of tasks that it holds at
+    once, by default one for each core here.
+    """
+
+    def __init__(self, n_jobs: int | None = None, *, executor: Any = None) -> None:
+        if not (executor is None or isinstance(executor, Pool) or hasattr(executor, "submit")):
+            raise ValueError(
+                "executor must be a concurrent.futures executor or a multiprocessing.Pool, "
+                f"not {executor!r}."
+            )
+        self._executor = executor
+        self._count = _count_workers(-1 if n_jobs is None and executor is not None else n_jobs)
+        self._workers: Workers | None = None
+        if executor is None and self._count > 1 and multiprocessing.current_process().daemon:
+            warnings.warn("A daemon process cannot start workers: using n_jobs=1.", stacklevel=2)
+            self._count = 1
+
+    def __call__(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        if self._executor is None and self._count == 1:
+            return [function(item) for item in items]
+        # Known by its content, so that a function whose data has changed is sent again.
+        pickled = cloudpickle.dumps(function)
+        try:
+            return self._gather(pickled, list(items))
+        except BrokenExecutor as error:
+            self._release(kill=True)
+            raise WorkerError(
+                "A worker process died: it crashed, ran out of memory or was killed, or could not "
+                "load its task. Use n_jobs=1 and no executor to see the fault in this process."
+            ) from error
+        except BaseException:
+            self._release(kill=True)
+            raise
+
+    def _gather(self, pickled: bytes, items: list[Any]) -> list[Any]:
+        workers = self._workers = self._workers or self._connect()
+        digest, log_levels = hashlib.sha256(pickled).digest(), logs.levels()
+        results: list[Any] = [None] * len(items)
+        chunks = _chunks(len(items), self._count)
+        running: dict[Future[Reply | None], slice] = {}
+
+        def submit(chunk: slice, function: bytes | None) -> None:
+            task = Task(digest, function, items[chunk], log_levels, os.getpid())
+            running[workers.submit(task)] = chunk
+
+        while True:
+            # With one task for each worker, the one that asks for the function is the one free.
+            for chunk in islice(chunks, self._count - len(running)):
+                submit(chunk, None)
+            if not running:
+                return results
+            workers.check()
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                chunk = running.pop(future)
+                if (reply := future.result()) is None:
+                    submit(chunk, pickled)
+                    continue
+                results[chunk] = reply.results
+                for record in reply.records:
+                    logs.deliver(record)
+
+    def _connect(self) -> Workers:
+        if self._executor is None:
+            return OwnWorkers(self._count)
+        return (PoolWorkers if isinstance(self._executor, Pool) else Workers)(self._executor)
+
+    def _release(self, kill: bool) -> None:
+        workers, self._workers = self._workers, None
+        if workers is not None:
+            workers.close(kill)
+
+    def close(self) -> None:
+        """Stop the workers, once their last log records are delivered. A later call starts more."""
+        self._release(kill=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _count_workers(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        return 1
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all, not {n_jobs!r}.")
+    return int(n_jobs if n_jobs > 0 else max(1, loky.cpu_count() + 1 + n_jobs))
+
+
+def _chunks(total: int, workers: int) -> Iterator[slice]:
+    """Large slices first and small ones last: few messages, and the workers finish together."""
+    start = 0
+    while start < total:
+        stop = start + math.ceil((total - start) / (2 * workers))
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,70 @@
+"""The kinds of pool that `ProcessMap` can run on, each behind `submit` and `close`."""
+
+import multiprocessing
+import os
+from concurrent.futures import BrokenExecutor, Future
+from multiprocessing.pool import Pool
+from typing import Any
+
+import loky
+from loky.backend import get_context
+
+from . import worker
+from .logs import Receiver
+
+
+class Workers:
+    """A user's `concurrent.futures` executor, which stays theirs to shut down."""
+
+    def __init__(self, executor: Any) -> None:
+        self.executor = executor
+
+    def submit(self, task: worker.Task) -> Future[worker.Reply | None]:
+        future: Future[worker.Reply | None] = self.executor.submit(worker.run, task)
+        return future
+
+    def check(self) -> None:
+        """Raise if a worker has died unnoticed. Executors notice for themselves."""
+
+    def close(self, kill: bool) -> None:
+        pass
+
+
+class PoolWorkers(Workers):
+    """A user's `multiprocessing.Pool`, which waits for ever for the result of a dead worker."""
+
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool)
+        self.processes: set[multiprocessing.process.BaseProcess] = set()
+
+    def submit(self, task: worker.Task) -> Future[worker.Reply | None]:
+        self.check()
+        future: Future[worker.Reply | None] = Future()
+        future.set_running_or_notify_cancel()
+        self.executor.apply_async(worker.run, (task,), {}, future.set_result, future.set_exception)
+        return future
+
+    def check(self) -> None:
+        self.processes.update(self.executor._pool)  # the pool has no public list of its workers
+        if any(process.exitcode for process in self.processes):
+            raise BrokenExecutor("A process of the pool ended abruptly.")
+
+
+class OwnWorkers(Workers):
+    """A loky pool: unlike the standard ones, it needs no `__main__` guard and suits notebooks."""
+
+    def __init__(self, count: int) -> None:
+        context = get_context("loky")
+        self.logs = Receiver(context)
+        super().__init__(
+            loky.ProcessPoolExecutor(
+                count,
+                context=context,
+                initializer=worker.start,
+                initargs=(self.logs.queue, os.getpid()),
+            )
+        )
+
+    def close(self, kill: bool) -> None:
+        self.executor.shutdown(kill_workers=kill)
+        self.logs.finish()

@@ -1,0 +1,25 @@
+"""A progress bar for terminals and notebooks."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(generations: int, verbose: bool) -> Iterator[Callable[[int, float], None]]:
+    """Yield `show(generation, best)`, which draws on standard error or in a notebook's widget."""
+    if not verbose:
+        yield lambda generation, best: None
+        return
+    with warnings.catch_warnings():
+        # Without ipywidgets a notebook gets the text bar, which is no cause for a warning.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        from tqdm.auto import tqdm
+
+    with tqdm(total=generations, desc="evolving", unit="gen", mininterval=0.25) as bar:
+
+        def show(generation: int, best: float) -> None:
+            bar.set_postfix_str(f"best {best:.4f}", refresh=False)
+            bar.update(generation - bar.n)
+
+        yield show

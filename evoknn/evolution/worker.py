@@ -1,0 +1,73 @@
+"""What runs in a worker of `ProcessMap`."""
+
+import logging
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numexpr
+
+from .logs import redirected
+
+_KEPT_FUNCTIONS = 4
+
+
+class Task(NamedTuple):
+    digest: bytes  # of the pickled function
+    pickled: bytes | None  # left out until a worker asks for it
+    items: Sequence[Any]
+    log_levels: dict[str, int]
+    parent: int
+
+
+class Reply(NamedTuple):
+    results: list[Any]
+    records: list[logging.LogRecord]
+
+
+class _Worker(threading.local):
+    def __init__(self) -> None:
+        self.functions: dict[bytes, Callable[[Any], Any]] = {}
+        self.log_queue: Any = None
+
+
+_worker = _Worker()
+
+
+def start(log_queue: Any, parent: int) -> None:
+    """Prepare a worker of our own pool."""
+    _worker.log_queue = log_queue
+    numexpr.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops us
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def run(task: Task) -> Reply | None:
+    """Apply the task's function to its items, or return None to ask for the function."""
+    functions = _worker.functions
+    if task.digest not in functions:
+        if task.pickled is None:
+            return None
+        if len(functions) >= _KEPT_FUNCTIONS:
+            del functions[next(iter(functions))]
+        functions[task.digest] = pickle.loads(task.pickled)
+
+    # A user's pool has no queue to the parent, so its records travel with the results.
+    # Threads share their process's handlers, which are not ours to swap.
+    held: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    alone = os.getpid() != task.parent and threading.current_thread() is threading.main_thread()
+    with redirected(_worker.log_queue or held, task.log_levels) if alone else nullcontext():
+        results = [functions[task.digest](item) for item in task.items]
+    return Reply(results, [held.get() for _ in range(held.qsize())])
