@@ -1,0 +1,15 @@
+"""Distance trees: their operators, their primitive set and their fitness."""
+
+from .fitness import KMeanFitness
+from .operators import POWER_MEANS, WEIGHT, Difference, Distance, Weight
+from .primitive_set import DistanceSet
+
+__all__ = [
+    "POWER_MEANS",
+    "WEIGHT",
+    "Difference",
+    "Distance",
+    "DistanceSet",
+    "KMeanFitness",
+    "Weight",
+]

@@ -1,0 +1,77 @@
+"""Number each row's cross-validation fold. Rows of one fold are not each other's neighbours."""
+
+from numbers import Integral
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._common import Floats, Integers
+
+
+def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
+    """The sorted distinct labels, and each row's position among them."""
+    values = np.asarray(labels)
+    if values.shape != (rows,):
+        raise ValueError(f"{name} must have one value for each of {rows} rows, not {values.shape}.")
+    try:
+        distinct, codes = np.unique(values, return_inverse=True)
+        if (distinct == distinct).all():  # NaN is not
+            return distinct, codes
+    except TypeError:
+        pass
+    raise ValueError(f"{name} has missing values, or mixes text with numbers.")
+
+
+def assign_folds(cv: Any, X: Floats, y: Integers, groups: Integers | None, rng: Random) -> Integers:
+    units = np.arange(len(y)) if groups is None else groups
+    if units.max() == 0:
+        raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
+    if isinstance(cv, str):
+        if cv == "loo":
+            return units
+    elif isinstance(cv, Integral):
+        if int(cv) >= 2:
+            return _deal(int(cv), y, units, rng)
+    elif hasattr(cv, "split"):
+        return _from_splitter(cv, X, y, groups)
+    raise ValueError(f"cv must be 2 or more folds, 'loo' or a splitter, not {cv!r}.")
+
+
+def _deal(count: int, y: Integers, units: Integers, rng: Random) -> Integers:
+    """Shuffle rows or whole groups, and deal them out class by class."""
+    tally = np.zeros((units.max() + 1, y.max() + 1), dtype=int)
+    np.add.at(tally, (units, y), 1)
+    order = np.lexsort(([rng.random() for _ in tally], tally.argmax(axis=1)))
+    return (np.argsort(order) % count)[units]
+
+
+def _from_splitter(splitter: Any, X: Floats, y: Integers, groups: Integers | None) -> Integers:
+    folds = np.full(len(y), -1)
+    for number, (train, test) in enumerate(splitter.split(X, y, groups)):
+        if (folds[test] >= 0).any() or len(train) + len(test) != len(y) or len(train) == 0:
+            break
+        folds[test] = number
+    else:
+        if (folds >= 0).all():
+            return folds
+    raise ValueError(
+        "cv must hold out each row exactly once and train on all the others, as KFold, "
+        f"StratifiedKFold and GroupKFold do; {type(splitter).__name__} does not."
+    )
+
+
+def count_neighbours(y: Integers, apart: list[Integers]) -> Integers:
+    """By class and row, how many rows share no label of `apart`, one array or two, with it."""
+
+    def sharing(labels: Integers) -> Integers:
+        tally = np.zeros((y.max() + 1, labels.max() + 1), dtype=np.intp)
+        np.add.at(tally, (y, labels), 1)
+        return tally[:, labels]
+
+    counts = np.bincount(y)[:, None] - np.sum([sharing(labels) for labels in apart], axis=0)
+    if len(apart) == 2:  # rows that share both labels were taken away twice
+        both = apart[0] * (apart[1].max() + 1) + apart[1]
+        counts += sharing(np.unique(both, return_inverse=True)[1])
+    return np.asarray(counts)

@@ -1,0 +1,70 @@
+"""The vocabulary of distance trees: differences at the leaves, power means and weights above."""
+
+import numpy as np
+
+from .._common import Floats
+from ..expression.kernels import Kernel
+from ..expression.nodes import Span
+from ..expression.operators import Infix, Reduction, try_kernel
+from ..expression.template import refuse, translate
+
+
+class Distance:
+    """The type of a tree, a subtree or a leaf: how far apart two rows are."""
+
+
+class Weight:
+    """The type of a number that scales a distance, and is not one."""
+
+
+# A zero child needs no test: 1/0 and log(0) are infinite, and the mean comes back as exactly 0.
+MIN = Reduction("min", join="minimum({0}, {1})")
+HARMONIC = Reduction("harmonic", term="1 / {0}", join="{0} + {1}", finish="{n} / ({0})")
+GEOMETRIC = Reduction("geometric", term="log({0})", join="{0} + {1}", finish="exp(({0}) / {n})")
+MEAN = Reduction("mean", join="{0} + {1}", finish="({0}) / {n}")
+RMS = Reduction("rms", term="{0} ** 2", join="{0} + {1}", finish="sqrt(({0}) / {n})")
+MAX = Reduction("max", join="maximum({0}, {1})")
+POWER_MEANS = (MIN, HARMONIC, GEOMETRIC, MEAN, RMS, MAX)
+
+# Twenty times slower than RMS, for values whose squares would overflow or vanish.
+EXTREME_RMS = Reduction("rms", join="hypot({0}, {1})", finish="{0} / sqrt({n})")
+
+WEIGHT = Infix("weight", "*", takes=(Weight, Distance))
+WEIGHTS = Span("weight", 0.01, 100, Weight, log=True)
+
+
+class Difference:
+    """A kind of leaf: a numexpr template over `{a}` and `{b}`, two rows' raw values in one column.
+
+    `{a}` is the row being classified and `{b}` its candidate neighbour.
+    """
+
+    def __init__(self, template: str) -> None:
+        self.template = template
+        self._kernel = Kernel(translate(template, ["a", "b"]), 2)
+        # A column's range is not known yet, so only what no range would excuse is refused.
+        values = np.array([0.25, 0.5, 1.0, 2.0, 100.0])
+        results = try_kernel(template, self._kernel, values[:, None], values)
+        if not np.isfinite(results).any():
+            refuse(template, "it gives NaN or infinity for every pair of values tried.")
+        if (negative := np.argwhere(results[:3, :3] < 0)).size:
+            a, b = values[negative[0]]
+            refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
+
+    def _between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        """The difference of each value in `a` from each in `b`."""
+        if self == ABSOLUTE:  # most of a tree's work; numexpr's abs is not vectorised
+            return np.abs(np.subtract(a[:, None], b, out=out), out=out)
+        return self._kernel(a[:, None], b, out=out)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Difference) and self._kernel == other._kernel
+
+    def __hash__(self) -> int:
+        return hash(self._kernel)
+
+    def __repr__(self) -> str:
+        return f"Difference({self.template!r})"
+
+
+ABSOLUTE = Difference("abs({a} - {b})")

@@ -1,0 +1,101 @@
+"""The primitive set of distance trees."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._common import Floats, check_distinct, check_integer, suggest
+from ..expression.kernels import single_threaded
+from ..expression.operators import Operator
+from ..expression.primitive_set import ExpressionSet
+from ..expression.program import compile_tree
+from ..expression.stages import write_stages
+from ..expression.trees import Nodes
+from .operators import ABSOLUTE, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
+from .pairs import Measure, Rows, tiles
+
+
+class DistanceSet(ExpressionSet):
+    """A `deap.gp.PrimitiveSetTyped` whose trees are distances between rows.
+
+    `features` are the columns' names, or their number for `x0`, `x1`, ... `operators` is the
+    complete list, by default the power means and `WEIGHT`. `differences` maps a column's name or
+    position to its kind of leaf; the others use the absolute difference.
+    """
+
+    def __init__(
+        self,
+        features: int | Iterable[str],
+        *,
+        operators: Iterable[Operator] | None = None,
+        differences: Mapping[Any, Difference] | None = None,
+    ) -> None:
+        self.features = _names(features)
+        self.differences = _by_position(differences, self.features)
+        operators = (*POWER_MEANS, WEIGHT) if operators is None else operators
+        super().__init__(Distance, self.features, operators, [WEIGHTS])
+
+    def to_numexpr(self, tree: Nodes) -> str:
+        """The tree as a numexpr string over `a0`, `b0`, `a1`, ...: two rows' values by column.
+
+        A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
+        """
+        return write_stages(
+            compile_tree(tree),
+            lambda index: self.differences[index]._kernel.source.format(f"a{index}", f"b{index}"),
+        )
+
+    def pairwise(self, tree: Nodes, A: ArrayLike, B: ArrayLike | None = None) -> Floats:
+        """The matrix of distances from each row of `A` to each row of `B`, by default `A`."""
+        queries = Rows.of(A, self.features)
+        references = queries if B is None else Rows.of(B, self.features)
+        measure = Measure(tree, self.differences, queries, references)
+        distances = np.empty((len(queries), len(references)))
+        with single_threaded():
+            for rows, columns in tiles(len(queries), slice(0, len(references))):
+                distances[rows, columns] = measure(rows, columns)
+        return distances
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.
+        return _rebuild, (self.features, self.operators, self.differences)
+
+
+def _rebuild(
+    features: Iterable[str], operators: Iterable[Operator], differences: Iterable[Difference]
+) -> DistanceSet:
+    return DistanceSet(features, operators=operators, differences=dict(enumerate(differences)))
+
+
+def _names(features: int | Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(features, Iterable):
+        check_integer("The number of features", features, 1)
+        return tuple(f"x{index}" for index in range(features))
+    names = () if isinstance(features, str) else tuple(features)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"features must be a list of names, or a number, not {features!r}.")
+    check_distinct("feature", names)
+    return tuple(map(str, names))
+
+
+def _by_position(
+    differences: Mapping[Any, Difference] | None, names: tuple[str, ...]
+) -> tuple[Difference, ...]:
+    chosen = [ABSOLUTE] * len(names)
+    if differences is None:
+        return tuple(chosen)
+    if not isinstance(differences, Mapping) or not all(
+        isinstance(difference, Difference) for difference in differences.values()
+    ):
+        raise ValueError(f"differences must map columns to Differences, not {differences!r}.")
+    for column, difference in differences.items():
+        if isinstance(column, Integral) and 0 <= int(column) < len(names):
+            chosen[int(column)] = difference
+        elif column in names:
+            chosen[names.index(column)] = difference
+        else:
+            raise ValueError(f"differences has no column {column!r}; {suggest(str(column), names)}")
+    return tuple(chosen)

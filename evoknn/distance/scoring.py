@@ -1,0 +1,55 @@
+"""Scores of out-of-fold decisions. The named ones run from 0 to 1, and higher is better."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from .._common import Floats, Integers, listing
+from ..roc import auch
+from .rules import Decision
+
+Scoring: TypeAlias = str | Callable[[Integers, Floats], float]
+Scorer: TypeAlias = Callable[[Integers, Decision], float]
+
+
+def scorer(scoring: Scoring) -> Scorer:
+    if callable(scoring):
+        return partial(_of_probabilities, scoring)
+    if isinstance(scoring, str) and scoring in _NAMED:
+        return _NAMED[scoring]
+    raise ValueError(
+        f"scoring must be one of {listing(_NAMED)} or a function of (y, proba), not {scoring!r}."
+    )
+
+
+def _of_probabilities(
+    score: Callable[[Integers, Floats], float], y: Integers, decision: Decision
+) -> float:
+    return float(score(y, decision.proba(decision.fit_beta(y))))
+
+
+def _accuracy(y: Integers, decision: Decision) -> float:
+    return float(np.mean(decision.winners == y))
+
+
+def _balanced_accuracy(y: Integers, decision: Decision) -> float:
+    return float(np.mean(np.bincount(y, decision.winners == y) / np.bincount(y)))
+
+
+def _brier(y: Integers, proba: Floats) -> float:
+    errors = proba - (y[:, None] == np.arange(proba.shape[1]))
+    return float(1 - (errors**2).sum(axis=1).mean() / 2)
+
+
+def _auch(y: Integers, proba: Floats) -> float:
+    return float(np.mean([auch(y == code, column) for code, column in enumerate(proba.T)]))
+
+
+_NAMED: dict[str, Scorer] = {
+    "accuracy": _accuracy,
+    "balanced_accuracy": _balanced_accuracy,
+    "brier": partial(_of_probabilities, _brier),
+    "auch": partial(_of_probabilities, _auch),
+}

@@ -1,0 +1,111 @@
+"""The three learners of Fosseng's thesis, with their published rates and limits."""
+
+import math
+from collections.abc import Sequence
+from random import Random
+
+from ..evolution.breeding import Genes, IntegerGenes, Variation
+from ..expression.operators import Operator
+from ..expression.trees import Nodes, Tree, join
+from ..expression.variation import TreeVariation
+from .operators import RMS
+from .primitive_set import DistanceSet
+from .search import Search, Trees
+from .units import weighted
+
+
+class _GeneticAlgorithm(Search[Genes]):
+    def __init__(self, pset: DistanceSet, sizes: Sequence[int]) -> None:
+        self.pset = pset
+        self.genes = IntegerGenes(sizes, mutation_rate=0.08)
+        self.vary = Variation(self.genes.crossover, self.genes.mutate, crossover_rate=0.35)
+
+    def start(self, size: int, rng: Random) -> list[Genes]:
+        return [self.genes.create(rng) for _ in range(size)]
+
+
+class GroupingGA(_GeneticAlgorithm):
+    """For each of `count` trees, a group for every feature and then a power for every group.
+
+    Group 0 is the root, and the other groups that have features are its children.
+    """
+
+    def __init__(self, pset: DistanceSet, count: int, groups: int) -> None:
+        for operator in pset.operators:
+            if not operator.variadic:
+                raise ValueError(
+                    f"search='ga' joins groups of any size, so its operators must be power means; "
+                    f"use search='gp' to evolve with {operator.name}."
+                )
+        width = len(pset.features)
+        groups = max(1, min(groups, width // 2))
+        self.length = width + groups
+        super().__init__(pset, ([groups] * width + [len(pset.operators)] * groups) * count)
+
+    def trees(self, genome: Genes) -> list[Tree]:
+        starts = range(0, len(genome), self.length)
+        return [self._tree(genome[start : start + self.length]) for start in starts]
+
+    def _tree(self, genes: Genes) -> Tree:
+        powers = [self.pset.operators[gene] for gene in genes[len(self.pset.features) :]]
+        members: list[list[Nodes]] = [[] for _ in powers]
+        for variable, group in zip(self.pset.variables, genes, strict=False):
+            members[group].append([variable])
+        subgroups = [
+            self._mean(power, leaves)
+            for power, leaves in zip(powers[1:], members[1:], strict=True)
+            if leaves
+        ]
+        return self._mean(powers[0], [*members[0], *subgroups])
+
+    def _mean(self, power: Operator, children: Sequence[Nodes]) -> Tree:
+        if len(children) == 1:
+            return Tree(children[0])
+        return join(self.pset._call(power, len(children)), children)
+
+
+class WeightGA(_GeneticAlgorithm):
+    """A weight w of 1/20 to 20/20 for each feature, in the distance `sqrt(sum(w * d ** 2))`."""
+
+    LEVELS = 20
+
+    def __init__(self, pset: DistanceSet) -> None:
+        super().__init__(pset, [self.LEVELS] * len(pset.features))
+
+    @classmethod
+    def weights(cls, genome: Genes) -> list[float]:
+        return [(gene + 1) / cls.LEVELS for gene in genome]
+
+    def trees(self, genome: Genes) -> list[Tree]:
+        leaves = [
+            weighted(math.sqrt(len(genome) * weight), [variable])  # rms divides by the count
+            for weight, variable in zip(self.weights(genome), self.pset.variables, strict=True)
+        ]
+        return [join(self.pset._call(RMS, len(leaves)), leaves)]
+
+
+class TreeGP(Search[Trees]):
+    """`count` grown trees, each crossed only with the other parent's tree for the same class."""
+
+    def __init__(self, pset: DistanceSet, count: int) -> None:
+        self.count = count
+        self.variation = TreeVariation(pset, max_operators=5, max_depth=3)
+        self.vary = Variation(self._crossover, self._mutate, crossover_rate=0.9)
+
+    def start(self, size: int, rng: Random) -> list[Trees]:
+        return [[self.variation.grow(rng) for _ in range(self.count)] for _ in range(size)]
+
+    def trees(self, genome: Trees) -> list[Tree]:
+        return genome
+
+    def _crossover(self, first: Trees, second: Trees, rng: Random) -> tuple[Trees, Trees]:
+        first, second = list(first), list(second)
+        for code in rng.sample(range(self.count), rng.randint(1, self.count)):
+            first[code], second[code] = self.variation.crossover(first[code], second[code], rng)
+        return first, second
+
+    def _mutate(self, genome: Trees, rng: Random) -> Trees:
+        return [
+            self.variation.point_mutation(tree, rng, rate=0.1) if rng.random() < 0.1 else tree
+            for tree in genome
+        ]
