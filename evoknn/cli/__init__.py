@@ -1,0 +1,5 @@
+"""The `evoknn` command."""
+
+from .app import main
+
+__all__ = ["main"]

@@ -1,0 +1,55 @@
+"""Read the command line, and turn a user's mistake into one sentence."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        # Loaded late, since scikit-learn takes a second that --help should not cost.
+        from ..evolution import WorkerError
+        from .fit import fit
+
+        try:
+            fit(arguments)
+        except (ValueError, OSError, WorkerError) as error:
+            print(f"evoknn: {error}", file=sys.stderr)
+            return 1
+    except KeyboardInterrupt:
+        print("evoknn: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="evoknn", description="Evolve nearest-neighbour models that people can read."
+    )
+    parser.add_argument("--version", action="version", version=f"evoknn {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    fit = commands.add_parser(
+        "fit",
+        help="evolve a distance, and test it on held-out rows",
+        description="Evolve a distance on three quarters of the rows, and test it on the rest.",
+        allow_abbrev=False,  # a later flag could make an abbreviation ambiguous
+    )
+    add = fit.add_argument
+    add("data", metavar="DATA", help="a CSV file, or a named set: wine, iris")
+    add("--target", metavar="NAME", help="the column of classes: a name, or a position from 0")
+    add(
+        "--method",
+        choices=["tree", "gp", "ga", "weights"],
+        default="tree",
+        help="tree (the default) is our best advice; the others are the thesis's recipes",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
+    add("--population-size", type=int, metavar="N", help="default: the method's own")
+    add("--generations", type=int, metavar="N", help="default: the method's own")
+    add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
+    add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
+    add("--quiet", action="store_true", help="show no progress")
+    return parser

@@ -1,0 +1,107 @@
+"""A neighbour classifier whose distance is an evolved tree."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from .._common import Seed, check_choice, check_flag, check_integer
+from ..distance import POWER_MEANS, Difference, DistanceSet
+from ..distance.refine import Refinement
+from ..distance.scoring import Scoring
+from ..distance.search import Search
+from ..distance.thesis import GroupingGA, TreeGP
+from ..distance.units import deviation
+from ..evolution.loop import Callback
+from ..expression import Operator
+from .evolving import THESIS, EvolvingClassifier
+
+
+class DistanceTreeClassifier(EvolvingClassifier):
+    """Evolve a distance, as a tree of power means over feature differences.
+
+    The defaults are our best advice; `thesis()` has the published settings.
+
+    Parameters
+    ----------
+    search : {"refine", "gp", "ga"}
+        Small edits to a plain distance, the thesis's genetic programming, or its grouping GA.
+    per_class : bool
+        A tree for each class, or one that they share.
+    scale : bool
+        Divide each feature by its standard deviation. The formulas include the scaling.
+    feature_groups : int
+        The GA's number of groups, clipped to half the number of features.
+    operators : list of Operator, optional
+        The complete list. By default the power means, and for "refine" also `WEIGHT`.
+    {shared}
+    """
+
+    _spread = staticmethod(deviation)
+
+    def __init__(
+        self,
+        *,
+        search: str = "refine",
+        per_class: bool = False,
+        scale: bool = True,
+        feature_groups: int = 5,
+        operators: Sequence[Operator] | None = None,
+        differences: Mapping[Any, Difference] | None = None,
+        k: int = 3,
+        rule: str = "mean",
+        scoring: Scoring = "brier",
+        cv: Any = 10,
+        population_size: int = 20,
+        generations: int = 50,
+        patience: int | None = None,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        callbacks: Sequence[Callback] | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.search = search
+        self.per_class = per_class
+        self.scale = scale
+        self.feature_groups = feature_groups
+        self.operators = operators
+        self.differences = differences
+        self.k = k
+        self.rule = rule
+        self.scoring = scoring
+        self.cv = cv
+        self.population_size = population_size
+        self.generations = generations
+        self.patience = patience
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.executor = executor
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
+        """The settings of the thesis's Table 4.3, for `search` "gp" or "ga"."""
+        settings = {
+            **THESIS,
+            "per_class": True,
+            "feature_groups": 5,
+            "patience": 8 if search == "gp" else None,
+        }
+        return cls(search=search, **(settings | overrides))
+
+    def _primitive_set(self) -> DistanceSet:
+        check_choice("search", self.search, ("refine", "gp", "ga"))
+        operators = self.operators
+        if operators is None and self.search != "refine":
+            operators = POWER_MEANS
+        return DistanceSet(self._features, operators=operators, differences=self.differences)
+
+    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> Search[Any]:
+        check_flag("per_class", self.per_class)
+        check_integer("feature_groups", self.feature_groups, 1)
+        count = classes if self.per_class else 1
+        if self.search == "ga":
+            return GroupingGA(pset, count, self.feature_groups)
+        return TreeGP(pset, count) if self.search == "gp" else Refinement(pset, count, varying)

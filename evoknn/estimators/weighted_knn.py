@@ -1,0 +1,81 @@
+"""A neighbour classifier whose Euclidean distance has evolved weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._common import Floats, Seed
+from ..distance import Difference, DistanceSet
+from ..distance.scoring import Scoring
+from ..distance.search import Search
+from ..distance.thesis import WeightGA
+from ..distance.units import extent
+from ..evolution.loop import Callback
+from .evolving import THESIS, EvolvingClassifier
+
+
+class WeightedKNNClassifier(EvolvingClassifier):
+    """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
+
+    Parameters
+    ----------
+    scale : bool
+        Divide each feature by its range. The formulas include the scaling.
+    {shared}
+    """
+
+    _spread = staticmethod(extent)
+
+    def __init__(
+        self,
+        *,
+        scale: bool = True,
+        differences: Mapping[Any, Difference] | None = None,
+        k: int = 3,
+        rule: str = "mean",
+        scoring: Scoring = "brier",
+        cv: Any = 10,
+        population_size: int = 30,
+        generations: int = 40,
+        patience: int | None = None,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        callbacks: Sequence[Callback] | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.scale = scale
+        self.differences = differences
+        self.k = k
+        self.rule = rule
+        self.scoring = scoring
+        self.cv = cv
+        self.population_size = population_size
+        self.generations = generations
+        self.patience = patience
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.executor = executor
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def thesis(cls, **overrides: Any) -> Self:
+        """The settings of the thesis's Table 4.3, which does not scale."""
+        return cls(**(THESIS | overrides))
+
+    @property
+    def weights_(self) -> Floats:
+        """Each feature's weight, from 0.05 to 1, on the scaled features."""
+        check_is_fitted(self)
+        return np.array(WeightGA.weights(self._genome))
+
+    def _primitive_set(self) -> DistanceSet:
+        return DistanceSet(self._features, differences=self.differences)
+
+    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> Search[Any]:
+        return WeightGA(pset)
