@@ -1,0 +1,215 @@
+"""Repeat the experiments of Fosseng's thesis, and print them beside the published figures."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import loky
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.datasets import fetch_file
+from sklearn.model_selection import RepeatedStratifiedKFold
+
+from evoknn import DistanceTreeClassifier, KMeanClassifier, Operator, WeightedKNNClassifier
+from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness
+
+UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
+
+THESIS_3_1 = {(1, 1): 84.3, (1, 2): 77.0, (3, 1): 79.2, (3, 2): 74.2}
+# Mean, deviation and maximum: with one tree, then with one for each class.
+THESIS_4_1 = {
+    1: [(96.99, 0.49, 98.15), (97.38, 5.98, 99.54)],
+    2: [(78.40, 1.58, 80.55), (79.73, 3.50, 82.87)],
+    3: [(95.05, 1.11, 95.60), (97.41, 1.49, 100.0)],
+}
+THESIS_Z = {1: -0.747, 2: -1.732, 3: -5.667}
+THESIS_RUNS = 20
+THESIS_4_2 = {1: 83.10, 2: 70.14, 3: 85.65}
+# Test, then training.
+THESIS_4_3 = {
+    "wine": {"kNN": (71.0, 71.0), "GA": (87.3, 94.7), "GP": (90.6, 97.4), "WKNN": (96.7, 99.5)},
+    "iris": {"kNN": (96.1, 96.0), "GA": (94.7, 97.8), "GP": (94.9, 98.4), "WKNN": (94.7, 96.7)},
+}
+
+Line = dict[str, object]
+
+
+class Table(NamedTuple):
+    X: NDArray[Any]
+    y: NDArray[Any]
+
+    def rows(self, indices: NDArray[Any]) -> "Table":
+        return Table(self.X[indices], self.y[indices])
+
+
+def locate(name: str, options: argparse.Namespace) -> Path:
+    """One of UCI's files: under --data if that is given, or else downloaded to the cache."""
+    if options.data is None:
+        folder = "monks-problems" if name.startswith("monks") else Path(name).stem
+        options.cache.mkdir(parents=True, exist_ok=True)
+        return Path(fetch_file(f"{options.url}/{folder}/{name}", options.cache, name))
+    for folder in options.data, options.data / "uci":
+        if (path := Path(folder, name)).is_file():
+            return path
+    raise FileNotFoundError(f"There is no {name} in {options.data}.")
+
+
+def load(name: str, options: argparse.Namespace) -> Table:
+    monks = name.startswith("monks")
+    table = pd.read_csv(locate(name, options), header=None, sep=r"\s+" if monks else ",")
+    y = table.pop(table.columns[-1 if name == "iris.data" else 0])
+    return Table((table.iloc[:, :-1] if monks else table).to_numpy(float), y.to_numpy())
+
+
+def run(learner: Callable[..., Any], train: Table, test: Table, seed: int) -> list[float]:
+    """Test accuracy and training fitness in percent, and seconds."""
+    start = time.perf_counter()
+    model = learner(random_state=seed).fit(*train)
+    return [100 * model.score(*test), 100 * model.fitness_, time.perf_counter() - start]
+
+
+class PlainKNN(KMeanClassifier):
+    """The thesis's baseline, with the training score that the learners have."""
+
+    def __init__(self, random_state: int) -> None:
+        super().__init__(k=3, distance="euclidean")
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> "PlainKNN":
+        super().fit(X, y)
+        pset = DistanceSet(X.shape[1])
+        fitness = KMeanFitness(X, y, pset, k=3, cv=10, random_state=self.random_state)
+        (self.fitness_,) = fitness([pset.parse(formula) for formula in self.formulas_.values()])
+        return self
+
+
+def table_3_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+    """Wine, leave-one-out, majority vote"""
+    X, y = load("wine.data", options)
+    for (k, p), published in THESIS_3_1.items():
+        total = " + ".join(f"{{{i}}} ** {p}" for i in range(X.shape[1]))
+        minkowski = Operator("minkowski", f"({total}) ** (1 / {p})")
+        pset = DistanceSet(X.shape[1], operators=[*POWER_MEANS, minkowski])
+        fitness = KMeanFitness(X, y, pset, k=k, rule="vote", cv="loo")
+        mean, distance = (
+            100 * fitness(pset.parse(f"{name}({', '.join(pset.features)})"))[0]
+            for name in ("mean" if p == 1 else "rms", "minkowski")
+        )
+        yield {
+            "k": k,
+            "p": p,
+            "power mean": f"{mean:.1f} ({published})",
+            "Minkowski": f"{distance:.1f} ({published})",
+        }
+
+
+def table_4_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+    """MONK's problems, GA, test accuracy; z tests "one tree for each class is better" """
+    for problem, published in THESIS_4_1.items():
+        train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
+        summaries = []
+        for per_class, theirs in zip((False, True), published, strict=True):
+            learner = partial(
+                DistanceTreeClassifier.thesis,
+                search="ga",
+                per_class=per_class,
+                feature_groups=3,
+                population_size=50,
+                generations=options.generations,
+            )
+            runs = np.array(list(pool.map(partial(run, learner, train, test), range(options.runs))))
+            ours = runs[:, 0].mean(), runs[:, 0].std(ddof=1), runs[:, 0].max()
+            summaries.append(ours)
+            line: Line = {"MONK": problem, "trees": 2 if per_class else 1}
+            for name, value, figure in zip(("mean", "deviation", "max"), ours, theirs, strict=True):
+                line[name] = f"{value:.2f} ({figure:.2f})"
+            line["s/run"] = f"{runs[:, 2].mean():.1f}"
+            if per_class:
+                z = z_score(summaries, options.runs)
+                line["z"] = f"{z:.2f} ({z_score(published, THESIS_RUNS):.2f})"
+                line["p"] = f"{1 - NormalDist().cdf(z):.3f}"
+                line["z as printed"] = f"({THESIS_Z[problem]})"
+            yield line
+
+
+def z_score(summaries: Sequence[tuple[float, ...]], runs: int) -> float:
+    """From two samples' means and deviations; positive where the second is better."""
+    one, two = summaries
+    error = float(np.sqrt((one[1] ** 2 + two[1] ** 2) / runs))
+    return (two[0] - one[0]) / error if error else np.nan
+
+
+def table_4_2(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+    """MONK's problems, Euclidean k-Mean, k = 3"""
+    for problem, published in THESIS_4_2.items():
+        train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
+        accuracy = 100 * KMeanClassifier(k=3).fit(*train).score(*test)
+        yield {"MONK": problem, "accuracy": f"{accuracy:.2f} ({published:.2f})"}
+
+
+def table_4_3(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+    """Wine and iris, 3 runs of 3-fold cross-validation"""
+    length = {"generations": options.generations}
+    learners: dict[str, Callable[..., Any]] = {
+        "kNN": PlainKNN,
+        "GA": partial(DistanceTreeClassifier.thesis, search="ga", **length),
+        "GP": partial(DistanceTreeClassifier.thesis, search="gp", **length),
+        "WKNN": partial(WeightedKNNClassifier.thesis, **length),
+        "WKNN scaled": partial(WeightedKNNClassifier.thesis, scale=True, **length),
+    }
+    for name, published in THESIS_4_3.items():
+        table = load(f"{name}.data", options)
+        splits = RepeatedStratifiedKFold(n_splits=3, n_repeats=3, random_state=0).split(*table)
+        trains, tests = ([table.rows(rows) for rows in side] for side in zip(*splits, strict=True))
+        for label, learner in learners.items():
+            runs = list(pool.map(partial(run, learner), trains, tests, range(len(tests))))
+            test, training, seconds = np.mean(runs, axis=0)
+            theirs = published[label.split()[0]]
+            yield {
+                "data": name,
+                "learner": label,
+                "test": f"{test:.1f} ({theirs[0]})",
+                "training": f"{training:.1f} ({theirs[1]})",
+                "s/run": f"{seconds:.1f}",
+            }
+
+
+TABLES = {"3.1": table_3_1, "4.1": table_4_1, "4.2": table_4_2, "4.3": table_4_3}
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--data", type=Path, metavar="DIR", help="a folder with UCI's files, instead of a download")
+    add("--cache", type=Path, default=Path.home() / ".cache" / "evoknn", help="for downloads")
+    add("--url", default=UCI, help="UCI's archive, or a mirror of it")
+    add("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    add("--runs", type=int, default=THESIS_RUNS, help="for each line of Table 4.1")
+    add("--generations", type=int, default=100)
+    add("--jobs", type=int, default=loky.cpu_count(), help="runs at once; each uses one core")
+    options = parser.parse_args(argv)
+    if options.runs < 2 or options.jobs < 1 or options.generations < 0:
+        parser.error("--runs must be at least 2, --jobs at least 1 and --generations at least 0")
+
+    print("Accuracy in percent, with the thesis's figures in brackets.")
+    with loky.ProcessPoolExecutor(options.jobs) as pool:
+        for number in options.tables:
+            start = time.perf_counter()
+            try:
+                lines = pd.DataFrame(TABLES[number](options, pool)).fillna("")
+            except OSError as error:
+                sys.exit(f"Cannot get UCI's files ({error}); give their folder with --data.")
+            title = str(TABLES[number].__doc__).strip()
+            print(f"\nTable {number}. {title} [{time.perf_counter() - start:.1f} s]")
+            print(lines.to_string(index=False), flush=True)
+
+
+if __name__ == "__main__":
+    main()
