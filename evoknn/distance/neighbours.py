@@ -13,7 +13,7 @@ from ..expression.kernels import single_threaded
 from ..expression.trees import Nodes, identity
 from .cache import ArrayCache
 from .operators import Difference
-from .pairs import Measure, Rows, tiles
+from .pairs import Measure, Rows, tiles, upper_tiles
 
 
 class InvalidDistance(ValueError):
@@ -85,10 +85,11 @@ class Neighbourhood:
                 if start < stop:
                     _merge(found[code, rows], tile[:, start:stop])
 
-        for span in [slice(0, len(self.rows))] if shared else [self.ranges[c] for c in codes]:
-            for rows, columns in tiles(len(queries), span):
-                if mirrored and rows.start > columns.start:
-                    continue
+        spans = [slice(0, len(self.rows))] if shared else [self.ranges[code] for code in codes]
+        for span in spans:
+            for rows, columns in (
+                upper_tiles(len(queries)) if mirrored else tiles(len(queries), span)
+            ):
                 tile = measure(rows, columns)
                 if not tile.min() >= 0:
                     fault = "NaN" if np.isnan(tile).any() else "a negative distance"
@@ -96,8 +97,9 @@ class Neighbourhood:
                 for labels in apart:
                     np.putmask(tile, labels[rows, None] == labels[columns], np.inf)
                 keep(tile, rows, columns)
-                if mirrored and rows != columns:
-                    keep(tile.T, columns, rows)
+                if mirrored and columns.stop > rows.stop:
+                    start = max(columns.start, rows.stop)  # the square on the diagonal is whole
+                    keep(tile[:, start - columns.start :].T, slice(start, columns.stop), rows)
 
 
 def _merge(best: Floats, candidates: Floats) -> None:

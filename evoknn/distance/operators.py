@@ -26,9 +26,6 @@ RMS = Reduction("rms", term="{0} ** 2", join="{0} + {1}", finish="sqrt(({0}) / {
 MAX = Reduction("max", join="maximum({0}, {1})")
 POWER_MEANS = (MIN, HARMONIC, GEOMETRIC, MEAN, RMS, MAX)
 
-# Twenty times slower than RMS, for values whose squares would overflow or vanish.
-EXTREME_RMS = Reduction("rms", join="hypot({0}, {1})", finish="{0} / sqrt({n})")
-
 WEIGHT = Infix("weight", "*", takes=(Weight, Distance))
 WEIGHTS = Span("weight", 0.01, 100, Weight, log=True)
 

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, Integers, listing
-from ..expression.nodes import Call, Constant, Variable, call
+from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
-from .operators import ABSOLUTE, EXTREME_RMS, RMS, Difference, Distance
+from .operators import ABSOLUTE, Difference
+from .ranges import difference_decades, suit
 
-TILE = 192  # rows on a side: each of a tree's live arrays is then under 300 kB
+_TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
+_STRIP = 64  # rows: thin strips waste little below the diagonal
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Rows:
     """A table of finite numbers, stored column by column."""
 
     columns: Floats
-    extreme: bool
+    decades: float  # how large or small their differences can be
 
     @classmethod
     def of(cls, table: ArrayLike, names: Sequence[str]) -> Self:
@@ -41,19 +43,13 @@ class Rows:
                 f"Column {names[column]!r} contains {fault} in row {row} (counting from 0): "
                 "drop or fill such values first."
             )
-        return cls(np.array(values.T, order="C"), _is_extreme(values))
+        return cls(np.array(values.T, order="C"), difference_decades(values))
 
     def take(self, order: Integers) -> Self:
-        return type(self)(self.columns.take(order, axis=1), self.extreme)
+        return type(self)(self.columns.take(order, axis=1), self.decades)
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
-
-
-def _is_extreme(values: ArrayLike) -> bool:
-    """Whether a difference of such values, once weighted, could be too large or small to square."""
-    sizes = np.abs(values)
-    return bool(((sizes > 1e40) | ((sizes < 1e-40) & (sizes > 0))).any())
 
 
 class Measure:
@@ -63,19 +59,13 @@ class Measure:
         self, tree: Nodes, differences: Sequence[Difference], queries: Rows, references: Rows
     ) -> None:
         self.differences, self.queries, self.references = differences, queries, references
-        constants = [node.value for node in tree if isinstance(node, Constant)]
-        if queries.extreme or references.extreme or _is_extreme(constants):
-            tree = [
-                call(EXTREME_RMS, Distance, node.arity)
-                if isinstance(node, Call) and node.operator == RMS
-                else node
-                for node in tree
-            ]
-        self.program = compile_tree(tree)
-        # A user's difference need not be symmetric, and no trial could prove that it is.
-        self.symmetric = queries is references and all(
+        absolute = all(
             differences[node.index] == ABSOLUTE for node in tree if isinstance(node, Variable)
         )
+        decades = max(queries.decades, references.decades)
+        self.program = compile_tree(suit(tree, decades, absolute_leaves=absolute))
+        # A user's difference need not be symmetric, and no trial could prove that it is.
+        self.symmetric = absolute and queries is references
 
     def __call__(self, rows: slice, columns: slice) -> Floats:
         """The distances in one tile, in scratch memory that the next call overwrites."""
@@ -88,14 +78,21 @@ class Measure:
 
 
 def tiles(height: int, columns: slice) -> Iterator[tuple[slice, slice]]:
-    """Cover `height` rows by `columns`. A square is cut alike on both sides, into squares."""
-    width = columns.stop - columns.start
-    tall = TILE * TILE // max(1, min(width, TILE))
-    wide = TILE * TILE // max(1, min(height, TILE))
-    return product(_cut(0, height, tall), _cut(columns.start, width, wide))
+    """Cover `height` rows by `columns`."""
+    wide = _cut(columns, _TILE // min(_STRIP, height or 1))
+    widest = max((part.stop - part.start for part in wide), default=1)
+    return product(_cut(slice(0, height), _TILE // widest), wide)
 
 
-def _cut(start: int, length: int, most: int) -> list[slice]:
+def upper_tiles(size: int) -> Iterator[tuple[slice, slice]]:
+    """Cover a square from its diagonal rightwards, by strips of rows."""
+    for rows in _cut(slice(0, size), max(_STRIP, _TILE // size)):
+        for columns in _cut(slice(rows.start, size), _TILE // (rows.stop - rows.start)):
+            yield rows, columns
+
+
+def _cut(whole: slice, most: int) -> list[slice]:
+    length = whole.stop - whole.start
     parts = math.ceil(length / most)
-    edges = [start + length * part // max(1, parts) for part in range(parts + 1)]
+    edges = [whole.start + length * part // max(1, parts) for part in range(parts + 1)]
     return [slice(*ends) for ends in pairwise(edges)]
