@@ -2,13 +2,13 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import count
 from random import Random
 from statistics import fmean
+from time import monotonic
 from typing import Any, Generic, TypeAlias
 
 import numpy as np
@@ -68,8 +68,10 @@ def evolve(
     population = list(population)
     callbacks = check_callbacks(callbacks)
     _check_settings(len(population), elite, generations, patience, max_time)
+    if not isinstance(verbose, bool):  # scikit-learn's users write verbose=1
+        check_integer("verbose", verbose, 0)
     rng = seeded(random_state)
-    deadline = time.monotonic() + (math.inf if max_time is None else max_time)
+    deadline = monotonic() + (math.inf if max_time is None else max_time)
     logbook = tools.Logbook()
     logbook.header = ["gen", "nevals", "max", "avg"]
     known: list[Score | None] = [None] * len(population)
@@ -91,7 +93,7 @@ def evolve(
                 "callback": any([callback(state) for callback in callbacks]),  # noqa: C419
                 "generations": generation >= generations,
                 "patience": patience is not None and generation - improved_at >= patience,
-                "max_time": time.monotonic() >= deadline,
+                "max_time": monotonic() >= deadline,
             }
             if any(reasons.values()):
                 break

@@ -207,4 +207,8 @@ class _Resolver:
 
     def _a(self, kind: type) -> str:
         name = kind.__name__.lower()
-        return f"a number ({name})" if kind in self.vocabulary.spans else f"a {name}"
+        return (
+            f"a number ({name})"
+            if kind in self.vocabulary.spans and kind is not bool
+            else f"a {name}"
+        )

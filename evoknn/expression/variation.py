@@ -49,8 +49,11 @@ class TreeVariation:
 
     def grow(self, rng: Random) -> Tree:
         """A random tree: below the root, each operator and each leaf is equally likely."""
+        return self._grow(self.pset.ret, 0, rng)
+
+    def _grow(self, kind: type, depth: int, rng: Random) -> Tree:
         nodes: list[Node] = []
-        pending, operators = [(self.pset.ret, 0)], 0
+        pending, operators = [(kind, depth)], 0
         while pending:
             kind, depth = pending.pop()
             calls = self._calls(kind, rng.randint(2, max(2, self.max_children // 2)))
@@ -138,7 +141,7 @@ class TreeVariation:
         return list(join(self.pset._call(node.operator, len(children)), children))
 
     def _enclose(self, parts: Sequence[Sequence[Node]], rng: Random) -> Sequence[Node]:
-        """Put `parts` under a new node of their type, with new leaves as its other arguments."""
+        """Put `parts` under a new node of their type, and make up its other arguments."""
         kind = parts[0][0].ret
         calls = [node for node in self._calls(kind, 2) if node.args.count(kind) >= len(parts)]
         if not calls:
@@ -147,10 +150,16 @@ class TreeVariation:
         places = [place for place, argument in enumerate(root.args) if argument is kind]
         given = dict(zip(rng.sample(places, len(parts)), parts, strict=True))
         children = [
-            given.get(place) or [self._leaf(argument, rng)]
+            given.get(place) or self._argument(argument, rng)
             for place, argument in enumerate(root.args)
         ]
         return list(join(root, children))
+
+    def _argument(self, kind: type, rng: Random) -> Sequence[Node]:
+        """A leaf; or for a type with no variables, perhaps an operator that returns it."""
+        if kind is self.pset.ret:
+            return [self._leaf(kind, rng)]
+        return list(self._grow(kind, max(1, self.max_depth - 1), rng))
 
     def _alternative(self, node: Node, rng: Random) -> Node:
         if isinstance(node, Constant):

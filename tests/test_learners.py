@@ -1,0 +1,70 @@
+from random import Random
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from evoknn.distance import POWER_MEANS, DistanceSet
+from evoknn.distance.pairs import Rows
+from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
+from evoknn.distance.units import deviation, extent, in_units, spreads
+
+PSET = DistanceSet(6, operators=POWER_MEANS)
+
+
+@pytest.mark.parametrize(
+    ("genes", "expected"),
+    [
+        ((0, 1, 1, 0, 2, 2, 5, 0, 2), "max(x0, x3, min(x1, x2), geometric(x4, x5))"),
+        ((0, 0, 0, 0, 0, 2, 3, 1, 1), "mean(x0, x1, x2, x3, x4, x5)"),
+        ((1, 1, 1, 1, 1, 1, 0, 4, 0), "rms(x0, x1, x2, x3, x4, x5)"),
+    ],
+)
+def test_the_grouping_ga_decodes_as_in_the_thesis(genes, expected):
+    assert list(map(PSET.format, GroupingGA(PSET, 2, 3).trees(genes * 2))) == [expected] * 2
+
+
+def test_the_grouping_ga_has_at_most_half_as_many_groups_as_features():
+    genomes = np.array(GroupingGA(PSET, 1, 5).start(200, Random(0)))
+    assert genomes.max(axis=0).tolist() == [2] * 6 + [5] * 3
+
+
+def test_the_weight_ga_decodes_to_a_weighted_euclidean_distance():
+    X, pset = np.random.default_rng(0).random((5, 3)), DistanceSet(3)
+    (tree,) = WeightGA(pset).trees((0, 9, 19))
+    assert pset.pairwise(tree, X) == pytest.approx(cdist(X, X, "euclidean", w=[0.05, 0.5, 1]))
+
+
+def test_the_gp_keeps_the_thesiss_limits():
+    search, rng = TreeGP(PSET, 3), Random(0)
+    population = search.start(30, rng)
+    assert {node.arity for trees in population for tree in trees for node in tree} == {0, 2, 3}
+    for _ in range(20):
+        population = search.vary(population, rng)
+        for tree in (tree for trees in population for tree in trees):
+            assert tree.height <= 3
+            assert sum(node.arity > 0 for node in tree) <= 5
+
+
+def test_the_gp_never_moves_a_subtree_to_another_class():
+    search, rng = TreeGP(PSET, 2), Random(0)
+    first = [PSET.parse("min(x0, max(x0, x1))"), PSET.parse("min(x3, max(x3, x4))")]
+    second = [PSET.parse("rms(x2, mean(x2, x1))"), PSET.parse("rms(x5, mean(x5, x4))")]
+    for _ in range(30):
+        first, second = search.vary.crossover(first, second, rng)
+        assert {node.index for node in first[0] + second[0] if not node.arity} == {0, 1, 2}
+
+
+def test_scaling_is_folded_into_rounded_weights():
+    pset = DistanceSet(3)
+    tree = pset.parse("rms(x0, 2 * (3 * x1), 0.5 * min(x2, 3 * x0))")
+    assert pset.format(in_units(tree, [3, 1000, 0])) == (
+        "rms(0.333 * x0, 0.006 * x1, 0.5 * min(x2, x0))"
+    )
+
+
+def test_spreads_are_the_deviation_and_the_range():
+    X, pset = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1e3, 0], DistanceSet(3)
+    rows = Rows.of(X, pset.features)
+    assert spreads(rows, pset, deviation) == pytest.approx(X.std(axis=0))
+    assert spreads(rows, pset, extent) == pytest.approx(np.ptp(X, axis=0))

@@ -1,0 +1,70 @@
+import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import benchmark
+import numpy as np
+import pytest
+import reproduce_thesis
+from sklearn.datasets import load_wine
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    """A server on loopback with wine in UCI's layout, and the paths that it was asked for."""
+    X, y = load_wine(return_X_y=True)
+    (tmp_path / "site" / "wine").mkdir(parents=True)
+    np.savetxt(tmp_path / "site/wine/wine.data", np.c_[y + 1, X], fmt="%g", delimiter=",")
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            requests.append(self.path)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(Handler, directory=tmp_path / "site")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+def test_table_3_1_from_a_download_that_is_made_once(archive, tmp_path, capsys):
+    url, requests = archive
+    for _ in range(2):
+        reproduce_thesis.main(["--url", url, "--cache", str(tmp_path / "a/b"), "--tables", "3.1"])
+        figures = re.findall(r"([\d.]+) \(", capsys.readouterr().out)
+        assert figures[::2] == figures[1::2] == ["84.3", "77.0", "80.9", "74.2"]
+    assert requests == ["/wine/wine.data"]
+
+
+def test_a_missing_file_names_the_flag(tmp_path):
+    with pytest.raises(SystemExit, match=r"no monks-1\.train .* --data"):
+        reproduce_thesis.main(["--data", str(tmp_path), "--tables", "4.2"])
+
+
+def test_every_table_is_printed(data_folder, capsys):
+    reproduce_thesis.main(["--data", str(data_folder), "--runs", "2", "--generations", "0"])
+    out = capsys.readouterr().out
+    assert re.findall(r"Table (\d\.\d)", out) == ["3.1", "4.1", "4.2", "4.3"]
+    assert "86.57 (83.10)" in out
+    assert out.count("WKNN scaled") == 2
+
+
+def test_the_z_test_of_the_published_figures():
+    found = [reproduce_thesis.z_score(pair, 20) for pair in reproduce_thesis.THESIS_4_1.values()]
+    assert found == pytest.approx([0.29, 1.55, 5.68], abs=0.005)
+
+
+def test_the_benchmarks_baseline_does_the_same_job(capsys):
+    rng = np.random.default_rng(0)
+    problem = benchmark.Problem("random", rng.normal(size=(80, 5)), rng.integers(0, 3, 80))
+    same_fold = problem.fitness.folds[:, None] == problem.fitness.folds
+    for tree in problem.trees(30):
+        assert 8 <= sum(node.arity == 0 for node in tree) <= 12
+        assert benchmark.numpy_fitness(problem.X, problem.y, same_fold, tree) == problem.fitness(
+            tree
+        )
+    benchmark.against_numpy(problem, trees=2, rounds=1)
+    assert "One core against NumPy, random:" in capsys.readouterr().out

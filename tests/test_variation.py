@@ -1,0 +1,119 @@
+import random
+from random import Random
+
+import numpy as np
+import pytest
+from deap import algorithms, base, gp, tools
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evoknn import Operator
+from evoknn.distance import POWER_MEANS, WEIGHT, Distance, DistanceSet, KMeanFitness
+from evoknn.evolution import ProcessMap
+from evoknn.expression import TreeVariation
+
+CUSTOM = [
+    Operator("soft_or", "{0} * {1} / ({0} + {1} + 1e-12)"),
+    Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)}),
+    Operator("closer", "{0} < {1}", returns=bool),
+    Operator("pick", "where({0}, {1}, {2})", takes=[bool, Distance, Distance]),
+]
+VOCABULARIES = [POWER_MEANS, [*POWER_MEANS, WEIGHT], [*POWER_MEANS, WEIGHT, *CUSTOM], CUSTOM]
+
+
+@given(
+    st.sampled_from(VOCABULARIES),
+    st.integers(1, 12),
+    st.integers(1, 6),
+    st.integers(1, 4),
+    st.integers(2, 7),
+    st.integers(0, 2**16),
+)
+def test_variation_keeps_every_limit_and_type(operators, features, inner, depth, children, seed):
+    pset, rng = DistanceSet(features, operators=operators), Random(seed)
+    variation = TreeVariation(pset, max_operators=inner, max_depth=depth, max_children=children)
+    parents = [variation.grow(rng), variation.grow(rng)]
+    for _ in range(15):
+        before = [list(tree) for tree in parents]
+        crossed = variation.crossover(*parents, rng)
+        mutated = [
+            variation.mutate(crossed[0], rng),
+            variation.point_mutation(crossed[1], rng, 0.5),
+        ]
+        assert parents == before
+        for tree in [*parents, *crossed, *mutated]:
+            assert sum(node.arity > 0 for node in tree) <= inner
+            assert tree.height <= depth
+            assert all(node.arity <= children for node in tree if node.name != "pick")
+            assert all(0.1 <= node.value <= 5 for node in tree if node.name == "cap.c")
+            assert pset.parse(pset.format(tree)) == tree  # the parser checks types
+        parents = mutated
+
+
+def test_mutation_reaches_every_operator_and_changes_the_root():
+    pset, rng = DistanceSet(6, operators=VOCABULARIES[2]), Random(0)
+    variation, start = TreeVariation(pset), pset.parse("mean(x0, x1, x2)")
+    seen = set()
+    for _ in range(300):
+        tree = variation.mutate(variation.mutate(variation.mutate(start, rng), rng), rng)
+        seen |= {node.name for node in tree if node.arity}
+    assert seen == {operator.name for operator in pset.operators}
+    roots = {variation.point_mutation(start, rng, 1)[0].name for _ in range(60)}
+    assert roots == {power.name for power in POWER_MEANS}
+
+
+def test_crossover_exchanges_subtrees():
+    pset, rng = DistanceSet(6), Random(0)
+    parents = pset.parse("mean(x0, min(x1, x2))"), pset.parse("max(x3, rms(x4, x5))")
+    pairs = {
+        tuple(map(pset.format, TreeVariation(pset).crossover(*parents, rng))) for _ in range(50)
+    }
+    assert ("mean(x0, rms(x4, x5))", "max(x3, min(x1, x2))") in pairs
+
+
+def test_deaps_mutephemeral_changes_parsed_constants():
+    pset = DistanceSet(2, operators=VOCABULARIES[2])
+    random.seed(0)
+    (tree,) = gp.mutEphemeral(pset.parse("1234 * cap(x0, 77)"), "all")
+    assert 0.01 <= tree[1].value <= 100
+    assert 0.1 <= tree[-1].value <= 5
+
+
+class FitnessMax(base.Fitness):
+    weights = (1.0,)
+
+
+@pytest.mark.parametrize("operators", VOCABULARIES[1:3], ids=["built-in", "custom"])
+def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine):
+    X, y = wine
+    pset = DistanceSet(X.columns, operators=operators)
+    assert isinstance(pset, gp.PrimitiveSetTyped)
+    fitness = KMeanFitness(X[::2], y[::2], pset, random_state=0)
+
+    def individual():
+        tree = gp.PrimitiveTree(gp.genHalfAndHalf(pset, 1, 3))
+        tree.fitness = FitnessMax()
+        return tree
+
+    toolbox = base.Toolbox()
+    toolbox.register("evaluate", fitness)
+    toolbox.register("select", tools.selTournament, tournsize=3)
+    toolbox.register("mate", gp.cxOnePoint)
+    toolbox.register("grow", gp.genHalfAndHalf, min_=0, max_=2)
+    toolbox.register("mutate", gp.mutUniform, expr=toolbox.grow, pset=pset)
+    statistics = tools.Statistics(lambda tree: tree.fitness.values[0])
+    statistics.register("avg", np.mean)
+
+    gains = []
+    with ProcessMap(n_jobs=2) as pmap:
+        toolbox.register("map", pmap)
+        for seed in range(25):
+            random.seed(seed)
+            population = [individual() for _ in range(12)]
+            population, log = algorithms.eaSimple(
+                population, toolbox, 0.7, 0.4, 4, statistics, verbose=False
+            )
+            gains.append(log[-1]["avg"] - log[0]["avg"])
+            for tree in population:
+                assert tree.fitness.values == fitness(pset.parse(pset.format(tree)))
+    assert np.mean(gains) > 0.1
