@@ -36,8 +36,17 @@ def test_ways_of_saving_one_table(read, content):
     assert (y.name, y.tolist()) == ("kind", ["car", "truck"] * 2)
 
 
-def test_a_file_with_no_header_keeps_its_first_row(read):
-    X, y = read(CLEAN.split("\n", 1)[1].replace("car", "1").replace("truck", "2"))
+@pytest.mark.parametrize("header", ["400,410,420,kind", "0,1,2,3", "age,2019,2020,Class"])
+def test_numbers_can_be_names(read, header):
+    X, y = read(header + "\n" + "5,6,7,a\n8,9,1,b\n" * 2)
+    assert ([*X.columns, y.name], len(X)) == (header.split(","), 4)
+
+
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_a_file_with_no_header_keeps_its_first_row(read, end):
+    X, y = read(
+        CLEAN.split("\n", 1)[1].replace("car", "1").replace("truck", "2").replace("\n", end)
+    )
     assert (list(X.columns), X.to_numpy().tolist()) == (["x0", "x1"], VALUES)
     assert y.tolist() == [1, 2, 1, 2]
 
@@ -68,7 +77,9 @@ def test_named_sets(name, shape):
     [
         ("", None, "fewer than 2 rows"),
         (CLEAN.encode("utf-16"), None, "UTF-8"),
-        ("A title\n" + CLEAN, None, "Line 1 .* has 1 column"),
+        ("A title\n" + CLEAN, None, "Line 1 .* has 1 value"),
+        ("A title,,\n" + CLEAN, None, "no title above"),
+        ("#DIV/0!,2,3,a\n1,2,3,b\n1,2,3,a\n1,2,3,b\n", None, "'#DIV/0!', .* on line 1"),
         (CLEAN + "1,2\n", None, "Line 6 .* has 2 values, but line 1 has 3"),
         (
             CLEAN.replace("30", "fast"),

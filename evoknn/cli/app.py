@@ -3,12 +3,15 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from .. import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, TextIOWrapper):  # a name must not cost the result of a long run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # Loaded late, since scikit-learn takes a second that --help should not cost.
         from ..evolution import WorkerError

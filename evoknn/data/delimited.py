@@ -1,14 +1,14 @@
 """Read a CSV file as a table of text, indexed by line number."""
 
 import csv
-import re
 from pathlib import Path
 
 import pandas as pd
 
 from .._common import check_distinct
 
-MISSING = ("", "?", "NA", "N/A", "NaN", "nan")
+MISSING = ("", "?", "na", "n/a", "nan")
+TARGET_NAMES = ("target", "class", "label")
 
 
 def read_delimited(path: Path) -> tuple[pd.DataFrame, bool]:
@@ -17,10 +17,10 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool]:
     if len(rows) < 2:
         raise ValueError(f"{path} has fewer than 2 rows.")
     first_line, first = next(iter(rows.items()))
-    if len(first) < 2:
+    if len(first) < 2 or (len(first) > 2 and sum(map(bool, first)) == 1):
         raise ValueError(
-            f"Line {first_line} of {path} has 1 column: a table needs at least 2, separated by "
-            "commas, semicolons or tabs, with nothing above its header."
+            f"Line {first_line} of {path} has 1 value: a table needs at least 2 columns, separated "
+            "by commas, semicolons or tabs, with no title above them."
         )
     for line, cells in rows.items():
         if len(cells) != len(first):
@@ -29,18 +29,15 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool]:
                 f"but line {first_line} has {len(first)}."
             )
     table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
+    table = table.loc[:, (table != "").any()]
     if not _has_header(table):
-        return table.add_prefix("x"), False
-    table = table.iloc[1:]
+        return table.set_axis([f"x{i}" for i in range(table.shape[1])], axis="columns"), False
     # A row index saved by pandas or R would pass for a feature, and leak the order of the classes.
-    named = [
-        place
-        for place, name in enumerate(first)
-        if not (_is_unnamed(name) and (place == 0 or (table[place] == "").all()))
-    ]
-    names = [first[place] or f"x{place}" for place in named]
+    if table.iloc[0, 0] in ("", "Unnamed: 0"):
+        table = table.iloc[:, 1:]
+    names = [name or f"x{place}" for place, name in enumerate(table.iloc[0])]
     check_distinct("column", names)
-    return table[named].set_axis(names, axis="columns"), True
+    return table.iloc[1:].set_axis(names, axis="columns"), True
 
 
 def _read_rows(path: Path) -> dict[int, list[str]]:
@@ -59,13 +56,15 @@ def _read_rows(path: Path) -> dict[int, list[str]]:
 
 
 def _has_header(table: pd.DataFrame) -> bool:
-    """Whether the first row is unlike the rest: words above numbers, or pandas' 0, 1, 2, ..."""
+    """Whether the first row is unlike the rest. One stray word in it is a fault, not a header."""
     numeric = table.apply(pd.to_numeric, errors="coerce").notna()
-    above_numbers = table.iloc[0][numeric.iloc[1:].mean() > 0.5]
-    words = ~numeric.iloc[0][above_numbers.index] & ~above_numbers.isin(MISSING)
-    counting = list(above_numbers[above_numbers != ""][:4]) == ["0", "1", "2", "3"]
-    return bool(above_numbers.empty or words.any() or counting)
-
-
-def _is_unnamed(name: str) -> bool:
-    return re.fullmatch(r"(Unnamed: \d+)?", name) is not None
+    first, rest = table.iloc[0], table.iloc[1:]
+    of_numbers = numeric.iloc[1:].mean() > 0.5
+    words = ~numeric.iloc[0] & ~first.str.lower().isin(MISSING)
+    return bool(
+        2 * (words & of_numbers).sum() >= of_numbers.sum()
+        # Numbers can be names too, such as wavelengths or pandas' 0, 1, 2, ...
+        or first.str.lower().isin(TARGET_NAMES).any()
+        or (words & ~of_numbers & (rest != first).all()).any()
+        or list(first[first != ""][:4]) == ["0", "1", "2", "3"]
+    )

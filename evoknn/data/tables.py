@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from .._common import listing, suggest
-from .delimited import MISSING, read_delimited
+from .delimited import MISSING, TARGET_NAMES, read_delimited
 from .named import NAMED_SETS, load_named
 
-_TARGET_NAMES = ("target", "class", "label")
 _FEW_VALUES = 50
 
 
@@ -55,7 +54,7 @@ def _find_target(table: pd.DataFrame, target: str | int) -> str:
 
 
 def _guess_target(table: pd.DataFrame, has_header: bool) -> str:
-    called = [name for name in table.columns if name.lower() in _TARGET_NAMES]
+    called = [name for name in table.columns if name.lower() in TARGET_NAMES]
     if len(called) == 1:
         return called[0]
     few = min(_FEW_VALUES, len(table) // 2)
@@ -74,7 +73,7 @@ def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
     values = pd.to_numeric(column, errors="coerce")
     if len(faults := column[~np.isfinite(values)]):
         line, cell = faults.index[0], faults.iloc[0]
-        fault = "no value" if cell in MISSING else f"{cell!r}, not a finite number,"
+        fault = "no value" if cell.lower() in MISSING else f"{cell!r}, not a finite number,"
         raise ValueError(
             f"Column {column.name!r} has {fault} on line {line}: "
             "features must be numbers with a decimal point, so mend or remove it."
