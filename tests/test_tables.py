@@ -51,6 +51,10 @@ def test_a_file_with_no_header_keeps_its_first_row(read, end):
     assert y.tolist() == [1, 2, 1, 2]
 
 
+def test_a_first_row_of_a_rare_class_is_no_header(read):
+    assert len(read("5,2,rare\n" + "5,6,a\n8,9,b\n" * 3)[1]) == 7
+
+
 @pytest.mark.parametrize("labels", [["None", "NA"], ["01", "1"], ["1.0", "1"], ["=1+1", "é"]])
 def test_labels_stay_as_they_are_written(read, labels):
     assert read(f"a,class\n1,{labels[0]}\n2,{labels[1]}\n")[1].tolist() == labels

@@ -61,10 +61,11 @@ def _has_header(table: pd.DataFrame) -> bool:
     first, rest = table.iloc[0], table.iloc[1:]
     of_numbers = numeric.iloc[1:].mean() > 0.5
     words = ~numeric.iloc[0] & ~first.str.lower().isin(MISSING)
+    rising = pd.to_numeric(first[numeric.iloc[0]]).is_monotonic_increasing
     return bool(
         2 * (words & of_numbers).sum() >= of_numbers.sum()
         # Numbers can be names too, such as wavelengths or pandas' 0, 1, 2, ...
         or first.str.lower().isin(TARGET_NAMES).any()
-        or (words & ~of_numbers & (rest != first).all()).any()
+        or (rising and (words & ~of_numbers & (rest != first).all()).any())
         or list(first[first != ""][:4]) == ["0", "1", "2", "3"]
     )
