@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .data import read_table
     from .distance import Difference
-    from .estimators import DistanceTreeClassifier, KMeanClassifier, WeightedKNNClassifier
+    from .estimators import (
+        CompositeClassifier,
+        DistanceTreeClassifier,
+        KMeanClassifier,
+        WeightedKNNClassifier,
+    )
     from .expression import Operator
     from .roc import auch
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CompositeClassifier",
     "Difference",
     "DistanceTreeClassifier",
     "KMeanClassifier",
@@ -24,6 +30,7 @@ __all__ = [
 
 # Imported on first use, so that worker processes start without scikit-learn or pandas.
 _HOMES = {
+    "CompositeClassifier": "estimators",
     "Difference": "distance",
     "DistanceTreeClassifier": "estimators",
     "KMeanClassifier": "estimators",

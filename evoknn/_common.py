@@ -1,16 +1,17 @@
 """Types, argument checks and seeding that every layer uses."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 from random import Random
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Seed = int | Random | np.random.Generator | np.random.RandomState | None
 
 
@@ -38,6 +39,32 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 def check_distinct(what: str, names: Iterable[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Each {what} needs a name of its own; repeated: {listing(repeated)}.")
+
+
+def check_names(what: str, names: Iterable[str]) -> tuple[str, ...]:
+    listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
+    if not listed or not all(isinstance(name, str) for name in listed):
+        raise ValueError(f"{what}s must be a list of names, not {names!r}.")
+    check_distinct(what, listed)
+    return tuple(map(str, listed))
+
+
+def check_table(table: ArrayLike, names: Sequence[str]) -> Floats:
+    """The values of `table`, which must have the columns `names` and be finite."""
+    given = list(getattr(table, "columns", names))
+    if given != list(names) and set(given) == set(names):
+        raise ValueError(f"The columns are {listing(given)}; order them {listing(names)}.")
+    values = np.asarray(table, dtype=float)
+    if values.ndim != 2 or values.shape[1] != len(names):
+        raise ValueError(f"Expected rows of {len(names)} columns, not shape {values.shape}.")
+    if (faults := np.argwhere(~np.isfinite(values))).size:
+        row, column = faults[0]
+        fault = "NaN, a missing value," if np.isnan(values[row, column]) else "infinity"
+        raise ValueError(
+            f"Column {names[column]!r} contains {fault} in row {row} (counting from 0): "
+            "drop or fill such values first."
+        )
+    return values
 
 
 def listing(items: Collection[object], most: int = 12) -> str:

@@ -1,9 +1,9 @@
-"""The convex hull of a ROC curve, and the area under it."""
+"""ROC curves, their convex hulls, and the areas under both. A point is (FPR, TPR)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._common import Floats
+from ._common import Floats, Mask
 
 
 def auch(y_true: ArrayLike, y_score: ArrayLike) -> float:
@@ -13,22 +13,25 @@ def auch(y_true: ArrayLike, y_score: ArrayLike) -> float:
         raise ValueError(
             f"auch needs one score for each label, not shapes {labels.shape} and {scores.shape}."
         )
-    classes, positive = np.unique(labels, return_inverse=True)
+    classes = np.unique(labels)
     if len(classes) != 2:
         raise ValueError(f"auch needs exactly 2 classes, but y_true has {len(classes)}.")
     if np.isnan(scores).any():
         raise ValueError("auch cannot rank y_score, which contains NaN.")
-
-    _, level = np.unique(-scores, return_inverse=True)  # tied scores cross a threshold together
-    false, true = (np.bincount(level, weights).cumsum() for weights in (1 - positive, positive))
-    hull = _upper_hull(np.column_stack([false / false[-1], true / true[-1]]))
-    return float(np.trapezoid(hull[:, 1], hull[:, 0]))
+    return hull_area(curve(labels == classes[1], scores)[0])
 
 
-def _upper_hull(points: Floats) -> Floats:
-    """The corners from (0, 0), given points in rising order."""
+def roc_hull(points: ArrayLike) -> Floats:
+    """The corners of the convex hull of (FPR, TPR) `points`, from (0, 0) up and over to (1, 1)."""
+    rates = np.asarray(points, dtype=float)
+    rates = rates if rates.size else np.empty((0, 2))
+    if rates.ndim != 2 or rates.shape[1] != 2 or not ((rates >= 0) & (rates <= 1)).all():
+        raise ValueError("ROC points are pairs (FPR, TPR) of numbers from 0 to 1.")
+    rates = rates[np.lexsort(rates.T[::-1])]
+    # Only a point above all those to its left can be a corner.
+    steps = rates[np.diff(np.maximum.accumulate(rates[:, 1]), prepend=0) > 0]
     hull = [(0.0, 0.0)]
-    for x, y in points.tolist():
+    for x, y in [*steps.tolist(), (1.0, 1.0)]:
         while len(hull) > 1:
             (x0, y0), (x1, y1) = hull[-2:]
             if (x1 - x0) * (y - y0) < (y1 - y0) * (x - x0):
@@ -36,3 +39,28 @@ def _upper_hull(points: Floats) -> Floats:
             hull.pop()
         hull.append((x, y))
     return np.array(hull)
+
+
+def hull_area(points: ArrayLike) -> float:
+    """The area under the convex hull of (FPR, TPR) `points`, with (0, 0) and (1, 1)."""
+    return _area(roc_hull(points))
+
+
+def auc(positive: Mask, scores: Floats) -> float:
+    """The area under the curve itself."""
+    return _area(curve(positive, scores)[0])
+
+
+def curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
+    """Points from (0, 0), and for each the least score that it calls positive."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    last = np.append(ranked[1:] != ranked[:-1], True)  # tied scores cross a threshold together
+    true = np.append(0, positive[order].cumsum()[last])
+    false = np.append(0, np.flatnonzero(last) + 1) - true
+    return np.column_stack([false / false[-1], true / true[-1]]), np.append(np.inf, ranked[last])
+
+
+def _area(points: Floats) -> float:
+    x, y = points.T
+    return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)

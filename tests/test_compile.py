@@ -103,7 +103,7 @@ def test_a_difference_sees_raw_values_in_order():
 
 def test_pairwise_refuses_other_columns():
     pset = DistanceSet(["a", "b"], operators=POWER_MEANS)
-    with pytest.raises(ValueError, match=r"2 features, not shape \(1, 3\)"):
+    with pytest.raises(ValueError, match=r"2 columns, not shape \(1, 3\)"):
         pset.pairwise(pset.parse("a"), [[1, 2, 3]])
     with pytest.raises(ValueError, match="order them 'a', 'b'"):
         pset.pairwise(pset.parse("a"), pd.DataFrame({"b": [1], "a": [2]}))

@@ -2,8 +2,8 @@ import ast
 
 LEVELS = [
     ["_common"],
-    ["roc", "expression", "evolution"],
-    ["distance", "data"],
+    ["roc", "folds", "expression", "evolution"],
+    ["distance", "combiner", "data"],
     ["estimators", "report"],
     ["cli"],
 ]

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .._common import check_integer, listing
+from .._common import Mask, check_integer, listing
 from ..data import read_table
 from ..estimators import DistanceTreeClassifier, WeightedKNNClassifier
 from ..estimators.evolving import EvolvingClassifier
@@ -60,7 +59,7 @@ def fit(arguments: Namespace) -> None:
         print(f"  {name:<25}{fitted.score(X[test], y[test]):7.1%}")
 
 
-def _hold_out(y: "pd.Series[Any]", seed: int) -> NDArray[np.bool_]:
+def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
     """Mark a random quarter of each class; the only row of a class stays in training."""
     classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     if len(classes) == 1:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Seed, check_choice, check_integer, listing, seeded
+from .._common import Floats, Seed, check_choice, check_integer, seeded
 from ..expression.trees import Nodes
+from ..folds import assign_folds, check_classes, count_neighbours, encode
 from .cache import ArrayCache
-from .folds import assign_folds, count_neighbours, encode
 from .neighbours import InvalidDistance, Neighbourhood
 from .pairs import Rows
 from .primitive_set import DistanceSet
@@ -51,9 +51,7 @@ class KMeanFitness:
         self._rule, self._scorer = RULES[rule], scorer(scoring)
         rows = Rows.of(X, pset.features)
         self.classes, self._y = encode("y", y, len(rows))
-        if len(self.classes) < 2:
-            found = f"1 class, {listing(self.classes.tolist())}" if len(rows) else "no rows"
-            raise ValueError(f"At least 2 classes are needed, but y has {found}.")
+        check_classes(self.classes.tolist())
         group_codes = None if groups is None else encode("groups", groups, len(rows))[1]
         self.folds = assign_folds(cv, rows.columns.T, self._y, group_codes, seeded(random_state))
 

@@ -10,7 +10,8 @@ import numpy as np
 from .._common import Floats, Integers
 from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
-from ..expression.trees import Nodes, identity
+from ..expression.nodes import Node
+from ..expression.trees import Nodes, check_tree, identity
 from .cache import ArrayCache
 from .operators import Difference
 from .pairs import Measure, Rows, tiles, upper_tiles
@@ -61,9 +62,9 @@ class Neighbourhood:
         return found
 
     def _for_each_class(self, trees: Any) -> list[Nodes]:
-        listed = [trees] if len(trees) and hasattr(trees[0], "arity") else list(trees)
-        if not all(len(tree) and hasattr(tree[0], "key") for tree in listed):
-            raise TypeError("Expected trees of a DistanceSet; make one from text with its parse.")
+        listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
+        for tree in listed:
+            check_tree(tree)
         if len(listed) not in (1, len(self.ranges)):
             raise ValueError(
                 f"Expected 1 tree or one for each of {len(self.ranges)} classes, not {len(listed)}."

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, listing
+from .._common import Floats, Integers, check_table
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
@@ -29,20 +29,7 @@ class Rows:
 
     @classmethod
     def of(cls, table: ArrayLike, names: Sequence[str]) -> Self:
-        """Check that `table` has the columns `names`, and no missing or infinite value."""
-        given = list(getattr(table, "columns", names))
-        if given != list(names) and set(given) == set(names):
-            raise ValueError(f"The columns are {listing(given)}; order them {listing(names)}.")
-        values = np.asarray(table, dtype=float)
-        if values.ndim != 2 or values.shape[1] != len(names):
-            raise ValueError(f"Expected rows of {len(names)} features, not shape {values.shape}.")
-        if (faults := np.argwhere(~np.isfinite(values))).size:
-            row, column = faults[0]
-            fault = "NaN, a missing value," if np.isnan(values[row, column]) else "infinity"
-            raise ValueError(
-                f"Column {names[column]!r} contains {fault} in row {row} (counting from 0): "
-                "drop or fill such values first."
-            )
+        values = check_table(table, names)
         return cls(np.array(values.T, order="C"), difference_decades(values))
 
     def take(self, order: Integers) -> Self:

@@ -1,13 +1,14 @@
 """The primitive set of distance trees."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, check_distinct, check_integer, suggest
+from .._common import Floats, check_integer, check_names, suggest
 from ..expression.kernels import single_threaded
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
@@ -61,24 +62,17 @@ class DistanceSet(ExpressionSet):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.
-        return _rebuild, (self.features, self.operators, self.differences)
-
-
-def _rebuild(
-    features: Iterable[str], operators: Iterable[Operator], differences: Iterable[Difference]
-) -> DistanceSet:
-    return DistanceSet(features, operators=operators, differences=dict(enumerate(differences)))
+        differences = dict(enumerate(self.differences))
+        return partial(DistanceSet, operators=self.operators, differences=differences), (
+            self.features,
+        )
 
 
 def _names(features: int | Iterable[str]) -> tuple[str, ...]:
-    if not isinstance(features, Iterable):
-        check_integer("The number of features", features, 1)
-        return tuple(f"x{index}" for index in range(features))
-    names = () if isinstance(features, str) else tuple(features)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise ValueError(f"features must be a list of names, or a number, not {features!r}.")
-    check_distinct("feature", names)
-    return tuple(map(str, names))
+    if isinstance(features, Iterable):
+        return check_names("feature", features)
+    check_integer("The number of features", features, 1)
+    return tuple(f"x{index}" for index in range(features))
 
 
 def _by_position(

@@ -9,13 +9,13 @@ from ..expression.trees import Tree, graft, join, subtree
 from ..expression.variation import TreeVariation
 from .operators import MEAN, RMS, WEIGHT, WEIGHTS, Distance
 from .primitive_set import DistanceSet
-from .search import Search, Trees
+from .search import DistanceSearch, Trees
 from .units import is_weight, weighted
 
 _REWEIGHT_RATE = 0.6
 
 
-class Refinement(Search[Trees]):
+class Refinement(DistanceSearch[Trees]):
     """`count` trees that begin as the Manhattan or Euclidean distance over the `useful` features.
 
     There is no crossover: between trees so alike, it would only exchange one feature for another.

@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._common import Floats, Integers
+from .._common import Floats, Integers, Mask
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 _TIE = 1e-9
@@ -25,7 +24,7 @@ class Decision(ABC):
         self.winners: Integers = (leaders & _is_smallest(closest)).argmax(axis=0)
 
     @abstractmethod
-    def _leaders(self, distances: Floats) -> NDArray[np.bool_]:
+    def _leaders(self, distances: Floats) -> Mask:
         """By class and row, whether the class is best or tied for best."""
 
     @abstractmethod
@@ -50,7 +49,7 @@ class Decision(ABC):
 class KMean(Decision):
     """The class with the smallest mean distance d wins, and `p(class) ∝ d ** -beta`."""
 
-    def _leaders(self, distances: Floats) -> NDArray[np.bool_]:
+    def _leaders(self, distances: Floats) -> Mask:
         counts = self.real.sum(axis=2)
         totals = np.where(self.real, distances, 0).sum(axis=2)
         means = np.divide(totals, counts, out=np.full(totals.shape, np.inf), where=counts > 0)
@@ -77,7 +76,7 @@ class KMean(Decision):
 class Vote(Decision):
     """The k nearest rows vote, and a class's probability is its share of the votes."""
 
-    def _leaders(self, distances: Floats) -> NDArray[np.bool_]:
+    def _leaders(self, distances: Floats) -> Mask:
         _, rows, k = distances.shape
         last = np.partition(distances.transpose(1, 0, 2).reshape(rows, -1), k - 1)[:, k - 1, None]
         inside = (distances < last * (1 - _TIE)).sum(axis=2)
@@ -94,5 +93,5 @@ class Vote(Decision):
 RULES: dict[str, type[Decision]] = {"mean": KMean, "vote": Vote}
 
 
-def _is_smallest(values: Floats) -> NDArray[np.bool_]:
+def _is_smallest(values: Floats) -> Mask:
     return np.asarray(values <= values.min(axis=0) * (1 + _TIE))

@@ -1,12 +1,12 @@
-"""What a learner tells the evolution loop."""
+"""From a learner's genomes to trees, and to their fitness."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from random import Random
 from typing import Generic, TypeAlias
 
-from ..evolution.breeding import Genome, Score, Tournament
+from ..evolution.breeding import Genome, Score
+from ..evolution.search import Search
 from ..expression.trees import Tree
 from .fitness import KMeanFitness
 from .units import in_units
@@ -14,15 +14,8 @@ from .units import in_units
 Trees: TypeAlias = list[Tree]
 
 
-class Search(ABC, Generic[Genome]):
-    """A kind of genome: where it starts, how it breeds, and the trees that it stands for."""
-
-    select = Tournament(3)
-    vary: Callable[[list[Genome], Random], Sequence[Genome]]
-
-    @abstractmethod
-    def start(self, size: int, rng: Random) -> list[Genome]:
-        """The first population."""
+class DistanceSearch(Search[Genome]):
+    """A search whose genomes stand for distance trees."""
 
     @abstractmethod
     def trees(self, genome: Genome) -> Trees:
@@ -37,7 +30,7 @@ class Search(ABC, Generic[Genome]):
 class Objective(Generic[Genome]):
     """The fitness of a genome. It scores the trees exactly as their formulas will be printed."""
 
-    search: Search[Genome]
+    search: DistanceSearch[Genome]
     fitness: KMeanFitness
     spreads: Sequence[float] | None
 

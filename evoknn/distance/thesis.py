@@ -10,11 +10,11 @@ from ..expression.trees import Nodes, Tree, join
 from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
-from .search import Search, Trees
+from .search import DistanceSearch, Trees
 from .units import weighted
 
 
-class _GeneticAlgorithm(Search[Genes]):
+class _GeneticAlgorithm(DistanceSearch[Genes]):
     def __init__(self, pset: DistanceSet, sizes: Sequence[int]) -> None:
         self.pset = pset
         self.genes = IntegerGenes(sizes, mutation_rate=0.08)
@@ -84,7 +84,7 @@ class WeightGA(_GeneticAlgorithm):
         return [join(self.pset._call(RMS, len(leaves)), leaves)]
 
 
-class TreeGP(Search[Trees]):
+class TreeGP(DistanceSearch[Trees]):
     """`count` grown trees, each crossed only with the other parent's tree for the same class."""
 
     def __init__(self, pset: DistanceSet, count: int) -> None:

@@ -7,15 +7,15 @@ from .._common import Seed, check_choice, check_flag, check_integer
 from ..distance import POWER_MEANS, Difference, DistanceSet
 from ..distance.refine import Refinement
 from ..distance.scoring import Scoring
-from ..distance.search import Search
+from ..distance.search import DistanceSearch
 from ..distance.thesis import GroupingGA, TreeGP
 from ..distance.units import deviation
 from ..evolution.loop import Callback
 from ..expression import Operator
-from .evolving import THESIS, EvolvingClassifier
+from .evolved_distance import THESIS, EvolvedDistanceClassifier
 
 
-class DistanceTreeClassifier(EvolvingClassifier):
+class DistanceTreeClassifier(EvolvedDistanceClassifier):
     """Evolve a distance, as a tree of power means over feature differences.
 
     The defaults are our best advice; `thesis()` has the published settings.
@@ -98,7 +98,7 @@ class DistanceTreeClassifier(EvolvingClassifier):
             operators = POWER_MEANS
         return DistanceSet(self._features, operators=operators, differences=self.differences)
 
-    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> Search[Any]:
+    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
         check_flag("per_class", self.per_class)
         check_integer("feature_groups", self.feature_groups, 1)
         count = classes if self.per_class else 1

@@ -12,7 +12,7 @@ from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, join
-from .base import NeighbourClassifier
+from .neighbour import NeighbourClassifier
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
 

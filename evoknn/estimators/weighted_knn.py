@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._common import Floats, Seed
 from ..distance import Difference, DistanceSet
 from ..distance.scoring import Scoring
-from ..distance.search import Search
+from ..distance.search import DistanceSearch
 from ..distance.thesis import WeightGA
 from ..distance.units import extent
 from ..evolution.loop import Callback
-from .evolving import THESIS, EvolvingClassifier
+from .evolved_distance import THESIS, EvolvedDistanceClassifier
 
 
-class WeightedKNNClassifier(EvolvingClassifier):
+class WeightedKNNClassifier(EvolvedDistanceClassifier):
     """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
 
     Parameters
@@ -77,5 +77,5 @@ class WeightedKNNClassifier(EvolvingClassifier):
     def _primitive_set(self) -> DistanceSet:
         return DistanceSet(self._features, differences=self.differences)
 
-    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> Search[Any]:
+    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
         return WeightGA(pset)

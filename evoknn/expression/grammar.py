@@ -1,8 +1,8 @@
 """Formulas as text. Nothing here is evaluated.
 
 formula = atom {symbol atom}            * and / bind before + and -; all go left to right
-atom    = ["-"] number | name | "quoted name" | name "(" formula {"," formula} ")"
-        | "(" formula ")"
+atom    = ["-"] number | name | name "(" formula {"," formula} ")" | "(" formula ")"
+name    = a word | "any text in quotes"
 """
 
 import json
@@ -119,7 +119,7 @@ class _Reader:
             return self._node(_Phrase("number", "-" + self._take().text, token.position))
         if token.sort in ("mark", "end"):
             self._unexpected(token, "a name, a number or '('")
-        if token.sort != "name" or self.next.text != "(":
+        if token.sort == "number" or self.next.text != "(":
             return self._node(token)
         children: list[_Phrase] = []
         while not children or self.next.text == ",":
@@ -176,7 +176,7 @@ class _Resolver:
             yield from self.nodes(child, node.args[place])
 
     def _call(self, phrase: _Phrase) -> Node:
-        name, count = phrase.text, len(phrase.children)
+        name, count = self._name(phrase), len(phrase.children)
         if (operator := self.operators.get(name)) is None:
             _fail(self.text, phrase, f"no operator {name[:40]!r}; {suggest(name, self.operators)}")
         node = call(operator, self.vocabulary.kind, count)
@@ -187,13 +187,17 @@ class _Resolver:
     def _leaf(self, phrase: _Phrase, kind: type) -> Node:
         if phrase.sort == "number":
             return self._constant(phrase, kind)
-        try:
-            name = json.loads(phrase.text, strict=False) if phrase.sort == "quoted" else phrase.text
-        except json.JSONDecodeError:
-            _fail(self.text, phrase, r"in a quoted name, write a backslash as \\.")
+        if (name := self._name(phrase)) in self.operators and name not in self.vocabulary.variables:
+            _fail(self.text, phrase, f"{name} needs its arguments, in brackets.")
         if name not in (variables := self.vocabulary.variables):
             _fail(self.text, phrase, f"no feature {name[:40]!r}; {suggest(name, variables)}")
         return variables[name]
+
+    def _name(self, phrase: _Phrase) -> str:
+        try:
+            return json.loads(phrase.text, strict=False) if phrase.sort == "quoted" else phrase.text
+        except json.JSONDecodeError:
+            _fail(self.text, phrase, r"in a quoted name, write a backslash as \\.")
 
     def _constant(self, phrase: _Phrase, kind: type) -> Node:
         value = float(phrase.text)

@@ -22,6 +22,12 @@ class Kernel(NamedTuple):
         return _compile(self, threading.get_ident())(*inputs, out=out, ex_uses_vml=False)
 
 
+class Load(NamedTuple):
+    """Input number `column`."""
+
+    column: int
+
+
 @lru_cache(maxsize=4096)
 def _compile(kernel: Kernel, thread: int) -> Callable[..., Floats]:
     """`thread` only keys the cache: a program that two threads share corrupts the heap."""

@@ -18,6 +18,10 @@ def rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
+def _quoted(name: str) -> str:
+    return name if NAME.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+
+
 @dataclass(frozen=True)
 class Span:
     """The range in which a type of constant evolves. With no `kind`, it is a type of its own."""
@@ -95,8 +99,7 @@ class Variable(gp.Terminal):
         self.key: Hashable = (index,)
 
     def format(self) -> str:
-        name: str = self.name
-        return name if NAME.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+        return _quoted(self.name)
 
     def __repr__(self) -> str:
         return self.format()
@@ -113,10 +116,13 @@ class Call(gp.Primitive):
         arguments = [*(operator.takes or [kind] * children), *constants]
         super().__init__(operator.name, arguments, operator.returns or kind)
         self.operator = operator
-        self.key: Hashable = (operator._kernel.source, children)
+        self.key: Hashable = (operator.name, operator._kernel.source, children)
         self._recipe = (operator, kind, children)
-        if isinstance(operator, Infix):
-            self.seq = f"({{0}} {operator.symbol} {{1}})"
+
+    def format(self, *arguments: str) -> str:
+        if isinstance(self.operator, Infix):
+            return f"({arguments[0]} {self.operator.symbol} {arguments[1]})"
+        return f"{_quoted(self.name)}({', '.join(arguments)})"
 
     def __repr__(self) -> str:
         return f"{self.name}/{self.arity}"

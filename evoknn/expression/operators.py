@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from .._common import Floats
-from .kernels import Kernel
+from .kernels import Kernel, Load
 from .template import placeholders, refuse, translate
 
 NAME = re.compile(r"[^\W\d]\w*")
@@ -50,9 +50,9 @@ class Operator:
         self._kernel = Kernel(translate(template, fields), len(fields))
         self._try_out()
 
-    def _kernel_after(self, done: int, total: int) -> Kernel | None:
+    def _steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         """What to run once `done` of a node's `total` arguments are ready."""
-        return self._kernel if done == total else None
+        return [self._kernel] if done == total else []
 
     def _try_out(self) -> None:
         count = self.arity
@@ -88,8 +88,10 @@ class Operator:
 class Infix(Operator):
     """A built-in operator that formulas write between its two arguments."""
 
-    def __init__(self, name: str, symbol: str, takes: Sequence[type] | None = None) -> None:
-        super().__init__(name, f"{{0}} {symbol} {{1}}", takes=takes)
+    def __init__(
+        self, name: str, symbol: str, template: str, takes: Sequence[type] | None = None
+    ) -> None:
+        super().__init__(name, template, takes=takes)
         self.symbol = symbol
 
     def __repr__(self) -> str:
@@ -109,12 +111,12 @@ class Reduction(Operator):
         self.term, self.join, self.finish = term, join, finish
         super().__init__(name, _fold(term, join, finish, 2, 2, carried=False).source)
 
-    def _kernel_after(self, done: int, total: int) -> Kernel | None:
+    def _steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         if total == 1 or (done < total and done % self.WIDTH):
-            return None
+            return []
         finish = self.finish if done == total else "{0}"
         fresh = (done - 1) % self.WIDTH + 1
-        return _fold(self.term, self.join, finish, fresh, total, carried=done > self.WIDTH)
+        return [_fold(self.term, self.join, finish, fresh, total, carried=done > self.WIDTH)]
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

@@ -77,9 +77,10 @@ def check_operators(operators: Iterable[Operator]) -> tuple[Operator, ...]:
 
 
 def _spans_for(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> dict[type, Span]:
-    """Give every type of argument that has no variables a constant to serve as its leaf."""
+    """The constants of each type. A type with no variables needs one, to serve as its leaf."""
     known = {span.kind: span for span in given}
-    spans = {
+    spans = {kind: known[kind]} if kind in known else {}
+    spans |= {
         argument: argument.span
         if issubclass(argument, Constant)
         else known.get(argument, Span(argument.__name__, 0, 1, argument))

@@ -12,12 +12,12 @@ from typing import TypeAlias
 import numpy as np
 
 from .._common import Floats
-from .kernels import Kernel
-from .nodes import Call, Constant, Variable
+from .kernels import Kernel, Load
+from .nodes import Call, Variable
 from .trees import Nodes
 
 # Steps of a stack machine: a leaf pushes its value, a kernel replaces its arguments by its result.
-Program: TypeAlias = list[Variable | Constant | Kernel]
+Program: TypeAlias = list[Load | float | Kernel]
 
 
 def compile_tree(tree: Nodes) -> Program:
@@ -27,11 +27,10 @@ def compile_tree(tree: Nodes) -> Program:
         if isinstance(node, Call):
             waiting.append((node, 0))
             continue
-        program.append(node)
+        program.append(Load(node.index) if isinstance(node, Variable) else node.value)
         while waiting:
             parent, done = waiting.pop()
-            if kernel := parent.operator._kernel_after(done + 1, parent.arity):
-                program.append(kernel)
+            program.extend(parent.operator._steps_after(done + 1, parent.arity))
             if done + 1 < parent.arity:
                 waiting.append((parent, done + 1))
                 break
@@ -55,31 +54,32 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def run(program: Program, load: Callable[[int, Floats], object], shape: tuple[int, ...]) -> Floats:
-    """Evaluate over arrays of `shape`; `load(index, out)` writes a variable's values to `out`.
+def run(program: Program, load: Callable[[int, Floats], Floats], shape: tuple[int, ...]) -> Floats:
+    """Evaluate over arrays that broadcast to `shape`, keeping each as small as it can be.
 
-    The result is scratch memory, which this thread's next run overwrites.
+    `load(column, out)` returns an input's values, in `out` if it needs the room. The result may
+    be scratch memory, which this thread's next run overwrites.
     """
-    stack: list[Floats] = []
+    stack: list[tuple[Floats, bool]] = []  # each value, and whether it is scratch
     free: list[Floats] = []
     slots = 0
     for step in program:
-        if isinstance(step, Constant):
-            stack.append(np.array(step.value))
+        if isinstance(step, float):
+            stack.append((np.array(step), False))
             continue
         if not free:
             free.append(_scratch.array(slots, shape))
             slots += 1
         out = free.pop()
-        if isinstance(step, Kernel):
-            arguments = stack[-step.arity :]
-            del stack[-step.arity :]
-            if arrays := [argument for argument in arguments if argument.ndim]:
-                step(*arguments, out=out)
-            else:
-                out[...] = step(*arguments)  # numexpr will not broadcast a lone number
-            free.extend(arrays)
+        if isinstance(step, Load):
+            value = load(step.column, out)
         else:
-            load(step.index, out)
-        stack.append(out)
-    return stack[0]
+            arguments = [argument for argument, _ in stack[-step.arity :]]
+            free.extend(argument for argument, scratch in stack[-step.arity :] if scratch)
+            del stack[-step.arity :]
+            value = step(*arguments, out=out if np.broadcast(*arguments).shape == shape else None)
+        stack.append((value, value is out))
+        if value is not out:
+            free.append(out)
+    result = stack[0][0]
+    return result if result.shape == shape else np.broadcast_to(result, shape).copy()

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Callable
 
-from .kernels import Kernel
-from .nodes import Variable
+from .kernels import Kernel, Load
 from .program import Program
 
 _MAX_INPUTS = 62
 # numexpr has 255 registers and Python nests 200 deep; either takes at least two tokens apiece.
 _MAX_TOKENS = 350
 
-_INPUT = re.compile(r"\b[abs][0-9]+\b")
+_INPUT = re.compile(r"\b(?:[abcs][0-9]+|T)\b")
 _TOKEN = re.compile(r"[\w.]+|\S")
 _INNERMOST = re.compile(r"\([^()]*\)")
 
@@ -19,13 +18,13 @@ _INNERMOST = re.compile(r"\([^()]*\)")
 def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
     """One expression, after a line `s0 = ...` for each part that it has no room for.
 
-    `leaf(index)` is a variable's source, with inputs named like `a0` or `b0`.
+    `leaf(column)` is an input's source, with names like `a0`, `b0`, `c0` or `T`.
     """
     lines: list[str] = []
     stack: list[str] = []
     for step in program:
         if not isinstance(step, Kernel):
-            stack.append(leaf(step.index) if isinstance(step, Variable) else repr(step.value))
+            stack.append(leaf(step.column) if isinstance(step, Load) else repr(step))
             continue
         arguments = stack[-step.arity :]
         del stack[-step.arity :]

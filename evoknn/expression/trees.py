@@ -12,6 +12,11 @@ Nodes: TypeAlias = Sequence[Node]
 T = TypeVar("T")
 
 
+def check_tree(tree: object) -> None:
+    if not (isinstance(tree, Sequence) and tree and isinstance(tree[0], Node)):
+        raise TypeError(f"Expected a tree, not {tree!r:.60}; a set's parse makes one from text.")
+
+
 def identity(tree: Nodes) -> Hashable:
     """A key that two trees share only if they compute the same thing."""
     return tuple(node.key for node in tree)

@@ -49,17 +49,23 @@ class TreeVariation:
 
     def grow(self, rng: Random) -> Tree:
         """A random tree: below the root, each operator and each leaf is equally likely."""
-        return self._grow(self.pset.ret, 0, rng)
+        return self._grow(self.pset.ret, self.max_depth, rng)
 
-    def _grow(self, kind: type, depth: int, rng: Random) -> Tree:
+    def half_and_half(self, rng: Random, max_depth: int = 6) -> Tree:
+        """A grown or a full tree, with a depth limit drawn from 2 to `max_depth`."""
+        levels = min(rng.randint(min(2, max_depth), max_depth), self.max_depth)
+        return self._grow(self.pset.ret, levels, rng, inner=rng.choice([0.5, 1.0]))
+
+    def _grow(self, kind: type, levels: int, rng: Random, inner: float | None = None) -> Tree:
+        """`inner` is the chance of an operator where there is room, unless at the root."""
         nodes: list[Node] = []
-        pending, operators = [(kind, depth)], 0
+        pending, operators = [(kind, 0)], 0
         while pending:
             kind, depth = pending.pop()
             calls = self._calls(kind, rng.randint(2, max(2, self.max_children // 2)))
-            room = depth < self.max_depth and operators < self.max_operators
-            leaves = len(self.pset.terminals[kind]) if depth else 0
-            if room and rng.randrange(len(calls) + leaves) < len(calls):
+            room = calls and depth < levels and operators < self.max_operators
+            chance = inner or len(calls) / (len(calls) + len(self.pset.terminals[kind]))
+            if room and (depth == 0 or rng.random() < chance):
                 nodes.append(rng.choice(calls))
                 operators += 1
                 pending.extend((argument, depth + 1) for argument in reversed(nodes[-1].args))
@@ -84,6 +90,15 @@ class TreeVariation:
     def point_mutation(self, tree: Tree, rng: Random, rate: float = 0.1) -> Tree:
         """Replace each node, the root too, with probability `rate`, keeping the tree's shape."""
         return Tree(self._alternative(node, rng) if rng.random() < rate else node for node in tree)
+
+    def subtree_mutation(self, tree: Tree, rng: Random) -> Tree:
+        """Replace a random subtree by a new one, up to 3 levels deep."""
+        for _ in range(_TRIES):
+            index = rng.randrange(len(tree))
+            child = graft(tree, index, self._grow(tree[index].ret, rng.randint(0, 3), rng, 0.5))
+            if self.allows(child):
+                return child
+        return tree
 
     def mutate(self, tree: Tree, rng: Random) -> Tree:
         """Make one small edit: change, add, drop or group nodes, or nudge a constant."""
@@ -157,9 +172,8 @@ class TreeVariation:
 
     def _argument(self, kind: type, rng: Random) -> Sequence[Node]:
         """A leaf; or for a type with no variables, perhaps an operator that returns it."""
-        if kind is self.pset.ret:
-            return [self._leaf(kind, rng)]
-        return list(self._grow(kind, max(1, self.max_depth - 1), rng))
+        levels = 0 if kind is self.pset.ret else rng.randint(0, 1)
+        return list(self._grow(kind, levels, rng))
 
     def _alternative(self, node: Node, rng: Random) -> Node:
         if isinstance(node, Constant):
@@ -178,9 +192,8 @@ class TreeVariation:
         ]
 
     def _leaf(self, kind: type, rng: Random) -> Node:
-        if kind is self.pset.ret:
-            return rng.choice(self.pset.variables)
-        return self.pset._spans[kind].draw(rng)
+        leaf = rng.choice(self.pset.terminals[kind])
+        return leaf if isinstance(leaf, Variable) else self.pset._spans[kind].draw(rng)
 
 
 def _is_variadic(node: Node) -> bool:

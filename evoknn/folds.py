@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import Floats, Integers
+from ._common import Floats, Integers
 
 
 def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
@@ -22,6 +22,12 @@ def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integ
     except TypeError:
         pass
     raise ValueError(f"{name} has missing values, or mixes text with numbers.")
+
+
+def check_classes(classes: list[Any]) -> None:
+    if len(classes) < 2:
+        found = f"1 class, {classes[0]!r}" if classes else "no rows"
+        raise ValueError(f"At least 2 classes are needed, but y has {found}.")
 
 
 def assign_folds(cv: Any, X: Floats, y: Integers, groups: Integers | None, rng: Random) -> Integers:

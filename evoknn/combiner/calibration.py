@@ -1,0 +1,56 @@
+"""Turn a combiner's output into a probability."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from .._common import Floats, Mask
+
+_MARGIN = 1e-9  # keeps a probability off 0.5, where argmax would not follow the threshold
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`p = sigmoid(slope * (asinh(output / scale) - centre))`, which rises with the output.
+
+    asinh is nearly a straight line over ordinary outputs, and tames the huge ones that division
+    and `exp` can give.
+    """
+
+    scale: float
+    slope: float
+    centre: float
+
+    @classmethod
+    def fit(cls, output: Floats, positive: Mask) -> Self:
+        """Platt's method, whose softened targets keep the slope finite on separable classes."""
+        sizes = np.abs(output[output != 0])
+        scale = 4 * float(np.median(sizes)) if sizes.size else 1.0
+        x, count = np.arcsinh(output / scale), positive.sum()
+        targets = np.where(positive, (count + 1) / (count + 2), 1 / (len(x) - count + 2))
+
+        def loss(line: Floats) -> tuple[float, Floats]:
+            logits = line[0] * x + line[1]
+            errors = expit(logits) - targets
+            total = np.logaddexp(0, logits).sum() - targets @ logits
+            return float(total), np.array([errors @ x, errors.sum()])
+
+        slope, intercept = minimize(loss, [1, 0], jac=True, bounds=[(0.01, None), (None, None)]).x
+        return cls(scale, float(slope), float(-intercept / slope))
+
+    @property
+    def threshold(self) -> float:
+        """The output at which the probability is 0.5."""
+        return self.scale * float(np.sinh(np.clip(self.centre, -300, 300)))
+
+    def centred_on(self, threshold: float) -> Self:
+        return replace(self, centre=float(np.arcsinh(threshold / self.scale)))
+
+    def __call__(self, output: Floats) -> Floats:
+        """The probability, which is above 0.5 just where the output reaches the threshold."""
+        excess = np.arcsinh(output / self.scale) - self.centre
+        margin = np.where(excess >= 0, _MARGIN, -_MARGIN)
+        return np.asarray(expit(self.slope * excess + margin))

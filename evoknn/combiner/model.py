@@ -1,0 +1,77 @@
+"""A finished combiner for one class: its tree, its threshold and its probabilities."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._common import Floats, Mask
+from ..expression.trees import Tree
+from ..roc import curve as roc_curve
+from .calibration import Calibration
+from .fitness import THRESHOLDS, AuchFitness, settled
+from .operating import Preference, choose, youden
+from .operators import LARGEST, Thresholded
+from .primitive_set import CombinerSet
+from .recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """A row is positive where the `tree`'s output at `T` reaches the calibration's threshold."""
+
+    pset: CombinerSet
+    tree: Tree
+    curve: str
+    T: float
+    calibration: Calibration
+
+    @classmethod
+    def fit(cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None) -> Self:
+        """Choose T and the threshold on the recipe's rows. No winner means the best component."""
+        pset, scores, positive = recipe.pset, recipe.scores, recipe.positive
+        tree = pset._component(recipe.ranking[0]) if winner is None else recipe.finish(winner)
+        candidates = THRESHOLDS[recipe.curve]
+        found = _evaluate(pset, tree, scores, candidates)
+        index, threshold = 0, None
+        if prefer is not None:
+            index, threshold = _operating_point(found, positive, prefer)
+        elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
+            points = AuchFitness(scores, positive, pset).roc_points(tree)
+            index, threshold = choose(points, positive.mean(), youden), 0.0
+        calibration = Calibration.fit(found[index], positive)
+        if threshold is not None:
+            calibration = calibration.centred_on(threshold)
+        return cls(pset, tree, recipe.curve, float(candidates[index]), calibration)
+
+    @property
+    def components(self) -> set[str]:
+        """The names of those that the tree uses."""
+        calls = (node for node in self.tree if node.arity)
+        return {node.name for node in calls if isinstance(node.operator, Thresholded)}
+
+    def proba(self, scores: Floats) -> Floats:
+        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]))
+        return self.calibration(output)
+
+    def roc_points(self, scores: Floats, positive: Mask) -> Floats:
+        return AuchFitness(scores, positive, self.pset, curve=self.curve).roc_points(self.tree)
+
+
+def _evaluate(pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats) -> Floats:
+    found = pset.evaluate(tree, scores, thresholds)
+    if np.isnan(found).any():
+        raise ValueError(f"{pset.format(tree)} gives NaN on these rows.")
+    return found.clip(-LARGEST, LARGEST)
+
+
+def _operating_point(found: Floats, positive: Mask, prefer: Preference) -> tuple[int, float]:
+    """The best row of `found`, and the threshold on it: midway between two of its outputs."""
+    candidates, points = [], []
+    for index, output in enumerate(found):
+        rates, least = roc_curve(positive, settled(output))
+        beyond = 1 + np.abs(output).max()
+        levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
+        candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]
+        points.append(rates)
+    return candidates[choose(np.concatenate(points), positive.mean(), prefer)]

@@ -1,0 +1,76 @@
+"""The primitive set of combiners."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._common import Floats, check_names, check_table
+from ..expression.kernels import single_threaded
+from ..expression.nodes import Span
+from ..expression.operators import Operator
+from ..expression.primitive_set import ExpressionSet, check_operators
+from ..expression.program import compile_tree, run
+from ..expression.stages import write_stages
+from ..expression.trees import Nodes, Tree
+from .operators import PAPER_OPERATORS, Thresholded
+from .ranges import unclipped
+
+CONSTANTS = Span("constant", -1, 1, float)
+_BLOCK = 2**16  # outputs computed at once
+
+
+class CombinerSet(ExpressionSet):
+    """A `deap.gp.PrimitiveSetTyped` whose trees combine the scores of the named `components`.
+
+    `name(t)` is a component's score minus `t`. The leaves are the threshold `T` and constants, and
+    a row is positive where the output is at least 0. `operators` is the complete list, by default
+    `PAPER_OPERATORS`. Numbers are of type `float`, and comparisons of type `bool`.
+    """
+
+    def __init__(
+        self, components: Iterable[str], *, operators: Iterable[Operator] | None = None
+    ) -> None:
+        self.components = check_names("component", components)
+        self._functions = check_operators(PAPER_OPERATORS if operators is None else operators)
+        self._scores = [Thresholded(name, 1 + i) for i, name in enumerate(self.components)]
+        super().__init__(float, ["T"], [*self._functions, *self._scores], [CONSTANTS])
+
+    def to_numexpr(self, tree: Nodes) -> str:
+        """The tree as a numexpr string over `T` and the components' scores, `c0`, `c1`, ...
+
+        A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
+        """
+        return write_stages(compile_tree(tree), lambda column: f"c{column - 1}" if column else "T")
+
+    def evaluate(self, tree: Nodes, scores: ArrayLike, T: ArrayLike = 0.5) -> Floats:
+        """The output for each row of `scores`; given several `T`, a row of outputs for each."""
+        columns = np.array(check_table(scores, self.components).T, order="C")
+        thresholds = np.asarray(T, dtype=float)
+        largest = max(np.abs(columns).max(initial=0), np.abs(thresholds).max())
+        return outputs(tree, columns, thresholds.ravel(), largest).reshape(*thresholds.shape, -1)
+
+    def _component(self, index: int) -> Tree:
+        """The tree `name(T)`."""
+        return Tree([self._call(self._scores[index], 1), self.variables[0]])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(CombinerSet, operators=self._functions), (self.components,)
+
+
+def outputs(tree: Nodes, columns: Floats, thresholds: Floats, largest_input: float) -> Floats:
+    """By threshold and row, from `columns` of scores by component and row."""
+    program = compile_tree(unclipped(tree, float(largest_input)))
+    found = np.empty((len(thresholds), columns.shape[1]))
+    step = max(1, _BLOCK // len(thresholds))
+    with single_threaded():
+        for start in range(0, columns.shape[1], step):
+            block, out = columns[:, start : start + step], found[:, start : start + step]
+            out[:] = run(program, partial(_load, thresholds, block), out.shape)
+    return found
+
+
+def _load(thresholds: Floats, block: Floats, column: int, out: Floats) -> Floats:
+    return block[column - 1] if column else thresholds[:, None]

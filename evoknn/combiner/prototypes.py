@@ -1,0 +1,76 @@
+"""The paper's components: nearest-neighbour classifiers that store only a few rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._common import Floats, Integers, Mask, check_integer
+from ..roc import auch
+
+_SAMPLES = 10
+_KEPT = 3
+
+
+@dataclass(frozen=True)
+class _Sample:
+    rows: Floats
+    positive: Mask
+
+    def score(self, X: Floats) -> Floats:
+        """`d- / (d- + d+)`, from the distances to the nearest negative and positive prototype."""
+        distances = cdist(X, self.rows)
+        negative = distances[:, ~self.positive].min(axis=1)
+        total = negative + distances[:, self.positive].min(axis=1)
+        return np.asarray(np.divide(negative, total, out=np.full(len(X), 0.5), where=total > 0))
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """For each class, a sample of rows that tells it from the rest."""
+
+    size: int
+    rank: int
+    samples: Sequence[_Sample]
+
+    def predict_proba(self, X: Floats) -> Floats:
+        """A score for each class. With more than two, a row's scores need not add up to 1."""
+        scores = np.column_stack([sample.score(np.asarray(X)) for sample in self.samples])
+        return np.column_stack([1 - scores, scores]) if len(self.samples) == 1 else scores
+
+    def __repr__(self) -> str:
+        return f"nearest of {self.size} prototype rows (sample ranked {self.rank} of {_SAMPLES})"
+
+
+def check_sizes(sizes: Sequence[int]) -> None:
+    if np.ndim(sizes) != 1 or len(sizes) == 0:
+        raise ValueError(f"sizes must be a list of numbers of rows, such as (9,), not {sizes!r}.")
+    for size in sizes:
+        check_integer("Each of sizes", size, 2)
+
+
+def best_prototypes(
+    X: Floats, y: Integers, sizes: Sequence[int], rng: Random
+) -> dict[str, Prototypes]:
+    """For each size, the best three of ten random samples, by their AUCH on these rows."""
+    targets = [1] if y.max() == 1 else range(y.max() + 1)
+    seed, found = rng.random(), {}
+    for size in sizes:
+        own = Random(f"{seed} {size}")  # a size has the same samples whichever others join it
+        rankings = [_ranked_samples(X, y == code, size, own) for code in targets]
+        for rank, *samples in zip(range(1, _KEPT + 1), *rankings, strict=False):
+            found[f"knn{size}_{rank}"] = Prototypes(size, rank, samples)
+    return found
+
+
+def _ranked_samples(X: Floats, positive: Mask, size: int, rng: Random) -> list[_Sample]:
+    samples = []
+    for _ in range(_SAMPLES):
+        order = np.array(rng.sample(range(len(X)), len(X)))
+        rows, others = order[:size], order[size:]
+        if (positive[rows] == positive[rows[0]]).all():  # both classes must be present
+            rows[-1] = others[positive[others] != positive[rows[0]]][0]
+        samples.append(_Sample(X[rows], positive[rows]))
+    return sorted(samples, key=lambda sample: -auch(positive, sample.score(X)))

@@ -1,0 +1,139 @@
+"""The two ways to evolve a combiner: the paper's, and a search for a short sum."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from functools import reduce
+from random import Random
+
+import numpy as np
+
+from .._common import Floats, Mask
+from ..evolution import AdaptiveVariation, Tournament, Variation
+from ..evolution.breeding import Score
+from ..evolution.search import Search
+from ..expression.nodes import Call, Node, Variable, call
+from ..expression.primitive_set import ExpressionSet
+from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join
+from ..expression.variation import TreeVariation
+from ..roc import auc
+from .fitness import THRESHOLDS, AuchFitness, settled
+from .operators import ADD, MULTIPLY
+from .primitive_set import CONSTANTS, CombinerSet, outputs
+
+
+class Recipe(Search[Tree]):
+    """How to combine the columns of `scores` so as to find the `positive` rows."""
+
+    curve: str
+    objective: Callable[[Tree], Score]
+
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
+        self.pset, self.scores, self.positive = pset, scores, positive
+        self.ranking = np.argsort([-auc(positive, column) for column in scores.T], kind="stable")
+
+    @abstractmethod
+    def finish(self, genome: Tree) -> Tree:
+        """The combiner, a tree of `pset`, that the winner stands for."""
+
+
+class PaperRecipe(Recipe):
+    """Free-form trees, scored by the hull of their 11 thresholds."""
+
+    curve = "thresholds"
+
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
+        super().__init__(pset, scores, positive)
+        self.trees = TreeVariation(pset, max_operators=40, max_depth=10)
+        adaptive = AdaptiveVariation(self.trees.crossover, self.trees.subtree_mutation)
+        self.vary, self.callbacks = adaptive, [adaptive.observe]
+        self.objective = AuchFitness(scores, positive, pset)
+
+    def start(self, size: int, rng: Random) -> list[Tree]:
+        return [self.trees.half_and_half(rng) for _ in range(size)]
+
+    def finish(self, genome: Tree) -> Tree:
+        return genome
+
+
+class ShortRecipe(Recipe):
+    """Small trees whose leaves are whole components, scored by AUC less a cost for each node.
+
+    The best component starts in the population, so it wins unless combining pays that cost.
+    """
+
+    curve = "continuous"
+    select = Tournament(4)
+
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
+        super().__init__(pset, scores, positive)
+        self.genes = ExpressionSet(float, pset.components, pset._functions, [])
+        self.trees = TreeVariation(self.genes, max_operators=7, max_depth=7)
+        self.vary = Variation(self.trees.crossover, self.trees.mutate, 0.5, mutation_rate=0.7)
+        self.objective = _PenalisedAuc(pset, scores, positive)
+
+    def start(self, size: int, rng: Random) -> list[Tree]:
+        singles = [Tree([self.genes.variables[index]]) for index in self.ranking[: size // 2]]
+        return singles + [self.trees.half_and_half(rng, 2) for _ in range(size - len(singles))]
+
+    def finish(self, genome: Tree) -> Tree:
+        while (smaller := max(_pruned(genome), key=self.objective, default=None)) is not None:
+            if self.objective(smaller) < self.objective(genome):
+                break
+            genome = smaller
+        return _collect_terms(_expand(genome, self.pset))
+
+
+class _PenalisedAuc:
+    NODE_COST = 1e-4
+
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
+        self.pset, self.positive = pset, positive
+        self.columns = np.array(scores.T, order="C")
+
+    def __call__(self, genome: Tree) -> Score:
+        tree = _expand(genome, self.pset)
+        (found,) = outputs(tree, self.columns, THRESHOLDS["continuous"], 1.0)
+        if not np.isfinite(found).all():
+            return (-math.inf,)
+        return (auc(self.positive, settled(found)) - self.NODE_COST * len(genome),)
+
+
+def _expand(genome: Nodes, pset: CombinerSet) -> Tree:
+    """Write each leaf as `component(T)`."""
+    return Tree(
+        part
+        for node in genome
+        for part in (pset._component(node.index) if isinstance(node, Variable) else [node])
+    )
+
+
+def _pruned(tree: Tree) -> list[Tree]:
+    """Every tree in which one child has taken its parent's place."""
+    return [
+        graft(tree, index, branch)
+        for index, node in enumerate(tree)
+        for branch in branches(tree, index)
+        if branch[0].ret is node.ret
+    ]
+
+
+def _collect_terms(tree: Tree) -> Tree:
+    """Flatten each sum, and write a term that it repeats as a multiple."""
+    add, multiply = call(ADD, float, 2), call(MULTIPLY, float, 2)
+
+    def write(terms: list[Tree]) -> Tree:
+        distinct = {identity(term): term for term in terms}
+        parts = [
+            join(multiply, [[CONSTANTS.node(count)], distinct[key]]) if count > 1 else distinct[key]
+            for key, count in Counter(map(identity, terms)).most_common()
+        ]
+        return reduce(lambda left, right: join(add, [left, right]), parts)
+
+    def terms(node: Node, children: list[list[Tree]]) -> list[Tree]:
+        if isinstance(node, Call) and node.operator == ADD:
+            return children[0] + children[1]
+        return [join(node, [write(child) for child in children])]
+
+    return write(fold(tree, terms))

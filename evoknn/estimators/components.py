@@ -1,0 +1,108 @@
+"""Name, fit and question a composite's components, ours or any of scikit-learn's."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import has_fit_parameter
+
+from .._common import Floats, Integers, Mask, check_names
+
+
+def name_components(components: Any, rng: Random) -> dict[str, Any]:
+    """Copies of the user's classifiers by name, with any seed that they leave open drawn."""
+    entries = list(components.items()) if isinstance(components, Mapping) else components
+    if not isinstance(entries, Sequence) or not entries:
+        raise ValueError(f"components must be a list or dict of classifiers, not {components!r}.")
+    kinds, seen = Counter(map(type, entries)), Counter[type]()
+    pairs = []
+    for entry in entries:
+        seen[type(entry)] += 1
+        suffix = f"_{seen[type(entry)]}" if kinds[type(entry)] > 1 else ""
+        is_pair = isinstance(entry, tuple) and len(entry) == 2
+        pairs.append(entry if is_pair else (type(entry).__name__.lower() + suffix, entry))
+    check_names("component", [name for name, _ in pairs])
+    return {name: _seeded_copy(classifier, rng) for name, classifier in pairs}
+
+
+def _seeded_copy(classifier: Any, rng: Random) -> Any:
+    if isinstance(classifier, type) or not (
+        hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)
+    ):
+        raise ValueError(f"components must be scikit-learn classifiers, not {classifier!r}.")
+    open_seeds = [
+        name
+        for name, value in classifier.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return clone(classifier).set_params(**{name: rng.getrandbits(32) for name in open_seeds})
+
+
+def fit_on(
+    components: Mapping[str, Any], X: Any, y: NDArray[Any], groups: Integers | None, rows: Mask
+) -> dict[str, Any]:
+    """Copies of the components, fitted on `rows`."""
+    fitted = {name: clone(component, safe=False) for name, component in components.items()}
+    for component in fitted.values():
+        if groups is not None and has_fit_parameter(component, "groups"):
+            component.fit(X[rows], y[rows], groups=groups[rows])
+        else:
+            component.fit(X[rows], y[rows])
+    return fitted
+
+
+def ask(
+    fitted: Mapping[str, Any], X: Any, classes: NDArray[Any], only: Collection[str] | None = None
+) -> Floats:
+    """Scores from 0 to 1 by class, row and component; zeros for those not asked."""
+    scores = np.zeros((len(classes), len(X), len(fitted)))
+    for place, (name, component) in enumerate(fitted.items()):
+        if only is None or name in only:
+            found = np.asarray(_class_scores(component, X, classes), dtype=float).T
+            if found.shape != scores.shape[:2] or not np.isfinite(found).all():
+                raise ValueError(f"Component {name!r} must score every row and class, with no NaN.")
+            scores[:, :, place] = found
+    return scores
+
+
+def _class_scores(component: Any, X: Any, classes: NDArray[Any]) -> Any:
+    if hasattr(component, "predict_proba"):
+        return component.predict_proba(X)
+    if hasattr(component, "decision_function"):
+        margins = component.decision_function(X)
+        return expit(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins)
+    return component.predict(X)[:, None] == classes
+
+
+def out_of_fold(
+    components: Mapping[str, Any], X: Any, y: NDArray[Any], groups: Integers | None, folds: Integers
+) -> Floats:
+    """Each row's scores from copies of the components that never saw its fold, or its group."""
+    classes = np.unique(y)
+    scores = np.empty((len(classes), len(y), len(components)))
+    for fold in np.unique(folds):
+        test = folds == fold
+        fitted = fit_on(components, X, y, groups, _training_rows(test, groups))
+        scores[:, test] = ask(fitted, X[test], classes)
+    return scores
+
+
+def _training_rows(test: Mask, groups: Integers | None) -> Mask:
+    return ~test if groups is None else ~np.isin(groups, groups[test])
+
+
+def check_splittable(y: NDArray[Any], groups: Integers | None, folds: Integers) -> None:
+    """Every class must be left to learn from, whichever fold is held out."""
+    for fold in np.unique(folds):
+        for label in np.setdiff1d(y, y[_training_rows(folds == fold, groups)]).tolist():
+            units = np.arange(len(y)) if groups is None else groups
+            count, noun = len(np.unique(units[y == label])), "row" if groups is None else "group"
+            raise ValueError(
+                f"Class {label!r} is too rare to split: it has {count} {noun}(s), and needs at "
+                f"least 2 {noun}s that fall in different folds."
+            )

@@ -1,0 +1,256 @@
+"""A classifier that is an evolved formula over other classifiers' scores."""
+
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from deap.tools import Logbook
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from .._common import Floats, Integers, Seed, check_choice, check_table, listing, seeded
+from ..combiner import ADD, CombinerSet, hull_area
+from ..combiner.fitness import positive_code
+from ..combiner.model import Combiner
+from ..combiner.operating import preference
+from ..combiner.prototypes import best_prototypes, check_sizes
+from ..combiner.recipes import PaperRecipe, Recipe, ShortRecipe
+from ..combiner.votes import default_votes
+from ..evolution import Evolution
+from ..evolution.loop import Callback
+from ..expression import Operator
+from ..folds import assign_folds, encode
+from .components import ask, check_splittable, fit_on, name_components, out_of_fold
+from .evolving import EvolvingClassifier
+
+_PAPER: dict[str, Any] = {
+    "recipe": "paper",
+    "population_size": 300,
+    "generations": 55,
+    "patience": None,
+}
+_RECIPES: dict[str, type[Recipe]] = {"short": ShortRecipe, "paper": PaperRecipe}
+
+
+class CompositeClassifier(EvolvingClassifier):
+    """Evolve a formula over the scores of several classifiers, one class against the rest.
+
+    The defaults are our best advice; `paper()` has the published recipe.
+
+    Parameters
+    ----------
+    components : list or dict of classifiers, optional
+        Any of scikit-learn's, or ours; a dict or (name, classifier) pairs name them. By default,
+        varied neighbour votes, or for the paper's recipe its prototype classifiers.
+    recipe : {"short", "paper"}
+        A short formula over out-of-fold scores, or the paper's GP on half of the rows.
+    sizes : list of int
+        The numbers of rows in the paper's prototype classifiers: three of each size.
+    operators : list of Operator, optional
+        The complete list. By default `[ADD]`, or for the paper's recipe `PAPER_OPERATORS`.
+    pos_label : optional
+        The positive one of two classes, by default the last of `classes_`.
+    max_fpr, min_sensitivity : float, optional
+        Put the threshold where sensitivity is best within this false-positive rate, or where false
+        positives are fewest at this sensitivity.
+    costs : (float, float), optional
+        Put the threshold where the total cost is least, given that of a false positive and that of
+        a false negative. Any of these three centres the probabilities on its threshold.
+    cv : int, "loo" or splitter
+        The folds in which components are scored. The paper's recipe splits in two instead.
+    {shared}
+    Attributes
+    ----------
+    components_ : dict
+        The fitted components, by name.
+    formulas_ : dict
+        The combiner of each class, as text. With two classes, this and the dicts below have one
+        entry, for the positive class.
+    T_, thresholds_ : dict
+        A row is positive where the formula, at this T, reaches this threshold.
+    training_scores_ : dict of DataFrame
+        What evolution saw: each component's scores on rows that it had not learned from.
+    best_component_ : dict
+        The name of the component with the best AUC there.
+    history_ : deap.tools.Logbook
+        `label`, `gen`, `nevals`, and the `max` and `avg` score, for each class and generation.
+    """
+
+    def __init__(
+        self,
+        components: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        recipe: str = "short",
+        sizes: Sequence[int] = (5, 7, 9),
+        operators: Sequence[Operator] | None = None,
+        pos_label: Any = None,
+        max_fpr: float | None = None,
+        min_sensitivity: float | None = None,
+        costs: tuple[float, float] | None = None,
+        cv: Any = 10,
+        population_size: int = 100,
+        generations: int = 30,
+        patience: int | None = 10,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        executor: Any = None,
+        callbacks: Sequence[Callback] | None = None,
+        verbose: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.components = components
+        self.recipe = recipe
+        self.sizes = sizes
+        self.operators = operators
+        self.pos_label = pos_label
+        self.max_fpr = max_fpr
+        self.min_sensitivity = min_sensitivity
+        self.costs = costs
+        self.cv = cv
+        self.population_size = population_size
+        self.generations = generations
+        self.patience = patience
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.executor = executor
+        self.callbacks = callbacks
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def paper(cls, sizes: Sequence[int] = (5, 7, 9), **overrides: Any) -> Self:
+        """The recipe of Majid, Khan and Mirza: homogeneous with one size, else heterogeneous."""
+        return cls(sizes=sizes, **(_PAPER | overrides))
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit the components and evolve the formulas. No component scores a group that it saw.
+
+        Ctrl-C during evolution keeps the best model so far, and is raised again.
+        """
+        X, y = self._training_data(X, y)
+        check_choice("recipe", self.recipe, _RECIPES)
+        prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
+        self.classes_, codes = encode("y", y, len(y))
+        targets = self._targets(binary_only=prefer is not None or self.pos_label is not None)
+        group_codes = None if groups is None else encode("groups", groups, len(y))[1]
+        rng = seeded(self.random_state)
+        rows, scores = self._fit_components(X, y, group_codes, rng)
+
+        operators = [ADD] if self.operators is None and self.recipe == "short" else self.operators
+        pset = CombinerSet(self.components_, operators=operators)
+        recipes = {
+            label: _RECIPES[self.recipe](pset, scores[code], codes[rows] == code)
+            for label, code in targets.items()
+        }
+
+        def adopt(states: list[Evolution[Any]]) -> None:
+            runs = dict(zip(targets, states, strict=False))  # Ctrl-C may have left classes out
+            self._combiners = {
+                label: Combiner.fit(recipe, runs[label].best if label in runs else None, prefer)
+                for label, recipe in recipes.items()
+            }
+            self._describe(recipes, runs, rows)
+
+        self._evolve([(recipe, recipe.objective) for recipe in recipes.values()], rng, adopt)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each row's probability of each class in `classes_`."""
+        scores = self._scores(X, used_only=True)
+        proba = np.zeros(scores.shape[1::-1])
+        for label, combiner in self._combiners.items():
+            proba[:, self._code(label)] = combiner.proba(scores[self._code(label)])
+        if len(self._combiners) == 1:
+            proba[:, 1 - self._code(label)] = 1 - proba[:, self._code(label)]
+        return np.asarray(proba / proba.sum(axis=1, keepdims=True))
+
+    def auch(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The area under the ROC convex hull on these rows, averaged over `formulas_`."""
+        return float(np.mean([hull_area(points) for points in self.roc_points(X, y).values()]))
+
+    def roc_points(self, X: ArrayLike, y: ArrayLike) -> dict[Any, Floats]:
+        """Each formula's (FPR, TPR) points: one for each T in the paper's recipe, else a curve."""
+        scores = self._scores(X, used_only=True)
+        found, codes = encode("y", y, scores.shape[1])
+        if found.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"A ROC curve needs rows of each class, {listing(self.classes_.tolist())}, and no "
+                f"others, but y has {listing(found.tolist())}."
+            )
+        return {
+            label: combiner.roc_points(scores[self._code(label)], codes == self._code(label))
+            for label, combiner in self._combiners.items()
+        }
+
+    def component_scores(self, X: ArrayLike) -> dict[Any, pd.DataFrame]:
+        """For each of `formulas_`, every component's score for that class on these rows."""
+        scores, names = self._scores(X, used_only=False), list(self.components_)
+        return {
+            label: pd.DataFrame(scores[self._code(label)], columns=names)
+            for label in self.formulas_
+        }
+
+    def _code(self, label: Any) -> int:
+        return int(self.classes_.tolist().index(label))
+
+    def _targets(self, binary_only: bool) -> dict[Any, int]:
+        """The classes that get a formula, and their places in `classes_`."""
+        labels = self.classes_.tolist()
+        if len(labels) == 2:
+            code = positive_code(labels, self.pos_label)
+            return {labels[code]: code}
+        if binary_only:
+            raise ValueError(
+                "pos_label, max_fpr, min_sensitivity and costs need 2 classes, but y has "
+                f"{len(labels)}: fit on y == label to set one class against the rest."
+            )
+        return {label: code for code, label in enumerate(labels)}
+
+    def _fit_components(
+        self, X: Floats, y: NDArray[Any], groups: Integers | None, rng: Random
+    ) -> tuple[Integers, Floats]:
+        """The rows that evolution will use, and their scores by class, row and component."""
+        check_sizes(self.sizes)
+        table, codes, paper = self._table(X), encode("y", y, len(y))[1], self.recipe == "paper"
+        folds = assign_folds(2 if paper else self.cv, X, codes, groups, rng)
+        check_splittable(y, groups, folds)
+        given = {} if self.components is None else name_components(self.components, rng)
+        if paper:
+            first = folds == 0
+            self.components_ = fit_on(given, table, y, groups, first) or best_prototypes(
+                X[first], codes[first], self.sizes, rng
+            )
+            return np.flatnonzero(~first), ask(self.components_, table[~first], self.classes_)
+        components = given or default_votes(self._features, rng)
+        self.components_ = fit_on(components, table, y, groups, np.full(len(y), True))
+        return np.arange(len(y)), out_of_fold(components, table, y, groups, folds)
+
+    def _describe(
+        self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Evolution[Any]], rows: Integers
+    ) -> None:
+        names, combiners = list(self.components_), self._combiners.items()
+        self.history_ = Logbook()
+        for label, state in runs.items():
+            self.history_.extend({"label": label, **record} for record in state.logbook)
+        self.training_scores_ = {
+            label: pd.DataFrame(recipe.scores, index=rows, columns=names)
+            for label, recipe in recipes.items()
+        }
+        self.best_component_ = {label: names[r.ranking[0]] for label, r in recipes.items()}
+        self.T_ = {label: combiner.T for label, combiner in combiners}
+        self.thresholds_ = {label: c.calibration.threshold for label, c in combiners}
+        self.formulas_ = {label: c.pset.format(c.tree) for label, c in combiners}
+
+    def _table(self, X: Floats) -> Any:
+        """The checked rows as components want them: a user's may know columns by name."""
+        values = check_table(X, self._features)
+        named = self.components is not None and hasattr(self, "feature_names_in_")
+        return pd.DataFrame(values, columns=self._features) if named else values
+
+    def _scores(self, X: ArrayLike, *, used_only: bool) -> Floats:
+        check_is_fitted(self)
+        used = {name for combiner in self._combiners.values() for name in combiner.components}
+        table = self._table(self._numbers(X, reset=False))
+        return ask(self.components_, table, self.classes_, used if used_only else None)

@@ -1,0 +1,104 @@
+"""What the classifiers that evolve a distance share."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._common import Floats, check_flag, seeded
+from ..distance import DistanceSet, KMeanFitness
+from ..distance.scoring import Scoring
+from ..distance.search import DistanceSearch, Objective
+from ..distance.units import spreads
+from ..evolution import Evolution
+from .evolving import LOOP_PARAMETERS, EvolvingClassifier
+from .neighbour import NeighbourClassifier
+
+THESIS: dict[str, Any] = {
+    "k": 3,
+    "rule": "mean",
+    "scale": False,
+    "scoring": "accuracy",
+    "cv": 10,
+    "population_size": 100,
+    "generations": 100,
+    "patience": None,
+}
+
+_SHARED_DOCS = f"""\
+differences : dict, optional
+    A `Difference` by column name or position, in place of the absolute difference.
+k : int
+    The number of neighbours.
+rule : {{"mean", "vote"}}
+    The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
+scoring : {{"accuracy", "balanced_accuracy", "brier", "auch"}} or callable
+    What evolution maximises, out of fold. A function takes `(y, proba)`, where `y` holds each
+    row's column in `proba`.
+cv : int, "loo" or splitter
+    The folds of that score.
+{LOOP_PARAMETERS}
+Attributes
+----------
+formulas_ : dict
+    Each class's distance, as text, in the data's own units.
+k_ : int
+    The number of neighbours.
+beta_ : float
+    The k-Mean rule's probabilities are proportional to `distance ** -beta_`.
+fitness_ : float
+    The winner's score. Evolution chose by it, so it flatters.
+history_ : deap.tools.Logbook
+    `gen`, `nevals`, and the `max` and `avg` score, for each generation.
+"""
+
+
+class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
+    """A subclass supplies the primitive set and the search."""
+
+    scale: bool
+    scoring: Scoring
+    _spread: Callable[[Floats], float]  # of a column's differences, which `scale` divides them by
+    _shared_docs = _SHARED_DOCS
+
+    def _primitive_set(self) -> DistanceSet:
+        raise NotImplementedError
+
+    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Evolve the distance. Rows of one of the `groups` are not neighbours while it is scored.
+
+        Ctrl-C keeps the best model so far, and is raised again.
+        """
+        X, y = self._training_data(X, y)
+        check_flag("scale", self.scale)
+        rng, pset = seeded(self.random_state), self._primitive_set()
+        fitness = KMeanFitness(
+            X,
+            y,
+            pset,
+            k=self.k,
+            rule=self.rule,
+            cv=self.cv,
+            groups=groups,
+            scoring=self.scoring,
+            random_state=rng,
+        )
+        rows = fitness._neighbourhood.rows
+        varying = np.flatnonzero(np.ptp(rows.columns, axis=1)).tolist()
+        search = self._search(pset, len(fitness.classes), varying)
+        objective = Objective(
+            search, fitness, spreads(rows, pset, self._spread) if self.scale else None
+        )
+
+        def adopt(states: list[Evolution[Any]]) -> None:
+            (state,) = states
+            self.history_, self.fitness_ = state.logbook, state.best_score[0]
+            self._genome = state.best
+            self._adopt(objective.trees(state.best), pset, X, y, groups)
+
+        self._evolve([(search, objective)], rng, adopt)
+        return self

@@ -1,0 +1,64 @@
+"""Variation whose rates follow success."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from random import Random
+from typing import Generic
+
+from .._common import check_number
+from .breeding import Genome, Score
+from .loop import Evolution
+
+_MEMORY = 0.7  # the share of past credit that survives each generation
+_LEAST_RATE = 0.1
+
+
+class AdaptiveVariation(Generic[Genome]):
+    """Each child comes from replication, crossover or mutation, and never from two of them.
+
+    The odds of crossover against mutation follow how often each has lately beaten the best score
+    so far. Give `evolve` this as `vary`, and its `observe` among the callbacks.
+    """
+
+    def __init__(
+        self,
+        crossover: Callable[[Genome, Genome, Random], tuple[Genome, Genome]],
+        mutate: Callable[[Genome, Random], Genome],
+        replication_rate: float = 0.1,
+    ) -> None:
+        check_number("replication_rate", replication_rate, 0, 1)
+        self.crossover, self.mutate, self.replication_rate = crossover, mutate, replication_rate
+        self.crossover_rate = 0.5  # among the children that are not replicas
+        self._origins: list[str] = []
+        self._record: Score = ()
+        self._credit = {"crossover": 0.0, "mutation": 0.0}
+
+    def __call__(self, parents: Sequence[Genome], rng: Random) -> list[Genome]:
+        children, self._origins = [], []
+        for parent in parents:
+            if rng.random() < self.replication_rate:
+                origin, child = "replication", parent
+            elif rng.random() < self.crossover_rate:
+                mate = deepcopy(rng.choice(parents))  # crossover may work in place
+                origin, child = "crossover", self.crossover(parent, mate, rng)[0]
+            else:
+                origin, child = "mutation", self.mutate(parent, rng)
+            children.append(child)
+            self._origins.append(origin)
+        return children
+
+    def observe(self, state: Evolution[Genome]) -> None:
+        """Adapt to the scores of the last children, and note the new rate in the logbook."""
+        scores = state.scores[len(state.scores) - len(self._origins) :]  # after the elite
+        for name in self._credit:
+            wins = [
+                score > self._record
+                for origin, score in zip(self._origins, scores, strict=True)
+                if origin == name
+            ]
+            self._credit[name] = _MEMORY * self._credit[name] + sum(wins) / max(1, len(wins))
+        if total := sum(self._credit.values()):
+            share = self._credit["crossover"] / total
+            self.crossover_rate = _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
+        self._record = state.best_score
+        state.logbook[-1]["crossover_rate"] = self.crossover_rate
