@@ -52,8 +52,8 @@ def check_names(what: str, names: Iterable[str]) -> tuple[str, ...]:
 def check_table(table: ArrayLike, names: Sequence[str]) -> Floats:
     """The values of `table`, which must have the columns `names` and be finite."""
     given = list(getattr(table, "columns", names))
-    if given != list(names) and set(given) == set(names):
-        raise ValueError(f"The columns are {listing(given)}; order them {listing(names)}.")
+    if given != list(names) and set(given) & set(names):  # unrelated names go by position
+        raise ValueError(f"The columns are {listing(given)}, but must be {listing(names)}.")
     values = np.asarray(table, dtype=float)
     if values.ndim != 2 or values.shape[1] != len(names):
         raise ValueError(f"Expected rows of {len(names)} columns, not shape {values.shape}.")

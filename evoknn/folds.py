@@ -1,5 +1,6 @@
 """Number each row's cross-validation fold. Rows of one fold are not each other's neighbours."""
 
+from collections.abc import Iterable, Sized
 from numbers import Integral
 from random import Random
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._common import Floats, Integers
+from ._common import Integers
 
 
 def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
@@ -24,16 +25,23 @@ def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integ
     raise ValueError(f"{name} has missing values, or mixes text with numbers.")
 
 
+def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
+    if groups is None:
+        return None
+    distinct, codes = encode("groups", groups, rows)
+    if len(distinct) < 2:
+        raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
+    return codes
+
+
 def check_classes(classes: list[Any]) -> None:
     if len(classes) < 2:
         found = f"1 class, {classes[0]!r}" if classes else "no rows"
         raise ValueError(f"At least 2 classes are needed, but y has {found}.")
 
 
-def assign_folds(cv: Any, X: Floats, y: Integers, groups: Integers | None, rng: Random) -> Integers:
+def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:
     units = np.arange(len(y)) if groups is None else groups
-    if units.max() == 0:
-        raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
     if isinstance(cv, str):
         if cv == "loo":
             return units
@@ -41,8 +49,10 @@ def assign_folds(cv: Any, X: Floats, y: Integers, groups: Integers | None, rng: 
         if int(cv) >= 2:
             return _deal(int(cv), y, units, rng)
     elif hasattr(cv, "split"):
-        return _from_splitter(cv, X, y, groups)
-    raise ValueError(f"cv must be 2 or more folds, 'loo' or a splitter, not {cv!r}.")
+        return _from_splits(cv.split(X, y, groups), len(y), type(cv).__name__)
+    elif isinstance(cv, list) and all(isinstance(split, Sized) and len(split) == 2 for split in cv):
+        return _from_splits(cv, len(y), "this list")
+    raise ValueError(f"cv must be 2 or more folds, 'loo' or a splitter, not {cv!r:.80}.")
 
 
 def _deal(count: int, y: Integers, units: Integers, rng: Random) -> Integers:
@@ -53,10 +63,10 @@ def _deal(count: int, y: Integers, units: Integers, rng: Random) -> Integers:
     return (np.argsort(order) % count)[units]
 
 
-def _from_splitter(splitter: Any, X: Floats, y: Integers, groups: Integers | None) -> Integers:
-    folds = np.full(len(y), -1)
-    for number, (train, test) in enumerate(splitter.split(X, y, groups)):
-        if (folds[test] >= 0).any() or len(train) + len(test) != len(y) or len(train) == 0:
+def _from_splits(splits: Iterable[Any], rows: int, name: str) -> Integers:
+    folds = np.full(rows, -1)
+    for number, (train, test) in enumerate(splits):
+        if (folds[test] >= 0).any() or len(train) + len(test) != rows or len(train) == 0:
             break
         folds[test] = number
     else:
@@ -64,7 +74,7 @@ def _from_splitter(splitter: Any, X: Floats, y: Integers, groups: Integers | Non
             return folds
     raise ValueError(
         "cv must hold out each row exactly once and train on all the others, as KFold, "
-        f"StratifiedKFold and GroupKFold do; {type(splitter).__name__} does not."
+        f"StratifiedKFold and GroupKFold do; {name} does not."
     )
 
 

@@ -1,12 +1,10 @@
 """Repeat the experiments of Fosseng's thesis, and print them beside the published figures."""
 
 import argparse
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -14,13 +12,11 @@ import loky
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.datasets import fetch_file
 from sklearn.model_selection import RepeatedStratifiedKFold
+from uci import add_source_options, locate
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, Operator, WeightedKNNClassifier
 from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness
-
-UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 
 THESIS_3_1 = {(1, 1): 84.3, (1, 2): 77.0, (3, 1): 79.2, (3, 2): 74.2}
 # Mean, deviation and maximum: with one tree, then with one for each class.
@@ -49,18 +45,6 @@ class Table(NamedTuple):
         return Table(self.X[indices], self.y[indices])
 
 
-def locate(name: str, options: argparse.Namespace) -> Path:
-    """One of UCI's files: under --data if that is given, or else downloaded to the cache."""
-    if options.data is None:
-        folder = "monks-problems" if name.startswith("monks") else Path(name).stem
-        options.cache.mkdir(parents=True, exist_ok=True)
-        return Path(fetch_file(f"{options.url}/{folder}/{name}", options.cache, name))
-    for folder in options.data, options.data / "uci":
-        if (path := Path(folder, name)).is_file():
-            return path
-    raise FileNotFoundError(f"There is no {name} in {options.data}.")
-
-
 def load(name: str, options: argparse.Namespace) -> Table:
     monks = name.startswith("monks")
     table = pd.read_csv(locate(name, options), header=None, sep=r"\s+" if monks else ",")
@@ -82,7 +66,7 @@ class PlainKNN(KMeanClassifier):
         super().__init__(k=3, distance="euclidean")
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> "PlainKNN":
+    def fit(self, X: Any, y: Any, groups: Any = None) -> "PlainKNN":
         super().fit(X, y)
         pset = DistanceSet(X.shape[1])
         fitness = KMeanFitness(X, y, pset, k=3, cv=10, random_state=self.random_state)
@@ -186,10 +170,8 @@ TABLES = {"3.1": table_3_1, "4.1": table_4_1, "4.2": table_4_2, "4.3": table_4_3
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    add_source_options(parser)
     add = parser.add_argument
-    add("--data", type=Path, metavar="DIR", help="a folder with UCI's files, instead of a download")
-    add("--cache", type=Path, default=Path.home() / ".cache" / "evoknn", help="for downloads")
-    add("--url", default=UCI, help="UCI's archive, or a mirror of it")
     add("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     add("--runs", type=int, default=THESIS_RUNS, help="for each line of Table 4.1")
     add("--generations", type=int, default=100)
@@ -202,10 +184,7 @@ def main(argv: list[str] | None = None) -> None:
     with loky.ProcessPoolExecutor(options.jobs) as pool:
         for number in options.tables:
             start = time.perf_counter()
-            try:
-                lines = pd.DataFrame(TABLES[number](options, pool)).fillna("")
-            except OSError as error:
-                sys.exit(f"Cannot get UCI's files ({error}); give their folder with --data.")
+            lines = pd.DataFrame(TABLES[number](options, pool)).fillna("")
             title = str(TABLES[number].__doc__).strip()
             print(f"\nTable {number}. {title} [{time.perf_counter() - start:.1f} s]")
             print(lines.to_string(index=False), flush=True)

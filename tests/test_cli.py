@@ -40,7 +40,7 @@ def test_a_tiny_file_with_a_class_of_one_row(tmp_path):
     ("arguments", "reason"),
     [
         (["nowhere.csv"], "no file 'nowhere.csv'"),
-        (["."], "directory"),
+        (["."], "no file '.'"),
         (["wine", "--target", "proof"], "no column 'proof'"),
         (["wine", "--seed", "-1"], "--seed must be"),
         (["wine", "--jobs", "0"], "n_jobs must be"),

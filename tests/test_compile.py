@@ -105,7 +105,7 @@ def test_pairwise_refuses_other_columns():
     pset = DistanceSet(["a", "b"], operators=POWER_MEANS)
     with pytest.raises(ValueError, match=r"2 columns, not shape \(1, 3\)"):
         pset.pairwise(pset.parse("a"), [[1, 2, 3]])
-    with pytest.raises(ValueError, match="order them 'a', 'b'"):
+    with pytest.raises(ValueError, match="must be 'a', 'b'"):
         pset.pairwise(pset.parse("a"), pd.DataFrame({"b": [1], "a": [2]}))
 
 

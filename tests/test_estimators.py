@@ -34,7 +34,7 @@ each_learner = pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
 each_estimator = pytest.mark.parametrize("make", ALL.values(), ids=ALL)
 
 
-@parametrize_with_checks([ALL[name]() for name in ("fixed", "vote", "tree", "gp", "weights")])
+@parametrize_with_checks([ALL[name]() for name in ("fixed", "vote", "tree", "gp", "ga", "weights")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -313,3 +313,16 @@ def test_every_bad_parameter_is_named(make):
 def test_settings_that_do_not_suit_name_their_cause(model, reason):
     with pytest.raises(ValueError, match=reason):
         model.fit(FRAME, [0, 0, 1, 1])
+
+
+@each_learner
+def test_callbacks_see_the_trees_as_they_will_be_printed(make, wine):
+    seen = []
+    model = make(callbacks=[seen.append]).fit(*wine)
+    shown = KMeanClassifier(distance=list(map(str, seen[-1].best))).fit(*wine)
+    assert shown.formulas_ == model.formulas_
+
+
+def test_an_operator_may_be_called_weight():
+    model = KMeanClassifier(distance="2 * weight(a)", operators=[Operator("weight", "{0} ** 2")])
+    assert model.fit(FRAME, [0, 0, 1, 1]).score(FRAME, [0, 0, 1, 1]) == 1

@@ -47,7 +47,7 @@ def test_max_time_ends_the_run(monkeypatch):
 
 def test_every_callback_sees_every_generation_and_one_can_stop_the_run():
     seen = []
-    result = one_max(callbacks=[lambda state: state.generation == 3, seen.append])
+    result = one_max(callbacks=[lambda state: state.generation == 3, seen.append, repr])
     assert [state.generation for state in seen] == [0, 1, 2, 3]
     assert result.stopped_by == "callback"
 

@@ -3,6 +3,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from hypothesis import given
@@ -184,6 +185,7 @@ def test_no_array_of_rows_squared_is_made():
         ({"groups": [0, 1]}, r"each of 30 rows, not \(2,\)"),
         ({"groups": [np.nan, 1] * 15}, "groups has missing values"),
         ({"scoring": "f1"}, "scoring must be one of"),
+        ({"scoring": metrics.get_scorer("f1")}, r"function of \(y, proba\)"),
     ],
 )
 def test_bad_settings_name_their_cause(options, reason):
@@ -198,3 +200,18 @@ def test_the_wrong_trees_are_refused():
         fitness([pset.parse("x0")] * 2)
     with pytest.raises(TypeError, match="parse"):
         fitness("x0")
+
+
+def test_trees_and_frames_of_other_columns_are_refused():
+    (X, y), pset = table(30), DistanceSet(["a", "b", "c"])
+    for other in ["c", "a"], ["a", "b", "x", "c"]:
+        with pytest.raises(ValueError, match="'c' is of a set with other columns"):
+            KMeanFitness(X, y, pset)(DistanceSet(other).parse("c"))
+    with pytest.raises(ValueError, match="must be 'a', 'b', 'c'"):
+        KMeanFitness(pd.DataFrame(X, columns=["c", "B", "a"]), y, pset)
+
+
+def test_cv_may_be_a_list_of_splits():
+    X, y = table(6)
+    splits = list(model_selection.KFold(3).split(X))
+    assert KMeanFitness(X, y, DistanceSet(3), cv=splits).folds.tolist() == [0, 0, 1, 1, 2, 2]

@@ -5,7 +5,6 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from evoknn.distance import POWER_MEANS, DistanceSet
-from evoknn.distance.pairs import Rows
 from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
 from evoknn.distance.units import deviation, extent, in_units, spreads
 
@@ -64,7 +63,7 @@ def test_scaling_is_folded_into_rounded_weights():
 
 
 def test_spreads_are_the_deviation_and_the_range():
-    X, pset = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1e3, 0], DistanceSet(3)
-    rows = Rows.of(X, pset.features)
-    assert spreads(rows, pset, deviation) == pytest.approx(X.std(axis=0))
-    assert spreads(rows, pset, extent) == pytest.approx(np.ptp(X, axis=0))
+    X, pset = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1e3, 0], DistanceSet(3)
+    X[0, 0] = 1000
+    assert spreads(X, pset, deviation) == pytest.approx(X.std(axis=0))
+    assert spreads(X, pset, extent) == pytest.approx(np.ptp(X, axis=0))

@@ -1,9 +1,11 @@
+import contextlib
 import logging
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
@@ -39,6 +41,7 @@ def test_results_come_in_order_from_other_processes(pmap):
     assert [item for item, _ in results] == list(range(101))
     assert os.getpid() not in {pid for _, pid in results}
     assert pmap(abs, []) == []
+    assert pmap(pow, [2, 3], [3, 2]) == [8, 9]
 
 
 def test_a_function_is_loaded_once_in_each_worker(pmap, tmp_path):
@@ -112,9 +115,30 @@ def test_a_users_pool_is_used_and_left_running(kind, caplog):
 
 
 @pytest.mark.parametrize("kind", ["executor", "pool"])
-def test_a_dead_worker_in_a_users_pool_raises(kind):
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_dead_worker_in_a_users_pool_raises(kind, status):
     with POOLS[kind]() as pool, ProcessMap(executor=pool) as pmap, pytest.raises(WorkerError):
-        pmap(os._exit, [1])
+        pmap(os._exit, [status])
+
+
+def test_a_pools_workers_may_retire():
+    with SPAWN.Pool(1, maxtasksperchild=2) as pool, ProcessMap(1, executor=pool) as pmap:
+        assert pmap(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [None, "executor", "pool"])
+def test_records_arrive_from_a_failing_task_and_with_any_extras(kind, caplog):
+    def fail(item):
+        logging.getLogger("user").error("giving up", extra={"lock": threading.Lock(), "n": 3})
+        raise KeyError(item)
+
+    with (
+        POOLS.get(kind, contextlib.nullcontext)() as pool,
+        ProcessMap(2, executor=pool) as pmap,
+        pytest.raises(KeyError),
+    ):
+        pmap(fail, [0])
+    assert [(record.message, record.n) for record in caplog.records] == [("giving up", 3)]
 
 
 LOGGING_SCRIPT = """

@@ -40,7 +40,7 @@ def test_table_3_1_from_a_download_that_is_made_once(archive, tmp_path, capsys):
 
 
 def test_a_missing_file_names_the_flag(tmp_path):
-    with pytest.raises(SystemExit, match=r"no monks-1\.train .* --data"):
+    with pytest.raises(SystemExit, match=r"no monks-1\.train .*--data"):
         reproduce_thesis.main(["--data", str(tmp_path), "--tables", "4.2"])
 
 

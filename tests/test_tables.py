@@ -8,10 +8,10 @@ VALUES = [[1.5, 20], [2.5, 30], [1.25, 100], [3, -4]]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, target=None):
+    def read(content, target=None, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, target)
+        return read_table(path, target, **options)
 
     return read
 
@@ -36,10 +36,24 @@ def test_ways_of_saving_one_table(read, content):
     assert (y.name, y.tolist()) == ("kind", ["car", "truck"] * 2)
 
 
-@pytest.mark.parametrize("header", ["400,410,420,kind", "0,1,2,3", "age,2019,2020,Class"])
-def test_numbers_can_be_names(read, header):
-    X, y = read(header + "\n" + "5,6,7,a\n8,9,1,b\n" * 2)
-    assert ([*X.columns, y.name], len(X)) == (header.split(","), 4)
+@pytest.mark.parametrize("first", ["400,500,600,y", "600,500,400,species", "0,1,2,3"])
+def test_a_doubtful_first_row_is_asked_about(read, first):
+    content = first + "\n" + "5,6,7,0\n8,9,1,1\n" * 2
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(content, -1)
+    X, y = read(content, -1, header=True)
+    assert ([*X.columns, y.name], len(X)) == (first.split(","), 4)
+    assert len(read(content, -1, header=False)[1]) == 5
+
+
+def test_a_targets_name_marks_a_header_unless_it_is_a_label(read):
+    assert len(read("400,500,Class\n" + "5,6,a\n8,9,b\n" * 2)[1]) == 4
+    assert len(read("5,6,target\n8,9,decoy\n" * 2)[1]) == 4
+
+
+def test_positions_count_skipped_columns(read):
+    X, y = read(",y,empty,a\n0,1,,2\n1,0,,3\n", 1)
+    assert (list(X.columns), y.name) == (["a"], "y")
 
 
 @pytest.mark.parametrize("end", ["\n", ",\n"])
@@ -49,10 +63,6 @@ def test_a_file_with_no_header_keeps_its_first_row(read, end):
     )
     assert (list(X.columns), X.to_numpy().tolist()) == (["x0", "x1"], VALUES)
     assert y.tolist() == [1, 2, 1, 2]
-
-
-def test_a_first_row_of_a_rare_class_is_no_header(read):
-    assert len(read("5,2,rare\n" + "5,6,a\n8,9,b\n" * 3)[1]) == 7
 
 
 @pytest.mark.parametrize("labels", [["None", "NA"], ["01", "1"], ["1.0", "1"], ["=1+1", "é"]])
@@ -83,7 +93,7 @@ def test_named_sets(name, shape):
         (CLEAN.encode("utf-16"), None, "UTF-8"),
         ("A title\n" + CLEAN, None, "Line 1 .* has 1 value"),
         ("A title,,\n" + CLEAN, None, "no title above"),
-        ("#DIV/0!,2,3,a\n1,2,3,b\n1,2,3,a\n1,2,3,b\n", None, "'#DIV/0!', .* on line 1"),
+        ("#DIV/0!,2,3,a\n1,2,3,b\n1,2,3,a\n1,2,3,b\n", None, "line 1 .*#DIV/0!"),
         (CLEAN + "1,2\n", None, "Line 6 .* has 2 values, but line 1 has 3"),
         (
             CLEAN.replace("30", "fast"),

@@ -117,3 +117,12 @@ def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine):
             for tree in population:
                 assert tree.fitness.values == fitness(pset.parse(pset.format(tree)))
     assert np.mean(gains) > 0.1
+
+
+@pytest.mark.parametrize("ends", [(1000, 1004), (0.999, 1.004), (-1e-9, 1e-9)])
+def test_constants_vary_within_any_range(ends):
+    pset = DistanceSet(1, operators=[Operator("f", "{0} + {c}", constants={"c": ends})])
+    variation, rng = TreeVariation(pset), Random(0)
+    values = {variation.grow(rng)[-1].value for _ in range(100)}
+    assert len(values) > 50
+    assert ends[0] <= min(values) < max(values) <= ends[1]

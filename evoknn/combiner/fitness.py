@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, check_choice, check_table, listing
-from ..expression.trees import Nodes, check_tree
+from ..expression.trees import Nodes
 from ..folds import encode
 from ..roc import curve, hull_area
 from .primitive_set import CombinerSet, outputs
@@ -42,7 +42,7 @@ class AuchFitness:
         self._positive, self._negatives = positive[order], int((~positive).sum())
         self._columns = np.array(table[order].T, order="C")
         self._largest = max(1.0, float(np.abs(table).max()))
-        self._thresholds = THRESHOLDS[curve]
+        self._pset, self._thresholds = pset, THRESHOLDS[curve]
 
     def __call__(self, tree: Nodes) -> tuple[float]:
         """The area, as DEAP wants it. A tree that gives NaN scores minus infinity."""
@@ -57,7 +57,7 @@ class AuchFitness:
         return self._points(found)
 
     def _outputs(self, tree: Nodes) -> Floats:
-        check_tree(tree)
+        self._pset._check(tree)
         return outputs(tree, self._columns, self._thresholds, self._largest)
 
     def _points(self, found: Floats) -> Floats:

@@ -16,10 +16,10 @@ def _clipped(template: str) -> str:
     return f"minimum(maximum({template}, -{LARGEST}), {LARGEST})"
 
 
-ADD = Infix("add", "+", "{0} + {1}")
-SUBTRACT = Infix("subtract", "-", "{0} - {1}")
-MULTIPLY = Infix("multiply", "*", _clipped("{0} * {1}"))
-DIVIDE = Infix("divide", "/", _clipped(QUOTIENT))
+ADD = Infix("+", "{0} + {1}")
+SUBTRACT = Infix("-", "{0} - {1}")
+MULTIPLY = Infix("*", _clipped("{0} * {1}"))
+DIVIDE = Infix("/", _clipped(QUOTIENT))
 EXP = Operator("exp", f"exp(minimum({{0}}, {LARGEST_EXPONENT}))")
 LOG = Operator("log", f"log(where({{0}} * {{0}} > {SMALLEST**2:g}, {{0}} * {{0}}, 1)) / 2")
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._common import Floats, check_names, check_table
 from ..expression.kernels import single_threaded
-from ..expression.nodes import Span
+from ..expression.nodes import Call, Node, Span
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet, check_operators
 from ..expression.program import compile_tree, run
@@ -43,14 +43,21 @@ class CombinerSet(ExpressionSet):
 
         A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
         """
+        self._check(tree)
         return write_stages(compile_tree(tree), lambda column: f"c{column - 1}" if column else "T")
 
     def evaluate(self, tree: Nodes, scores: ArrayLike, T: ArrayLike = 0.5) -> Floats:
         """The output for each row of `scores`; given several `T`, a row of outputs for each."""
+        self._check(tree)
         columns = np.array(check_table(scores, self.components).T, order="C")
         thresholds = np.asarray(T, dtype=float)
         largest = max(np.abs(columns).max(initial=0), np.abs(thresholds).max())
         return outputs(tree, columns, thresholds.ravel(), largest).reshape(*thresholds.shape, -1)
+
+    def _is_foreign(self, node: Node) -> bool:
+        if isinstance(node, Call) and isinstance(node.operator, Thresholded):
+            return node.operator not in self._scores[node.operator.column - 1 :][:1]
+        return super()._is_foreign(node)
 
     def _component(self, index: int) -> Tree:
         """The tree `name(T)`."""

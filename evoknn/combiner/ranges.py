@@ -39,11 +39,11 @@ def _size(operator: Operator, children: list[float], largest_input: float) -> fl
     if operator not in _PAPER:
         return math.inf
     match operator.name:
-        case "add" | "subtract" | "abs" | "number":
+        case "+" | "-" | "abs" | "number":
             return sum(children)
-        case "multiply":
+        case "*":
             return min(ops.LARGEST, children[0] * children[1])
-        case "divide":
+        case "/":
             return children[0] / ops.SMALLEST
         case "exp":
             return math.exp(min(ops.LARGEST_EXPONENT, children[0]))

@@ -1,7 +1,6 @@
 """The two ways to evolve a combiner: the paper's, and a search for a short sum."""
 
 import math
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from functools import reduce
@@ -13,9 +12,9 @@ from .._common import Floats, Mask
 from ..evolution import AdaptiveVariation, Tournament, Variation
 from ..evolution.breeding import Score
 from ..evolution.search import Search
-from ..expression.nodes import Call, Node, Variable, call
+from ..expression.nodes import Call, Node, Variable
 from ..expression.primitive_set import ExpressionSet
-from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join
+from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join, over
 from ..expression.variation import TreeVariation
 from ..roc import auc
 from .fitness import THRESHOLDS, AuchFitness, settled
@@ -33,9 +32,13 @@ class Recipe(Search[Tree]):
         self.pset, self.scores, self.positive = pset, scores, positive
         self.ranking = np.argsort([-auc(positive, column) for column in scores.T], kind="stable")
 
-    @abstractmethod
+    def tree(self, genome: Tree) -> Tree:
+        """The tree of `pset` that a genome stands for."""
+        return genome
+
     def finish(self, genome: Tree) -> Tree:
-        """The combiner, a tree of `pset`, that the winner stands for."""
+        """The winner's tree, in its final form."""
+        return self.tree(genome)
 
 
 class PaperRecipe(Recipe):
@@ -52,9 +55,6 @@ class PaperRecipe(Recipe):
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         return [self.trees.half_and_half(rng) for _ in range(size)]
-
-    def finish(self, genome: Tree) -> Tree:
-        return genome
 
 
 class ShortRecipe(Recipe):
@@ -77,12 +77,15 @@ class ShortRecipe(Recipe):
         singles = [Tree([self.genes.variables[index]]) for index in self.ranking[: size // 2]]
         return singles + [self.trees.half_and_half(rng, 2) for _ in range(size - len(singles))]
 
+    def tree(self, genome: Tree) -> Tree:
+        return _collect_terms(_expand(genome, self.pset))
+
     def finish(self, genome: Tree) -> Tree:
         while (smaller := max(_pruned(genome), key=self.objective, default=None)) is not None:
             if self.objective(smaller) < self.objective(genome):
                 break
             genome = smaller
-        return _collect_terms(_expand(genome, self.pset))
+        return self.tree(genome)
 
 
 class _PenalisedAuc:
@@ -121,15 +124,14 @@ def _pruned(tree: Tree) -> list[Tree]:
 
 def _collect_terms(tree: Tree) -> Tree:
     """Flatten each sum, and write a term that it repeats as a multiple."""
-    add, multiply = call(ADD, float, 2), call(MULTIPLY, float, 2)
 
     def write(terms: list[Tree]) -> Tree:
         distinct = {identity(term): term for term in terms}
         parts = [
-            join(multiply, [[CONSTANTS.node(count)], distinct[key]]) if count > 1 else distinct[key]
+            over(MULTIPLY, [[CONSTANTS.node(count)], distinct[key]]) if count > 1 else distinct[key]
             for key, count in Counter(map(identity, terms)).most_common()
         ]
-        return reduce(lambda left, right: join(add, [left, right]), parts)
+        return reduce(lambda left, right: over(ADD, [left, right]), parts)
 
     def terms(node: Node, children: list[list[Tree]]) -> list[Tree]:
         if isinstance(node, Call) and node.operator == ADD:

@@ -3,15 +3,16 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from .._common import check_distinct
+from .._common import check_distinct, listing
 
 MISSING = ("", "?", "na", "n/a", "nan")
 TARGET_NAMES = ("target", "class", "label")
 
 
-def read_delimited(path: Path) -> tuple[pd.DataFrame, bool]:
+def read_delimited(path: Path, header: bool | None) -> tuple[pd.DataFrame, bool]:
     """The cells, and whether the file named its columns; if not they are `x0`, `x1`, ..."""
     rows = _read_rows(path)
     if len(rows) < 2:
@@ -29,13 +30,10 @@ def read_delimited(path: Path) -> tuple[pd.DataFrame, bool]:
                 f"but line {first_line} has {len(first)}."
             )
     table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
-    table = table.loc[:, (table != "").any()]
-    if not _has_header(table):
-        return table.set_axis([f"x{i}" for i in range(table.shape[1])], axis="columns"), False
-    # A row index saved by pandas or R would pass for a feature, and leak the order of the classes.
-    if table.iloc[0, 0] in ("", "Unnamed: 0"):
-        table = table.iloc[:, 1:]
-    names = [name or f"x{place}" for place, name in enumerate(table.iloc[0])]
+    table = table.iloc[:, : np.flatnonzero((table != "").any()).max() + 1]
+    if not (_has_header(table) if header is None else header):
+        return table.add_prefix("x"), False
+    names = [name or f"Unnamed: {place}" for place, name in enumerate(table.iloc[0])]
     check_distinct("column", names)
     return table.iloc[1:].set_axis(names, axis="columns"), True
 
@@ -56,16 +54,19 @@ def _read_rows(path: Path) -> dict[int, list[str]]:
 
 
 def _has_header(table: pd.DataFrame) -> bool:
-    """Whether the first row is unlike the rest. One stray word in it is a fault, not a header."""
+    """Yes if words head the columns of numbers; no if the first row is like the rest."""
     numeric = table.apply(pd.to_numeric, errors="coerce").notna()
-    first, rest = table.iloc[0], table.iloc[1:]
-    of_numbers = numeric.iloc[1:].mean() > 0.5
-    words = ~numeric.iloc[0] & ~first.str.lower().isin(MISSING)
-    rising = pd.to_numeric(first[numeric.iloc[0]]).is_monotonic_increasing
-    return bool(
-        2 * (words & of_numbers).sum() >= of_numbers.sum()
-        # Numbers can be names too, such as wavelengths or pandas' 0, 1, 2, ...
-        or first.str.lower().isin(TARGET_NAMES).any()
-        or (rising and (words & ~of_numbers & (rest != first).all()).any())
-        or list(first[first != ""][:4]) == ["0", "1", "2", "3"]
-    )
+    first, of_numbers = table.iloc[0], numeric.iloc[1:].mean() > 0.5
+    is_word = ~numeric.iloc[0] & ~first.str.lower().isin(MISSING)
+    odd = is_word & (table.iloc[1:] != first).all()
+    if (
+        2 * (odd & of_numbers).sum() >= of_numbers.sum()
+        or first[odd].str.lower().isin(TARGET_NAMES).any()
+    ):
+        return True
+    if odd.any() or list(first[first != ""][:4]) == ["0", "1", "2", "3"]:  # as pandas numbers them
+        raise ValueError(
+            f"Cannot tell whether line {table.index[0]} ({listing(list(first), 6)}) holds names or "
+            "data: say which with --header or --no-header (header= in Python)."
+        )
+    return False

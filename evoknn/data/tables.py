@@ -15,16 +15,17 @@ _FEW_VALUES = 50
 
 
 def read_table(
-    path: str | PathLike[str], target: str | int | None = None
+    path: str | PathLike[str], target: str | int | None = None, *, header: bool | None = None
 ) -> "tuple[pd.DataFrame, pd.Series[Any]]":
     """Read a CSV file, or the set "wine" or "iris", as features `X` and classes `y`.
 
     `target` is a column's name or position: 0 is the first, -1 the last. Without it, the target is
     the column named target, class or label; or else the last one, if it holds a few repeated values
-    and is text or the file has no header.
+    and is text or the file has no header. `header` says whether the first row holds names, where
+    the file leaves that in doubt.
     """
-    if Path(path).exists() and not (Path(path).is_dir() and path in NAMED_SETS):
-        table, has_header = read_delimited(Path(path))
+    if Path(path).exists() and not Path(path).is_dir():
+        table, has_header = read_delimited(Path(path), header)
     elif path in NAMED_SETS:
         table, has_header = load_named(str(path)), True
     else:
@@ -32,7 +33,9 @@ def read_table(
             f"There is no file {str(path)!r}; give a CSV file or one of {listing(NAMED_SETS)}."
         )
     name = _guess_target(table, has_header) if target is None else _find_target(table, target)
-    X = table.drop(columns=name).apply(_numbers)
+    # A row index saved by pandas or R would pass for a feature, and leak the order of the classes.
+    skipped = (table == "").all() | table.columns.isin([name, "Unnamed: 0"])
+    X = table.loc[:, ~skipped].apply(_numbers)
     return X.reset_index(drop=True), _labels(table[name]).reset_index(drop=True)
 
 

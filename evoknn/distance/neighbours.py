@@ -6,15 +6,17 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers
+from .._common import Floats, Integers, check_integer
 from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Node
-from ..expression.trees import Nodes, check_tree, identity
+from ..expression.trees import Nodes, identity
+from ..folds import check_classes, encode
 from .cache import ArrayCache
-from .operators import Difference
 from .pairs import Measure, Rows, tiles, upper_tiles
+from .primitive_set import DistanceSet
 
 
 class InvalidDistance(ValueError):
@@ -24,12 +26,16 @@ class InvalidDistance(ValueError):
 class Neighbourhood:
     """Labelled reference rows, put in `order` so that each class is one range of them."""
 
-    def __init__(self, rows: Rows, y: Integers, differences: Sequence[Difference], k: int) -> None:
-        self.order = np.argsort(y, kind="stable")
+    def __init__(self, X: ArrayLike, y: ArrayLike, pset: DistanceSet, k: int) -> None:
+        check_integer("k", k, 1)
+        rows = Rows.of(X, pset.features)
+        self.classes, self.y = encode("y", y, len(rows))
+        check_classes(self.classes.tolist())
+        self.order = np.argsort(self.y, kind="stable")
         self.rows = rows.take(self.order)
-        self.sizes = np.bincount(y)
+        self.sizes = np.bincount(self.y)
         self.ranges = [slice(*ends) for ends in pairwise([0, *self.sizes.cumsum().tolist()])]
-        self.differences = differences
+        self.pset = pset
         self.k = min(k, len(rows))
 
     def nearest(
@@ -45,7 +51,7 @@ class Neighbourhood:
         of `apart` are not neighbours. A `cache` must always see the same queries and labels.
         """
         cache = ArrayCache(0) if cache is None else cache
-        trees = self._for_each_class(trees)
+        trees = self.for_each_class(trees)
         found = np.full((len(trees), len(queries), self.k), np.inf)
         pending: dict[Hashable, list[int]] = defaultdict(list)
         for code, key in enumerate(map(identity, trees)):
@@ -61,10 +67,10 @@ class Neighbourhood:
                     cache.put((code, key), found[code].copy())
         return found
 
-    def _for_each_class(self, trees: Any) -> list[Nodes]:
+    def for_each_class(self, trees: Any) -> list[Nodes]:
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
         for tree in listed:
-            check_tree(tree)
+            self.pset._check(tree)
         if len(listed) not in (1, len(self.ranges)):
             raise ValueError(
                 f"Expected 1 tree or one for each of {len(self.ranges)} classes, not {len(listed)}."
@@ -75,7 +81,7 @@ class Neighbourhood:
         self, tree: Nodes, codes: list[int], queries: Rows, apart: Sequence[Integers], found: Floats
     ) -> None:
         """Fill `found[code]` for the classes that share `tree`."""
-        measure = Measure(tree, self.differences, queries, self.rows)
+        measure = Measure(tree, self.pset.differences, queries, self.rows)
         shared = len(codes) == len(self.ranges)
         mirrored = shared and measure.symmetric  # then each tile serves its transpose too
 

@@ -26,7 +26,7 @@ RMS = Reduction("rms", term="{0} ** 2", join="{0} + {1}", finish="sqrt(({0}) / {
 MAX = Reduction("max", join="maximum({0}, {1})")
 POWER_MEANS = (MIN, HARMONIC, GEOMETRIC, MEAN, RMS, MAX)
 
-WEIGHT = Infix("weight", "*", "{0} * {1}", takes=(Weight, Distance))
+WEIGHT = Infix("*", "{0} * {1}", takes=(Weight, Distance))
 WEIGHTS = Span("weight", 0.01, 100, Weight, log=True)
 
 

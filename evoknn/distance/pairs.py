@@ -1,7 +1,7 @@
 """Evaluate a tree on pairs of rows, one tile at a time, so that no full matrix exists."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Self
@@ -43,11 +43,12 @@ class Measure:
     """One tree, ready to measure from `queries` to `references`."""
 
     def __init__(
-        self, tree: Nodes, differences: Sequence[Difference], queries: Rows, references: Rows
+        self, tree: Nodes, differences: Mapping[str, Difference], queries: Rows, references: Rows
     ) -> None:
-        self.differences, self.queries, self.references = differences, queries, references
+        self.differences = list(differences.values())
+        self.queries, self.references = queries, references
         absolute = all(
-            differences[node.index] == ABSOLUTE for node in tree if isinstance(node, Variable)
+            differences[node.name] == ABSOLUTE for node in tree if isinstance(node, Variable)
         )
         decades = max(queries.decades, references.decades)
         self.program = compile_tree(suit(tree, decades, absolute_leaves=absolute))

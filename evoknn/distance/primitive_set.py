@@ -35,7 +35,7 @@ class DistanceSet(ExpressionSet):
         differences: Mapping[Any, Difference] | None = None,
     ) -> None:
         self.features = _names(features)
-        self.differences = _by_position(differences, self.features)
+        self.differences = _by_name(differences, self.features)
         operators = (*POWER_MEANS, WEIGHT) if operators is None else operators
         super().__init__(Distance, self.features, operators, [WEIGHTS])
 
@@ -44,13 +44,13 @@ class DistanceSet(ExpressionSet):
 
         A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
         """
-        return write_stages(
-            compile_tree(tree),
-            lambda index: self.differences[index]._kernel.source.format(f"a{index}", f"b{index}"),
-        )
+        self._check(tree)
+        leaves = [difference._kernel.source for difference in self.differences.values()]
+        return write_stages(compile_tree(tree), lambda i: leaves[i].format(f"a{i}", f"b{i}"))
 
     def pairwise(self, tree: Nodes, A: ArrayLike, B: ArrayLike | None = None) -> Floats:
         """The matrix of distances from each row of `A` to each row of `B`, by default `A`."""
+        self._check(tree)
         queries = Rows.of(A, self.features)
         references = queries if B is None else Rows.of(B, self.features)
         measure = Measure(tree, self.differences, queries, references)
@@ -62,8 +62,7 @@ class DistanceSet(ExpressionSet):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.
-        differences = dict(enumerate(self.differences))
-        return partial(DistanceSet, operators=self.operators, differences=differences), (
+        return partial(DistanceSet, operators=self.operators, differences=self.differences), (
             self.features,
         )
 
@@ -75,21 +74,17 @@ def _names(features: int | Iterable[str]) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(features))
 
 
-def _by_position(
+def _by_name(
     differences: Mapping[Any, Difference] | None, names: tuple[str, ...]
-) -> tuple[Difference, ...]:
-    chosen = [ABSOLUTE] * len(names)
-    if differences is None:
-        return tuple(chosen)
-    if not isinstance(differences, Mapping) or not all(
-        isinstance(difference, Difference) for difference in differences.values()
-    ):
+) -> dict[str, Difference]:
+    given = {} if differences is None else differences
+    if not isinstance(given, Mapping) or not all(isinstance(d, Difference) for d in given.values()):
         raise ValueError(f"differences must map columns to Differences, not {differences!r}.")
-    for column, difference in differences.items():
+    chosen = dict.fromkeys(names, ABSOLUTE)
+    for column, difference in given.items():
         if isinstance(column, Integral) and 0 <= int(column) < len(names):
-            chosen[int(column)] = difference
-        elif column in names:
-            chosen[names.index(column)] = difference
-        else:
+            column = names[int(column)]
+        if column not in chosen:
             raise ValueError(f"differences has no column {column!r}; {suggest(str(column), names)}")
-    return tuple(chosen)
+        chosen[column] = difference
+    return chosen

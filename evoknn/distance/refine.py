@@ -1,11 +1,13 @@
 """The default learner: start from a plain distance, and improve it by small edits."""
 
-from collections.abc import Sequence
 from random import Random
 
+import numpy as np
+
+from .._common import Floats
 from ..evolution.breeding import Score, Tournament
 from ..expression.nodes import Constant
-from ..expression.trees import Tree, graft, join, subtree
+from ..expression.trees import Tree, graft, over, subtree
 from ..expression.variation import TreeVariation
 from .operators import MEAN, RMS, WEIGHT, WEIGHTS, Distance
 from .primitive_set import DistanceSet
@@ -16,16 +18,17 @@ _REWEIGHT_RATE = 0.6
 
 
 class Refinement(DistanceSearch[Trees]):
-    """`count` trees that begin as the Manhattan or Euclidean distance over the `useful` features.
+    """`count` trees that begin as the Manhattan or Euclidean distance over X's varying columns.
 
     There is no crossover: between trees so alike, it would only exchange one feature for another.
     """
 
     select = Tournament(8)
 
-    def __init__(self, pset: DistanceSet, count: int, useful: Sequence[int]) -> None:
+    def __init__(self, pset: DistanceSet, count: int, X: Floats) -> None:
         self.pset, self.count = pset, count
-        self.leaves = [[pset.variables[index]] for index in useful] or [[pset.variables[0]]]
+        varying = np.flatnonzero(np.ptp(X, axis=0))
+        self.leaves = [[pset.variables[index]] for index in varying] or [[pset.variables[0]]]
         width = len(pset.features)
         self.variation = TreeVariation(
             pset, max_operators=2 * width + 8, max_depth=6, max_children=max(4, width)
@@ -37,10 +40,7 @@ class Refinement(DistanceSearch[Trees]):
         powers = [power for power in available if power in (MEAN, RMS)] or available
         if not powers:
             return [[self.variation.grow(rng)] * self.count for _ in range(size)]
-        plain = [
-            [join(self.pset._call(power, len(self.leaves)), self.leaves)] * self.count
-            for power in powers[:size]
-        ]
+        plain = [[over(power, self.leaves)] * self.count for power in powers[:size]]
         return plain + self._mutate_all(rng.choices(plain, k=size - len(plain)), rng)
 
     def trees(self, genome: Trees) -> Trees:

@@ -15,7 +15,8 @@ Scorer: TypeAlias = Callable[[Integers, Decision], float]
 
 
 def scorer(scoring: Scoring) -> Scorer:
-    if callable(scoring):
+    # A scikit-learn scorer is callable too, but wants an estimator.
+    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
         return partial(_of_probabilities, scoring)
     if isinstance(scoring, str) and scoring in _NAMED:
         return _NAMED[scoring]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from random import Random
 
 from ..evolution.breeding import Genes, IntegerGenes, Variation
-from ..expression.operators import Operator
-from ..expression.trees import Nodes, Tree, join
+from ..expression.trees import Nodes, Tree, over
 from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
@@ -17,7 +16,7 @@ from .units import weighted
 class _GeneticAlgorithm(DistanceSearch[Genes]):
     def __init__(self, pset: DistanceSet, sizes: Sequence[int]) -> None:
         self.pset = pset
-        self.genes = IntegerGenes(sizes, mutation_rate=0.08)
+        self.genes = IntegerGenes(sizes, gene_rate=0.08)
         self.vary = Variation(self.genes.crossover, self.genes.mutate, crossover_rate=0.35)
 
     def start(self, size: int, rng: Random) -> list[Genes]:
@@ -35,7 +34,7 @@ class GroupingGA(_GeneticAlgorithm):
             if not operator.variadic:
                 raise ValueError(
                     f"search='ga' joins groups of any size, so its operators must be power means; "
-                    f"use search='gp' to evolve with {operator.name}."
+                    f"use search='gp' to evolve with {operator!r}."
                 )
         width = len(pset.features)
         groups = max(1, min(groups, width // 2))
@@ -52,16 +51,11 @@ class GroupingGA(_GeneticAlgorithm):
         for variable, group in zip(self.pset.variables, genes, strict=False):
             members[group].append([variable])
         subgroups = [
-            self._mean(power, leaves)
+            over(power, leaves)
             for power, leaves in zip(powers[1:], members[1:], strict=True)
             if leaves
         ]
-        return self._mean(powers[0], [*members[0], *subgroups])
-
-    def _mean(self, power: Operator, children: Sequence[Nodes]) -> Tree:
-        if len(children) == 1:
-            return Tree(children[0])
-        return join(self.pset._call(power, len(children)), children)
+        return over(powers[0], [*members[0], *subgroups])
 
 
 class WeightGA(_GeneticAlgorithm):
@@ -81,7 +75,7 @@ class WeightGA(_GeneticAlgorithm):
             weighted(math.sqrt(len(genome) * weight), [variable])  # rms divides by the count
             for weight, variable in zip(self.weights(genome), self.pset.variables, strict=True)
         ]
-        return [join(self.pset._call(RMS, len(leaves)), leaves)]
+        return [over(RMS, leaves)]
 
 
 class TreeGP(DistanceSearch[Trees]):

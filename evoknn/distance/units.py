@@ -7,35 +7,36 @@ import numpy as np
 from .._common import Floats
 from ..expression.nodes import Call, Node, Variable, call, rounded
 from ..expression.trees import Nodes, Tree, fold, join
-from .operators import WEIGHT, WEIGHTS, Distance
-from .pairs import Rows
+from .operators import ABSOLUTE, WEIGHT, WEIGHTS, Difference, Distance
 from .primitive_set import DistanceSet
 
-_QUANTILES = 512
+_QUANTILES = 1024
 
 
-def deviation(differences: Floats) -> float:
-    """For absolute differences, the column's standard deviation."""
-    largest = float(differences.max())
-    return largest and largest * float(np.sqrt(np.mean((differences / largest) ** 2) / 2))
+def deviation(column: Floats) -> float:
+    largest = float(np.abs(column).max()) or 1.0  # so that no square overflows
+    return largest * float(np.std(column / largest)) if np.ptp(column) else 0.0
 
 
-def extent(differences: Floats) -> float:
-    """For absolute differences, the column's range."""
-    return float(differences.max())
+def extent(column: Floats) -> float:
+    return float(np.ptp(column))
 
 
-def spreads(rows: Rows, pset: DistanceSet, statistic: Callable[[Floats], float]) -> list[float]:
-    """The size of each column's differences, taken between evenly spaced quantiles of it."""
-    ranks = np.linspace(0, len(rows) - 1, min(len(rows), _QUANTILES)).round().astype(int)
-    found = []
-    for name, column, kind in zip(pset.features, rows.columns, pset.differences, strict=True):
-        values = np.sort(column)[ranks]
-        differences = kind._between(values, values)
-        if not 0 <= differences.min() <= differences.max() < np.inf:
-            raise ValueError(f"{kind!r} is negative, NaN or infinite on column {name!r}.")
-        found.append(statistic(differences))
-    return found
+def spreads(X: Floats, pset: DistanceSet, statistic: Callable[[Floats], float]) -> list[float]:
+    """The `statistic` of each column; for a user's leaf, the like of a standard deviation."""
+    return [
+        statistic(column) if kind == ABSOLUTE else _typical_difference(column, kind, name)
+        for column, (name, kind) in zip(X.T, pset.differences.items(), strict=True)
+    ]
+
+
+def _typical_difference(column: Floats, kind: Difference, name: str) -> float:
+    count = min(len(column), _QUANTILES)
+    values = np.sort(column)[((np.arange(count) + 0.5) * len(column) / count).astype(int)]
+    differences = kind._between(values, values)
+    if not 0 <= differences.min() <= differences.max() < np.inf:
+        raise ValueError(f"{kind!r} is negative, NaN or infinite on column {name!r}.")
+    return float(np.sqrt(np.mean(differences**2) / 2))
 
 
 def is_weight(node: Node) -> bool:

@@ -21,7 +21,7 @@ from ..combiner.votes import default_votes
 from ..evolution import Evolution
 from ..evolution.loop import Callback
 from ..expression import Operator
-from ..folds import assign_folds, encode
+from ..folds import assign_folds, encode, encode_groups
 from .components import ask, check_splittable, fit_on, name_components, out_of_fold
 from .evolving import EvolvingClassifier
 
@@ -134,7 +134,7 @@ class CompositeClassifier(EvolvingClassifier):
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         self.classes_, codes = encode("y", y, len(y))
         targets = self._targets(binary_only=prefer is not None or self.pos_label is not None)
-        group_codes = None if groups is None else encode("groups", groups, len(y))[1]
+        group_codes = encode_groups(groups, len(y))
         rng = seeded(self.random_state)
         rows, scores = self._fit_components(X, y, group_codes, rng)
 
@@ -153,7 +153,7 @@ class CompositeClassifier(EvolvingClassifier):
             }
             self._describe(recipes, runs, rows)
 
-        self._evolve([(recipe, recipe.objective) for recipe in recipes.values()], rng, adopt)
+        self._evolve([(r, r.objective, r.tree) for r in recipes.values()], rng, adopt)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from .._common import Seed, check_choice, check_flag, check_integer
+from .._common import Floats, Seed, check_choice, check_flag, check_integer
 from ..distance import POWER_MEANS, Difference, DistanceSet
 from ..distance.refine import Refinement
 from ..distance.scoring import Scoring
@@ -83,6 +83,7 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
     @classmethod
     def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
         """The settings of the thesis's Table 4.3, for `search` "gp" or "ga"."""
+        check_choice("search", search, ("gp", "ga"))
         settings = {
             **THESIS,
             "per_class": True,
@@ -98,10 +99,10 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
             operators = POWER_MEANS
         return DistanceSet(self._features, operators=operators, differences=self.differences)
 
-    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
+    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
         check_flag("per_class", self.per_class)
         check_integer("feature_groups", self.feature_groups, 1)
         count = classes if self.per_class else 1
         if self.search == "ga":
             return GroupingGA(pset, count, self.feature_groups)
-        return TreeGP(pset, count) if self.search == "gp" else Refinement(pset, count, varying)
+        return TreeGP(pset, count) if self.search == "gp" else Refinement(pset, count, X)

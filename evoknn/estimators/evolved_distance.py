@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, check_flag, seeded
@@ -59,13 +58,13 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
 
     scale: bool
     scoring: Scoring
-    _spread: Callable[[Floats], float]  # of a column's differences, which `scale` divides them by
+    _spread: Callable[[Floats], float]  # what `scale` divides a column by
     _shared_docs = _SHARED_DOCS
 
     def _primitive_set(self) -> DistanceSet:
         raise NotImplementedError
 
-    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
+    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -87,11 +86,9 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             scoring=self.scoring,
             random_state=rng,
         )
-        rows = fitness._neighbourhood.rows
-        varying = np.flatnonzero(np.ptp(rows.columns, axis=1)).tolist()
-        search = self._search(pset, len(fitness.classes), varying)
+        search = self._search(pset, X, len(fitness.classes))
         objective = Objective(
-            search, fitness, spreads(rows, pset, self._spread) if self.scale else None
+            search, fitness, spreads(X, pset, self._spread) if self.scale else None
         )
 
         def adopt(states: list[Evolution[Any]]) -> None:
@@ -100,5 +97,5 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             self._genome = state.best
             self._adopt(objective.trees(state.best), pset, X, y, groups)
 
-        self._evolve([(search, objective)], rng, adopt)
+        self._evolve([(search, objective, objective.trees)], rng, adopt)
         return self

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from inspect import cleandoc
 from random import Random
@@ -29,7 +30,8 @@ executor : Executor or multiprocessing.Pool, optional
     A pool to use instead. Clones share it, and pickling drops it.
 callbacks : list of callable, optional
     Each is given the `Evolution` after every generation, and stops it by returning True.
-    Clones share them, and pickling drops them.
+    Its individuals are trees (for a distance, lists of trees), which `str` shows as formulas.
+    Clones share callbacks, and pickling or copying drops them.
 verbose : bool
     Show a progress bar.
 random_state : int, optional
@@ -59,11 +61,14 @@ class EvolvingClassifier(TableClassifier):
 
     def _evolve(
         self,
-        problems: Sequence[tuple[Search[Any], Callable[[Any], Score]]],
+        problems: Sequence[tuple[Search[Any], Callable[[Any], Score], Callable[[Any], Any]]],
         rng: Random,
         adopt: Callable[[list[Evolution[Any]]], None],
     ) -> None:
-        """Run each search on its objective, and `adopt` the results: on Ctrl-C, those so far."""
+        """Run the searches, and `adopt` the results: on Ctrl-C, those so far.
+
+        A problem is a search, its objective, and what users' callbacks should see of a genome.
+        """
         check_integer("population_size", self.population_size, 2)
         if self.max_time is not None:
             check_number("max_time", self.max_time, 0)
@@ -71,7 +76,7 @@ class EvolvingClassifier(TableClassifier):
         latest: dict[int, Evolution[Any]] = {}
         try:
             with ProcessMap(self.n_jobs, executor=self.executor) as pmap, single_threaded():
-                for number, (search, objective) in enumerate(problems):
+                for number, (search, objective, decode) in enumerate(problems):
                     result = evolve(
                         search.start(self.population_size, rng),
                         objective,
@@ -83,7 +88,7 @@ class EvolvingClassifier(TableClassifier):
                         callbacks=[
                             partial(_remember, latest, number),
                             *search.callbacks,
-                            *callbacks,
+                            *(partial(_show, callback, decode) for callback in callbacks),
                         ],
                         map=pmap,
                         verbose=self.verbose,
@@ -108,6 +113,11 @@ class EvolvingClassifier(TableClassifier):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "executor": None, "callbacks": None}
+
+
+def _show(callback: Callback, decode: Callable[[Any], Any], state: Evolution[Any]) -> object:
+    population = list(map(decode, state.population))
+    return callback(replace(state, best=decode(state.best), population=population))
 
 
 def _remember(latest: dict[int, Evolution[Any]], number: int, state: Evolution[Any]) -> None:

@@ -11,7 +11,7 @@ from ..distance import POWER_MEANS, WEIGHT, Difference, DistanceSet
 from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
-from ..expression.trees import Tree, join
+from ..expression.trees import Tree, over
 from .neighbour import NeighbourClassifier
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
@@ -50,8 +50,8 @@ class KMeanClassifier(NeighbourClassifier):
         self.operators = operators
         self.differences = differences
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Store the rows as neighbours, and fit the probabilities' sharpness by leave-one-out."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Store the rows, and fit the probabilities' sharpness, leaving out each row or group."""
         X, y = self._training_data(X, y)
         own = check_operators(self.operators) if self.operators else ()
         operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, *own)}
@@ -59,7 +59,7 @@ class KMeanClassifier(NeighbourClassifier):
             self._features, operators=operators.values(), differences=self.differences
         )
         trees = [_tree(formula, pset) for formula in self._formulas(np.unique(y).tolist())]
-        self._adopt(trees, pset, X, y)
+        self._adopt(trees, pset, X, y, groups)
         return self
 
     def _formulas(self, classes: list[Any]) -> Sequence[str]:
@@ -83,5 +83,4 @@ class KMeanClassifier(NeighbourClassifier):
 def _tree(formula: str, pset: DistanceSet) -> Tree:
     if formula not in _NAMED:
         return pset.parse(formula)
-    leaves = [[variable] for variable in pset.variables]
-    return join(pset._call(_NAMED[formula], len(leaves)), leaves)
+    return over(_NAMED[formula], [[variable] for variable in pset.variables])

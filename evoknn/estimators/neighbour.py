@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from .._common import Floats
-from ..distance import DistanceSet, KMeanFitness
-from ..distance.pairs import Rows
-from ..distance.rules import RULES
+from ..distance import DistanceSet
+from ..distance.model import NeighbourModel
+from ..distance.neighbours import Neighbourhood
 from ..expression.trees import Tree
 from .base import TableClassifier
-
-_PREDICTION_BLOCK = 8192
 
 
 class NeighbourClassifier(TableClassifier):
@@ -28,14 +25,7 @@ class NeighbourClassifier(TableClassifier):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's probability of each class in `classes_`."""
         check_is_fitted(self)
-        queries = Rows.of(self._numbers(X, reset=False), self._features)
-        blocks = []
-        for start in range(0, len(queries), _PREDICTION_BLOCK):
-            block = queries.take(np.arange(start, min(start + _PREDICTION_BLOCK, len(queries))))
-            distances = self._neighbourhood.nearest(self._trees, block)
-            decision = RULES[self._rule](distances, self._neighbourhood.sizes[:, None])
-            blocks.append(decision.proba(self.beta_))
-        return np.concatenate(blocks)
+        return self._model.predict_proba(self._numbers(X, reset=False))
 
     def _adopt(
         self,
@@ -46,11 +36,8 @@ class NeighbourClassifier(TableClassifier):
         groups: ArrayLike | None = None,
     ) -> None:
         """Make `trees`, one shared or one for each class, the model."""
-        held_out = KMeanFitness(X, y, pset, k=self.k, rule=self.rule, cv="loo", groups=groups)
-        self.beta_ = held_out._decide(trees).fit_beta(held_out._y)
-        self.classes_, self.k_ = held_out.classes, self.k
-        self._neighbourhood, self._trees, self._rule = held_out._neighbourhood, trees, self.rule
-        self.formulas_ = {
-            label: pset.format(trees[code % len(trees)])
-            for code, label in enumerate(self.classes_.tolist())
-        }
+        neighbourhood = Neighbourhood(X, y, pset, self.k)
+        self._model = NeighbourModel(neighbourhood, trees, self.rule, groups)
+        self.classes_, self.k_, self.beta_ = neighbourhood.classes, self.k, self._model.beta
+        formulas = map(pset.format, self._model.trees)
+        self.formulas_ = dict(zip(self.classes_.tolist(), formulas, strict=True))

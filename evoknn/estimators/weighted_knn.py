@@ -77,5 +77,5 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
     def _primitive_set(self) -> DistanceSet:
         return DistanceSet(self._features, differences=self.differences)
 
-    def _search(self, pset: DistanceSet, classes: int, varying: list[int]) -> DistanceSearch[Any]:
+    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
         return WeightGA(pset)

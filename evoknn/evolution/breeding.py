@@ -57,7 +57,10 @@ class IntegerGenes:
     """Operators on tuples of integers, in which gene `i` is one of `range(sizes[i])`."""
 
     sizes: Sequence[int]
-    mutation_rate: float = 0.08
+    gene_rate: float = 0.08
+
+    def __post_init__(self) -> None:
+        check_number("gene_rate", self.gene_rate, 0, 1)
 
     def create(self, rng: Random) -> Genes:
         return tuple(map(rng.randrange, self.sizes))
@@ -68,8 +71,8 @@ class IntegerGenes:
         return first[:cut] + second[cut:], second[:cut] + first[cut:]
 
     def mutate(self, genes: Genes, rng: Random) -> Genes:
-        """Redraw each gene with probability `mutation_rate`."""
+        """Redraw each gene with probability `gene_rate`."""
         return tuple(
-            rng.randrange(size) if rng.random() < self.mutation_rate else gene
+            rng.randrange(size) if rng.random() < self.gene_rate else gene
             for gene, size in zip(genes, self.sizes, strict=True)
         )

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import pickle
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -32,12 +33,23 @@ def redirected(queue: Any, parent_levels: Mapping[str, int]) -> Iterator[None]:
     saved = [(logger, logger.handlers, logger.propagate, logger.level) for logger in _loggers()]
     for logger, _, _, level in saved:
         _configure(logger, [], True, parent_levels.get(logger.name, level))
-    logging.root.handlers = [QueueHandler(queue)]
+    logging.root.handlers = [_Sender(queue)]
     try:
         yield
     finally:
         for settings in saved:
             _configure(*settings)
+
+
+class _Sender(QueueHandler):
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        copy: logging.LogRecord = super().prepare(record)
+        for name, value in vars(copy).items():
+            try:
+                pickle.dumps(value)
+            except Exception:  # `extra` may hold anything, and a log call must not end a run
+                setattr(copy, name, repr(value))
+        return copy
 
 
 def _configure(
@@ -77,13 +89,14 @@ class Receiver(MultiProcessingHandler):
 
     def finish(self) -> None:
         """Deliver what the workers, which have exited, left on the queue."""
-        self.queue.cancel_join_thread()
         self.queue.put(None)
         seen = -1
         while seen < self._delivery.count:
             seen = self._delivery.count
             if self._delivery.finished.wait(_PATIENCE):
                 break
+        else:
+            self.queue.cancel_join_thread()  # blocked, and it must not block our exit too
         self.close()
 
 

@@ -63,7 +63,7 @@ def evolve(
 
     The run ends after `generations`, after `patience` generations with no better score, with the
     first generation to finish after `max_time` seconds, or when a callback, called with the
-    `Evolution` after each generation, returns a true value.
+    `Evolution` after each generation, returns True.
     """
     population = list(population)
     callbacks = check_callbacks(callbacks)
@@ -89,8 +89,9 @@ def evolve(
             show(generation, best_score[0])
 
             state = Evolution(generation, population, scores, best, best_score, logbook)
+            answers = [callback(state) for callback in callbacks]
             reasons = {
-                "callback": any([callback(state) for callback in callbacks]),  # noqa: C419
+                "callback": any(answer is True or answer is np.True_ for answer in answers),
                 "generations": generation >= generations,
                 "patience": patience is not None and generation - improved_at >= patience,
                 "max_time": monotonic() >= deadline,

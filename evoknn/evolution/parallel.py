@@ -17,9 +17,8 @@ import loky
 
 from . import logs
 from .pools import OwnWorkers, PoolWorkers, Workers
-from .worker import Reply, Task
+from .worker import RECORDS, Reply, Task
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -49,20 +48,23 @@ class ProcessMap:
             warnings.warn("A daemon process cannot start workers: using n_jobs=1.", stacklevel=2)
             self._count = 1
 
-    def __call__(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def __call__(self, function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
+        items = list(zip(*iterables, strict=False))
         if self._executor is None and self._count == 1:
-            return [function(item) for item in items]
+            return [function(*arguments) for arguments in items]
         # Known by its content, so that a function whose data has changed is sent again.
         pickled = cloudpickle.dumps(function)
         try:
-            return self._gather(pickled, list(items))
+            return self._gather(pickled, items)
         except BrokenExecutor as error:
             self._release(kill=True)
             raise WorkerError(
                 "A worker process died: it crashed, ran out of memory or was killed, or could not "
                 "load its task. Use n_jobs=1 and no executor to see the fault in this process."
             ) from error
-        except BaseException:
+        except BaseException as error:
+            for record in vars(error).pop(RECORDS, []):
+                logs.deliver(record)
             self._release(kill=True)
             raise
 

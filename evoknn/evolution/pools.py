@@ -46,7 +46,8 @@ class PoolWorkers(Workers):
 
     def check(self) -> None:
         self.processes.update(self.executor._pool)  # the pool has no public list of its workers
-        if any(process.exitcode for process in self.processes):
+        fine = (None, 0) if self.executor._maxtasksperchild else (None,)  # 0 is then a retirement
+        if any(process.exitcode not in fine for process in self.processes):
             raise BrokenExecutor("A process of the pool ended abruptly.")
 
 

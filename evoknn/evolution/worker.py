@@ -15,13 +15,14 @@ import numexpr
 
 from .logs import redirected
 
+RECORDS = "_log_records"  # the attribute in which a task's exception carries its records
 _KEPT_FUNCTIONS = 4
 
 
 class Task(NamedTuple):
     digest: bytes  # of the pickled function
     pickled: bytes | None  # left out until a worker asks for it
-    items: Sequence[Any]
+    items: Sequence[tuple[Any, ...]]
     log_levels: dict[str, int]
     parent: int
 
@@ -33,7 +34,7 @@ class Reply(NamedTuple):
 
 class _Worker(threading.local):
     def __init__(self) -> None:
-        self.functions: dict[bytes, Callable[[Any], Any]] = {}
+        self.functions: dict[bytes, Callable[..., Any]] = {}
         self.log_queue: Any = None
 
 
@@ -68,6 +69,10 @@ def run(task: Task) -> Reply | None:
     # Threads share their process's handlers, which are not ours to swap.
     held: SimpleQueue[logging.LogRecord] = SimpleQueue()
     alone = os.getpid() != task.parent and threading.current_thread() is threading.main_thread()
-    with redirected(_worker.log_queue or held, task.log_levels) if alone else nullcontext():
-        results = [functions[task.digest](item) for item in task.items]
+    try:
+        with redirected(_worker.log_queue or held, task.log_levels) if alone else nullcontext():
+            results = [functions[task.digest](*arguments) for arguments in task.items]
+    except Exception as error:
+        vars(error)[RECORDS] = [held.get() for _ in range(held.qsize())]
+        raise
     return Reply(results, [held.get() for _ in range(held.qsize())])

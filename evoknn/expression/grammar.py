@@ -39,10 +39,10 @@ def format_tree(tree: Nodes) -> str:
         if not (isinstance(node, Call) and isinstance(node.operator, Infix)):
             return node.format(*(text for text, _ in children)), _ATOM
         (left, left_level), (right, right_level) = children
-        level = _PRECEDENCE[node.operator.symbol]
+        level = _PRECEDENCE[node.name]
         left = left if left_level >= level else f"({left})"
         right = right if right_level > level else f"({right})"
-        return f"{left} {node.operator.symbol} {right}", level
+        return f"{left} {node.name} {right}", level
 
     return fold(tree, write)[0]
 
@@ -162,10 +162,7 @@ class _Resolver:
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
         self.text = text
         self.vocabulary = vocabulary
-        self.operators = {
-            operator.symbol if isinstance(operator, Infix) else operator.name: operator
-            for operator in vocabulary.operators
-        }
+        self.operators = {operator.name: operator for operator in vocabulary.operators}
 
     def nodes(self, phrase: _Phrase, kind: type) -> Iterator[Node]:
         node = self._call(phrase) if phrase.children else self._leaf(phrase, kind)

@@ -47,7 +47,11 @@ class Span:
         return self._clip(rng.gauss(value, (self.high - self.low) / 5))
 
     def _clip(self, value: float) -> "Constant":
-        value = round(value) if self.kind is bool else rounded(value)
+        if self.log:
+            value = rounded(value)
+        else:  # to a hundredth of the range or finer, however far that lies from 0
+            places = 2 - math.floor(math.log10(self.high - self.low or 1))
+            value = round(value, 0 if self.kind is bool else places) + 0.0  # never -0.0
         return self.node(min(max(value, self.low), self.high))
 
 
@@ -121,7 +125,7 @@ class Call(gp.Primitive):
 
     def format(self, *arguments: str) -> str:
         if isinstance(self.operator, Infix):
-            return f"({arguments[0]} {self.operator.symbol} {arguments[1]})"
+            return f"({arguments[0]} {self.name} {arguments[1]})"
         return f"{_quoted(self.name)}({', '.join(arguments)})"
 
     def __repr__(self) -> str:

@@ -86,13 +86,11 @@ class Operator:
 
 
 class Infix(Operator):
-    """A built-in operator that formulas write between its two arguments."""
+    """A built-in operator that formulas write between its two arguments. Its name is its symbol."""
 
-    def __init__(
-        self, name: str, symbol: str, template: str, takes: Sequence[type] | None = None
-    ) -> None:
-        super().__init__(name, template, takes=takes)
-        self.symbol = symbol
+    def __init__(self, symbol: str, template: str, takes: Sequence[type] | None = None) -> None:
+        super().__init__("infix", template, takes=takes)
+        self.name = symbol
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"

@@ -5,16 +5,12 @@ from typing import TypeAlias, TypeVar
 
 from deap import gp
 
-from .nodes import Node
+from .nodes import Node, call
+from .operators import Operator
 
 Tree: TypeAlias = gp.PrimitiveTree
 Nodes: TypeAlias = Sequence[Node]
 T = TypeVar("T")
-
-
-def check_tree(tree: object) -> None:
-    if not (isinstance(tree, Sequence) and tree and isinstance(tree[0], Node)):
-        raise TypeError(f"Expected a tree, not {tree!r:.60}; a set's parse makes one from text.")
 
 
 def identity(tree: Nodes) -> Hashable:
@@ -46,6 +42,13 @@ def branches(tree: Tree, index: int) -> list[list[Node]]:
 
 def join(root: Node, children: Sequence[Nodes]) -> Tree:
     return Tree([root, *(node for child in children for node in child)])
+
+
+def over(operator: Operator, children: Sequence[Nodes]) -> Tree:
+    """`operator` applied to `children` of one type. A mean of one child is that child."""
+    if operator.variadic and len(children) == 1:
+        return Tree(children[0])
+    return join(call(operator, children[0][0].ret, len(children)), children)
 
 
 def graft(tree: Tree, index: int, replacement: Nodes) -> Tree:

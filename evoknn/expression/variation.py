@@ -9,7 +9,7 @@ from random import Random
 from .._common import check_integer
 from .nodes import Call, Constant, Node, Variable
 from .primitive_set import ExpressionSet
-from .trees import Tree, branches, graft, join, subtree
+from .trees import Tree, branches, graft, join, over, subtree
 
 _TRIES = 10
 
@@ -136,24 +136,19 @@ class TreeVariation:
 
     def _add_child(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
         leaf = self._leaf(tree[index].ret, rng)
-        return self._refill(tree[index], [*branches(tree, index), [leaf]])
+        return list(over(tree[index].operator, [*branches(tree, index), [leaf]]))
 
     def _drop_child(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
         children = branches(tree, index)
         if len(children) > 1:
             children.pop(rng.randrange(len(children)))
-        return self._refill(tree[index], children)
+        return list(over(tree[index].operator, children))
 
     def _group_children(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
         children = branches(tree, index)
         pair = [children.pop(rng.randrange(len(children))) for _ in range(min(2, len(children)))]
         group = self._enclose(pair, rng)
-        return self._refill(tree[index], [*children, group]) if group else subtree(tree, index)
-
-    def _refill(self, node: Call, children: Sequence[Sequence[Node]]) -> Sequence[Node]:
-        if len(children) == 1:
-            return children[0]
-        return list(join(self.pset._call(node.operator, len(children)), children))
+        return over(tree[index].operator, [*children, group]) if group else subtree(tree, index)
 
     def _enclose(self, parts: Sequence[Sequence[Node]], rng: Random) -> Sequence[Node]:
         """Put `parts` under a new node of their type, and make up its other arguments."""
