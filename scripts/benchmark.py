@@ -2,32 +2,23 @@
 
 import argparse
 import time
-from collections.abc import Callable
-from functools import partial, reduce
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 from random import Random
 from statistics import median
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy_baselines import POWER_MEANS, Array, CompiledAuch, K, numpy_fitness
 
 from evoknn import read_table
+from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
-
-Array = NDArray[Any]
-K = 3
-
-POWER_MEANS: dict[str, Callable[[list[Array]], Any]] = {
-    "min": lambda parts: reduce(np.minimum, parts),
-    "harmonic": lambda parts: len(parts) / reduce(np.add, (1 / part for part in parts)),
-    "geometric": lambda parts: np.exp(reduce(np.add, map(np.log, parts)) / len(parts)),
-    "mean": lambda parts: reduce(np.add, parts) / len(parts),
-    "rms": lambda parts: np.sqrt(reduce(np.add, map(np.square, parts)) / len(parts)),
-    "max": lambda parts: reduce(np.maximum, parts),
-}
+from evoknn.expression import TreeVariation
 
 
 def random_formula(leaves: int, features: int, rng: Random) -> str:
@@ -37,26 +28,6 @@ def random_formula(leaves: int, features: int, rng: Random) -> str:
     cuts = sorted(rng.sample(range(1, leaves), rng.randint(1, min(3, leaves - 1))))
     parts = [random_formula(b - a, features, rng) for a, b in pairwise([0, *cuts, leaves])]
     return f"{rng.choice(list(POWER_MEANS))}({', '.join(parts)})"
-
-
-def numpy_fitness(X: Array, y: Array, same_fold: Array, tree: Any) -> tuple[float]:
-    """The baseline: broadcast node by node, then `partition`. Ties go to the first class."""
-    nodes = iter(tree)
-
-    def evaluate() -> Any:
-        node = next(nodes)
-        if node.arity == 0:
-            return np.abs(X[:, node.index, None] - X[:, node.index])
-        return POWER_MEANS[node.name]([evaluate() for _ in range(node.arity)])
-
-    with np.errstate(divide="ignore"):
-        distances = evaluate()
-    distances[same_fold] = np.inf
-    means = [
-        np.partition(distances[:, y == code], K - 1)[:, :K].mean(axis=1)
-        for code in range(y.max() + 1)
-    ]
-    return (float(np.mean(np.argmin(means, axis=0) == y)),)
 
 
 class Problem:
@@ -75,46 +46,73 @@ class Problem:
         ]
 
 
-def race(
-    title: str,
-    problem: Problem,
-    contestants: dict[str, Callable[[list[Any]], object]],
-    trees: int,
-    rounds: int,
-) -> None:
-    """Two contestants take turns on the same new trees, after a round that is not timed."""
-    seconds: dict[str, list[float]] = {name: [] for name in contestants}
-    for count in [4] + [trees] * rounds:
-        batch = problem.trees(count)
-        for name, score in contestants.items():
+def race(title: str, rounds: Iterable[Mapping[str, Callable[[], object]]], units: float) -> None:
+    """In each round two contestants take turns on the same new trees. The first is not counted."""
+    seconds = defaultdict(list)
+    for contestants in rounds:
+        for name, work in contestants.items():
             start = time.perf_counter()
-            score(batch)
+            work()
             seconds[name].append(time.perf_counter() - start)
     old, new = (np.array(times[1:]) for times in seconds.values())
-    costs = ", ".join(
-        f"{name} {1e9 * median(times[1:]) / trees / len(problem.y) ** 2:.1f}"
-        for name, times in seconds.items()
-    )
     ratios = old / new
+    costs = ", ".join(f"{name} {1e9 * median(t[1:]) / units:.1f}" for name, t in seconds.items())
     print(
-        f"{title}, {problem.name}: {median(ratios):.2f}× "
-        f"({ratios.min():.2f} to {ratios.max():.2f}); ns per pair: {costs}",
+        f"{title}: {median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f}); ns: {costs}",
         flush=True,
     )
 
 
 def against_numpy(problem: Problem, trees: int, rounds: int) -> None:
-    folds = problem.fitness.folds
+    folds, serial = problem.fitness.folds, ProcessMap()
     baseline = partial(numpy_fitness, problem.X, problem.y, folds[:, None] == folds)
-    serial = ProcessMap()
-    contestants = {"NumPy": partial(serial, baseline), "evoknn": partial(serial, problem.fitness)}
-    race("One core against NumPy", problem, dict(contestants), trees, rounds)
+    contests = (
+        {
+            "NumPy": partial(serial, baseline, batch),
+            "evoknn": partial(serial, problem.fitness, batch),
+        }
+        for batch in map(problem.trees, [trees] * (rounds + 1))
+    )
+    race(f"One core against NumPy, {problem.name}", contests, trees * len(problem.y) ** 2)
 
 
 def against_one_worker(problem: Problem, trees: int, rounds: int) -> None:
     with ProcessMap(1) as one, ProcessMap(2) as two:
-        contestants = {"one": partial(one, problem.fitness), "two": partial(two, problem.fitness)}
-        race("Two workers against one", problem, dict(contestants), trees, rounds)
+        contests = (
+            {
+                "one": partial(one, problem.fitness, batch),
+                "two": partial(two, problem.fitness, batch),
+            }
+            for batch in map(problem.trees, [4] + [trees] * rounds)
+        )
+        race(f"Two workers against one, {problem.name}", contests, trees * len(problem.y) ** 2)
+
+
+def random_combiners(pset: CombinerSet, nodes: int, count: int, rng: Random) -> list[Any]:
+    """Ramped half-and-half trees, kept if their size is within a fifth of `nodes`."""
+    variation = TreeVariation(pset, max_operators=nodes, max_depth=12)
+    trees = iter(partial(variation.half_and_half, rng, 12), None)
+    return list(islice((tree for tree in trees if abs(len(tree) - nodes) <= nodes / 5), count))
+
+
+def against_gp_compile(nodes: int, trees: int, rounds: int, rows: int = 2400) -> None:
+    names = [f"knn{size}_{rank}" for size in (5, 7, 9) for rank in (1, 2, 3)]
+    generator, rng, pset, serial = (
+        np.random.default_rng(0),
+        Random(0),
+        CombinerSet(names),
+        ProcessMap(),
+    )
+    scores, positive = generator.random((rows, len(names))), generator.random(rows) < 0.075
+    baseline, fitness = CompiledAuch(scores, positive, names), AuchFitness(scores, positive, pset)
+    contests = (
+        {
+            "gp.compile": partial(serial, baseline, list(map(baseline.translate, batch))),
+            "evoknn": partial(serial, fitness, batch),
+        }
+        for batch in (random_combiners(pset, nodes, trees, rng) for _ in range(rounds + 1))
+    )
+    race(f"AuchFitness against gp.compile, {nodes} nodes", contests, trees * rows * 11)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -131,9 +129,12 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(str(error))
     vehicle = Problem("vehicle", X.to_numpy(), y.to_numpy())
     thyroid = Problem("thyroid", table[:, :-1], table[:, -1])
+    print("Speed ratios, then nanoseconds for each pair of rows, or each row and threshold.")
     against_numpy(vehicle, 50, options.rounds)
     against_numpy(thyroid, 8, options.rounds)
     against_one_worker(thyroid, 40, options.rounds)
+    for nodes in 15, 60:
+        against_gp_compile(nodes, 300, options.rounds)
 
 
 if __name__ == "__main__":

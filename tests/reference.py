@@ -5,8 +5,10 @@ A shape is a feature's index, `("*", weight, shape)` or `(name of a mean, shape,
 
 from collections import Counter
 
+import numexpr
 import numpy as np
 from hypothesis import strategies as st
+from scipy.spatial import ConvexHull
 
 POWERS = {"min": -np.inf, "harmonic": -1, "geometric": 0, "mean": 1, "rms": 2, "max": np.inf}
 
@@ -75,3 +77,17 @@ def cross_validate(trees, X, y, folds, k, rule):
         test = folds == fold
         predictions[test] = predict(trees, X[~test], y[~test], X[test], k, rule)
     return predictions
+
+
+def scipy_hull_area(points):
+    """The area under the ROC hull: that of the polygon which (1, 0) closes."""
+    return ConvexHull([*points, (0, 0), (1, 1), (1, 0)]).volume
+
+
+def run_stages(text, names):
+    """Evaluate exported text with nothing but numexpr."""
+    *stages, last = text.splitlines()
+    for stage in stages:
+        name, source = stage.split(" = ")
+        names = {**names, name: numexpr.evaluate(source, names, {})}
+    return numexpr.evaluate(last, names, {})

@@ -43,6 +43,9 @@ def test_a_tiny_file_with_a_class_of_one_row(tmp_path):
         (["."], "no file '.'"),
         (["wine", "--target", "proof"], "no column 'proof'"),
         (["wine", "--seed", "-1"], "--seed must be"),
+        (["wine", "--max-fpr", "0.1"], "need --method composite"),
+        (["wine", "--method", "composite", "--max-fpr", "0.1"], "need 2 classes"),
+        (["wine", "--method", "composite", "--positive", "red"], "No class 'red'"),
         (["wine", "--jobs", "0"], "n_jobs must be"),
     ],
 )
@@ -56,3 +59,33 @@ def test_a_continuous_target_is_refused(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("a,target\n0,1.5\n1,2.5\n2,3.5\n3,0.1\n")
     assert main(["fit", str(tmp_path / "t.csv")]) == 1
     assert "4 different values in 4 rows" in capsys.readouterr().err
+
+
+def test_a_composite_on_two_classes(tmp_path, capsys):
+    X, y = read_table("iris")
+    X.assign(target=y)[50:].to_csv(tmp_path / "two.csv", index=False)
+    options = ["--method", "composite", "--positive", "versicolor", "--min-sensitivity", "1"]
+    assert main(["fit", str(tmp_path / "two.csv"), *options, *QUICK]) == 0
+    out = capsys.readouterr().out
+    formula = re.search(r"Formula for versicolor.*\n(.*)", out)[1]
+    for name in re.findall(r"(\w+)\(", formula):
+        assert f"{name}: vote of" in out
+    areas = re.search(
+        r"AUC +AUCH\n +composite +(\S+) +(\S+)\n +best component, \w+ +(\S+) +(\S+)", out
+    )
+    assert 0.9 < float(areas[1]) <= float(areas[2])
+    assert 0.9 < float(areas[3]) <= float(areas[4])
+
+
+def test_a_composite_on_three_classes(capsys):
+    assert main(["fit", "iris", "--method", "composite", *QUICK]) == 0
+    assert capsys.readouterr().out.count("Formula for") == 3
+
+
+def test_an_interrupt_prints_the_best_model_so_far(monkeypatch, capsys):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("evoknn.evolution.Tournament.__call__", interrupt)
+    assert main(["fit", "iris", "--quiet"]) == 130
+    assert "Held-out accuracy" in capsys.readouterr().out

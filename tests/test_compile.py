@@ -17,14 +17,9 @@ SEEDS = st.integers(0, 2**16)
 
 
 def through_numexpr(pset, tree, A, B):
-    """Evaluate the exported text with nothing but numexpr."""
     names = {f"a{i}": A[:, i, None] for i in range(A.shape[1])}
     names |= {f"b{i}": B[None, :, i] for i in range(B.shape[1])}
-    *stages, last = pset.to_numexpr(tree).splitlines()
-    for stage in stages:
-        name, source = stage.split(" = ")
-        names[name] = numexpr.evaluate(source, names, {})
-    return numexpr.evaluate(last, names, {})
+    return reference.run_stages(pset.to_numexpr(tree), names)
 
 
 @given(reference.shapes(4), SEEDS)

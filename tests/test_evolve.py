@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from deap import tools
 
-from evoknn.evolution import IntegerGenes, Tournament, Variation, evolve, loop
+from evoknn.evolution import AdaptiveVariation, IntegerGenes, Tournament, Variation, evolve, loop
 
 GENES = IntegerGenes([2] * 20)
 
@@ -90,3 +90,14 @@ def test_bad_settings_name_their_cause():
         one_max(elite=20)
     with pytest.raises(ValueError, match="0 children for 1 parents"):
         evolve([1, 2], float, lambda parents, rng: [])
+
+
+@pytest.mark.parametrize("useful", ["crossover", "mutation"])
+def test_adaptive_rates_follow_the_operator_that_succeeds(useful):
+    vary = AdaptiveVariation(
+        lambda first, second, rng: (first + (useful == "crossover"), second),
+        lambda genome, rng: genome + (useful == "mutation"),
+    )
+    result = evolve([0] * 30, float, vary, generations=5, callbacks=[vary.observe], random_state=0)
+    first, *_, last = result.logbook.select("crossover_rate")
+    assert (first, last) == (0.5, pytest.approx(0.9 if useful == "crossover" else 0.1))

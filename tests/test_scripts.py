@@ -2,12 +2,17 @@ import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 
 import benchmark
+import compare_combiners
 import numpy as np
 import pytest
+import reproduce_occ
 import reproduce_thesis
 from sklearn.datasets import load_wine
+
+from evoknn.combiner import AuchFitness, CombinerSet
 
 
 @pytest.fixture
@@ -68,3 +73,36 @@ def test_the_benchmarks_baseline_does_the_same_job(capsys):
         )
     benchmark.against_numpy(problem, trees=2, rounds=1)
     assert "One core against NumPy, random:" in capsys.readouterr().out
+
+
+def test_the_combiners_baseline_does_the_same_job(capsys):
+    rng, names = np.random.default_rng(0), ["a", "b"]
+    scores, positive, pset = rng.random((200, 2)), rng.random(200) < 0.3, CombinerSet(names)
+    baseline = benchmark.CompiledAuch(scores, positive, names)
+    for tree in benchmark.random_combiners(pset, 15, 40, Random(0)):
+        assert baseline(baseline.translate(tree)) == AuchFitness(scores, positive, pset)(tree)
+    benchmark.against_gp_compile(15, trees=2, rounds=1, rows=100)
+    assert "gp.compile, 15 nodes:" in capsys.readouterr().out
+
+
+def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    for part in "train", "test":
+        X = rng.random((90, 6))
+        np.savetxt(tmp_path / f"ann-{part}.data", np.c_[X, np.where(X[:, -1] > 0.7, 2, 3)])
+    folder = str(tmp_path)
+    reproduce_occ.main(["--data", folder, "--out", folder, "--splits", "2", "--generations", "0"])
+    out = capsys.readouterr().out
+    assert [float(area) > 0.9 for area in re.findall(r"our default +(\S+)", out)] == [True] * 2
+    assert "heterogeneous over homogeneous 9" in out
+    assert {path.name for path in tmp_path.glob("*.png")} == {"occ_hulls.png", "occ_areas.png"}
+
+
+def test_combiners_are_compared_on_two_class_files_only(tmp_path, capsys):
+    X, y = load_wine(return_X_y=True, as_frame=True)
+    X.assign(target=y).to_csv(tmp_path / "three.csv")
+    X[["alcohol"]].assign(target=y == 0).to_csv(tmp_path / "two.csv")
+    compare_combiners.main([str(tmp_path), "--seeds", "0"])
+    *_, two, mean = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert (two[0], two[1:]) == ("two", mean[1:])
+    assert all(0.7 < float(area) <= 1 for area in two[1:-1])

@@ -32,13 +32,13 @@ VOCABULARIES = [POWER_MEANS, [*POWER_MEANS, WEIGHT], [*POWER_MEANS, WEIGHT, *CUS
 def test_variation_keeps_every_limit_and_type(operators, features, inner, depth, children, seed):
     pset, rng = DistanceSet(features, operators=operators), Random(seed)
     variation = TreeVariation(pset, max_operators=inner, max_depth=depth, max_children=children)
-    parents = [variation.grow(rng), variation.grow(rng)]
+    parents = [variation.grow(rng), variation.half_and_half(rng)]
     for _ in range(15):
         before = [list(tree) for tree in parents]
         crossed = variation.crossover(*parents, rng)
         mutated = [
             variation.mutate(crossed[0], rng),
-            variation.point_mutation(crossed[1], rng, 0.5),
+            variation.subtree_mutation(variation.point_mutation(crossed[1], rng, 0.5), rng),
         ]
         assert parents == before
         for tree in [*parents, *crossed, *mutated]:

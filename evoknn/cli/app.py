@@ -36,18 +36,20 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     fit = commands.add_parser(
         "fit",
-        help="evolve a distance, and test it on held-out rows",
-        description="Evolve a distance on three quarters of the rows, and test it on the rest.",
+        help="evolve a model, and test it on held-out rows",
+        description="Evolve a model on three quarters of the rows, and test it on the rest.",
         allow_abbrev=False,  # a later flag could make an abbreviation ambiguous
     )
     add = fit.add_argument
     add("data", metavar="DATA", help="a CSV file, or a named set: wine, iris")
     add("--target", metavar="NAME", help="the column of classes: a name, or a position from 0")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
     add(
         "--method",
-        choices=["tree", "gp", "ga", "weights"],
+        choices=["tree", "gp", "ga", "weights", "composite"],
         default="tree",
-        help="tree (the default) is our best advice; the others are the thesis's recipes",
+        help="tree (the default) evolves a distance, and gp, ga and weights are the thesis's ways "
+        "to; composite evolves a formula over neighbour classifiers",
     )
     add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
     add("--population-size", type=int, metavar="N", help="default: the method's own")
@@ -55,4 +57,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
     add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
     add("--quiet", action="store_true", help="show no progress")
+    composite = fit.add_argument_group("for --method composite, on two classes")
+    composite.add_argument("--positive", metavar="LABEL", help="the positive class (the last)")
+    add = composite.add_mutually_exclusive_group().add_argument
+    add("--max-fpr", type=float, metavar="RATE", help="best sensitivity within this rate, 0 to 1")
+    add("--min-sensitivity", type=float, metavar="RATE", help="fewest false positives at this rate")
+    add("--costs", type=float, nargs=2, metavar=("FP", "FN"), help="least cost of the two errors")
     return parser

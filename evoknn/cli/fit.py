@@ -1,62 +1,73 @@
 """`evoknn fit`: evolve on three quarters of a table, and report on the rest."""
 
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from .._common import Mask, check_integer, listing
+from .._common import Mask, check_integer, listing, suggest
 from ..data import read_table
-from ..estimators import DistanceTreeClassifier, WeightedKNNClassifier
+from ..estimators import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClassifier
 from ..estimators.evolving import EvolvingClassifier
+from .reports import report_composite, report_distance
 
 _METHODS: dict[str, Callable[..., EvolvingClassifier]] = {
     "tree": DistanceTreeClassifier,
     "gp": partial(DistanceTreeClassifier.thesis, search="gp"),
     "ga": partial(DistanceTreeClassifier.thesis, search="ga"),
     "weights": WeightedKNNClassifier.thesis,
+    "composite": CompositeClassifier,
 }
-_PLAIN_K = 5
 
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
-    X, y = read_table(arguments.data, arguments.target)
+    X, y = read_table(arguments.data, arguments.target, header=arguments.header)
     test = _hold_out(y, arguments.seed)
-    train = ~test
+    model = _model(arguments, y)
     print(
         f"{len(X)} rows, {X.shape[1]} features, {y.nunique()} classes in column {y.name!r}; "
         f"{test.sum()} rows held out",
         flush=True,
     )
-    options = {
+    try:
+        model.fit(X[~test], y[~test])
+    finally:
+        if hasattr(model, "formulas_"):  # Ctrl-C too leaves a model
+            if isinstance(model, CompositeClassifier):
+                report_composite(model, X[test], y[test])
+            else:
+                report_distance(model, arguments.method, X, y, test)
+
+
+def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
+    labels = {str(label): label for label in np.unique(y).tolist()}
+    if arguments.positive not in (None, *labels):
+        raise ValueError(f"No class {arguments.positive!r}; {suggest(arguments.positive, labels)}")
+    composite = {
+        "pos_label": labels.get(arguments.positive),
+        "max_fpr": arguments.max_fpr,
+        "min_sensitivity": arguments.min_sensitivity,
+        "costs": arguments.costs,
+    }
+    if any(value is not None for value in composite.values()):
+        flags = "--positive, --max-fpr, --min-sensitivity and --costs"
+        if arguments.method != "composite":
+            raise ValueError(f"{flags} need --method composite.")
+        if len(labels) != 2:
+            raise ValueError(f"{flags} need 2 classes, but column {y.name!r} has {len(labels)}.")
+    options = composite | {
         "population_size": arguments.population_size,
         "generations": arguments.generations,
         "max_time": arguments.max_time,
         "n_jobs": arguments.jobs,
     }
-    model = _METHODS[arguments.method](
-        random_state=arguments.seed,
-        verbose=not arguments.quiet,
-        **{name: value for name, value in options.items() if value is not None},
-    ).fit(X[train], y[train])
-    k = min(_PLAIN_K, int(train.sum()))
-    plain = make_pipeline(StandardScaler(), KNeighborsClassifier(k)).fit(X[train], y[train])
-
-    _print_formulas(model.formulas_)
-    print("\nHeld-out accuracy")
-    for name, fitted in {
-        f"evolved ({arguments.method}, k={model.k_})": model,
-        f"plain kNN (scaled, k={k})": plain,
-    }.items():
-        print(f"  {name:<25}{fitted.score(X[test], y[test]):7.1%}")
+    given = {name: value for name, value in options.items() if value is not None}
+    make = _METHODS[arguments.method]
+    return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
 
 
 def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
@@ -73,11 +84,3 @@ def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
     test = np.zeros(len(y), dtype=bool)
     test[order[sizes[codes[order]] > 1][1::4]] = True
     return test
-
-
-def _print_formulas(formulas: Mapping[Any, str]) -> None:
-    sharing = defaultdict(list)
-    for label, formula in formulas.items():
-        sharing[formula].append(str(label))
-    for formula, labels in sharing.items():
-        print(f"\nDistance to {', '.join(labels)}\n  {formula}")

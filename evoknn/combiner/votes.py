@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from random import Random
 from typing import Any, Self
 
@@ -13,115 +12,72 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from .._common import Floats, Integers, listing
+from . import views
 
 _NEIGHBOURS = (3, 9, 27)
 _RANDOM_SUBSETS = 2
-_SHRINKAGE = 0.1
 
-# From scaled training rows and their classes, the matrix that maps a row into the view.
 Projection = Callable[[Floats, Integers], Floats]
 
 
-@dataclass(frozen=True)
-class View:
-    name: str
-    description: str
-    project: Projection
-
-
+@dataclass(repr=False)
 class NeighbourVote:
     """The k nearest rows by Manhattan distance vote, the nearest with weight k and the last with 1.
 
-    Features are standardised, or replaced by their `ranks`, and then projected by the `view`.
-    Everything is learned in `fit`, so that nothing leaks into out-of-fold scores.
+    The scaling and the projection are learned in `fit`, so nothing leaks into out-of-fold scores.
     """
 
-    def __init__(self, k: int, ranks: bool, view: View, seed: int) -> None:
-        self.k, self.ranks, self.view, self.seed = k, ranks, view, seed
+    k: int
+    scaling: type[views.Scaling]
+    projection: Projection
+    description: str
+    seed: int
 
     def fit(self, X: Floats, y: NDArray[Any]) -> Self:
         # Shuffled, so that a file sorted by class does not decide between equidistant rows.
         order = np.random.default_rng(self.seed).permutation(len(y))
         X, self._y = np.asarray(X)[order], np.unique(y, return_inverse=True)[1][order]
-        self._sorted = np.sort(X, axis=0) if self.ranks else None
-        values = self._ranked(X)
-        self._centre, spread = values.mean(axis=0), values.std(axis=0)
-        self._unit = np.where(np.ptp(values, axis=0) > 0, spread, np.inf)
-        scaled = (values - self._centre) / self._unit
-        self._projection = self.view.project(scaled, self._y)
-        self._index = KDTree(scaled @ self._projection, leafsize=32)
+        self._scale = self.scaling(X, self._y)
+        scaled = self._scale(X)
+        self._matrix = self.projection(scaled, self._y)
+        self._index = KDTree(scaled @ self._matrix, leafsize=32)
         return self
 
     def predict_proba(self, X: Floats) -> Floats:
-        scaled = (self._ranked(np.asarray(X)) - self._centre) / self._unit
         places = np.arange(1, min(self.k, len(self._y)) + 1)
-        _, neighbours = self._index.query(scaled @ self._projection, places, p=1)
+        _, neighbours = self._index.query(self._scale(np.asarray(X)) @ self._matrix, places, p=1)
         votes = [(self._y[neighbours] == code) @ places[::-1] for code in range(self._y.max() + 1)]
         return np.asarray(np.column_stack(votes) / places.sum())
 
-    def _ranked(self, X: Floats) -> Floats:
-        if self._sorted is None:
-            return X
-        return np.column_stack(
-            [
-                np.searchsorted(known, column, "left") + np.searchsorted(known, column, "right")
-                for known, column in zip(self._sorted.T, X.T, strict=True)
-            ]
-        )
-
     def __repr__(self) -> str:
-        scaling = "ranked" if self.ranks else "standardised"
-        return f"vote of {self.k} neighbours; {scaling}; {self.view.description}"
+        return f"vote of {self.k} neighbours on {self.description}"
 
 
 def default_votes(features: Sequence[str], rng: Random) -> dict[str, NeighbourVote]:
-    width = len(features)
-    views = [View("all", "all features", partial(_chosen, range(width)))]
-    if width > 1:
-        views += [
-            View("weighted", "features weighted by how well each separates the classes", _weighted),
-            View("lda", "the axes that best separate the classes (LDA)", _discriminants),
-        ]
-        for count in sorted({math.ceil(width / 2), math.ceil(width / 4)}):
-            description = f"the {count} feature(s) that best separate the classes"
-            views.append(View(f"top{count}", description, partial(_top, count)))
-        for number in range(1, _RANDOM_SUBSETS + 1):
-            subset = sorted(rng.sample(range(width), math.ceil(width / 2)))
-            description = f"features {listing([features[i] for i in subset], 30)}"
-            views.append(View(f"subset{number}", description, partial(_chosen, subset)))
+    settings: dict[str, tuple[type[views.Scaling], Projection, str]] = {}
+    for name, (projection, text) in _projections(features, rng).items():
+        settings[f"std_{name}"] = views.Standardised, projection, f"{text} (standardised)"
+        settings[f"rank_{name}"] = views.Ranked, projection, f"{text} (as ranks)"
+    settings["shares"] = views.ClassShares, views.everything, "each feature's local class shares"
     return {
-        f"vote{k}_{'rank' if ranks else 'std'}_{view.name}": NeighbourVote(
-            k, ranks, view, rng.getrandbits(32)
-        )
-        for view, ranks, k in product(views, (False, True), _NEIGHBOURS)
+        f"vote{k}_{name}": NeighbourVote(k, *setting, rng.getrandbits(32))
+        for name, setting in settings.items()
+        for k in _NEIGHBOURS
     }
 
 
-def _chosen(columns: Sequence[int], scaled: Floats, y: Integers) -> Floats:
-    return np.eye(scaled.shape[1])[:, columns]
-
-
-def _top(count: int, scaled: Floats, y: Integers) -> Floats:
-    return _chosen(np.argsort(-_relevance(scaled, y), kind="stable")[:count].tolist(), scaled, y)
-
-
-def _weighted(scaled: Floats, y: Integers) -> Floats:
-    return np.diag(_relevance(scaled, y))
-
-
-def _relevance(scaled: Floats, y: Integers) -> Floats:
-    """Each feature's correlation ratio: the deviation of its class means."""
-    return np.asarray(_class_means(scaled, y)[y].std(axis=0))
-
-
-def _discriminants(scaled: Floats, y: Integers) -> Floats:
-    means = _class_means(scaled, y)
-    residuals = scaled - means[y]
-    within = residuals.T @ residuals / len(y) + _SHRINKAGE * np.eye(scaled.shape[1])
-    whiten = np.linalg.inv(np.linalg.cholesky(within)).T
-    axes = np.linalg.svd(means[y] @ whiten, full_matrices=False).Vh[: len(means) - 1]
-    return np.asarray(whiten @ axes.T)
-
-
-def _class_means(scaled: Floats, y: Integers) -> Floats:
-    return np.array([scaled[y == code].mean(axis=0) for code in range(y.max() + 1)])
+def _projections(features: Sequence[str], rng: Random) -> dict[str, tuple[Projection, str]]:
+    width, half = len(features), math.ceil(len(features) / 2)
+    found: dict[str, tuple[Projection, str]] = {"all": (views.everything, "all features")}
+    if width == 1:
+        return found
+    found["weighted"] = views.weighted, "features weighted by how well each separates the classes"
+    found["lda"] = views.discriminants, "the LDA axes, which best separate the classes"
+    for count in half, math.ceil(width / 4):
+        text = f"the {count} feature(s) that best separate the classes"
+        found[f"top{count}"] = partial(views.most_relevant, count), text
+    for number in range(1, _RANDOM_SUBSETS + 1):
+        subset = sorted(rng.sample(range(width), half))
+        text = listing([features[index] for index in subset], most=30)
+        found[f"subset{number}"] = partial(views.chosen, subset), text
+    return found

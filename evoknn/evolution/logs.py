@@ -89,14 +89,13 @@ class Receiver(MultiProcessingHandler):
 
     def finish(self) -> None:
         """Deliver what the workers, which have exited, left on the queue."""
+        self.queue.cancel_join_thread()
         self.queue.put(None)
         seen = -1
         while seen < self._delivery.count:
             seen = self._delivery.count
             if self._delivery.finished.wait(_PATIENCE):
                 break
-        else:
-            self.queue.cancel_join_thread()  # blocked, and it must not block our exit too
         self.close()
 
 

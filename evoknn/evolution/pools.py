@@ -67,5 +67,10 @@ class OwnWorkers(Workers):
         )
 
     def close(self, kill: bool) -> None:
+        queues = [self.executor._call_queue, self.logs.queue]
         self.executor.shutdown(kill_workers=kill)
         self.logs.finish()
+        # loky does not wait for its queues' threads, and an exit that overtakes one warns.
+        for queue in queues:
+            if queue._thread is not None and not kill:
+                queue._thread.join(1)
