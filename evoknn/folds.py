@@ -6,38 +6,8 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from ._common import Integers
-
-
-def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
-    """The sorted distinct labels, and each row's position among them."""
-    values = np.asarray(labels)
-    if values.shape != (rows,):
-        raise ValueError(f"{name} must have one value for each of {rows} rows, not {values.shape}.")
-    try:
-        distinct, codes = np.unique(values, return_inverse=True)
-        if (distinct == distinct).all():  # NaN is not
-            return distinct, codes
-    except TypeError:
-        pass
-    raise ValueError(f"{name} has missing values, or mixes text with numbers.")
-
-
-def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
-    if groups is None:
-        return None
-    distinct, codes = encode("groups", groups, rows)
-    if len(distinct) < 2:
-        raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
-    return codes
-
-
-def check_classes(classes: list[Any]) -> None:
-    if len(classes) < 2:
-        found = f"1 class, {classes[0]!r}" if classes else "no rows"
-        raise ValueError(f"At least 2 classes are needed, but y has {found}.")
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:
@@ -59,7 +29,9 @@ def _deal(count: int, y: Integers, units: Integers, rng: Random) -> Integers:
     """Shuffle rows or whole groups, and deal them out class by class."""
     tally = np.zeros((units.max() + 1, y.max() + 1), dtype=int)
     np.add.at(tally, (units, y), 1)
-    order = np.lexsort(([rng.random() for _ in tally], tally.argmax(axis=1)))
+    # A mixed group goes with its rarest class, which most needs to be spread over the folds.
+    rarest = np.where(tally > 0, (tally > 0).sum(axis=0), np.inf).argmin(axis=1)
+    order = np.lexsort(([rng.random() for _ in tally], rarest))
     return (np.argsort(order) % count)[units]
 
 

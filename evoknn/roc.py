@@ -1,24 +1,24 @@
 """ROC curves, their convex hulls, and the areas under both. A point is (FPR, TPR)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._common import Floats, Mask
+from .labels import positive_rows
 
 
-def auch(y_true: ArrayLike, y_score: ArrayLike) -> float:
-    """The area under the ROC convex hull. The greater of the two labels is the positive one."""
-    labels, scores = np.asarray(y_true), np.asarray(y_score, dtype=float)
-    if labels.ndim != 1 or labels.shape != scores.shape:
+def auch(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any = None) -> float:
+    """The area under the ROC convex hull. `pos_label` is by default the greater of two labels."""
+    scores = np.asarray(y_score, dtype=float)
+    if scores.ndim != 1 or scores.shape != np.shape(y_true):
         raise ValueError(
-            f"auch needs one score for each label, not shapes {labels.shape} and {scores.shape}."
+            f"auch needs one score for each label, not {np.shape(y_true)} and {scores.shape}."
         )
-    classes = np.unique(labels)
-    if len(classes) != 2:
-        raise ValueError(f"auch needs exactly 2 classes, but y_true has {len(classes)}.")
     if np.isnan(scores).any():
         raise ValueError("auch cannot rank y_score, which contains NaN.")
-    return hull_area(curve(labels == classes[1], scores)[0])
+    return hull_area(roc_curve(positive_rows("y_true", y_true, len(scores), pos_label), scores)[0])
 
 
 def roc_hull(points: ArrayLike) -> Floats:
@@ -48,10 +48,10 @@ def hull_area(points: ArrayLike) -> float:
 
 def auc(positive: Mask, scores: Floats) -> float:
     """The area under the curve itself."""
-    return _area(curve(positive, scores)[0])
+    return _area(roc_curve(positive, scores)[0])
 
 
-def curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
+def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
     """Points from (0, 0), and for each the least score that it calls positive."""
     order = np.argsort(-scores)
     ranked = scores[order]

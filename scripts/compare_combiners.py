@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from evoknn import CompositeClassifier, read_table
 
@@ -36,19 +36,20 @@ def compare(case: tuple[Path, int]) -> pd.DataFrame:
     for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y):
         model = CompositeClassifier(random_state=seed).fit(X.iloc[train], y[train])
         forest = RandomForestClassifier(300, random_state=seed).fit(X.iloc[train], y[train])
+        stacking = GridSearchCV(
+            LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc"
+        )
         seen, unseen = model.training_scores_[1], model.component_scores(X.iloc[test])[1]
         scores = {
             "composite": model.predict_proba(X.iloc[test])[:, 1],
             "best component": unseen[model.best_component_[1]],
             "soft vote": unseen.mean(axis=1),
             "greedy sum": unseen[greedy_sum(seen, y[train])].sum(axis=1),
-            "stacking": LogisticRegression(max_iter=1000)
-            .fit(seen, y[train])
-            .decision_function(unseen),
+            "stacking": stacking.fit(seen, y[train]).decision_function(unseen),
             "random forest": forest.predict_proba(X.iloc[test])[:, 1],
         }
         lines.append({name: roc_auc_score(y[test], score) for name, score in scores.items()})
-        lines[-1]["terms"] = model.formulas_[1].count("(T)")
+        lines[-1]["components"] = model.formulas_[1].count("(T)")
     return pd.DataFrame(lines, index=[path.stem] * len(lines))
 
 
@@ -69,7 +70,7 @@ def main(argv: list[str] | None = None) -> None:
         folds = pd.concat(pool.map(compare, product(paths, options.seeds)))
     table = folds.groupby(level=0).mean()
     table.loc["mean"] = table.mean()
-    print(f"Test AUC, and the composite's number of terms\n{table.round(4).to_string()}")
+    print(f"Test AUC, and the composite's number of components\n{table.round(4).to_string()}")
 
 
 if __name__ == "__main__":

@@ -23,12 +23,13 @@ from evoknn.combiner import AuchFitness, CombinerSet, hull_area, roc_hull
 
 Array = NDArray[Any]
 
+FULL = ", full curve"
 HETEROGENEOUS = "heterogeneous"
 COMBINATIONS = {f"homogeneous {size}": (size,) for size in (5, 7, 9)} | {HETEROGENEOUS: (5, 7, 9)}
 PAPER = ["1-NN", "best component", *COMBINATIONS]
 CLAIMS = [
     *((HETEROGENEOUS, name) for name in COMBINATIONS if name != HETEROGENEOUS),
-    *product(COMBINATIONS, ["best component", "1-NN"]),
+    *product(COMBINATIONS, ["best component", f"best component{FULL}", "1-NN", f"1-NN{FULL}"]),
 ]
 
 
@@ -59,13 +60,19 @@ def contestants(X: Array, y: Array, seed: int, generations: int) -> Iterator[Res
     for name, scores in ("best component", best), ("1-NN", nearest):
         points = AuchFitness(scores[:, None], y[test], alone).roc_points(alone.parse("score(T)"))
         yield Result(name, points, scores)
+        # GP can stretch T to suit the scores, so a lone score on 11 fixed thresholds is at a loss.
+        yield Result(f"{name}{FULL}", full_curve(y[test], scores), scores)
 
     for name, other in {
         "our default": CompositeClassifier(random_state=seed),
         "random forest": RandomForestClassifier(300, random_state=seed),
     }.items():
         scores = other.fit(X[train], y[train]).predict_proba(X[test])[:, 1]
-        yield Result(name, np.column_stack(roc_curve(y[test], scores)[:2]), scores)
+        yield Result(f"{name}{FULL}", full_curve(y[test], scores), scores)
+
+
+def full_curve(y: Array, scores: Array) -> Array:
+    return np.column_stack(roc_curve(y, scores)[:2])
 
 
 def study(table: Array, generations: int, case: tuple[int, int]) -> list[dict[str, Any]]:
@@ -87,13 +94,15 @@ def study(table: Array, generations: int, case: tuple[int, int]) -> list[dict[st
 
 def print_tables(results: pd.DataFrame) -> None:
     areas = results.groupby(["features", "model"])[["AUCH", "AUC"]].agg(["mean", "std"])
-    print(areas.reindex([*PAPER, "our default", "random forest"], level="model").round(4))
-    by_split = results.pivot(index=["features", "split"], columns="model", values="AUCH")
-    gains = pd.DataFrame({f"{a} over {b}": by_split[a] - by_split[b] for a, b in CLAIMS})
-    summary = gains.groupby("features").agg(_summarise).T
-    print(f"\nGain in AUCH: mean ± deviation (splits won)\n{summary}")
-    more = (by_split.loc[5] - by_split.loc[3])[PAPER].apply(_summarise)
-    print(f"\nFive features over three\n{more.to_string()}")
+    others = [name + FULL for name in ("1-NN", "best component", "our default", "random forest")]
+    print(areas.reindex([*PAPER, *others], level="model").round(4))
+    for area in "AUCH", "AUC":
+        by_split = results.pivot(index=["features", "split"], columns="model", values=area)
+        gains = pd.DataFrame({f"{a} over {b}": by_split[a] - by_split[b] for a, b in CLAIMS})
+        summary = gains.groupby("features").agg(_summarise).T
+        print(f"\nGain in {area}: mean ± deviation (splits won)\n{summary.to_string()}")
+        more = (by_split.loc[5] - by_split.loc[3])[PAPER].apply(_summarise)
+        print(f"\nGain in {area} of five features over three\n{more.to_string()}")
 
 
 def _summarise(gains: "pd.Series[float]") -> str:

@@ -29,7 +29,7 @@ def test_the_printed_formulas_give_the_printed_accuracy(method, capsys):
 
 
 def test_a_tiny_file_with_a_class_of_one_row(tmp_path):
-    (tmp_path / "tiny.csv").write_text("a,class\n0,x\n1,x\n2,x\n10,y\n11,y\n30,z\n")
+    (tmp_path / "tiny.csv").write_text("a,class\n0,x\n1,x\n2,x\n10,y\n11,y\n12,y\n30,z\n")
     command = [sys.executable, "-m", "evoknn", "fit", "tiny.csv", "--quiet", *QUICK]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -70,9 +70,7 @@ def test_a_composite_on_two_classes(tmp_path, capsys):
     formula = re.search(r"Formula for versicolor.*\n(.*)", out)[1]
     for name in re.findall(r"(\w+)\(", formula):
         assert f"{name}: vote of" in out
-    areas = re.search(
-        r"AUC +AUCH\n +composite +(\S+) +(\S+)\n +best component, \w+ +(\S+) +(\S+)", out
-    )
+    areas = re.search(r"AUC +AUCH\n +composite +(\S+) +(\S+)\n +best component +(\S+) +(\S+)", out)
     assert 0.9 < float(areas[1]) <= float(areas[2])
     assert 0.9 < float(areas[3]) <= float(areas[4])
 

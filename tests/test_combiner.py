@@ -128,7 +128,7 @@ def test_a_users_operator_works_and_nan_is_worst():
     [
         (lambda: PSET.parse("a(T) + gt(T, 0)"), FormulaError, "found a bool"),
         (lambda: PSET.parse("a + 1"), FormulaError, "a needs its arguments"),
-        (lambda: CombinerSet(["sin"]), ValueError, "repeated: 'sin'"),
+        (lambda: CombinerSet(["sin"]), ValueError, "'sin' has an operator's name"),
         (lambda: PSET.evaluate(CombinerSet(["b"]).parse("b(T)"), SCORES), ValueError, "other"),
         (lambda: AuchFitness(SCORES[:, :2], Y, PSET), ValueError, "3 columns"),
         (lambda: AuchFitness(SCORES, np.arange(60) % 3, PSET), ValueError, "y has 3"),
@@ -177,3 +177,8 @@ def test_deaps_stock_operators_evolve_combiners():
             gains.append(log[-1]["avg"] - log[0]["avg"])
             assert all(PSET.parse(PSET.format(tree)) == tree for tree in end)
     assert np.mean(gains) > 0.1
+
+
+def test_scores_beyond_the_thresholds_draw_a_warning():
+    with pytest.warns(UserWarning, match="T only from 0 to 1"):
+        AuchFitness(100 * SCORES, Y, PSET)

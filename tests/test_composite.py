@@ -8,10 +8,12 @@ import pytest
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import CompositeClassifier, DistanceTreeClassifier, KMeanClassifier, Operator, auch
@@ -58,12 +60,13 @@ def test_shuffled_labels_give_chance(make):
     )
 
 
-def test_no_label_leaks_into_the_training_scores():
+@pytest.mark.parametrize(("make", "rows"), [(partial(short, cv=5), 200), (paper, 100)])
+def test_no_label_leaks_into_the_training_scores(make, rows):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 100)), np.arange(200) % 2
-    scores = short(cv=5).fit(X, y).training_scores_[1]
-    assert len(scores) == 200
-    assert scores.apply(partial(roc_auc_score, y)).max() < 0.65
+    scores = make().fit(X, y).training_scores_[1]
+    assert len(scores) == rows
+    assert scores.apply(partial(roc_auc_score, y[scores.index])).max() < 0.65
 
 
 @each_recipe
@@ -182,6 +185,7 @@ def rates(model, X, y):
     return called[~y].mean(), called[y].mean()
 
 
+@pytest.mark.filterwarnings("ignore:The operating point calls")
 @pytest.mark.parametrize("pos_label", [True, False])
 def test_operating_points_are_the_best_on_the_curve(pos_label):
     X, y, _ = noisy(500)
@@ -262,3 +266,43 @@ def test_every_bad_parameter_is_named():
 def test_settings_that_do_not_suit_name_their_cause(options, classes, reason):
     with pytest.raises(ValueError, match=reason):
         short(**options).fit(noisy(30)[0], np.arange(30) % classes)
+
+
+def test_scores_keep_a_frames_index(wine):
+    X, y = (part[::-2] for part in wine)
+    model = short([KNeighborsClassifier()]).fit(X, y)
+    assert model.training_scores_[0].index.equals(X.index)
+    assert model.component_scores(X[3:])[0].index.equals(X.index[3:])
+
+
+def test_wide_margins_keep_their_order():
+    X, y, _ = noisy(200)
+    scores = short([Column()]).fit(1e4 * X, y).training_scores_[True]
+    assert roc_auc_score(y, scores) == roc_auc_score(y, X[:, 0])
+
+
+def test_pairwise_margins_frozen_models_and_default_votes_are_components(wine):
+    X, y = (wine[0] - wine[0].mean()) / wine[0].std(), wine[1]
+    components = {
+        "svm": SVC(decision_function_shape="ovo"),
+        "frozen": FrozenEstimator(LogisticRegression().fit(X, y)),
+        "vote": short().fit(X, y).components_["vote9_rank_top4"],
+    }
+    model = short(components).fit(X, y)
+    assert "'flavanoids'" in repr(model.components_["vote"])
+    for label, scores in model.training_scores_.items():
+        assert scores.apply(partial(roc_auc_score, y == label)).min() > 0.95
+
+
+def test_a_class_in_two_mixed_groups_is_always_split():
+    y, groups = np.isin(np.arange(30), [0, 29]), np.arange(30) // 3
+    for seed in range(15):
+        scores = (
+            paper(generations=0, random_state=seed).fit(noisy(30)[0], y, groups).training_scores_
+        )
+        assert y[scores[True].index].sum() == 1
+
+
+def test_an_operating_point_that_decides_nothing_warns():
+    with pytest.warns(UserWarning, match="calls every training row positive"):
+        short([Column()], min_sensitivity=1).fit(np.arange(6.0)[:, None], [1, 0, 0, 0, 1, 1])

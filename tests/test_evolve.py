@@ -100,4 +100,4 @@ def test_adaptive_rates_follow_the_operator_that_succeeds(useful):
     )
     result = evolve([0] * 30, float, vary, generations=5, callbacks=[vary.observe], random_state=0)
     first, *_, last = result.logbook.select("crossover_rate")
-    assert (first, last) == (0.5, pytest.approx(0.9 if useful == "crossover" else 0.1))
+    assert (first, last) == (0.5, pytest.approx(0.9 if useful == "crossover" else 0.1, abs=0.01))

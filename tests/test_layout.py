@@ -1,7 +1,7 @@
 import ast
 
 LEVELS = [
-    ["_common"],
+    ["_common", "labels"],
     ["roc", "folds", "expression", "evolution"],
     ["distance", "combiner", "data"],
     ["estimators", "report"],

@@ -43,3 +43,8 @@ def test_auch_is_the_area_of_scipys_hull(seed, levels):
 def test_bad_input(y, scores, reason):
     with pytest.raises(ValueError, match=reason):
         auch(y, scores)
+
+
+def test_the_positive_label():
+    assert auch(["ill", "well"], [1, 0], pos_label="ill") == 1
+    assert auch(["ill", "well"], [1, 0]) == 0.5

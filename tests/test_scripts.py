@@ -93,7 +93,9 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):
     folder = str(tmp_path)
     reproduce_occ.main(["--data", folder, "--out", folder, "--splits", "2", "--generations", "0"])
     out = capsys.readouterr().out
-    assert [float(area) > 0.9 for area in re.findall(r"our default +(\S+)", out)] == [True] * 2
+    assert [float(area) > 0.9 for area in re.findall(r"our default, full curve +(\S+)", out)] == [
+        True
+    ] * 2
     assert "heterogeneous over homogeneous 9" in out
     assert {path.name for path in tmp_path.glob("*.png")} == {"occ_hulls.png", "occ_areas.png"}
 

@@ -71,16 +71,16 @@ def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
 
 
 def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
-    """Mark a random quarter of each class; the only row of a class stays in training."""
+    """Mark a random quarter of each class; a class of one or two rows stays in training."""
     classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     if len(classes) == 1:
         raise ValueError(f"Column {y.name!r} has one class: choose another with --target.")
-    if len(classes) > len(y) / 2:
+    if len(classes) >= len(y) / 2:
         raise ValueError(
             f"Column {y.name!r} has {len(classes)} different values in {len(y)} rows "
             f"({listing(classes.tolist(), 3)}): choose a column of classes with --target."
         )
     order = np.lexsort((np.random.default_rng(seed).random(len(y)), codes))
     test = np.zeros(len(y), dtype=bool)
-    test[order[sizes[codes[order]] > 1][1::4]] = True
+    test[order[sizes[codes[order]] > 2][1::4]] = True
     return test

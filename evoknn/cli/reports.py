@@ -1,6 +1,5 @@
 """What `evoknn fit` prints about a model."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -40,13 +39,18 @@ def report_composite(model: CompositeClassifier, X: pd.DataFrame, y: "pd.Series[
     predicted, components = model.predict(X), model.component_scores(X)
     for label, formula in model.formulas_.items():
         best, positive = model.best_component_[label], (y == label).to_numpy()
-        print(f"\nFormula for {label}, at T = {model.T_[label]:g}\n  {formula}\nComponents")
-        for name in dict.fromkeys([*re.findall(r"(\w+)\(T\)", formula), best]):
-            print(f"  {name}: {model.components_[name]}")
+        print(f"\nFormula for {label}\n  {formula}")
+        if len(model.formulas_) == 1:
+            print(f"  positive from {model.thresholds_[label]:.4g}, at T = {model.T_[label]:g}")
+        print("Components")
+        for name, component in model.components_.items():
+            if f"{name}(" in formula:
+                print(f"  {name}: {component}")
+        print(f"Best alone on the training rows\n  {best}: {model.components_[best]}")
         if positive.all() or not positive.any():
             print("Too few rows are held out for a ROC curve.")
             continue
-        rivals = {"composite": proba[label], f"best component, {best}": components[label][best]}
+        rivals = {"composite": proba[label], "best component": components[label][best]}
         width = max(map(len, rivals))
         print(f"{'Held out':<{width + 2}}     AUC    AUCH")
         for name, scores in rivals.items():

@@ -2,7 +2,17 @@
 
 from ..roc import hull_area, roc_hull
 from .fitness import AuchFitness
-from .operators import ADD, PAPER_OPERATORS
+from .operators import ADD, DIVIDE, MULTIPLY, PAPER_OPERATORS, SUBTRACT
 from .primitive_set import CombinerSet
 
-__all__ = ["ADD", "PAPER_OPERATORS", "AuchFitness", "CombinerSet", "hull_area", "roc_hull"]
+__all__ = [
+    "ADD",
+    "DIVIDE",
+    "MULTIPLY",
+    "PAPER_OPERATORS",
+    "SUBTRACT",
+    "AuchFitness",
+    "CombinerSet",
+    "hull_area",
+    "roc_hull",
+]

@@ -1,15 +1,16 @@
 """The area under a combiner's ROC convex hull."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, check_choice, check_table, listing
+from .._common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
-from ..folds import encode
-from ..roc import curve, hull_area
+from ..labels import positive_rows
+from ..roc import hull_area, roc_curve
 from .primitive_set import CombinerSet, outputs
 
 THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
@@ -19,8 +20,9 @@ class AuchFitness:
     """Scores trees of `pset` on `scores`, which has a column for each of its components.
 
     With `curve="thresholds"`, each of T = 0, 0.1, ..., 1 gives one ROC point, from the rows whose
-    output is at least 0. With `"continuous"`, the output at T = 0.5 ranks the rows, and gives the
-    full curve. The positive class is `pos_label`, by default the greater of two labels.
+    output is at least 0; scores should then lie from 0 to 1. With `"continuous"`, the output at
+    T = 0.5 ranks the rows, and gives the full curve. The positive class is `pos_label`, by default
+    the greater of two labels.
     """
 
     def __init__(
@@ -34,10 +36,13 @@ class AuchFitness:
     ) -> None:
         check_choice("curve", curve, THRESHOLDS)
         table = check_table(scores, pset.components)
-        classes, codes = encode("y", y, len(table))
-        if len(classes) != 2:
-            raise ValueError(f"A ROC curve needs exactly 2 classes, but y has {len(classes)}.")
-        positive = codes == positive_code(classes.tolist(), pos_label)
+        positive = positive_rows("y", y, len(table), pos_label)
+        if curve == "thresholds" and not 0 <= table.min() <= table.max() <= 1:
+            warnings.warn(
+                f"Scores run from {table.min():g} to {table.max():g}, but T only from 0 to 1: "
+                "rescale them, or use curve='continuous'.",
+                stacklevel=2,
+            )
         order = np.argsort(positive, kind="stable")  # negatives first, so that counting is quick
         self._positive, self._negatives = positive[order], int((~positive).sum())
         self._columns = np.array(table[order].T, order="C")
@@ -62,19 +67,11 @@ class AuchFitness:
 
     def _points(self, found: Floats) -> Floats:
         if len(found) == 1:
-            return curve(self._positive, settled(found[0]))[0]
+            return roc_curve(self._positive, merge_ties(found[0]))[0]
         sides = np.split(found >= 0, [self._negatives], axis=1)
         return np.array([[np.count_nonzero(row) / len(row) for row in side] for side in sides]).T
 
 
-def settled(output: Floats) -> Floats:
+def merge_ties(output: Floats) -> Floats:
     """Make ties of sums that differ only by the rounding of the order in which they were added."""
     return np.where(np.abs(output) < 1e3, output.clip(-1e3, 1e3).round(12), output)
-
-
-def positive_code(classes: list[Any], pos_label: Any) -> int:
-    if pos_label is None:
-        return 1
-    if pos_label not in classes:
-        raise ValueError(f"pos_label must be one of {listing(classes)}, not {pos_label!r}.")
-    return classes.index(pos_label)

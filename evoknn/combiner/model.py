@@ -1,5 +1,6 @@
 """A finished combiner for one class: its tree, its threshold and its probabilities."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from .._common import Floats, Mask
 from ..expression.trees import Tree
-from ..roc import curve as roc_curve
+from ..roc import roc_curve
 from .calibration import Calibration
-from .fitness import THRESHOLDS, AuchFitness, settled
+from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .operating import Preference, choose, youden
 from .operators import LARGEST, Thresholded
 from .primitive_set import CombinerSet
@@ -69,9 +70,16 @@ def _operating_point(found: Floats, positive: Mask, prefer: Preference) -> tuple
     """The best row of `found`, and the threshold on it: midway between two of its outputs."""
     candidates, points = [], []
     for index, output in enumerate(found):
-        rates, least = roc_curve(positive, settled(output))
+        rates, least = roc_curve(positive, merge_ties(output))
         beyond = 1 + np.abs(output).max()
         levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
         candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]
         points.append(rates)
-    return candidates[choose(np.concatenate(points), positive.mean(), prefer)]
+    best = choose(rates := np.concatenate(points), positive.mean(), prefer)
+    if rates[best].tolist() in ([0, 0], [1, 1]):
+        warnings.warn(
+            f"The operating point calls {'every' if rates[best, 0] else 'no'} training row "
+            "positive: ask for a milder one.",
+            stacklevel=2,
+        )
+    return candidates[best]

@@ -35,6 +35,8 @@ def preference(
         )
     for cost in costs:
         check_number("Each of costs", cost, 0, 1e300)
+    if not any(costs):
+        raise ValueError("At least one of costs must be above 0.")
     return lambda fpr, tpr, share: (
         costs[0] * fpr * (1 - share) + costs[1] * (1 - tpr) * share,
         fpr - tpr,

@@ -35,6 +35,11 @@ class CombinerSet(ExpressionSet):
     ) -> None:
         self.components = check_names("component", components)
         self._functions = check_operators(PAPER_OPERATORS if operators is None else operators)
+        for operator in self._functions:
+            if operator.name in self.components:
+                raise ValueError(
+                    f"The component {operator.name!r} has an operator's name: rename it."
+                )
         self._scores = [Thresholded(name, 1 + i) for i, name in enumerate(self.components)]
         super().__init__(float, ["T"], [*self._functions, *self._scores], [CONSTANTS])
 

@@ -49,4 +49,6 @@ def _size(operator: Operator, children: list[float], largest_input: float) -> fl
             return math.exp(min(ops.LARGEST_EXPONENT, children[0]))
         case "log":
             return math.log(max(1 / ops.SMALLEST, children[0]))
-    return 1
+        case "sin" | "cos" | "gt" | "lt" | "le":
+            return 1
+    return math.inf

@@ -13,12 +13,13 @@ from ..evolution import AdaptiveVariation, Tournament, Variation
 from ..evolution.breeding import Score
 from ..evolution.search import Search
 from ..expression.nodes import Call, Node, Variable
+from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
 from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join, over
 from ..expression.variation import TreeVariation
 from ..roc import auc
-from .fitness import THRESHOLDS, AuchFitness, settled
-from .operators import ADD, MULTIPLY
+from .fitness import THRESHOLDS, AuchFitness, merge_ties
+from .operators import ADD, MULTIPLY, PAPER_OPERATORS
 from .primitive_set import CONSTANTS, CombinerSet, outputs
 
 
@@ -26,6 +27,7 @@ class Recipe(Search[Tree]):
     """How to combine the columns of `scores` so as to find the `positive` rows."""
 
     curve: str
+    operators: tuple[Operator, ...]  # unless the user gives others
     objective: Callable[[Tree], Score]
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
@@ -45,6 +47,7 @@ class PaperRecipe(Recipe):
     """Free-form trees, scored by the hull of their 11 thresholds."""
 
     curve = "thresholds"
+    operators = PAPER_OPERATORS
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
         super().__init__(pset, scores, positive)
@@ -64,6 +67,7 @@ class ShortRecipe(Recipe):
     """
 
     curve = "continuous"
+    operators = (ADD,)
     select = Tournament(4)
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
@@ -100,7 +104,7 @@ class _PenalisedAuc:
         (found,) = outputs(tree, self.columns, THRESHOLDS["continuous"], 1.0)
         if not np.isfinite(found).all():
             return (-math.inf,)
-        return (auc(self.positive, settled(found)) - self.NODE_COST * len(genome),)
+        return (auc(self.positive, merge_ties(found)) - self.NODE_COST * len(genome),)
 
 
 def _expand(genome: Nodes, pset: CombinerSet) -> Tree:

@@ -32,6 +32,7 @@ class NeighbourVote:
     projection: Projection
     description: str
     seed: int
+    features: Sequence[str]
 
     def fit(self, X: Floats, y: NDArray[Any]) -> Self:
         # Shuffled, so that a file sorted by class does not decide between equidistant rows.
@@ -50,34 +51,37 @@ class NeighbourVote:
         return np.asarray(np.column_stack(votes) / places.sum())
 
     def __repr__(self) -> str:
-        return f"vote of {self.k} neighbours on {self.description}"
+        """`{chosen}` in the description stands for the features that the projection picks."""
+        picks = self._matrix.argmax(axis=0) if hasattr(self, "_matrix") else []
+        chosen = [self.features[index] for index in picks if "{chosen}" in self.description]
+        view = self.description.format(chosen=listing(chosen, most=30) or "not yet chosen")
+        return f"vote of {self.k} neighbours on {view}"
 
 
 def default_votes(features: Sequence[str], rng: Random) -> dict[str, NeighbourVote]:
     settings: dict[str, tuple[type[views.Scaling], Projection, str]] = {}
-    for name, (projection, text) in _projections(features, rng).items():
+    for name, (projection, text) in _projections(len(features), rng).items():
         settings[f"std_{name}"] = views.Standardised, projection, f"{text} (standardised)"
         settings[f"rank_{name}"] = views.Ranked, projection, f"{text} (as ranks)"
     settings["shares"] = views.ClassShares, views.everything, "each feature's local class shares"
     return {
-        f"vote{k}_{name}": NeighbourVote(k, *setting, rng.getrandbits(32))
+        f"vote{k}_{name}": NeighbourVote(k, *setting, rng.getrandbits(32), features)
         for name, setting in settings.items()
         for k in _NEIGHBOURS
     }
 
 
-def _projections(features: Sequence[str], rng: Random) -> dict[str, tuple[Projection, str]]:
-    width, half = len(features), math.ceil(len(features) / 2)
+def _projections(width: int, rng: Random) -> dict[str, tuple[Projection, str]]:
+    half = math.ceil(width / 2)
     found: dict[str, tuple[Projection, str]] = {"all": (views.everything, "all features")}
     if width == 1:
         return found
     found["weighted"] = views.weighted, "features weighted by how well each separates the classes"
     found["lda"] = views.discriminants, "the LDA axes, which best separate the classes"
     for count in half, math.ceil(width / 4):
-        text = f"the {count} feature(s) that best separate the classes"
+        text = "what best separates the classes: {chosen}"
         found[f"top{count}"] = partial(views.most_relevant, count), text
     for number in range(1, _RANDOM_SUBSETS + 1):
         subset = sorted(rng.sample(range(width), half))
-        text = listing([features[index] for index in subset], most=30)
-        found[f"subset{number}"] = partial(views.chosen, subset), text
+        found[f"subset{number}"] = partial(views.chosen, subset), "a random half: {chosen}"
     return found

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._common import Floats, Seed, seeded
 from ..expression.trees import Nodes
-from ..folds import assign_folds, encode_groups
+from ..folds import assign_folds
+from ..labels import encode_groups
 from .cache import ArrayCache
 from .model import OutOfFold
 from .neighbours import InvalidDistance, Neighbourhood

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from .._common import Floats, Integers, check_choice
 from ..expression.trees import Nodes
-from ..folds import count_neighbours, encode_groups
+from ..folds import count_neighbours
+from ..labels import encode_groups
 from .cache import ArrayCache
 from .neighbours import Neighbourhood
 from .pairs import Rows

@@ -13,7 +13,7 @@ from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
-from ..folds import check_classes, encode
+from ..labels import check_classes, encode
 from .cache import ArrayCache
 from .pairs import Measure, Rows, tiles, upper_tiles
 from .primitive_set import DistanceSet

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._common import Floats, check_distinct
-from ..folds import check_classes, encode
+from ..labels import check_classes, encode
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from .._common import Floats, Integers, Mask, check_names
+from ..combiner.votes import NeighbourVote
 
 
 def name_components(components: Any, rng: Random) -> dict[str, Any]:
@@ -27,20 +27,23 @@ def name_components(components: Any, rng: Random) -> dict[str, Any]:
         is_pair = isinstance(entry, tuple) and len(entry) == 2
         pairs.append(entry if is_pair else (type(entry).__name__.lower() + suffix, entry))
     check_names("component", [name for name, _ in pairs])
-    return {name: _seeded_copy(classifier, rng) for name, classifier in pairs}
+    return {name: _prepared_copy(classifier, rng) for name, classifier in pairs}
 
 
-def _seeded_copy(classifier: Any, rng: Random) -> Any:
+def _prepared_copy(classifier: Any, rng: Random) -> Any:
+    if isinstance(classifier, NeighbourVote):  # from another composite's `components_`
+        return classifier
     if isinstance(classifier, type) or not (
         hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier)
     ):
         raise ValueError(f"components must be scikit-learn classifiers, not {classifier!r}.")
-    open_seeds = [
-        name
-        for name, value in classifier.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    ]
-    return clone(classifier).set_params(**{name: rng.getrandbits(32) for name in open_seeds})
+    copy = clone(classifier)
+    for name, value in copy.get_params().items():
+        if name.split("__")[-1] == "random_state" and value is None:
+            copy.set_params(**{name: rng.getrandbits(32)})
+        elif name.split("__")[-1] == "decision_function_shape":
+            copy.set_params(**{name: "ovr"})  # a column for each class, not for each pair
+    return copy
 
 
 def fit_on(
@@ -56,7 +59,7 @@ def fit_on(
     return fitted
 
 
-def ask(
+def score_rows(
     fitted: Mapping[str, Any], X: Any, classes: NDArray[Any], only: Collection[str] | None = None
 ) -> Floats:
     """Scores from 0 to 1 by class, row and component; zeros for those not asked."""
@@ -75,7 +78,8 @@ def _class_scores(component: Any, X: Any, classes: NDArray[Any]) -> Any:
         return component.predict_proba(X)
     if hasattr(component, "decision_function"):
         margins = component.decision_function(X)
-        return expit(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins)
+        margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+        return 0.5 + np.arctan(margins) / np.pi  # a sigmoid would make ties of all wide margins
     return component.predict(X)[:, None] == classes
 
 
@@ -88,7 +92,7 @@ def out_of_fold(
     for fold in np.unique(folds):
         test = folds == fold
         fitted = fit_on(components, X, y, groups, _training_rows(test, groups))
-        scores[:, test] = ask(fitted, X[test], classes)
+        scores[:, test] = score_rows(fitted, X[test], classes)
     return scores
 
 
@@ -103,6 +107,6 @@ def check_splittable(y: NDArray[Any], groups: Integers | None, folds: Integers) 
             units = np.arange(len(y)) if groups is None else groups
             count, noun = len(np.unique(units[y == label])), "row" if groups is None else "group"
             raise ValueError(
-                f"Class {label!r} is too rare to split: it has {count} {noun}(s), and needs at "
-                f"least 2 {noun}s that fall in different folds."
+                f"Class {label!r} is too rare to split: it has {count} {noun}{'s' * (count > 1)}, "
+                f"and needs at least 2 {noun}s that fall in different folds."
             )

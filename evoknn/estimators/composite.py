@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from .._common import Floats, Integers, Seed, check_choice, check_table, listing, seeded
-from ..combiner import ADD, CombinerSet, hull_area
-from ..combiner.fitness import positive_code
+from ..combiner import CombinerSet, hull_area
 from ..combiner.model import Combiner
 from ..combiner.operating import preference
 from ..combiner.prototypes import best_prototypes, check_sizes
@@ -21,8 +20,9 @@ from ..combiner.votes import default_votes
 from ..evolution import Evolution
 from ..evolution.loop import Callback
 from ..expression import Operator
-from ..folds import assign_folds, encode, encode_groups
-from .components import ask, check_splittable, fit_on, name_components, out_of_fold
+from ..folds import assign_folds
+from ..labels import encode, encode_groups, positive_code
+from .components import check_splittable, fit_on, name_components, out_of_fold, score_rows
 from .evolving import EvolvingClassifier
 
 _PAPER: dict[str, Any] = {
@@ -45,9 +45,11 @@ class CompositeClassifier(EvolvingClassifier):
         Any of scikit-learn's, or ours; a dict or (name, classifier) pairs name them. By default,
         varied neighbour votes, or for the paper's recipe its prototype classifiers.
     recipe : {"short", "paper"}
-        A short formula over out-of-fold scores, or the paper's GP on half of the rows.
+        A short formula over out-of-fold scores, or the paper's GP on half of the rows. `paper()`
+        also sets the published size of the search.
     sizes : list of int
-        The numbers of rows in the paper's prototype classifiers: three of each size.
+        The numbers of rows in the paper's prototype classifiers: three of each size. It has no
+        effect on other components.
     operators : list of Operator, optional
         The complete list. By default `[ADD]`, or for the paper's recipe `PAPER_OPERATORS`.
     pos_label : optional
@@ -69,9 +71,10 @@ class CompositeClassifier(EvolvingClassifier):
         The combiner of each class, as text. With two classes, this and the dicts below have one
         entry, for the positive class.
     T_, thresholds_ : dict
-        A row is positive where the formula, at this T, reaches this threshold.
+        A row is positive where the formula, with T at `T_`, gives at least `thresholds_`.
     training_scores_ : dict of DataFrame
-        What evolution saw: each component's scores on rows that it had not learned from.
+        What evolution saw: each component's scores on rows that it had not learned from, under
+        a frame's own index, or an array's row numbers.
     best_component_ : dict
         The name of the component with the best AUC there.
     history_ : deap.tools.Logbook
@@ -129,7 +132,7 @@ class CompositeClassifier(EvolvingClassifier):
 
         Ctrl-C during evolution keeps the best model so far, and is raised again.
         """
-        X, y = self._training_data(X, y)
+        original, (X, y) = X, self._training_data(X, y)
         check_choice("recipe", self.recipe, _RECIPES)
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         self.classes_, codes = encode("y", y, len(y))
@@ -138,10 +141,11 @@ class CompositeClassifier(EvolvingClassifier):
         rng = seeded(self.random_state)
         rows, scores = self._fit_components(X, y, group_codes, rng)
 
-        operators = [ADD] if self.operators is None and self.recipe == "short" else self.operators
+        recipe = _RECIPES[self.recipe]
+        operators = recipe.operators if self.operators is None else self.operators
         pset = CombinerSet(self.components_, operators=operators)
         recipes = {
-            label: _RECIPES[self.recipe](pset, scores[code], codes[rows] == code)
+            label: recipe(pset, scores[code], codes[rows] == code)
             for label, code in targets.items()
         }
 
@@ -151,7 +155,7 @@ class CompositeClassifier(EvolvingClassifier):
                 label: Combiner.fit(recipe, runs[label].best if label in runs else None, prefer)
                 for label, recipe in recipes.items()
             }
-            self._describe(recipes, runs, rows)
+            self._describe(recipes, runs, _index(original, len(y))[rows])
 
         self._evolve([(r, r.objective, r.tree) for r in recipes.values()], rng, adopt)
         return self
@@ -188,7 +192,7 @@ class CompositeClassifier(EvolvingClassifier):
         """For each of `formulas_`, every component's score for that class on these rows."""
         scores, names = self._scores(X, used_only=False), list(self.components_)
         return {
-            label: pd.DataFrame(scores[self._code(label)], columns=names)
+            label: pd.DataFrame(scores[self._code(label)], _index(X, scores.shape[1]), names)
             for label in self.formulas_
         }
 
@@ -222,13 +226,15 @@ class CompositeClassifier(EvolvingClassifier):
             self.components_ = fit_on(given, table, y, groups, first) or best_prototypes(
                 X[first], codes[first], self.sizes, rng
             )
-            return np.flatnonzero(~first), ask(self.components_, table[~first], self.classes_)
+            return np.flatnonzero(~first), score_rows(
+                self.components_, table[~first], self.classes_
+            )
         components = given or default_votes(self._features, rng)
         self.components_ = fit_on(components, table, y, groups, np.full(len(y), True))
         return np.arange(len(y)), out_of_fold(components, table, y, groups, folds)
 
     def _describe(
-        self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Evolution[Any]], rows: Integers
+        self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Evolution[Any]], rows: Any
     ) -> None:
         names, combiners = list(self.components_), self._combiners.items()
         self.history_ = Logbook()
@@ -253,4 +259,8 @@ class CompositeClassifier(EvolvingClassifier):
         check_is_fitted(self)
         used = {name for combiner in self._combiners.values() for name in combiner.components}
         table = self._table(self._numbers(X, reset=False))
-        return ask(self.components_, table, self.classes_, used if used_only else None)
+        return score_rows(self.components_, table, self.classes_, used if used_only else None)
+
+
+def _index(X: ArrayLike, rows: int) -> "pd.Index[Any]":
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)

@@ -10,6 +10,7 @@ from .breeding import Genome, Score
 from .loop import Evolution
 
 _MEMORY = 0.7  # the share of past credit that survives each generation
+_PRIOR = 0.002  # credit that both always have, so that the odds return to even as success fades
 _LEAST_RATE = 0.1
 
 
@@ -57,8 +58,7 @@ class AdaptiveVariation(Generic[Genome]):
                 if origin == name
             ]
             self._credit[name] = _MEMORY * self._credit[name] + sum(wins) / max(1, len(wins))
-        if total := sum(self._credit.values()):
-            share = self._credit["crossover"] / total
-            self.crossover_rate = _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
+        share = (self._credit["crossover"] + _PRIOR) / (sum(self._credit.values()) + 2 * _PRIOR)
+        self.crossover_rate = _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
         self._record = state.best_score
         state.logbook[-1]["crossover_rate"] = self.crossover_rate
