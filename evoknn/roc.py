@@ -1,5 +1,7 @@
 """ROC curves, their convex hulls, and the areas under both. A point is (FPR, TPR)."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,32 +25,45 @@ def auch(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any = None) -> flo
 
 def roc_hull(points: ArrayLike) -> Floats:
     """The corners of the convex hull of (FPR, TPR) `points`, from (0, 0) up and over to (1, 1)."""
+    return np.array(_corners(_rates(points)))
+
+
+def hull_area(points: ArrayLike) -> float:
+    """The area under the convex hull of (FPR, TPR) `points`, with (0, 0) and (1, 1)."""
+    return area_under_hull(_rates(points))
+
+
+def area_under_hull(rates: Floats) -> float:
+    """`hull_area` of points that need no checking."""
+    return math.fsum((x1 - x0) * (y0 + y1) for (x0, y0), (x1, y1) in pairwise(_corners(rates))) / 2
+
+
+def _rates(points: ArrayLike) -> Floats:
     rates = np.asarray(points, dtype=float)
     rates = rates if rates.size else np.empty((0, 2))
     if rates.ndim != 2 or rates.shape[1] != 2 or not ((rates >= 0) & (rates <= 1)).all():
         raise ValueError("ROC points are pairs (FPR, TPR) of numbers from 0 to 1.")
-    rates = rates[np.lexsort(rates.T[::-1])]
-    # Only a point above all those to its left can be a corner.
-    steps = rates[np.diff(np.maximum.accumulate(rates[:, 1]), prepend=0) > 0]
+    return rates
+
+
+def _corners(rates: Floats) -> list[tuple[float, float]]:
     hull = [(0.0, 0.0)]
-    for x, y in [*steps.tolist(), (1.0, 1.0)]:
+    for x, y in [*sorted(rates.tolist()), (1.0, 1.0)]:
+        if y <= hull[-1][1] and (x, y) != (1, 1):  # a corner is above all points to its left
+            continue
         while len(hull) > 1:
             (x0, y0), (x1, y1) = hull[-2:]
             if (x1 - x0) * (y - y0) < (y1 - y0) * (x - x0):
                 break
             hull.pop()
         hull.append((x, y))
-    return np.array(hull)
-
-
-def hull_area(points: ArrayLike) -> float:
-    """The area under the convex hull of (FPR, TPR) `points`, with (0, 0) and (1, 1)."""
-    return _area(roc_hull(points))
+    return hull
 
 
 def auc(positive: Mask, scores: Floats) -> float:
     """The area under the curve itself."""
-    return _area(roc_curve(positive, scores)[0])
+    x, y = roc_curve(positive, scores)[0].T
+    return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)
 
 
 def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
@@ -59,8 +74,3 @@ def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
     true = np.append(0, positive[order].cumsum()[last])
     false = np.append(0, np.flatnonzero(last) + 1) - true
     return np.column_stack([false / false[-1], true / true[-1]]), np.append(np.inf, ranked[last])
-
-
-def _area(points: Floats) -> float:
-    x, y = points.T
-    return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)

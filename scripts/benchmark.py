@@ -1,4 +1,4 @@
-"""Time fitness on fresh random trees against plain NumPy, and two workers against one."""
+"""Time both engines against plain NumPy and scikit-learn, and measure how evoknn scales."""
 
 import argparse
 import time
@@ -13,12 +13,18 @@ from typing import Any
 
 import numpy as np
 from numpy_baselines import POWER_MEANS, Array, CompiledAuch, K, numpy_fitness
+from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import threadpool_limits
 
-from evoknn import read_table
+from evoknn import KMeanClassifier, read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
+
+ENGINES = "numexpr", "fused"
+SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
+    min(x11, x12), x13, x14, x15)"""
 
 
 def random_formula(leaves: int, features: int, rng: Random) -> str:
@@ -37,7 +43,9 @@ class Problem:
         self.name, self.X = name, np.asfortranarray(X, dtype=float)
         self.y = np.unique(labels, return_inverse=True)[1]
         self.pset, self.rng = DistanceSet(X.shape[1]), Random(0)
-        self.fitness = KMeanFitness(self.X, self.y, self.pset, k=K, random_state=0)
+
+    def fitness(self, engine: str) -> KMeanFitness:
+        return KMeanFitness(self.X, self.y, self.pset, k=K, engine=engine, random_state=0)
 
     def trees(self, count: int) -> list[Any]:
         return [
@@ -47,45 +55,46 @@ class Problem:
 
 
 def race(title: str, rounds: Iterable[Mapping[str, Callable[[], object]]], units: float) -> None:
-    """In each round two contestants take turns on the same new trees. The first is not counted."""
+    """In each round the contestants take turns at the same new work; the first is the baseline.
+
+    The first round, which compiles and starts workers, is not counted.
+    """
     seconds = defaultdict(list)
     for contestants in rounds:
         for name, work in contestants.items():
             start = time.perf_counter()
             work()
             seconds[name].append(time.perf_counter() - start)
-    old, new = (np.array(times[1:]) for times in seconds.values())
-    ratios = old / new
-    costs = ", ".join(f"{name} {1e9 * median(t[1:]) / units:.1f}" for name, t in seconds.items())
-    print(
-        f"{title}: {median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f}); ns: {costs}",
-        flush=True,
-    )
+    print(title)
+    for name, times in seconds.items():
+        ratios = np.divide(next(iter(seconds.values())), times)[1:]
+        spread = f"{median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})"
+        print(f"  {name:<24}{spread:<28}{1e9 * median(times[1:]) / units:7.3f} ns", flush=True)
 
 
 def against_numpy(problem: Problem, trees: int, rounds: int) -> None:
-    folds, serial = problem.fitness.folds, ProcessMap()
+    ours = {engine: problem.fitness(engine) for engine in ENGINES}
+    folds = ours["numexpr"].folds
     baseline = partial(numpy_fitness, problem.X, problem.y, folds[:, None] == folds)
+    functions: dict[str, Any] = {"NumPy": baseline, **ours}
     contests = (
-        {
-            "NumPy": partial(serial, baseline, batch),
-            "evoknn": partial(serial, problem.fitness, batch),
-        }
+        {name: partial(ProcessMap(), function, batch) for name, function in functions.items()}
         for batch in map(problem.trees, [trees] * (rounds + 1))
     )
-    race(f"One core against NumPy, {problem.name}", contests, trees * len(problem.y) ** 2)
+    race(f"Fitness on one core, {problem.name}", contests, trees * len(problem.y) ** 2)
 
 
-def against_one_worker(problem: Problem, trees: int, rounds: int) -> None:
+def against_one_worker(problem: Problem, engine: str, trees: int, rounds: int) -> None:
+    fitness = problem.fitness(engine)
     with ProcessMap(1) as one, ProcessMap(2) as two:
         contests = (
             {
-                "one": partial(one, problem.fitness, batch),
-                "two": partial(two, problem.fitness, batch),
+                "one worker": partial(one, fitness, batch),
+                "two workers": partial(two, fitness, batch),
             }
             for batch in map(problem.trees, [4] + [trees] * rounds)
         )
-        race(f"Two workers against one, {problem.name}", contests, trees * len(problem.y) ** 2)
+        race(f"Workers, {problem.name}, {engine}", contests, trees * len(problem.y) ** 2)
 
 
 def random_combiners(pset: CombinerSet, nodes: int, count: int, rng: Random) -> list[Any]:
@@ -97,22 +106,36 @@ def random_combiners(pset: CombinerSet, nodes: int, count: int, rng: Random) -> 
 
 def against_gp_compile(nodes: int, trees: int, rounds: int, rows: int = 2400) -> None:
     names = [f"knn{size}_{rank}" for size in (5, 7, 9) for rank in (1, 2, 3)]
-    generator, rng, pset, serial = (
-        np.random.default_rng(0),
-        Random(0),
-        CombinerSet(names),
-        ProcessMap(),
-    )
+    generator, rng, pset = np.random.default_rng(0), Random(0), CombinerSet(names)
     scores, positive = generator.random((rows, len(names))), generator.random(rows) < 0.075
-    baseline, fitness = CompiledAuch(scores, positive, names), AuchFitness(scores, positive, pset)
+    baseline, serial = CompiledAuch(scores, positive, names), ProcessMap()
+    ours = {engine: AuchFitness(scores, positive, pset, engine=engine) for engine in ENGINES}
     contests = (
         {
             "gp.compile": partial(serial, baseline, list(map(baseline.translate, batch))),
-            "evoknn": partial(serial, fitness, batch),
+            **{engine: partial(serial, fitness, batch) for engine, fitness in ours.items()},
         }
         for batch in (random_combiners(pset, nodes, trees, rng) for _ in range(rounds + 1))
     )
-    race(f"AuchFitness against gp.compile, {nodes} nodes", contests, trees * rows * 11)
+    race(f"AuchFitness, {nodes} nodes", contests, trees * rows * 11)
+
+
+def against_scikit_learn(X: Array, y: Array, rounds: int) -> None:
+    """Predict the last fifth of the rows from the rest, on one thread."""
+    train, test = slice(cut := len(y) * 4 // 5), slice(cut, None)
+    models = {
+        f"scikit-learn, {metric}": KNeighborsClassifier(K, algorithm="brute", metric=metric)
+        for metric in ("manhattan", "euclidean")
+    }
+    tree = ", ".join(f"{1 + column / 10} * x{column}" for column in range(X.shape[1]))
+    models["fused, weighted mean"] = KMeanClassifier(K, distance=f"mean({tree})", engine="fused")
+    models["fused, six powers"] = KMeanClassifier(K, distance=SIX_POWERS, engine="fused")
+    contest = {
+        name: partial(model.fit(X[train], y[train]).predict, X[test])
+        for name, model in models.items()
+    }
+    with threadpool_limits(1):
+        race("Prediction, letter", [contest] * (rounds + 1), cut * (len(y) - cut))
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -132,9 +155,12 @@ def main(argv: list[str] | None = None) -> None:
     print("Speed ratios, then nanoseconds for each pair of rows, or each row and threshold.")
     against_numpy(vehicle, 50, options.rounds)
     against_numpy(thyroid, 8, options.rounds)
-    against_one_worker(thyroid, 40, options.rounds)
+    against_one_worker(thyroid, "numexpr", 40, options.rounds)
+    against_one_worker(thyroid, "fused", 400, options.rounds)
     for nodes in 15, 60:
         against_gp_compile(nodes, 300, options.rounds)
+    X, y = read_table(options.data / "large" / "letter.csv")
+    against_scikit_learn(X.to_numpy(float), y.to_numpy(), options.rounds)
 
 
 if __name__ == "__main__":

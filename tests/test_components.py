@@ -61,6 +61,6 @@ def test_the_winner_is_pruned_and_its_terms_collected():
     noise = np.random.default_rng(1).normal(size=(3, 4000))
     positive = 2 * noise[0] + noise[1] > 0
     pset = CombinerSet(["a", "b", "useless"], operators=[ADD])
-    recipe = ShortRecipe(pset, 0.5 + noise.T / 10, positive)
+    recipe = ShortRecipe(pset, 0.5 + noise.T / 10, positive, "auto")
     tree = recipe.finish(recipe.genes.parse("b + (a + useless) + a"))
     assert CombinerSet(pset.components).format(tree) == "2 * a(T) + b(T)"

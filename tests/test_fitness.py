@@ -136,18 +136,18 @@ def test_nan_and_negative_distances_get_the_worst_fitness(text):
     pset = DistanceSet(3, operators=[*POWER_MEANS, *faulty])
     fitness, good, bad = KMeanFitness(*table(30), pset), pset.parse("x0"), pset.parse(text)
     assert fitness(bad) == fitness([good, good, bad]) == (-math.inf,)
-    with pytest.raises(ValueError, match=r"gives (NaN|a negative distance)"):
+    with pytest.raises(ValueError, match=r"gives NaN or a negative distance"):
         fitness.predict_proba(bad)
 
 
 def test_only_a_changed_class_is_measured_again(monkeypatch):
-    pset, measured, measure = DistanceSet(3), [], neighbours.Measure
+    pset, measured, answer = DistanceSet(3), [], neighbours.scan_with_numexpr
     monkeypatch.setattr(
         neighbours,
-        "Measure",
-        lambda tree, *rest: measured.append(str(tree)) or measure(tree, *rest),
+        "scan_with_numexpr",
+        lambda scan: measured.append(str(scan.tree)) or answer(scan),
     )
-    fitness = KMeanFitness(*table(30), pset, random_state=0)
+    fitness = KMeanFitness(*table(30), pset, engine="numexpr", random_state=0)
     fresh = pickle.loads(pickle.dumps(fitness))
     fitness([pset.parse(text) for text in ("x0", "x1", "x2")])
     changed = [pset.parse(text) for text in ("x0", "x2", "x2")]

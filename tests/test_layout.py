@@ -3,6 +3,7 @@ import ast
 LEVELS = [
     ["_common", "labels"],
     ["roc", "folds", "expression", "evolution"],
+    ["fused"],
     ["distance", "combiner", "data"],
     ["estimators", "report"],
     ["cli"],

@@ -65,14 +65,13 @@ def test_the_z_test_of_the_published_figures():
 def test_the_benchmarks_baseline_does_the_same_job(capsys):
     rng = np.random.default_rng(0)
     problem = benchmark.Problem("random", rng.normal(size=(80, 5)), rng.integers(0, 3, 80))
-    same_fold = problem.fitness.folds[:, None] == problem.fitness.folds
+    fitness = problem.fitness("fused")
+    same_fold = fitness.folds[:, None] == fitness.folds
     for tree in problem.trees(30):
         assert 8 <= sum(node.arity == 0 for node in tree) <= 12
-        assert benchmark.numpy_fitness(problem.X, problem.y, same_fold, tree) == problem.fitness(
-            tree
-        )
+        assert benchmark.numpy_fitness(problem.X, problem.y, same_fold, tree) == fitness(tree)
     benchmark.against_numpy(problem, trees=2, rounds=1)
-    assert "One core against NumPy, random:" in capsys.readouterr().out
+    assert "Fitness on one core, random\n  NumPy" in capsys.readouterr().out
 
 
 def test_the_combiners_baseline_does_the_same_job(capsys):
@@ -82,7 +81,7 @@ def test_the_combiners_baseline_does_the_same_job(capsys):
     for tree in benchmark.random_combiners(pset, 15, 40, Random(0)):
         assert baseline(baseline.translate(tree)) == AuchFitness(scores, positive, pset)(tree)
     benchmark.against_gp_compile(15, trees=2, rounds=1, rows=100)
-    assert "gp.compile, 15 nodes:" in capsys.readouterr().out
+    assert "15 nodes\n  gp.compile" in capsys.readouterr().out
 
 
 def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):

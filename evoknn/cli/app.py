@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         try:
             fit(arguments)
-        except (ValueError, OSError, WorkerError) as error:
+        except (ValueError, OSError, ImportError, WorkerError) as error:
             print(f"evoknn: {error}", file=sys.stderr)
             return 1
     except KeyboardInterrupt:
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--generations", type=int, metavar="N", help="default: the method's own")
     add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
     add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
+    add("--engine", choices=["auto", "numexpr", "fused"], help="auto is fused if numba is there")
     add("--quiet", action="store_true", help="show no progress")
     composite = fit.add_argument_group("for --method composite, on two classes")
     composite.add_argument("--positive", metavar="LABEL", help="the positive class (the last)")

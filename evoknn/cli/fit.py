@@ -63,6 +63,7 @@ def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
         "population_size": arguments.population_size,
         "generations": arguments.generations,
         "max_time": arguments.max_time,
+        "engine": arguments.engine,
         "n_jobs": arguments.jobs,
     }
     given = {name: value for name, value in options.items() if value is not None}

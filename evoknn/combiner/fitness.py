@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
+from ..fused import choose_engine
 from ..labels import positive_rows
-from ..roc import hull_area, roc_curve
-from .primitive_set import CombinerSet, outputs
+from ..roc import area_under_hull, roc_curve
+from .outputs import count_positives, outputs
+from .primitive_set import CombinerSet
 
 THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
 
@@ -22,7 +24,8 @@ class AuchFitness:
     With `curve="thresholds"`, each of T = 0, 0.1, ..., 1 gives one ROC point, from the rows whose
     output is at least 0; scores should then lie from 0 to 1. With `"continuous"`, the output at
     T = 0.5 ranks the rows, and gives the full curve. The positive class is `pos_label`, by default
-    the greater of two labels.
+    the greater of two labels. `engine` is `"numexpr"`, `"fused"`, or `"auto"` for the fused one
+    where numba is installed.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class AuchFitness:
         *,
         curve: str = "thresholds",
         pos_label: Any = None,
+        engine: str = "auto",
     ) -> None:
         check_choice("curve", curve, THRESHOLDS)
         table = check_table(scores, pset.components)
@@ -44,32 +48,30 @@ class AuchFitness:
                 stacklevel=2,
             )
         order = np.argsort(positive, kind="stable")  # negatives first, so that counting is quick
-        self._positive, self._negatives = positive[order], int((~positive).sum())
+        self._positive, self._sizes = positive[order], np.bincount(positive)
         self._columns = np.array(table[order].T, order="C")
         self._largest = max(1.0, float(np.abs(table).max()))
-        self._pset, self._thresholds = pset, THRESHOLDS[curve]
+        self._pset, self._thresholds, self._engine = pset, THRESHOLDS[curve], choose_engine(engine)
 
     def __call__(self, tree: Nodes) -> tuple[float]:
         """The area, as DEAP wants it. A tree that gives NaN scores minus infinity."""
-        found = self._outputs(tree)
-        return (-math.inf if np.isnan(found.min()) else hull_area(self._points(found)),)
+        points = self._points(tree)
+        return (-math.inf if points is None else area_under_hull(points),)
 
     def roc_points(self, tree: Nodes) -> Floats:
         """The (FPR, TPR) points whose hull is scored: one for each T, or the full curve."""
-        found = self._outputs(tree)
-        if np.isnan(found).any():
+        if (points := self._points(tree)) is None:
             raise ValueError("The combiner gives NaN on these rows.")
-        return self._points(found)
+        return points
 
-    def _outputs(self, tree: Nodes) -> Floats:
+    def _points(self, tree: Nodes) -> Floats | None:
         self._pset._check(tree)
-        return outputs(tree, self._columns, self._thresholds, self._largest)
-
-    def _points(self, found: Floats) -> Floats:
-        if len(found) == 1:
-            return roc_curve(self._positive, merge_ties(found[0]))[0]
-        sides = np.split(found >= 0, [self._negatives], axis=1)
-        return np.array([[np.count_nonzero(row) / len(row) for row in side] for side in sides]).T
+        inputs = tree, self._columns, self._thresholds, self._largest, self._engine
+        if len(self._thresholds) > 1:
+            counts = count_positives(*inputs, split=self._sizes[0])
+            return None if counts is None else counts / self._sizes
+        (found,) = outputs(*inputs)
+        return None if np.isnan(found).any() else roc_curve(self._positive, merge_ties(found))[0]
 
 
 def merge_ties(output: Floats) -> Floats:

@@ -26,6 +26,7 @@ class Combiner:
     curve: str
     T: float
     calibration: Calibration
+    engine: str
 
     @classmethod
     def fit(cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None) -> Self:
@@ -33,17 +34,17 @@ class Combiner:
         pset, scores, positive = recipe.pset, recipe.scores, recipe.positive
         tree = pset._component(recipe.ranking[0]) if winner is None else recipe.finish(winner)
         candidates = THRESHOLDS[recipe.curve]
-        found = _evaluate(pset, tree, scores, candidates)
+        found = _evaluate(pset, tree, scores, candidates, recipe.engine)
         index, threshold = 0, None
         if prefer is not None:
             index, threshold = _operating_point(found, positive, prefer)
         elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
-            points = AuchFitness(scores, positive, pset).roc_points(tree)
+            points = AuchFitness(scores, positive, pset, engine=recipe.engine).roc_points(tree)
             index, threshold = choose(points, positive.mean(), youden), 0.0
         calibration = Calibration.fit(found[index], positive)
         if threshold is not None:
             calibration = calibration.centred_on(threshold)
-        return cls(pset, tree, recipe.curve, float(candidates[index]), calibration)
+        return cls(pset, tree, recipe.curve, float(candidates[index]), calibration, recipe.engine)
 
     @property
     def components(self) -> set[str]:
@@ -52,15 +53,18 @@ class Combiner:
         return {node.name for node in calls if isinstance(node.operator, Thresholded)}
 
     def proba(self, scores: Floats) -> Floats:
-        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]))
+        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]), self.engine)
         return self.calibration(output)
 
     def roc_points(self, scores: Floats, positive: Mask) -> Floats:
-        return AuchFitness(scores, positive, self.pset, curve=self.curve).roc_points(self.tree)
+        fitness = AuchFitness(scores, positive, self.pset, curve=self.curve, engine=self.engine)
+        return fitness.roc_points(self.tree)
 
 
-def _evaluate(pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats) -> Floats:
-    found = pset.evaluate(tree, scores, thresholds)
+def _evaluate(
+    pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats, engine: str
+) -> Floats:
+    found = pset.evaluate(tree, scores, thresholds, engine=engine)
     if np.isnan(found).any():
         raise ValueError(f"{pset.format(tree)} gives NaN on these rows.")
     return found.clip(-LARGEST, LARGEST)

@@ -8,18 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, check_names, check_table
-from ..expression.kernels import single_threaded
 from ..expression.nodes import Call, Node, Span
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet, check_operators
-from ..expression.program import compile_tree, run
+from ..expression.program import compile_tree
 from ..expression.stages import write_stages
 from ..expression.trees import Nodes, Tree
 from .operators import PAPER_OPERATORS, Thresholded
-from .ranges import unclipped
+from .outputs import outputs
 
 CONSTANTS = Span("constant", -1, 1, float)
-_BLOCK = 2**16  # outputs computed at once
 
 
 class CombinerSet(ExpressionSet):
@@ -51,13 +49,16 @@ class CombinerSet(ExpressionSet):
         self._check(tree)
         return write_stages(compile_tree(tree), lambda column: f"c{column - 1}" if column else "T")
 
-    def evaluate(self, tree: Nodes, scores: ArrayLike, T: ArrayLike = 0.5) -> Floats:
+    def evaluate(
+        self, tree: Nodes, scores: ArrayLike, T: ArrayLike = 0.5, *, engine: str = "auto"
+    ) -> Floats:
         """The output for each row of `scores`; given several `T`, a row of outputs for each."""
         self._check(tree)
         columns = np.array(check_table(scores, self.components).T, order="C")
         thresholds = np.asarray(T, dtype=float)
         largest = max(np.abs(columns).max(initial=0), np.abs(thresholds).max())
-        return outputs(tree, columns, thresholds.ravel(), largest).reshape(*thresholds.shape, -1)
+        found = outputs(tree, columns, thresholds.ravel(), largest, engine)
+        return found.reshape(*thresholds.shape, -1)
 
     def _is_foreign(self, node: Node) -> bool:
         if isinstance(node, Call) and isinstance(node.operator, Thresholded):
@@ -70,19 +71,3 @@ class CombinerSet(ExpressionSet):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(CombinerSet, operators=self._functions), (self.components,)
-
-
-def outputs(tree: Nodes, columns: Floats, thresholds: Floats, largest_input: float) -> Floats:
-    """By threshold and row, from `columns` of scores by component and row."""
-    program = compile_tree(unclipped(tree, float(largest_input)))
-    found = np.empty((len(thresholds), columns.shape[1]))
-    step = max(1, _BLOCK // len(thresholds))
-    with single_threaded():
-        for start in range(0, columns.shape[1], step):
-            block, out = columns[:, start : start + step], found[:, start : start + step]
-            out[:] = run(program, partial(_load, thresholds, block), out.shape)
-    return found
-
-
-def _load(thresholds: Floats, block: Floats, column: int, out: Floats) -> Floats:
-    return block[column - 1] if column else thresholds[:, None]

@@ -17,10 +17,12 @@ from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
 from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join, over
 from ..expression.variation import TreeVariation
+from ..fused import choose_engine
 from ..roc import auc
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .operators import ADD, MULTIPLY, PAPER_OPERATORS
-from .primitive_set import CONSTANTS, CombinerSet, outputs
+from .outputs import outputs
+from .primitive_set import CONSTANTS, CombinerSet
 
 
 class Recipe(Search[Tree]):
@@ -30,8 +32,8 @@ class Recipe(Search[Tree]):
     operators: tuple[Operator, ...]  # unless the user gives others
     objective: Callable[[Tree], Score]
 
-    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
-        self.pset, self.scores, self.positive = pset, scores, positive
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
+        self.pset, self.scores, self.positive, self.engine = pset, scores, positive, engine
         self.ranking = np.argsort([-auc(positive, column) for column in scores.T], kind="stable")
 
     def tree(self, genome: Tree) -> Tree:
@@ -49,12 +51,12 @@ class PaperRecipe(Recipe):
     curve = "thresholds"
     operators = PAPER_OPERATORS
 
-    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
-        super().__init__(pset, scores, positive)
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
+        super().__init__(pset, scores, positive, engine)
         self.trees = TreeVariation(pset, max_operators=40, max_depth=10)
         adaptive = AdaptiveVariation(self.trees.crossover, self.trees.subtree_mutation)
         self.vary, self.callbacks = adaptive, [adaptive.observe]
-        self.objective = AuchFitness(scores, positive, pset)
+        self.objective = AuchFitness(scores, positive, pset, engine=engine)
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         return [self.trees.half_and_half(rng) for _ in range(size)]
@@ -70,12 +72,12 @@ class ShortRecipe(Recipe):
     operators = (ADD,)
     select = Tournament(4)
 
-    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
-        super().__init__(pset, scores, positive)
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
+        super().__init__(pset, scores, positive, engine)
         self.genes = ExpressionSet(float, pset.components, pset._functions, [])
         self.trees = TreeVariation(self.genes, max_operators=7, max_depth=7)
         self.vary = Variation(self.trees.crossover, self.trees.mutate, 0.5, mutation_rate=0.7)
-        self.objective = _PenalisedAuc(pset, scores, positive)
+        self.objective = _PenalisedAuc(pset, scores, positive, engine)
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         singles = [Tree([self.genes.variables[index]]) for index in self.ranking[: size // 2]]
@@ -95,13 +97,13 @@ class ShortRecipe(Recipe):
 class _PenalisedAuc:
     NODE_COST = 1e-4
 
-    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask) -> None:
-        self.pset, self.positive = pset, positive
+    def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
+        self.pset, self.positive, self.engine = pset, positive, choose_engine(engine)
         self.columns = np.array(scores.T, order="C")
 
     def __call__(self, genome: Tree) -> Score:
         tree = _expand(genome, self.pset)
-        (found,) = outputs(tree, self.columns, THRESHOLDS["continuous"], 1.0)
+        (found,) = outputs(tree, self.columns, THRESHOLDS["continuous"], 1.0, self.engine)
         if not np.isfinite(found).all():
             return (-math.inf,)
         return (auc(self.positive, merge_ties(found)) - self.NODE_COST * len(genome),)

@@ -1,22 +1,22 @@
 """Find each row's distances to its k nearest rows in each class."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from .._common import Floats, Integers, check_integer
+from .._common import check_integer
 from ..expression.grammar import format_tree
-from ..expression.kernels import single_threaded
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
+from ..fused import choose_engine
 from ..labels import check_classes, encode
 from .cache import ArrayCache
-from .pairs import Measure, Rows, tiles, upper_tiles
+from .pairs import Rows
 from .primitive_set import DistanceSet
+from .scan import Scan, scan_with_numexpr
 
 
 class InvalidDistance(ValueError):
@@ -26,92 +26,65 @@ class InvalidDistance(ValueError):
 class Neighbourhood:
     """Labelled reference rows, put in `order` so that each class is one range of them."""
 
-    def __init__(self, X: ArrayLike, y: ArrayLike, pset: DistanceSet, k: int) -> None:
+    def __init__(self, X: ArrayLike, y: ArrayLike, pset: DistanceSet, k: int, engine: str) -> None:
         check_integer("k", k, 1)
+        choose_engine(engine)  # "auto" stays open, for a model that moves to another machine
         rows = Rows.of(X, pset.features)
         self.classes, self.y = encode("y", y, len(rows))
         check_classes(self.classes.tolist())
         self.order = np.argsort(self.y, kind="stable")
         self.rows = rows.take(self.order)
         self.sizes = np.bincount(self.y)
-        self.ranges = [slice(*ends) for ends in pairwise([0, *self.sizes.cumsum().tolist()])]
-        self.pset = pset
-        self.k = min(k, len(rows))
+        self.edges = np.append(0, self.sizes.cumsum())
+        self.pset, self.k, self.engine = pset, min(k, len(rows)), engine
 
     def nearest(
         self,
         trees: Nodes | Sequence[Nodes],
         queries: Rows,
-        apart: Sequence[Integers] = (),
+        references: Rows,
         cache: ArrayCache | None = None,
-    ) -> Floats:
-        """By class, query and rank, the k smallest distances, padded with infinity.
+        allow_single: bool = False,
+    ) -> list[NDArray[Any]]:
+        """For each class, by rank and query, the k smallest distances, padded with infinity.
 
-        Where the queries are the reference rows themselves, two with the same label in any array
-        of `apart` are not neighbours. A `cache` must always see the same queries and labels.
+        `references` are `rows`, perhaps with labels. A `cache` must always see the same rows.
         """
         cache = ArrayCache(0) if cache is None else cache
         trees = self.for_each_class(trees)
-        found = np.full((len(trees), len(queries), self.k), np.inf)
-        pending: dict[Hashable, list[int]] = defaultdict(list)
-        for code, key in enumerate(map(identity, trees)):
-            if (known := cache.get((code, key))) is None:
-                pending[key].append(code)
-            else:
-                found[code] = known
-        with single_threaded():
-            for key, codes in pending.items():
-                self._scan(trees[codes[0]], codes, queries, apart, found)
-                for code in codes:
-                    found[code].sort(axis=1)
-                    cache.put((code, key), found[code].copy())
+        shared = all(tree is trees[0] for tree in trees)
+        keys = [identity(trees[0])] * len(trees) if shared else list(map(identity, trees))
+        found: list[Any] = [cache.get(entry) for entry in enumerate(keys)]
+        missing = [code for code, known in enumerate(found) if known is None]
+        scan = Scan(trees[0], self.pset.differences, queries, references, self.edges, self.k)
+        if len(missing) == len(keys) == keys.count(keys[0]):
+            found = list(self._answer(scan, allow_single))
+        else:
+            for code in missing:
+                one = replace(scan, tree=trees[code], edges=self.edges[code : code + 2])
+                (found[code],) = self._answer(one, allow_single)
+        for code in missing:
+            cache.put((code, keys[code]), found[code].copy())
         return found
 
     def for_each_class(self, trees: Any) -> list[Nodes]:
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
-        for tree in listed:
+        for tree in {id(tree): tree for tree in listed}.values():
             self.pset._check(tree)
-        if len(listed) not in (1, len(self.ranges)):
+        if len(listed) not in (1, len(self.sizes)):
             raise ValueError(
-                f"Expected 1 tree or one for each of {len(self.ranges)} classes, not {len(listed)}."
+                f"Expected 1 tree or one for each of {len(self.sizes)} classes, not {len(listed)}."
             )
-        return listed * len(self.ranges) if len(listed) == 1 else listed
+        return listed * len(self.sizes) if len(listed) == 1 else listed
 
-    def _scan(
-        self, tree: Nodes, codes: list[int], queries: Rows, apart: Sequence[Integers], found: Floats
-    ) -> None:
-        """Fill `found[code]` for the classes that share `tree`."""
-        measure = Measure(tree, self.pset.differences, queries, self.rows)
-        shared = len(codes) == len(self.ranges)
-        mirrored = shared and measure.symmetric  # then each tile serves its transpose too
+    def _answer(self, scan: Scan, allow_single: bool) -> NDArray[Any]:
+        if choose_engine(self.engine) == "fused":
+            from .fused_scan import scan_fused  # needs numba
 
-        def keep(tile: Floats, rows: slice, columns: slice) -> None:
-            for code in codes:
-                start = max(self.ranges[code].start, columns.start) - columns.start
-                stop = min(self.ranges[code].stop, columns.stop) - columns.start
-                if start < stop:
-                    _merge(found[code, rows], tile[:, start:stop])
-
-        spans = [slice(0, len(self.rows))] if shared else [self.ranges[code] for code in codes]
-        for span in spans:
-            for rows, columns in (
-                upper_tiles(len(queries)) if mirrored else tiles(len(queries), span)
-            ):
-                tile = measure(rows, columns)
-                if not tile.min() >= 0:
-                    fault = "NaN" if np.isnan(tile).any() else "a negative distance"
-                    raise InvalidDistance(f"{format_tree(tree)} gives {fault} on these rows.")
-                for labels in apart:
-                    np.putmask(tile, labels[rows, None] == labels[columns], np.inf)
-                keep(tile, rows, columns)
-                if mirrored and columns.stop > rows.stop:
-                    start = max(columns.start, rows.stop)  # the square on the diagonal is whole
-                    keep(tile[:, start - columns.start :].T, slice(start, columns.stop), rows)
-
-
-def _merge(best: Floats, candidates: Floats) -> None:
-    k = best.shape[1]
-    both = np.empty((len(best), k + candidates.shape[1]))
-    both[:, :k], both[:, k:] = best, candidates
-    both.partition(k - 1, axis=1)
-    best[:] = both[:, :k]
+            found = scan_fused(scan, allow_single)
+        else:
+            found = scan_with_numexpr(scan)
+        if found is None:
+            formula = format_tree(scan.tree)
+            raise InvalidDistance(f"{formula} gives NaN or a negative distance on these rows.")
+        return found

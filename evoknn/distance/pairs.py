@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, product
 from typing import Self
 
@@ -15,6 +16,7 @@ from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
 from .operators import ABSOLUTE, Difference
 from .ranges import difference_decades, suit
+from .singles import Singles
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _STRIP = 64  # rows: thin strips waste little below the diagonal
@@ -26,14 +28,22 @@ class Rows:
 
     columns: Floats
     decades: float  # how large or small their differences can be
+    labels: Integers  # by kind and row: rows that agree in any kind are not neighbours
 
     @classmethod
     def of(cls, table: ArrayLike, names: Sequence[str]) -> Self:
         values = check_table(table, names)
-        return cls(np.array(values.T, order="C"), difference_decades(values))
+        no_labels = np.empty((0, len(values)), dtype=np.intp)
+        return cls(np.array(values.T, order="C"), difference_decades(values), no_labels)
 
     def take(self, order: Integers) -> Self:
-        return type(self)(self.columns.take(order, axis=1), self.decades)
+        return type(self)(
+            self.columns.take(order, axis=1), self.decades, self.labels.take(order, axis=1)
+        )
+
+    @cached_property
+    def singles(self) -> Singles:
+        return Singles(self.columns)
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
@@ -53,7 +63,7 @@ class Measure:
         decades = max(queries.decades, references.decades)
         self.program = compile_tree(suit(tree, decades, absolute_leaves=absolute))
         # A user's difference need not be symmetric, and no trial could prove that it is.
-        self.symmetric = absolute and queries is references
+        self.symmetric = absolute
 
     def __call__(self, rows: slice, columns: slice) -> Floats:
         """The distances in one tile, in scratch memory that the next call overwrites."""

@@ -1,27 +1,36 @@
 """From nearest distances to a class and to probabilities: the k-Mean and majority-vote rules."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._common import Floats, Integers, Mask
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
-_TIE = 1e-9
+_TIE, _SINGLE_TIE = 1e-9, 1e-6
 _BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
 
 
 class Decision(ABC):
-    """A rule applied to `distances[class, row, rank]`, of which `counts[class, row]` are real.
+    """A rule applied to `nearest[class][rank, row]`, of which `counts[class, row]` are real.
 
     Ties go to the tied class with the nearest single row, then to the first class.
     """
 
-    def __init__(self, distances: Floats, counts: Integers) -> None:
-        self.real = np.arange(distances.shape[2]) < counts[:, :, None]
+    def __init__(self, nearest: Sequence[NDArray[Any]], counts: Integers) -> None:
+        self.tie = _SINGLE_TIE if any(part.dtype == np.float32 for part in nearest) else _TIE
+        distances = np.array(nearest, dtype=float)
+        self.counts = np.minimum(counts, distances.shape[1])
+        self.real = np.arange(distances.shape[1])[:, None] < counts[:, None]
         leaders = self._leaders(distances) & (counts > 0)
-        closest = np.where(leaders, distances[:, :, 0], np.inf)
-        self.winners: Integers = (leaders & _is_smallest(closest)).argmax(axis=0)
+        closest = np.where(leaders, distances[:, 0], np.inf)
+        self.winners: Integers = (leaders & self._is_smallest(closest)).argmax(axis=0)
+
+    def _is_smallest(self, values: Floats) -> Mask:
+        return np.asarray(values <= values.min(axis=0) * (1 + self.tie))
 
     @abstractmethod
     def _leaders(self, distances: Floats) -> Mask:
@@ -50,10 +59,9 @@ class KMean(Decision):
     """The class with the smallest mean distance d wins, and `p(class) ∝ d ** -beta`."""
 
     def _leaders(self, distances: Floats) -> Mask:
-        counts = self.real.sum(axis=2)
-        totals = np.where(self.real, distances, 0).sum(axis=2)
+        counts, totals = self.counts, np.where(self.real, distances, 0).sum(axis=1)
         means = np.divide(totals, counts, out=np.full(totals.shape, np.inf), where=counts > 0)
-        leaders = _is_smallest(means)
+        leaders = self._is_smallest(means)
         # Relative to the best class, which is then 1 even at a distance of 0 or infinity.
         self.closeness = np.divide(
             means.min(axis=0), means, out=np.ones_like(means), where=~leaders
@@ -65,22 +73,28 @@ class KMean(Decision):
 
     def fit_beta(self, truth: Integers) -> float:
         # By Brier score: log loss is infinite when a row has a duplicate in another class.
-        def brier(beta: float) -> float:
-            proba = self._support(beta)
-            proba /= proba.sum(axis=0)
-            return float((proba**2).sum() - 2 * proba[truth, np.arange(len(truth))].sum())
-
-        return float(min(_BETAS, key=brier))
+        own = truth * len(truth) + np.arange(len(truth))
+        losses = np.empty(len(_BETAS))
+        for first in 0, 1:  # every second beta is twice the last, and squaring is quick
+            support = self._support(_BETAS[first])
+            for place in range(first, len(_BETAS), 2):
+                np.putmask(support, support < 1e-50, 0)  # subnormal floats are slow
+                total, squares = support.sum(axis=0), support * support
+                losses[place] = (
+                    (squares.sum(axis=0) / total - 2 * support.take(own)) / total
+                ).sum()
+                support = squares
+        return float(_BETAS[losses.argmin()])
 
 
 class Vote(Decision):
     """The k nearest rows vote, and a class's probability is its share of the votes."""
 
     def _leaders(self, distances: Floats) -> Mask:
-        _, rows, k = distances.shape
-        last = np.partition(distances.transpose(1, 0, 2).reshape(rows, -1), k - 1)[:, k - 1, None]
-        inside = (distances < last * (1 - _TIE)).sum(axis=2)
-        level = (self.real & (distances <= last * (1 + _TIE))).sum(axis=2) - inside
+        _, k, rows = distances.shape
+        last = np.partition(distances.reshape(-1, rows), k - 1, axis=0)[k - 1]
+        inside = (distances < last * (1 - self.tie)).sum(axis=1)
+        level = (self.real & (distances <= last * (1 + self.tie))).sum(axis=1) - inside
         # Rows tied for the last places are seated class by class, so row order cannot matter.
         seats = k - inside.sum(axis=0) - (level.cumsum(axis=0) - level)
         self.votes = inside + np.clip(seats, 0, level)
@@ -91,7 +105,3 @@ class Vote(Decision):
 
 
 RULES: dict[str, type[Decision]] = {"mean": KMean, "vote": Vote}
-
-
-def _is_smallest(values: Floats) -> Mask:
-    return np.asarray(values <= values.min(axis=0) * (1 + _TIE))

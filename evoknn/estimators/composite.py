@@ -97,6 +97,7 @@ class CompositeClassifier(EvolvingClassifier):
         generations: int = 30,
         patience: int | None = 10,
         max_time: float | None = None,
+        engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
         callbacks: Sequence[Callback] | None = None,
@@ -116,6 +117,7 @@ class CompositeClassifier(EvolvingClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor
         self.callbacks = callbacks
@@ -145,7 +147,7 @@ class CompositeClassifier(EvolvingClassifier):
         operators = recipe.operators if self.operators is None else self.operators
         pset = CombinerSet(self.components_, operators=operators)
         recipes = {
-            label: recipe(pset, scores[code], codes[rows] == code)
+            label: recipe(pset, scores[code], codes[rows] == code, self.engine)
             for label, code in targets.items()
         }
 

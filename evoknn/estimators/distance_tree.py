@@ -54,6 +54,7 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         generations: int = 50,
         patience: int | None = None,
         max_time: float | None = None,
+        engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
         callbacks: Sequence[Callback] | None = None,
@@ -74,6 +75,7 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor
         self.callbacks = callbacks

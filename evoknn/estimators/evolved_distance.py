@@ -84,6 +84,7 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             cv=self.cv,
             groups=groups,
             scoring=self.scoring,
+            engine=self.engine,
             random_state=rng,
         )
         search = self._search(pset, X, len(fitness.classes))

@@ -24,8 +24,11 @@ patience : int, optional
     Stop after this many generations with no improvement.
 max_time : float, optional
     Stop with the first generation that ends after this many seconds.
+engine : {"auto", "numexpr", "fused"}
+    What computes the formulas; "auto" is the fused engine where numba is installed.
 n_jobs : int, optional
-    Worker processes; -1 is one for each core. The model does not depend on it.
+    Processes that evolve, and threads that predict; -1 is one for each core. The model does not
+    depend on it.
 executor : Executor or multiprocessing.Pool, optional
     A pool to use instead. Clones share it, and pickling drops it.
 callbacks : list of callable, optional
@@ -47,6 +50,7 @@ class EvolvingClassifier(TableClassifier):
     generations: int
     patience: int | None
     max_time: float | None
+    engine: str
     n_jobs: int | None
     executor: Any
     callbacks: Sequence[Callback] | None

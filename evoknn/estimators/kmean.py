@@ -33,6 +33,10 @@ class KMeanClassifier(NeighbourClassifier):
         Operators that the formulas use, besides the power means and weights.
     differences : dict, optional
         A `Difference` by column name or position, in place of the absolute difference.
+    engine : {"auto", "numexpr", "fused"}
+        What computes the distances; "auto" is the fused engine where numba is installed.
+    n_jobs : int, optional
+        Threads that predict; -1 is one for each core.
     """
 
     def __init__(
@@ -43,12 +47,16 @@ class KMeanClassifier(NeighbourClassifier):
         rule: str = "mean",
         operators: Sequence[Operator] | None = None,
         differences: Mapping[Any, Difference] | None = None,
+        engine: str = "auto",
+        n_jobs: int | None = None,
     ) -> None:
         self.k = k
         self.distance = distance
         self.rule = rule
         self.operators = operators
         self.differences = differences
+        self.engine = engine
+        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Store the rows, and fit the probabilities' sharpness, leaving out each row or group."""

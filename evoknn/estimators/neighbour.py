@@ -10,6 +10,7 @@ from .._common import Floats
 from ..distance import DistanceSet
 from ..distance.model import NeighbourModel
 from ..distance.neighbours import Neighbourhood
+from ..evolution.parallel import count_workers
 from ..expression.trees import Tree
 from .base import TableClassifier
 
@@ -21,11 +22,13 @@ class NeighbourClassifier(TableClassifier):
 
     k: int
     rule: str
+    engine: str
+    n_jobs: int | None
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's probability of each class in `classes_`."""
         check_is_fitted(self)
-        return self._model.predict_proba(self._numbers(X, reset=False))
+        return self._model.predict_proba(self._numbers(X, reset=False), self.n_jobs)
 
     def _adopt(
         self,
@@ -36,7 +39,8 @@ class NeighbourClassifier(TableClassifier):
         groups: ArrayLike | None = None,
     ) -> None:
         """Make `trees`, one shared or one for each class, the model."""
-        neighbourhood = Neighbourhood(X, y, pset, self.k)
+        count_workers(self.n_jobs)  # a bad one should not wait for `predict`
+        neighbourhood = Neighbourhood(X, y, pset, self.k, self.engine)
         self._model = NeighbourModel(neighbourhood, trees, self.rule, groups)
         self.classes_, self.k_, self.beta_ = neighbourhood.classes, self.k, self._model.beta
         formulas = map(pset.format, self._model.trees)

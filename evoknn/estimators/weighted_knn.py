@@ -41,6 +41,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         generations: int = 40,
         patience: int | None = None,
         max_time: float | None = None,
+        engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
         callbacks: Sequence[Callback] | None = None,
@@ -57,6 +58,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor
         self.callbacks = callbacks

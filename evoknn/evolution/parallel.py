@@ -42,7 +42,7 @@ class ProcessMap:
                 f"not {executor!r}."
             )
         self._executor = executor
-        self._count = _count_workers(-1 if n_jobs is None and executor is not None else n_jobs)
+        self._count = count_workers(-1 if n_jobs is None and executor is not None else n_jobs)
         self._workers: Workers | None = None
         if executor is None and self._count > 1 and multiprocessing.current_process().daemon:
             warnings.warn("A daemon process cannot start workers: using n_jobs=1.", stacklevel=2)
@@ -116,7 +116,7 @@ class ProcessMap:
         self.close()
 
 
-def _count_workers(n_jobs: int | None) -> int:
+def count_workers(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:

@@ -1,0 +1,93 @@
+"""The interpreter's instructions. Each fetches an operand `x`, and updates one running `value`."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple, TypeAlias
+
+from .._common import Floats
+
+
+class Source(IntEnum):
+    """Where `x` comes from, given the instruction's `index` and `number`."""
+
+    DIFFERENCE = 0  # number * abs(query - reference), in column `index`
+    SPLIT_DIFFERENCE = auto()  # the same, of values that are the sum of that column and the next
+    VALUE = auto()
+    NUMBER = auto()
+    SLOT = auto()
+    QUERY = auto()
+    REFERENCE = auto()
+
+
+class Op(IntEnum):
+    """The new value is `f(x)` or `f(value, x)`. A function of templates has its own name here.
+
+    Conditions are 1 and 0.
+    """
+
+    SET = 0
+    SQUARE = auto()
+    ADD = auto()
+    ADD_SQUARE = auto()
+    MULTIPLY = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+    STORE = auto()  # in slot `index`
+    INVERSE = auto()
+    ADD_INVERSE = auto()
+    PARALLEL = auto()  # 1 / (1 / value + 1 / x), in single precision only
+    DIVIDE = auto()
+    DIVIDE_INTO = auto()
+    SQRT = auto()
+    EXP = auto()
+    LOG = auto()
+
+    # The rest exist in double precision only.
+    SUBTRACT = auto()
+    SUBTRACT_FROM = auto()
+    ABS = auto()
+    LESS = auto()
+    LESS_EQUAL = auto()
+    EQUAL = auto()
+    WHERE = auto()  # x, which is slot `index`, where value is not 0, and else the next slot
+    FLOOR = auto()
+    SIN = auto()
+    COS = auto()
+    # These are computed one lane at a time.
+    POWER = auto()
+    HYPOT = auto()
+    ARCTAN2 = auto()
+    FMOD = auto()
+    CEIL = auto()
+    EXPM1 = auto()
+    LOG1P = auto()
+    LOG2 = auto()
+    LOG10 = auto()
+    TAN = auto()
+    ARCSIN = auto()
+    ARCCOS = auto()
+    ARCTAN = auto()
+    SINH = auto()
+    COSH = auto()
+    TANH = auto()
+    ARCSINH = auto()
+    ARCCOSH = auto()
+    ARCTANH = auto()
+
+
+# What does the same with `value` and `x` exchanged.
+REVERSED = {
+    Op.ADD: Op.ADD,
+    Op.MULTIPLY: Op.MULTIPLY,
+    Op.MINIMUM: Op.MINIMUM,
+    Op.MAXIMUM: Op.MAXIMUM,
+    Op.PARALLEL: Op.PARALLEL,
+    Op.SUBTRACT: Op.SUBTRACT_FROM,
+    Op.DIVIDE: Op.DIVIDE_INTO,
+}
+
+Operand: TypeAlias = tuple[int, int, float]  # source, index, number
+
+
+class Code(NamedTuple):
+    rows: Floats  # (op, source, index, number) for each instruction
+    once: int  # so many at the start do not depend on the reference row

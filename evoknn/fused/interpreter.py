@@ -1,0 +1,153 @@
+"""Run assembled code for one reference row against a tile of query rows, one in each lane."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .elementary import LARGEST_ANGLE, exp, is_single, larger, log, sine, smaller
+from .instructions import Op, Source
+from .lanes import every, floor, fma, inlined, load, spread, sqrt, store, where, width
+
+_TINY = 1e-37  # turns 0 / 0 into 0
+
+
+@inlined
+def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) -> Any:
+    """Start at instruction `first`. `reference` points into a table, and `value` gives the type."""
+    code, numbers, length, tile, slots, spare = machine
+    lanes = width(value)
+    for step in range(first, length):
+        op, source, index = code[3 * step], code[3 * step + 1], code[3 * step + 2]
+        if source == Source.DIFFERENCE:
+            x = abs(load(tile, index * lanes, value) - reference[index * stride]) * numbers[step]
+        elif source == Source.SPLIT_DIFFERENCE and is_single(value):
+            high = load(tile, index * lanes, value) - reference[index * stride]
+            low = load(tile, (index + 1) * lanes, value) - reference[(index + 1) * stride]
+            x = abs(high + low) * numbers[step]
+        elif source == Source.VALUE:
+            x = value
+        elif source == Source.NUMBER:
+            x = spread(numbers[step], value)
+        elif source == Source.SLOT or is_single(value):
+            x = load(slots, index * lanes, value)
+        elif source == Source.QUERY:
+            x = load(tile, index * lanes, value)
+        else:
+            x = spread(reference[index * stride], value)
+
+        if op == Op.SET:
+            value = x
+        elif op == Op.ADD:
+            value = value + x
+        elif op == Op.MULTIPLY:
+            value = value * x
+        elif op == Op.STORE:
+            store(slots, index * lanes, value)
+        elif op == Op.SQUARE:
+            value = x * x
+        elif op == Op.ADD_SQUARE:
+            value = fma(x, x, value)
+        elif op == Op.INVERSE:
+            value = 1.0 / x
+        elif op == Op.ADD_INVERSE:
+            value = value + 1.0 / x
+        elif op == Op.PARALLEL and is_single(value):
+            value = value * x / larger(value + x, _TINY)
+        elif op == Op.MINIMUM:
+            value = _keep_nan(value, smaller(value, x))
+        elif op == Op.MAXIMUM:
+            value = _keep_nan(value, larger(value, x))
+        elif op == Op.DIVIDE:
+            value = value / x
+        elif op == Op.DIVIDE_INTO:
+            value = x / value
+        elif op == Op.SQRT:
+            value = sqrt(x)
+        elif op == Op.EXP:
+            value = exp(x)
+        elif op == Op.LOG:
+            value = log(x)
+        elif not is_single(value):
+            value = _other(op, value, x, slots, index, spare)
+    return value
+
+
+@inlined
+def _keep_nan(value: Any, result: Any) -> Any:
+    """Single precision runs only trees that cannot give NaN."""
+    return result if is_single(value) else where(value == value, result, value)
+
+
+@inlined
+def _other(op: int, value: Any, x: Any, slots: Any, index: int, spare: Any) -> Any:
+    one, lanes = spread(1.0, x), width(x)
+    if op == Op.SUBTRACT:
+        return value - x
+    if op == Op.SUBTRACT_FROM:
+        return x - value
+    if op == Op.ABS:
+        return abs(x)
+    if op == Op.LESS:
+        return where(value < x, one, 0.0)
+    if op == Op.LESS_EQUAL:
+        return where(value <= x, one, 0.0)
+    if op == Op.EQUAL:
+        return where(value == x, one, 0.0)
+    if op == Op.WHERE:
+        return where(value != 0.0, x, load(slots, (index + 1) * lanes, x))
+    if op == Op.FLOOR:
+        return floor(x)
+    if op <= Op.COS and every(abs(x) < LARGEST_ANGLE):
+        return sine(x, 1.0 if op == Op.COS else 0.0)
+    store(spare, 0, value)
+    store(spare, lanes, x)
+    for lane in range(lanes):
+        spare[lane] = _scalar(op, np.float64(spare[lane]), np.float64(spare[lanes + lane]))
+    return load(spare, 0, x)
+
+
+@njit(error_model="numpy")
+def _scalar(op: int, value: float, x: float) -> Any:
+    if op == Op.POWER:
+        return math.pow(value, x)
+    if op == Op.HYPOT:
+        return math.hypot(value, x)
+    if op == Op.ARCTAN2:
+        return math.atan2(value, x)
+    if op == Op.FMOD:
+        return np.fmod(value, x)
+    if op == Op.SIN:
+        return math.sin(x)
+    if op == Op.COS:
+        return math.cos(x)
+    if op == Op.CEIL:
+        return np.ceil(x)
+    if op == Op.EXPM1:
+        return math.expm1(x)
+    if op == Op.LOG1P:
+        return math.log1p(x)
+    if op == Op.LOG2:
+        return np.log2(x)
+    if op == Op.LOG10:
+        return math.log10(x)
+    if op == Op.TAN:
+        return math.tan(x)
+    if op == Op.ARCSIN:
+        return math.asin(x)
+    if op == Op.ARCCOS:
+        return math.acos(x)
+    if op == Op.ARCTAN:
+        return math.atan(x)
+    if op == Op.SINH:
+        return math.sinh(x)
+    if op == Op.COSH:
+        return math.cosh(x)
+    if op == Op.TANH:
+        return math.tanh(x)
+    if op == Op.ARCSINH:
+        return math.asinh(x)
+    if op == Op.ARCCOSH:
+        return math.acosh(x)
+    return math.atanh(x)

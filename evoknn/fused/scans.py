@@ -1,0 +1,185 @@
+"""Run assembled code over all pairs of rows.
+
+Tables are C-ordered, by column and row, and their type is the precision in which to compute.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._common import Floats, Integers
+from .compiling import compiled
+from .elementary import is_single, larger, smaller
+from .instructions import Code
+from .interpreter import evaluate
+from .lanes import (
+    ALIGNMENT,
+    BYTES,
+    address,
+    count,
+    every,
+    inlined,
+    load,
+    store,
+    transpose_block,
+    where,
+    width,
+    zeros,
+)
+from .machine import aligned, fill, hold, prepare
+
+Table = NDArray[np.floating[Any]]
+
+_STEPS_PER_CALL = 2**31  # instructions times pairs: compiled code cannot hear Ctrl-C
+
+
+def all_values(code: Code, queries: Floats, references: Floats) -> Floats:
+    """The result for each reference row and query row."""
+    found = _padded((references.shape[1],), queries)
+    for batch in _batches(found, len(code.rows) * references.shape[1]):
+        _all_values(*code, queries, references, *batch, found)
+    return found[:, : queries.shape[1]]
+
+
+def count_signs(code: Code, queries: Floats, references: Floats, split: int) -> Integers | None:
+    """By reference, how many results are at least 0 among the queries before `split`, and among
+    the rest; or None if any is NaN.
+    """
+    counts = np.zeros((references.shape[1], 2), dtype=np.intp)
+    return counts if _count_signs(*code, queries, references, split, counts) else None
+
+
+def smallest_values(
+    code: Code,
+    queries: Table,
+    references: Table,
+    *,
+    edges: Integers,
+    labels: tuple[Table, Table],
+    k: int,
+    mirrored: bool,
+) -> Table | None:
+    """By bin, rank and query, the k smallest results; or None if any result is NaN or negative.
+
+    A bin is the references from one of the `edges` to the next. `labels` are more columns of the
+    queries and of the references: a pair that agrees in any of them is left out.
+    If `mirrored`, the two tables are one, the bins cover it, and a result serves both of its rows.
+    """
+    bins = np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
+    best = _padded((len(edges) - 1, k), queries)
+    best.fill(np.inf)
+    for batch in _batches(best, len(code.rows) * len(bins)):
+        tables = queries, references, *labels
+        if not _smallest_values(code.rows, *tables, *batch, edges[0], bins, mirrored, best):
+            return None
+    return best[:, :, : queries.shape[1]]
+
+
+def _padded(shape: tuple[int, ...], queries: Table) -> NDArray[Any]:
+    """An aligned array whose last axis has room for the queries, in whole tiles."""
+    size = math.prod(shape) * math.ceil(queries.shape[1] * queries.itemsize / BYTES) * BYTES
+    memory = np.empty(size + ALIGNMENT, dtype=np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size].view(queries.dtype).reshape(*shape, -1)
+
+
+def _batches(padded: NDArray[Any], steps_per_query: int) -> Iterator[tuple[int, int]]:
+    lanes, total = BYTES // padded.itemsize, padded.shape[-1]
+    size = lanes * max(1, _STEPS_PER_CALL // (lanes * steps_per_query))
+    return ((first, min(first + size, total)) for first in range(0, total, size))
+
+
+@compiled
+def _all_values(
+    code: Any, once: int, queries: Any, references: Any, first: int, last: int, found: Any
+) -> Any:
+    zero, stride = zeros(queries), references.shape[1]
+    machine, used, tile, memory = prepare(code, queries)
+    for start in range(first, last, width(zero)):
+        fill(tile, used, queries, start)
+        for row in range(stride):
+            values = evaluate(machine, once if row else 0, address(references, row), stride, zero)
+            store(address(found, row * found.shape[1]), start, values)
+    return hold(memory)
+
+
+@compiled
+def _count_signs(
+    code: Any, once: int, queries: Any, references: Any, split: int, counts: Any
+) -> Any:
+    zero, stride, total = zeros(queries), references.shape[1], queries.shape[1]
+    machine, used, tile, memory = prepare(code, queries)
+    places = np.arange(float(width(zero)))
+    for start in range(0, total, width(zero)):
+        fill(tile, used, queries, start)
+        for row in range(stride):
+            values = evaluate(machine, once if row else 0, address(references, row), stride, zero)
+            if not every(values == values):
+                return False
+            reached = where(values >= 0.0, load(address(places, 0), 0, zero), math.inf)
+            before = count(reached < split - start)
+            counts[row, 0] += before
+            counts[row, 1] += count(reached < total - start) - before
+    return hold(memory)
+
+
+@compiled
+def _smallest_values(
+    code: Any,
+    queries: Any,
+    references: Any,
+    query_labels: Any,
+    reference_labels: Any,
+    first: int,
+    last: int,
+    low: int,
+    bins: Any,
+    mirrored: bool,
+    best: Any,
+) -> Any:
+    zero, stride, high = zeros(best), references.shape[1], low + len(bins)
+    lanes, k, padded = width(zero), best.shape[1], best.shape[2]
+    machine, used, tile, memory = prepare(code, queries)
+    kinds = np.ones(len(query_labels), np.bool_)
+    labels = aligned(len(kinds) * lanes, best)
+    square, flipped = aligned(lanes * lanes, best), aligned(lanes * lanes, best)
+    for start in range(first, last, lanes):
+        fill(tile, used, queries, start)
+        fill(labels, kinds, query_labels, start)
+        for row in range(start if mirrored else low, high):
+            values = evaluate(machine, 0, address(references, row), stride, zero)
+            if not is_single(zero) and not every(values >= 0.0):
+                return False
+            for kind in range(len(kinds)):
+                same = load(address(labels, 0), kind * lanes, zero) == reference_labels[kind, row]
+                values = where(same, math.inf, values)
+            _insert(address(best, bins[row - low] * k * padded + start), k, padded, values)
+            if mirrored and row >= start + lanes:  # the square on the diagonal is whole
+                store(address(square, 0), row % lanes * lanes, values)
+                if row % lanes == lanes - 1 or row == high - 1:
+                    _transpose(address(square, 0), address(flipped, 0), lanes, best.itemsize)
+                    for lane in range(lanes):
+                        place = address(best, bins[start + lane] * k * padded + row - row % lanes)
+                        _insert(place, k, padded, load(address(flipped, 0), lane * lanes, zero))
+    return hold(memory)
+
+
+@inlined
+def _insert(best: Any, k: int, stride: int, values: Any) -> None:
+    """Put each lane's value in its place among that lane's k sorted ones."""
+    if every(load(best, (k - 1) * stride, values) <= values):
+        return
+    for rank in range(k):
+        kept = load(best, rank * stride, values)
+        store(best, rank * stride, smaller(values, kept))
+        values = larger(values, kept)
+
+
+@inlined
+def _transpose(source: Any, target: Any, side: int, itemsize: int) -> None:
+    for i in range(0, side, ALIGNMENT // itemsize):
+        for j in range(0, side, ALIGNMENT // itemsize):
+            transpose_block(address(source, i * side + j), address(target, j * side + i))
