@@ -56,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--generations", type=int, metavar="N", help="default: the method's own")
     add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
     add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
+    add("--checkpoint", metavar="FOLDER", help="save the run here as it goes, and resume it")
+    add("--sample-size", type=int, metavar="N", help="rows scored at a time; 0 for all of them")
     add("--engine", choices=["auto", "numexpr", "fused"], help="auto is fused if numba is there")
     add("--quiet", action="store_true", help="show no progress")
     composite = fit.add_argument_group("for --method composite, on two classes")

@@ -63,10 +63,13 @@ def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
         "population_size": arguments.population_size,
         "generations": arguments.generations,
         "max_time": arguments.max_time,
+        "checkpoint": arguments.checkpoint,
         "engine": arguments.engine,
         "n_jobs": arguments.jobs,
     }
     given = {name: value for name, value in options.items() if value is not None}
+    if arguments.sample_size is not None:
+        given["sample_size"] = arguments.sample_size or None
     make = _METHODS[arguments.method]
     return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
 

@@ -1,14 +1,16 @@
 """The two ways to evolve a combiner: the paper's, and a search for a short sum."""
 
 import math
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from functools import reduce
 from random import Random
+from typing import Any
 
 import numpy as np
 
-from .._common import Floats, Mask
+from .._common import Floats, Integers, Mask
 from ..evolution import AdaptiveVariation, Tournament, Variation
 from ..evolution.breeding import Score
 from ..evolution.search import Search
@@ -30,11 +32,21 @@ class Recipe(Search[Tree]):
 
     curve: str
     operators: tuple[Operator, ...]  # unless the user gives others
-    objective: Callable[[Tree], Score]
+    genes: ExpressionSet  # the set of the genomes
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
         self.pset, self.scores, self.positive, self.engine = pset, scores, positive, engine
         self.ranking = np.argsort([-auc(positive, column) for column in scores.T], kind="stable")
+
+    @abstractmethod
+    def objective_on(self, rows: Integers) -> Callable[[Tree], Score]:
+        """The score of a genome on these rows."""
+
+    def write(self, genome: Tree) -> str:
+        return self.genes.format(genome)
+
+    def read(self, data: Any) -> Tree:
+        return self.genes.parse(data)
 
     def tree(self, genome: Tree) -> Tree:
         """The tree of `pset` that a genome stands for."""
@@ -53,10 +65,15 @@ class PaperRecipe(Recipe):
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
         super().__init__(pset, scores, positive, engine)
-        self.trees = TreeVariation(pset, max_operators=40, max_depth=10)
-        adaptive = AdaptiveVariation(self.trees.crossover, self.trees.subtree_mutation)
-        self.vary, self.callbacks = adaptive, [adaptive.observe]
-        self.objective = AuchFitness(scores, positive, pset, engine=engine)
+        self.genes, self.trees = pset, TreeVariation(pset, max_operators=40, max_depth=10)
+        self.adaptive = AdaptiveVariation(self.trees.crossover, self.trees.subtree_mutation)
+        self.vary, self.callbacks = self.adaptive, [self.adaptive.observe]
+
+    def objective_on(self, rows: Integers) -> AuchFitness:
+        return AuchFitness(self.scores[rows], self.positive[rows], self.pset, engine=self.engine)
+
+    def memory(self) -> dict[str, float]:
+        return self.adaptive._credit
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         return [self.trees.half_and_half(rng) for _ in range(size)]
@@ -77,7 +94,9 @@ class ShortRecipe(Recipe):
         self.genes = ExpressionSet(float, pset.components, pset._functions, [])
         self.trees = TreeVariation(self.genes, max_operators=7, max_depth=7)
         self.vary = Variation(self.trees.crossover, self.trees.mutate, 0.5, mutation_rate=0.7)
-        self.objective = _PenalisedAuc(pset, scores, positive, engine)
+
+    def objective_on(self, rows: Integers) -> Callable[[Tree], Score]:
+        return _PenalisedAuc(self.pset, self.scores[rows], self.positive[rows], self.engine)
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         singles = [Tree([self.genes.variables[index]]) for index in self.ranking[: size // 2]]
@@ -87,8 +106,9 @@ class ShortRecipe(Recipe):
         return _collect_terms(_expand(genome, self.pset))
 
     def finish(self, genome: Tree) -> Tree:
-        while (smaller := max(_pruned(genome), key=self.objective, default=None)) is not None:
-            if self.objective(smaller) < self.objective(genome):
+        objective = self.objective_on(np.arange(len(self.positive)))
+        while (smaller := max(_pruned(genome), key=objective, default=None)) is not None:
+            if objective(smaller) < objective(genome):
                 break
             genome = smaller
         return self.tree(genome)

@@ -11,13 +11,13 @@ from ..expression.trees import Tree, graft, over, subtree
 from ..expression.variation import TreeVariation
 from .operators import MEAN, RMS, WEIGHT, WEIGHTS, Distance
 from .primitive_set import DistanceSet
-from .search import DistanceSearch, Trees
+from .search import Trees, TreeSearch
 from .units import is_weight, weighted
 
 _REWEIGHT_RATE = 0.6
 
 
-class Refinement(DistanceSearch[Trees]):
+class Refinement(TreeSearch):
     """`count` trees that begin as the Manhattan or Euclidean distance over X's varying columns.
 
     There is no crossover: between trees so alike, it would only exchange one feature for another.
@@ -42,9 +42,6 @@ class Refinement(DistanceSearch[Trees]):
             return [[self.variation.grow(rng)] * self.count for _ in range(size)]
         plain = [[over(power, self.leaves)] * self.count for power in powers[:size]]
         return plain + self._mutate_all(rng.choices(plain, k=size - len(plain)), rng)
-
-    def trees(self, genome: Trees) -> Trees:
-        return genome
 
     def tie_break(self, genome: Trees) -> Score:
         return (-sum(map(len, genome)),)

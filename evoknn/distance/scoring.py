@@ -25,6 +25,17 @@ def scorer(scoring: Scoring) -> Scorer:
     )
 
 
+def signature(scoring: Scoring, y: Integers) -> str:
+    """Tells scorings apart. A function is known by its answers, whatever variables they rest on."""
+    scorer(scoring)
+    if isinstance(scoring, str):
+        return scoring
+    noise = np.random.RandomState(0).dirichlet(np.ones(y.max() + 1), len(y))
+    truth = y[:, None] == np.arange(y.max() + 1)
+    trials = (share * truth + (1 - share) * noise for share in (0, 0.1, 0.3, 0.6))
+    return " ".join(f"{float(scoring(y, proba)):.9g}" for proba in trials)
+
+
 def _of_probabilities(
     score: Callable[[Integers, Floats], float], y: Integers, decision: Decision
 ) -> float:

@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeAlias
 
+from .._common import Integers
 from ..evolution.breeding import Genome, Score
 from ..evolution.search import Search
 from ..expression.trees import Tree
 from .fitness import KMeanFitness
+from .primitive_set import DistanceSet
 from .units import in_units
 
 Trees: TypeAlias = list[Tree]
@@ -26,6 +28,21 @@ class DistanceSearch(Search[Genome]):
         return ()
 
 
+class TreeSearch(DistanceSearch[Trees]):
+    """A search whose genomes are the trees themselves."""
+
+    pset: DistanceSet
+
+    def trees(self, genome: Trees) -> Trees:
+        return genome
+
+    def write(self, genome: Trees) -> list[str]:
+        return list(map(self.pset.format, genome))
+
+    def read(self, data: Any) -> Trees:
+        return list(map(self.pset.parse, data))
+
+
 @dataclass(frozen=True)
 class Objective(Generic[Genome]):
     """The fitness of a genome. It scores the trees exactly as their formulas will be printed."""
@@ -36,6 +53,9 @@ class Objective(Generic[Genome]):
 
     def trees(self, genome: Genome) -> Trees:
         return [in_units(tree, self.spreads) for tree in self.search.trees(genome)]
+
+    def on(self, rows: Integers) -> Self:
+        return replace(self, fitness=self.fitness._on(rows))
 
     def __call__(self, genome: Genome) -> Score:
         return self.fitness(self.trees(genome)) + self.search.tie_break(genome)

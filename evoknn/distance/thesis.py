@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from random import Random
+from typing import Any
 
 from ..evolution.breeding import Genes, IntegerGenes, Variation
 from ..expression.trees import Nodes, Tree, over
 from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
-from .search import DistanceSearch, Trees
+from .search import DistanceSearch, Trees, TreeSearch
 from .units import weighted
 
 
@@ -21,6 +22,12 @@ class _GeneticAlgorithm(DistanceSearch[Genes]):
 
     def start(self, size: int, rng: Random) -> list[Genes]:
         return [self.genes.create(rng) for _ in range(size)]
+
+    def write(self, genome: Genes) -> list[int]:
+        return list(genome)
+
+    def read(self, data: Any) -> Genes:
+        return tuple(data)
 
 
 class GroupingGA(_GeneticAlgorithm):
@@ -78,19 +85,16 @@ class WeightGA(_GeneticAlgorithm):
         return [over(RMS, leaves)]
 
 
-class TreeGP(DistanceSearch[Trees]):
+class TreeGP(TreeSearch):
     """`count` grown trees, each crossed only with the other parent's tree for the same class."""
 
     def __init__(self, pset: DistanceSet, count: int) -> None:
-        self.count = count
+        self.pset, self.count = pset, count
         self.variation = TreeVariation(pset, max_operators=5, max_depth=3)
         self.vary = Variation(self._crossover, self._mutate, crossover_rate=0.9)
 
     def start(self, size: int, rng: Random) -> list[Trees]:
         return [[self.variation.grow(rng) for _ in range(self.count)] for _ in range(size)]
-
-    def trees(self, genome: Trees) -> list[Tree]:
-        return genome
 
     def _crossover(self, first: Trees, second: Trees, rng: Random) -> tuple[Trees, Trees]:
         first, second = list(first), list(second)

@@ -84,15 +84,21 @@ def _class_scores(component: Any, X: Any, classes: NDArray[Any]) -> Any:
 
 
 def out_of_fold(
-    components: Mapping[str, Any], X: Any, y: NDArray[Any], groups: Integers | None, folds: Integers
+    components: Mapping[str, Any],
+    X: Any,
+    y: NDArray[Any],
+    groups: Integers | None,
+    folds: Integers,
+    rows: Integers,
 ) -> Floats:
-    """Each row's scores from copies of the components that never saw its fold, or its group."""
+    """The scores of `rows`, from copies of the components that never saw their fold or group."""
     classes = np.unique(y)
-    scores = np.empty((len(classes), len(y), len(components)))
-    for fold in np.unique(folds):
+    scores = np.empty((len(classes), len(rows), len(components)))
+    for fold in np.unique(folds[rows]):
         test = folds == fold
         fitted = fit_on(components, X, y, groups, _training_rows(test, groups))
-        scores[:, test] = score_rows(fitted, X[test], classes)
+        asked = test & np.isin(np.arange(len(y)), rows)
+        scores[:, test[rows]] = score_rows(fitted, X[asked], classes)
     return scores
 
 

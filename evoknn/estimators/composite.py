@@ -10,26 +10,30 @@ from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Integers, Seed, check_choice, check_table, listing, seeded
+from .._common import Floats, Integers, Seed, check_choice, check_table, listing
 from ..combiner import CombinerSet, hull_area
 from ..combiner.model import Combiner
 from ..combiner.operating import preference
 from ..combiner.prototypes import best_prototypes, check_sizes
 from ..combiner.recipes import PaperRecipe, Recipe, ShortRecipe
 from ..combiner.votes import default_votes
-from ..evolution import Evolution
 from ..evolution.loop import Callback
+from ..evolution.run import Outcome, Problem
+from ..evolution.sampling import final_rows
+from ..evolution.threads import in_blocks
 from ..expression import Operator
 from ..folds import assign_folds
 from ..labels import encode, encode_groups, positive_code
 from .components import check_splittable, fit_on, name_components, out_of_fold, score_rows
-from .evolving import EvolvingClassifier
+from .evolving import EvolvingClassifier, Folder
 
+_BLOCK_ROWS = 2048
 _PAPER: dict[str, Any] = {
     "recipe": "paper",
     "population_size": 300,
     "generations": 55,
     "patience": None,
+    "sample_size": None,
 }
 _RECIPES: dict[str, type[Recipe]] = {"short": ShortRecipe, "paper": PaperRecipe}
 
@@ -81,6 +85,8 @@ class CompositeClassifier(EvolvingClassifier):
         `label`, `gen`, `nevals`, and the `max` and `avg` score, for each class and generation.
     """
 
+    _incidental = EvolvingClassifier._incidental | {"max_fpr", "min_sensitivity", "costs"}
+
     def __init__(
         self,
         components: Sequence[Any] | Mapping[str, Any] | None = None,
@@ -97,6 +103,8 @@ class CompositeClassifier(EvolvingClassifier):
         generations: int = 30,
         patience: int | None = 10,
         max_time: float | None = None,
+        sample_size: int | None = 5000,
+        checkpoint: Folder = None,
         engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
@@ -117,6 +125,8 @@ class CompositeClassifier(EvolvingClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.sample_size = sample_size
+        self.checkpoint = checkpoint
         self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor
@@ -140,8 +150,8 @@ class CompositeClassifier(EvolvingClassifier):
         self.classes_, codes = encode("y", y, len(y))
         targets = self._targets(binary_only=prefer is not None or self.pos_label is not None)
         group_codes = encode_groups(groups, len(y))
-        rng = seeded(self.random_state)
-        rows, scores = self._fit_components(X, y, group_codes, rng)
+        checkpoint = self._open_checkpoint(X, y, groups)
+        rows, scores = self._fit_components(X, y, group_codes, Random(checkpoint.seed))
 
         recipe = _RECIPES[self.recipe]
         operators = recipe.operators if self.operators is None else self.operators
@@ -151,26 +161,32 @@ class CompositeClassifier(EvolvingClassifier):
             for label, code in targets.items()
         }
 
-        def adopt(states: list[Evolution[Any]]) -> None:
-            runs = dict(zip(targets, states, strict=False))  # Ctrl-C may have left classes out
+        def adopt(outcomes: list[Outcome[Any]]) -> None:
+            runs = dict(zip(targets, outcomes, strict=False))  # Ctrl-C may have left classes out
             self._combiners = {
-                label: Combiner.fit(recipe, runs[label].best if label in runs else None, prefer)
+                label: Combiner.fit(recipe, runs[label].genome if label in runs else None, prefer)
                 for label, recipe in recipes.items()
             }
             self._describe(recipes, runs, _index(original, len(y))[rows])
 
-        self._evolve([(r, r.objective, r.tree) for r in recipes.values()], rng, adopt)
+        problems = [Problem(r, r.objective_on, r.positive, r.tree) for r in recipes.values()]
+        self._evolve(problems, checkpoint, adopt)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's probability of each class in `classes_`."""
-        scores = self._scores(X, used_only=True)
-        proba = np.zeros(scores.shape[1::-1])
-        for label, combiner in self._combiners.items():
-            proba[:, self._code(label)] = combiner.proba(scores[self._code(label)])
-        if len(self._combiners) == 1:
-            proba[:, 1 - self._code(label)] = 1 - proba[:, self._code(label)]
-        return np.asarray(proba / proba.sum(axis=1, keepdims=True))
+        values = self._checked(X)
+
+        def predict(block: Integers) -> Floats:
+            scores = self._scores(values[block], used_only=True)
+            proba = np.zeros((len(block), len(self.classes_)))
+            for label, combiner in self._combiners.items():
+                proba[:, self._code(label)] = combiner.proba(scores[self._code(label)])
+            if len(self._combiners) == 1:
+                proba[:, 1 - self._code(label)] = 1 - proba[:, self._code(label)]
+            return np.asarray(proba / proba.sum(axis=1, keepdims=True))
+
+        return np.concatenate(in_blocks(predict, len(values), _BLOCK_ROWS, self.n_jobs))
 
     def auch(self, X: ArrayLike, y: ArrayLike) -> float:
         """The area under the ROC convex hull on these rows, averaged over `formulas_`."""
@@ -178,7 +194,7 @@ class CompositeClassifier(EvolvingClassifier):
 
     def roc_points(self, X: ArrayLike, y: ArrayLike) -> dict[Any, Floats]:
         """Each formula's (FPR, TPR) points: one for each T in the paper's recipe, else a curve."""
-        scores = self._scores(X, used_only=True)
+        scores = self._scores(self._checked(X), used_only=True)
         found, codes = encode("y", y, scores.shape[1])
         if found.tolist() != self.classes_.tolist():
             raise ValueError(
@@ -192,7 +208,7 @@ class CompositeClassifier(EvolvingClassifier):
 
     def component_scores(self, X: ArrayLike) -> dict[Any, pd.DataFrame]:
         """For each of `formulas_`, every component's score for that class on these rows."""
-        scores, names = self._scores(X, used_only=False), list(self.components_)
+        scores, names = self._scores(self._checked(X), used_only=False), list(self.components_)
         return {
             label: pd.DataFrame(scores[self._code(label)], _index(X, scores.shape[1]), names)
             for label in self.formulas_
@@ -233,15 +249,16 @@ class CompositeClassifier(EvolvingClassifier):
             )
         components = given or default_votes(self._features, rng)
         self.components_ = fit_on(components, table, y, groups, np.full(len(y), True))
-        return np.arange(len(y)), out_of_fold(components, table, y, groups, folds)
+        rows = final_rows(codes, self.sample_size, rng)
+        return rows, out_of_fold(components, table, y, groups, folds, rows)
 
     def _describe(
-        self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Evolution[Any]], rows: Any
+        self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Outcome[Any]], rows: Any
     ) -> None:
         names, combiners = list(self.components_), self._combiners.items()
         self.history_ = Logbook()
-        for label, state in runs.items():
-            self.history_.extend({"label": label, **record} for record in state.logbook)
+        for label, run in runs.items():
+            self.history_.extend({"label": label, **record} for record in run.logbook)
         self.training_scores_ = {
             label: pd.DataFrame(recipe.scores, index=rows, columns=names)
             for label, recipe in recipes.items()
@@ -257,11 +274,15 @@ class CompositeClassifier(EvolvingClassifier):
         named = self.components is not None and hasattr(self, "feature_names_in_")
         return pd.DataFrame(values, columns=self._features) if named else values
 
-    def _scores(self, X: ArrayLike, *, used_only: bool) -> Floats:
+    def _checked(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
+        return check_table(self._numbers(X, reset=False), self._features)
+
+    def _scores(self, X: Floats, *, used_only: bool) -> Floats:
         used = {name for combiner in self._combiners.values() for name in combiner.components}
-        table = self._table(self._numbers(X, reset=False))
-        return score_rows(self.components_, table, self.classes_, used if used_only else None)
+        return score_rows(
+            self.components_, self._table(X), self.classes_, used if used_only else None
+        )
 
 
 def _index(X: ArrayLike, rows: int) -> "pd.Index[Any]":

@@ -13,6 +13,7 @@ from ..distance.units import deviation
 from ..evolution.loop import Callback
 from ..expression import Operator
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
+from .evolving import Folder
 
 
 class DistanceTreeClassifier(EvolvedDistanceClassifier):
@@ -54,6 +55,8 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         generations: int = 50,
         patience: int | None = None,
         max_time: float | None = None,
+        sample_size: int | None = 3000,
+        checkpoint: Folder = None,
         engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
@@ -75,6 +78,8 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.sample_size = sample_size
+        self.checkpoint = checkpoint
         self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor

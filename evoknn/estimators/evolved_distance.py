@@ -5,12 +5,12 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._common import Floats, check_flag, seeded
+from .._common import Floats, Integers, check_flag
 from ..distance import DistanceSet, KMeanFitness
-from ..distance.scoring import Scoring
+from ..distance.scoring import Scoring, signature
 from ..distance.search import DistanceSearch, Objective
 from ..distance.units import spreads
-from ..evolution import Evolution
+from ..evolution.run import Outcome, Problem
 from .evolving import LOOP_PARAMETERS, EvolvingClassifier
 from .neighbour import NeighbourClassifier
 
@@ -23,6 +23,7 @@ THESIS: dict[str, Any] = {
     "population_size": 100,
     "generations": 100,
     "patience": None,
+    "sample_size": None,
 }
 
 _SHARED_DOCS = f"""\
@@ -74,7 +75,7 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
         """
         X, y = self._training_data(X, y)
         check_flag("scale", self.scale)
-        rng, pset = seeded(self.random_state), self._primitive_set()
+        pset, checkpoint = self._primitive_set(), self._open_checkpoint(X, y, groups)
         fitness = KMeanFitness(
             X,
             y,
@@ -85,18 +86,20 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             groups=groups,
             scoring=self.scoring,
             engine=self.engine,
-            random_state=rng,
+            random_state=checkpoint.seed,
         )
         search = self._search(pset, X, len(fitness.classes))
         objective = Objective(
             search, fitness, spreads(X, pset, self._spread) if self.scale else None
         )
 
-        def adopt(states: list[Evolution[Any]]) -> None:
-            (state,) = states
-            self.history_, self.fitness_ = state.logbook, state.best_score[0]
-            self._genome = state.best
-            self._adopt(objective.trees(state.best), pset, X, y, groups)
+        def adopt(outcomes: list[Outcome[Any]]) -> None:
+            ((self._genome, score, self.history_),) = outcomes
+            self.fitness_ = score[0]
+            self._adopt(objective.trees(self._genome), pset, X, y, groups)
 
-        self._evolve([(search, objective, objective.trees)], rng, adopt)
+        self._evolve([Problem(search, objective.on, y, objective.trees)], checkpoint, adopt)
         return self
+
+    def _settings(self, y: Integers) -> dict[str, Any]:
+        return super()._settings(y) | {"scoring": signature(self.scoring, y)}

@@ -4,18 +4,26 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from inspect import cleandoc
-from random import Random
-from typing import Any, Self
+from itertools import takewhile
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
-from .._common import Seed, check_integer, check_number
-from ..evolution import Evolution, ProcessMap, evolve
-from ..evolution.breeding import Score
+from numpy.typing import ArrayLike, NDArray
+
+from .._common import Floats, Integers, Seed, check_integer, seeded
+from ..evolution import ProcessMap
+from ..evolution.checkpoint import Checkpoint
+from ..evolution.limits import Limits
 from ..evolution.loop import Callback, check_callbacks
-from ..evolution.search import Search
+from ..evolution.run import Outcome, Problem, Run
 from ..expression.kernels import single_threaded
+from ..labels import encode, encode_groups
 from .base import TableClassifier
+from .fingerprint import WHERE_AND_HOW, fingerprint
+
+Folder: TypeAlias = str | PathLike[str] | None
 
 LOOP_PARAMETERS = """\
 population_size, generations : int
@@ -24,12 +32,16 @@ patience : int, optional
     Stop after this many generations with no improvement.
 max_time : float, optional
     Stop with the first generation that ends after this many seconds.
+sample_size : int or None
+    In a larger table, the search scores a changing sample of this many rows. None scores them all.
+checkpoint : path, optional
+    A folder in which the run is saved as it goes, and from which fitting again resumes it.
 engine : {"auto", "numexpr", "fused"}
     What computes the formulas; "auto" is the fused engine where numba is installed.
 n_jobs : int, optional
     Processes that evolve, and threads that predict; -1 is one for each core. The model does not
     depend on it.
-executor : Executor or multiprocessing.Pool, optional
+executor : Executor, multiprocessing.Pool or Dask Client, optional
     A pool to use instead. Clones share it, and pickling drops it.
 callbacks : list of callable, optional
     Each is given the `Evolution` after every generation, and stops it by returning True.
@@ -50,6 +62,8 @@ class EvolvingClassifier(TableClassifier):
     generations: int
     patience: int | None
     max_time: float | None
+    sample_size: int | None
+    checkpoint: Folder
     engine: str
     n_jobs: int | None
     executor: Any
@@ -58,56 +72,67 @@ class EvolvingClassifier(TableClassifier):
     random_state: Seed
 
     _shared_docs = LOOP_PARAMETERS
+    _incidental = WHERE_AND_HOW | {"generations", "patience", "max_time"}  # to a checkpoint's name
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.__doc__ = cls.__doc__ and cleandoc(cls.__doc__).replace("{shared}", cls._shared_docs)
 
+    def _open_checkpoint(self, X: Floats, y: NDArray[Any], groups: ArrayLike | None) -> Checkpoint:
+        """The run's seed, and what an earlier fit of it saved."""
+        seed = seeded(self.random_state).getrandbits(53)
+        if self.checkpoint is None:
+            return Checkpoint(None, seed)
+        if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
+            raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
+        classes, codes = encode("y", y, len(y))
+        settings = self._settings(codes)
+        settings["random_state"] = None if self.random_state is None else seed
+        data = [X, self._features, codes, classes.tolist(), encode_groups(groups, len(y))]
+        name = fingerprint([type(self), data, sorted(settings.items())])
+        return Checkpoint(Path(self.checkpoint).expanduser() / f"{name}.json", seed)
+
+    def _settings(self, y: Integers) -> dict[str, Any]:
+        """The parameters that shape the search."""
+        parameters = self.get_params(deep=False)
+        return {name: value for name, value in parameters.items() if name not in self._incidental}
+
     def _evolve(
         self,
-        problems: Sequence[tuple[Search[Any], Callable[[Any], Score], Callable[[Any], Any]]],
-        rng: Random,
-        adopt: Callable[[list[Evolution[Any]]], None],
+        problems: Sequence[Problem[Any]],
+        checkpoint: Checkpoint,
+        adopt: Callable[[list[Outcome[Any]]], None],
     ) -> None:
-        """Run the searches, and `adopt` the results: on Ctrl-C, those so far.
-
-        A problem is a search, its objective, and what users' callbacks should see of a genome.
-        """
+        """Run the searches, and `adopt` their outcomes: on Ctrl-C, those so far."""
         check_integer("population_size", self.population_size, 2)
-        if self.max_time is not None:
-            check_number("max_time", self.max_time, 0)
+        limits = Limits(self.generations, self.patience, self.max_time)
+        limits = replace(limits, max_time=self.max_time and self.max_time / len(problems))
         callbacks = check_callbacks(self.callbacks)
-        latest: dict[int, Evolution[Any]] = {}
+        runs = [
+            Run(problem, self.sample_size, checkpoint, number)
+            for number, problem in enumerate(problems)
+        ]
+        outcomes = []
         try:
-            with ProcessMap(self.n_jobs, executor=self.executor) as pmap, single_threaded():
-                for number, (search, objective, decode) in enumerate(problems):
-                    result = evolve(
-                        search.start(self.population_size, rng),
-                        objective,
-                        search.vary,
-                        select=search.select,
-                        generations=self.generations,
-                        patience=self.patience,
-                        max_time=self.max_time and self.max_time / len(problems),
-                        callbacks=[
-                            partial(_remember, latest, number),
-                            *search.callbacks,
-                            *(partial(_show, callback, decode) for callback in callbacks),
-                        ],
-                        map=pmap,
-                        verbose=self.verbose,
-                        random_state=rng,
-                    )
-                    if result.best_score[0] == -math.inf:
+            with (
+                checkpoint,
+                ProcessMap(self.n_jobs, executor=self.executor) as pmap,
+                single_threaded(),
+            ):
+                for run in runs:
+                    run.advance(self.population_size, limits, callbacks, pmap, self.verbose)
+                    outcomes.append(run.outcome(limits, pmap))
+                    if outcomes[-1].score[0] == -math.inf:
                         raise ValueError(
                             "Every tree gave NaN or a negative distance, or scored NaN: "
                             "check the operators and the scoring."
                         )
         except KeyboardInterrupt:
-            if latest:
-                adopt(list(latest.values()))
+            outcomes += (run.outcome(limits) for run in runs[len(outcomes) :] if run.begun)
+            if usable := list(takewhile(lambda found: found.score[0] > -math.inf, outcomes)):
+                adopt(usable)
             raise
-        adopt(list(latest.values()))
+        adopt(outcomes)
 
     def __sklearn_clone__(self) -> Self:
         inert = copy(self)  # goes through __getstate__, and so has no live objects to copy
@@ -117,13 +142,3 @@ class EvolvingClassifier(TableClassifier):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "executor": None, "callbacks": None}
-
-
-def _show(callback: Callback, decode: Callable[[Any], Any], state: Evolution[Any]) -> object:
-    population = list(map(decode, state.population))
-    return callback(replace(state, best=decode(state.best), population=population))
-
-
-def _remember(latest: dict[int, Evolution[Any]], number: int, state: Evolution[Any]) -> None:
-    if state.best_score[0] > -math.inf:
-        latest[number] = state

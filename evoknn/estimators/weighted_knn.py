@@ -14,6 +14,7 @@ from ..distance.thesis import WeightGA
 from ..distance.units import extent
 from ..evolution.loop import Callback
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
+from .evolving import Folder
 
 
 class WeightedKNNClassifier(EvolvedDistanceClassifier):
@@ -41,6 +42,8 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         generations: int = 40,
         patience: int | None = None,
         max_time: float | None = None,
+        sample_size: int | None = 3000,
+        checkpoint: Folder = None,
         engine: str = "auto",
         n_jobs: int | None = None,
         executor: Any = None,
@@ -58,6 +61,8 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         self.generations = generations
         self.patience = patience
         self.max_time = max_time
+        self.sample_size = sample_size
+        self.checkpoint = checkpoint
         self.engine = engine
         self.n_jobs = n_jobs
         self.executor = executor

@@ -29,10 +29,15 @@ class AdaptiveVariation(Generic[Genome]):
     ) -> None:
         check_number("replication_rate", replication_rate, 0, 1)
         self.crossover, self.mutate, self.replication_rate = crossover, mutate, replication_rate
-        self.crossover_rate = 0.5  # among the children that are not replicas
         self._origins: list[str] = []
         self._record: Score = ()
         self._credit = {"crossover": 0.0, "mutation": 0.0}
+
+    @property
+    def crossover_rate(self) -> float:
+        """The share of crossover among the children that are not replicas."""
+        share = (self._credit["crossover"] + _PRIOR) / (sum(self._credit.values()) + 2 * _PRIOR)
+        return _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
 
     def __call__(self, parents: Sequence[Genome], rng: Random) -> list[Genome]:
         children, self._origins = [], []
@@ -50,15 +55,14 @@ class AdaptiveVariation(Generic[Genome]):
 
     def observe(self, state: Evolution[Genome]) -> None:
         """Adapt to the scores of the last children, and note the new rate in the logbook."""
-        scores = state.scores[len(state.scores) - len(self._origins) :]  # after the elite
+        elite = len(state.scores) - len(self._origins)
+        record, scores = max(state.scores[:elite], default=self._record), state.scores[elite:]
         for name in self._credit:
             wins = [
-                score > self._record
+                score > record
                 for origin, score in zip(self._origins, scores, strict=True)
                 if origin == name
             ]
             self._credit[name] = _MEMORY * self._credit[name] + sum(wins) / max(1, len(wins))
-        share = (self._credit["crossover"] + _PRIOR) / (sum(self._credit.values()) + 2 * _PRIOR)
-        self.crossover_rate = _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
         self._record = state.best_score
         state.logbook[-1]["crossover_rate"] = self.crossover_rate

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import count
 from random import Random
 from statistics import fmean
 from time import monotonic
@@ -14,8 +13,9 @@ from typing import Any, Generic, TypeAlias
 import numpy as np
 from deap import tools
 
-from .._common import Seed, check_integer, check_number, seeded
+from .._common import Seed, check_integer, seeded
 from .breeding import Genome, Score, Tournament
+from .limits import Limits
 from .progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -30,11 +30,13 @@ class Evolution(Generic[Genome]):
     scores: list[Score]
     best: Genome  # of all generations; the earliest wins a tie
     best_score: Score
+    improved_at: int  # the generation in which `best` took the lead
     logbook: tools.Logbook
     stopped_by: str | None = None  # "callback", "generations", "patience" or "max_time"
 
 
 Callback: TypeAlias = Callable[[Evolution[Any]], object]
+Evaluate: TypeAlias = Callable[[Genome], Score | float]
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
@@ -65,51 +67,101 @@ def evolve(
     first generation to finish after `max_time` seconds, or when a callback, called with the
     `Evolution` after each generation, returns True.
     """
-    population = list(population)
-    callbacks = check_callbacks(callbacks)
-    _check_settings(len(population), elite, generations, patience, max_time)
-    if not isinstance(verbose, bool):  # scikit-learn's users write verbose=1
-        check_integer("verbose", verbose, 0)
-    rng = seeded(random_state)
-    deadline = monotonic() + (math.inf if max_time is None else max_time)
+    loop = Loop(lambda generation: evaluate, vary, select, elite, map, seeded(random_state))
+    limits = Limits(generations, patience, max_time)
+    return loop.run(list(population), limits, check_callbacks(callbacks), verbose)
+
+
+@dataclass(frozen=True)
+class Loop(Generic[Genome]):
+    """`evolve`, able to go on from an earlier state, and to change what it maximises.
+
+    Where `objective(generation)` is a new function, everyone is scored afresh, and the best so
+    far is whoever scores highest then.
+    """
+
+    objective: Callable[[int], Evaluate[Genome]]
+    vary: Callable[[list[Genome], Random], Sequence[Genome]]
+    select: Callable[[Sequence[Score], int, Random], Sequence[int]]
+    elite: int
+    map: Map
+    rng: Random
+
+    def run(
+        self,
+        start: list[Genome] | Evolution[Genome],
+        limits: Limits,
+        callbacks: Sequence[Callback],
+        verbose: bool,
+    ) -> Evolution[Genome]:
+        if not isinstance(verbose, bool):  # scikit-learn's users write verbose=1
+            check_integer("verbose", verbose, 0)
+        began, done = monotonic(), start.generation if isinstance(start, Evolution) else 0
+        with progress_bar(done, limits.generations, verbose) as show:
+            state = self._next(start) if isinstance(start, Evolution) else self._first(start)
+            while True:
+                logger.debug("generation %d: best score %s", state.generation, state.best_score)
+                show(state.generation, state.best_score[0])
+                answers = [callback(state) for callback in callbacks]
+                if any(answer is True or answer is np.True_ for answer in answers):
+                    return replace(state, stopped_by="callback")
+                if limit := limits.reached(
+                    state.generation, state.improved_at, monotonic() - began
+                ):
+                    return replace(state, stopped_by=limit)
+                state = self._next(state)
+
+    def _first(self, population: list[Genome]) -> Evolution[Genome]:
+        check_integer("elite", self.elite, 0)
+        if (size := len(population)) <= self.elite:
+            raise ValueError(
+                f"A population of {size} leaves no room beside an elite of {self.elite}."
+            )
+        unborn = Evolution(-1, [], [], population[0], Score(), 0, new_logbook())
+        return self._after(unborn, population, [None] * size, self.objective(0))
+
+    def _next(self, state: Evolution[Genome]) -> Evolution[Genome]:
+        population, scores = state.population, state.scores
+        elite = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[: self.elite]
+        chosen = self.select(scores, len(population) - self.elite, self.rng)
+        children = self.vary([deepcopy(population[index]) for index in chosen], self.rng)
+        if len(children) != len(chosen):
+            raise ValueError(f"vary gave {len(children)} children for {len(chosen)} parents.")
+        known: list[Score | None] = [scores[index] for index in elite]
+        known += [
+            scores[index] if (child == population[index]) is True else None
+            for child, index in zip(children, chosen, strict=True)
+        ]
+        before, evaluate = self.objective(state.generation), self.objective(state.generation + 1)
+        if evaluate is not before:
+            state, known = replace(state, best_score=Score()), [None] * len(known)
+        return self._after(state, [*(population[i] for i in elite), *children], known, evaluate)
+
+    def _after(
+        self,
+        state: Evolution[Genome],
+        population: list[Genome],
+        known: list[Score | None],
+        evaluate: Evaluate[Genome],
+    ) -> Evolution[Genome]:
+        """The generation after `state`: this population, with the scores that are not `known`."""
+        new = [genome for genome, score in zip(population, known, strict=True) if score is None]
+        results = iter(self.map(evaluate, new))
+        scores = [comparable(next(results)) if score is None else score for score in known]
+        generation, top = state.generation + 1, scores.index(max(scores))
+        state.logbook.record(gen=generation, nevals=len(new), **_statistics(scores))
+        state = replace(state, generation=generation, population=population, scores=scores)
+        if scores[top] <= state.best_score:
+            return state
+        improved_at = generation if top >= self.elite else state.improved_at
+        return replace(state, best=population[top], best_score=scores[top], improved_at=improved_at)
+
+
+def new_logbook(records: Iterable[dict[str, Any]] = ()) -> tools.Logbook:
     logbook = tools.Logbook()
     logbook.header = ["gen", "nevals", "max", "avg"]
-    known: list[Score | None] = [None] * len(population)
-    best, best_score, improved_at = population[0], Score(), 0
-
-    with progress_bar(generations, verbose) as show:
-        for generation in count():
-            scores = _score(population, known, evaluate, map)
-            ranking = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
-            if scores[ranking[0]] > best_score:
-                best, best_score = population[ranking[0]], scores[ranking[0]]
-                improved_at = generation
-            logbook.record(gen=generation, nevals=known.count(None), **_statistics(scores))
-            logger.debug("generation %d: best score %s", generation, best_score)
-            show(generation, best_score[0])
-
-            state = Evolution(generation, population, scores, best, best_score, logbook)
-            answers = [callback(state) for callback in callbacks]
-            reasons = {
-                "callback": any(answer is True or answer is np.True_ for answer in answers),
-                "generations": generation >= generations,
-                "patience": patience is not None and generation - improved_at >= patience,
-                "max_time": monotonic() >= deadline,
-            }
-            if any(reasons.values()):
-                break
-
-            chosen = select(scores, len(population) - elite, rng)
-            children = vary([deepcopy(population[index]) for index in chosen], rng)
-            if len(children) != len(chosen):
-                raise ValueError(f"vary gave {len(children)} children for {len(chosen)} parents.")
-            known = [scores[index] for index in ranking[:elite]]
-            known += [
-                scores[index] if (child == population[index]) is True else None
-                for child, index in zip(children, chosen, strict=True)
-            ]
-            population = [*(population[index] for index in ranking[:elite]), *children]
-    return replace(state, stopped_by=next(reason for reason, met in reasons.items() if met))
+    logbook.extend(records)
+    return logbook
 
 
 def check_callbacks(callbacks: Sequence[Callback] | None) -> Sequence[Callback]:
@@ -120,31 +172,7 @@ def check_callbacks(callbacks: Sequence[Callback] | None) -> Sequence[Callback]:
     return callbacks
 
 
-def _check_settings(
-    size: int, elite: int, generations: int, patience: int | None, max_time: float | None
-) -> None:
-    check_integer("elite", elite, 0)
-    if size <= elite:
-        raise ValueError(f"A population of {size} leaves no room beside an elite of {elite}.")
-    check_integer("generations", generations, 0)
-    if patience is not None:
-        check_integer("patience", patience, 1)
-    if max_time is not None:
-        check_number("max_time", max_time, 0)
-
-
-def _score(
-    population: list[Genome],
-    known: list[Score | None],
-    evaluate: Callable[[Genome], Score | float],
-    mapper: Map,
-) -> list[Score]:
-    new = [genome for genome, score in zip(population, known, strict=True) if score is None]
-    results = iter(mapper(evaluate, new))
-    return [_comparable(next(results)) if score is None else score for score in known]
-
-
-def _comparable(result: Score | float) -> Score:
+def comparable(result: Score | float) -> Score:
     return tuple(-math.inf if math.isnan(part) else float(part) for part in np.ravel(result))
 
 

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from multiprocessing.pool import Pool
 from numbers import Integral
@@ -30,19 +30,20 @@ class ProcessMap:
     """Use like `map`, in a `with` block: `pmap(function, items)` is the list of results, in order.
 
     `n_jobs` is the number of workers: -1 for every core, -2 for all but one, and 1 or None to work
-    in this process. `executor`, a `concurrent.futures` executor or a `multiprocessing.Pool`, is
-    used instead if given, and left running; `n_jobs` is then the number of tasks that it holds at
-    once, by default one for each core here.
+    in this process. `executor`, a `concurrent.futures` executor, a `multiprocessing.Pool` or a Dask
+    `Client`, is used instead if given, and left running; `n_jobs` is then the number of tasks that
+    it holds at once, by default one for each core here, or for each thread of Dask's workers.
     """
 
     def __init__(self, n_jobs: int | None = None, *, executor: Any = None) -> None:
         if not (executor is None or isinstance(executor, Pool) or hasattr(executor, "submit")):
             raise ValueError(
-                "executor must be a concurrent.futures executor or a multiprocessing.Pool, "
-                f"not {executor!r}."
+                "executor must be a concurrent.futures executor, a multiprocessing.Pool or a Dask "
+                f"Client, not {executor!r}."
             )
         self._executor = executor
-        self._count = count_workers(-1 if n_jobs is None and executor is not None else n_jobs)
+        self._count = count_workers(n_jobs)
+        self._fills_executor = n_jobs is None and executor is not None
         self._workers: Workers | None = None
         if executor is None and self._count > 1 and multiprocessing.current_process().daemon:
             warnings.warn("A daemon process cannot start workers: using n_jobs=1.", stacklevel=2)
@@ -54,9 +55,10 @@ class ProcessMap:
             return [function(*arguments) for arguments in items]
         # Known by its content, so that a function whose data has changed is sent again.
         pickled = cloudpickle.dumps(function)
+        workers = self._workers = self._workers or self._connect()
         try:
-            return self._gather(pickled, items)
-        except BrokenExecutor as error:
+            return self._gather(workers, pickled, items)
+        except workers.fatal as error:
             self._release(kill=True)
             raise WorkerError(
                 "A worker process died: it crashed, ran out of memory or was killed, or could not "
@@ -68,11 +70,12 @@ class ProcessMap:
             self._release(kill=True)
             raise
 
-    def _gather(self, pickled: bytes, items: list[Any]) -> list[Any]:
-        workers = self._workers = self._workers or self._connect()
+    def _gather(self, workers: Workers, pickled: bytes, items: list[Any]) -> list[Any]:
         digest, log_levels = hashlib.sha256(pickled).digest(), logs.levels()
+        workers.offer(digest, pickled)
+        count = workers.capacity() if self._fills_executor else self._count
         results: list[Any] = [None] * len(items)
-        chunks = _chunks(len(items), self._count)
+        chunks = _chunks(len(items), count)
         running: dict[Future[Reply | None], slice] = {}
 
         def submit(chunk: slice, function: bytes | None) -> None:
@@ -81,7 +84,7 @@ class ProcessMap:
 
         while True:
             # With one task for each worker, the one that asks for the function is the one free.
-            for chunk in islice(chunks, self._count - len(running)):
+            for chunk in islice(chunks, count - len(running)):
                 submit(chunk, None)
             if not running:
                 return results
@@ -98,6 +101,10 @@ class ProcessMap:
     def _connect(self) -> Workers:
         if self._executor is None:
             return OwnWorkers(self._count)
+        if hasattr(self._executor, "scheduler_info"):
+            from .cluster import DaskWorkers  # needs Dask
+
+            return DaskWorkers(self._executor)
         return (PoolWorkers if isinstance(self._executor, Pool) else Workers)(self._executor)
 
     def _release(self, kill: bool) -> None:

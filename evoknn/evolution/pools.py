@@ -16,8 +16,17 @@ from .logs import Receiver
 class Workers:
     """A user's `concurrent.futures` executor, which stays theirs to shut down."""
 
+    fatal: tuple[type[Exception], ...] = (BrokenExecutor,)  # what a worker's death is raised as
+
     def __init__(self, executor: Any) -> None:
         self.executor = executor
+
+    def capacity(self) -> int:
+        """How many tasks to hold at once, unless the user says."""
+        return int(loky.cpu_count())
+
+    def offer(self, digest: bytes, pickled: bytes) -> None:
+        """Hear of the function that the next tasks will run. Most workers ask for it themselves."""
 
     def submit(self, task: worker.Task) -> Future[worker.Reply | None]:
         future: Future[worker.Reply | None] = self.executor.submit(worker.run, task)

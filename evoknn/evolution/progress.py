@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(generations: int, verbose: bool) -> Iterator[Callable[[int, float], None]]:
+def progress_bar(
+    done: int, generations: int, verbose: bool
+) -> Iterator[Callable[[int, float], None]]:
     """Yield `show(generation, best)`, which draws on standard error or in a notebook's widget."""
     if not verbose:
         yield lambda generation, best: None
@@ -16,7 +18,9 @@ def progress_bar(generations: int, verbose: bool) -> Iterator[Callable[[int, flo
         warnings.filterwarnings("ignore", "IProgress not found")
         from tqdm.auto import tqdm
 
-    with tqdm(total=generations, desc="evolving", unit="gen", mininterval=0.25) as bar:
+    with tqdm(
+        initial=done, total=generations, desc="evolving", unit="gen", mininterval=0.25
+    ) as bar:
 
         def show(generation: int, best: float) -> None:
             bar.set_postfix_str(f"best {best:.4f}", refresh=False)

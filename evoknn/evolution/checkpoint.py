@@ -1,0 +1,118 @@
+"""The file in which a fit saves its searches."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
+from typing import Any, Self
+from uuid import uuid4
+
+import numpy as np
+
+logger = logging.getLogger(__name__)
+
+FORMAT, VERSION = "evoknn checkpoint", 1
+_WORK_PER_SAVE = 20  # times as long as the last save took
+
+
+class Checkpoint:
+    """A fit's `seed`, and its searches by number. A file at `path` overrules the given seed.
+
+    With no `path`, nothing is saved. Leaving a `with` block saves what is new.
+    """
+
+    def __init__(self, path: Path | None, seed: int) -> None:
+        self.path, self.seed = path, seed
+        self._searches: list[dict[str, Any]] = []
+        self._unsaved: dict[int, Callable[[], dict[str, Any]]] = {}
+        self._due = monotonic()
+        if path is None:
+            return
+        if path.parent.is_file():
+            raise ValueError(f"checkpoint must be a folder, but {path.parent} is a file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            content = _read(path)
+            self.seed, self._searches = content["seed"], content["searches"]
+            reached = ", ".join(str(search["generation"]) for search in self._searches)
+            # A warning is seen with no logging set up, and a silent resume would mislead.
+            logger.warning("Resuming from %s, saved at generation %s.", path, reached)
+
+    def saved(self, number: int) -> dict[str, Any] | None:
+        return self._searches[number] if number < len(self._searches) else None
+
+    def update(self, number: int, write: Callable[[], dict[str, Any]]) -> None:
+        """Note a search's progress. `write` gives its data, and is called only to save."""
+        self._unsaved[number] = write
+        if monotonic() >= self._due:
+            self._save()
+
+    def _save(self) -> None:
+        if self.path is None or not self._unsaved:
+            return
+        began = monotonic()
+        for number, write in self._unsaved.items():
+            self._searches[number : number + 1] = [write()]
+        content = {"run": self.path.stem, "seed": self.seed, "searches": self._searches}
+        header = {"format": FORMAT, "version": VERSION, "sha256": _digest(content)}
+        _write_atomically(self.path, _text(header | content))
+        self._unsaved.clear()
+        self._due = monotonic() + _WORK_PER_SAVE * (monotonic() - began)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._save()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    def damaged(reason: object) -> ValueError:
+        return ValueError(
+            f"The checkpoint {path} is damaged ({reason}): restore it, or delete it to start again."
+        )
+
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise damaged(error) from None
+    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+        raise damaged("it is some other JSON")
+    version, digest = content.pop("version", None), content.pop("sha256", None)
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"The checkpoint {path} has format version {version}, newer than this evoknn's "
+            f"{VERSION}: upgrade evoknn, or use another folder."
+        )
+    if version != VERSION or digest != _digest(content):
+        raise damaged("it has changed since it was written")
+    if content["run"] != path.stem:
+        raise damaged("it is of another run")
+    return content
+
+
+def _text(content: dict[str, Any]) -> str:
+    # A callback may have put anything in the logbook.
+    return json.dumps(
+        content,
+        default=lambda x: x.tolist() if isinstance(x, np.generic | np.ndarray) else str(x),
+    )
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(_text(content).encode()).hexdigest()
+
+
+def _write_atomically(path: Path, text: str) -> None:
+    draft = path.with_suffix(f".{uuid4().hex}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
