@@ -12,6 +12,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from benchmark_scaling import growth, overhead
 from numpy_baselines import POWER_MEANS, Array, CompiledAuch, K, numpy_fitness
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
@@ -22,6 +23,7 @@ from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
 
+PARTS = "fitness", "workers", "combiners", "prediction", "growth", "overhead"
 ENGINES = "numexpr", "fused"
 SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
     min(x11, x12), x13, x14, x15)"""
@@ -141,26 +143,40 @@ def against_scikit_learn(X: Array, y: Array, rounds: int) -> None:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, required=True, help="holds suite/vehicle.csv and uci/ann-train.data")
+    files = "suite/vehicle.csv, uci/ann-train.data and large/letter.csv"
+    add("--data", type=Path, required=True, help=f"holds {files}")
     add("--rounds", type=int, default=5, help="the median round is reported, with the range")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args(argv)
 
     try:
-        X, y = read_table(options.data / "suite" / "vehicle.csv")
+        vehicle = Problem("vehicle", *_arrays(options.data / "suite" / "vehicle.csv"))
         table = np.loadtxt(options.data / "uci" / "ann-train.data")
+        letter = _arrays(options.data / "large" / "letter.csv")
     except OSError as error:
         parser.error(str(error))
-    vehicle = Problem("vehicle", X.to_numpy(), y.to_numpy())
-    thyroid = Problem("thyroid", table[:, :-1], table[:, -1])
+    thyroid, rounds = Problem("thyroid", table[:, :-1], table[:, -1]), options.rounds
     print("Speed ratios, then nanoseconds for each pair of rows, or each row and threshold.")
-    against_numpy(vehicle, 50, options.rounds)
-    against_numpy(thyroid, 8, options.rounds)
-    against_one_worker(thyroid, "numexpr", 40, options.rounds)
-    against_one_worker(thyroid, "fused", 400, options.rounds)
-    for nodes in 15, 60:
-        against_gp_compile(nodes, 300, options.rounds)
-    X, y = read_table(options.data / "large" / "letter.csv")
-    against_scikit_learn(X.to_numpy(float), y.to_numpy(), options.rounds)
+    if "fitness" in options.parts:
+        against_numpy(vehicle, 50, rounds)
+        against_numpy(thyroid, 8, rounds)
+    if "workers" in options.parts:
+        against_one_worker(thyroid, "numexpr", 40, rounds)
+        against_one_worker(thyroid, "fused", 400, rounds)
+    if "combiners" in options.parts:
+        for nodes in 15, 60:
+            against_gp_compile(nodes, 300, rounds)
+    if "prediction" in options.parts:
+        against_scikit_learn(*letter, rounds)
+    if "growth" in options.parts:
+        growth(*letter)
+    if "overhead" in options.parts:
+        overhead()
+
+
+def _arrays(path: Path) -> tuple[Array, Array]:
+    X, y = read_table(path)
+    return X.to_numpy(float), y.to_numpy()
 
 
 if __name__ == "__main__":

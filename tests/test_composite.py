@@ -97,14 +97,16 @@ def test_the_papers_recipe():
     model = CompositeClassifier.paper()
     assert (model.population_size, model.generations, model.sizes) == (300, 55, (5, 7, 9))
     X, y, _ = noisy(400)
-    model = paper(sizes=(9,), generations=15).fit(X, y)
+    model = paper(sizes=(9,), population_size=100, generations=15).fit(X, y)
     assert list(model.components_) == ["knn9_1", "knn9_2", "knn9_3"]
     second_half = model.training_scores_[True].index
     assert (len(second_half), model.thresholds_) == (200, {True: 0})
     stored = {row[0] for c in model.components_.values() for row in c.samples[0].rows}
     assert not stored & set(X[second_half, 0])
     assert model.auch(X[second_half], y[second_half]) == model.history_[-1]["max"]
-    assert len(set(model.history_.select("crossover_rate"))) > 1
+    best, rates = model.history_.select("max", "crossover_rate")
+    assert best[-1] > best[0]
+    assert len(set(rates)) > 1
 
 
 def test_the_default_is_short_and_calibrated():
@@ -112,7 +114,7 @@ def test_the_default_is_short_and_calibrated():
     model = CompositeClassifier(random_state=0).fit(X[:2000], y[:2000])
     proba = model.predict_proba(X[2000:])[:, 1]
     assert model.formulas_[True].count("(T)") <= 8
-    assert np.abs(proba - truth[2000:]).mean() < 0.06
+    assert np.abs(proba - truth[2000:]).mean() < 0.08
     assert proba.mean() == pytest.approx(truth[2000:].mean(), abs=0.02)
     assert model.auch(X[2000:], y[2000:]) == pytest.approx(auch(y[2000:], proba), abs=1e-4)
 

@@ -7,10 +7,12 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence, Set
 from numbers import Integral, Real
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from ..distance import Difference
 from ..expression.operators import Infix, Operator, Reduction
@@ -38,7 +40,7 @@ def _describe(value: Any, within: tuple[int, ...]) -> Any:
             return hashlib.sha256(value).hexdigest()
         case np.ndarray() if value.dtype.kind in "biuf":
             return [value.shape, _describe(value.astype("<f8").tobytes(), ())]
-        case type():
+        case type() | ModuleType() | np.ufunc():
             return value.__name__
         case Set():
             return sorted(map(fingerprint, value))
@@ -69,6 +71,8 @@ def _parts(value: Any) -> Sequence[Any]:
             return [value.__code__, value.__defaults__, value.__kwdefaults__, cells]
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names]
+        case FrozenEstimator():  # what it has learned matters, and not only its parameters
+            return [cloudpickle.dumps(value.estimator)]
     if hasattr(value, "get_params"):
         settings = value.get_params(deep=False)
         shaping = settings.keys() - WHERE_AND_HOW
