@@ -23,6 +23,7 @@ from evoknn.expression.template import _FUNCTIONS
 
 ENGINES = "numexpr", "fused"
 SINGLE, DOUBLE = 1e-5, 1e-10  # the relative tolerances that the manual states
+COMPARISONS = "<", "<=", ">", ">=", "==", "!="
 SEEDS = st.integers(0, 2**16)
 OWN = [
     Operator("soft_or", "{0} * {1} / ({0} + {1} + 1e-12)"),
@@ -101,7 +102,10 @@ def test_users_operators_and_differences_run_on_both_engines(seed):
     [
         *(f"{name}({{0}}) + 0 * ({{1}} > 0)" for name, count in _FUNCTIONS.items() if count == 1),
         *(f"{name}({{0}}, {{1}})" for name, count in _FUNCTIONS.items() if count == 2),
-        *(f"{{0}} {sign} {{1}}" for sign in ["+", "-", "*", "/", "%", "**", "<", "<=", "==", "!="]),
+        *(f"{{0}} {sign} {{1}}" for sign in ["+", "-", "*", "/", "%", "**", *COMPARISONS]),
+        *(f"({{0}} {sign} abs({{1}})) + 2 * (1 {sign} -{{0}})" for sign in COMPARISONS),
+        "1 * {1} + {0} * {0} + ({0} + 1) * ({0} + {1})",
+        "where({0} < {1}, where({0} > 1, {1}, 3), where({1}, 1, 0) + 5)",
         *(f"{{0}} ** {p} * ({{1}} > 0)" for p in [0, 1, 2, 7, 40, -1, -2, 0.5, 0.25, -0.5, 1.7]),
         "where(({0} > 1) & ~({1} >= 2) | ({0} < -3), -{0}, where({1}, 1 / {1}, +2))",
         "2 / ({0} + 1 / {1}) - (3 - {0} ** 2) / 4 + 2 ** {1} + (1 + 2) * 3",

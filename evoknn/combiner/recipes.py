@@ -62,6 +62,7 @@ class PaperRecipe(Recipe):
 
     curve = "thresholds"
     operators = PAPER_OPERATORS
+    select = Tournament(7)  # the paper gives no size; 7 reaches a higher fitness than 3
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
         super().__init__(pset, scores, positive, engine)

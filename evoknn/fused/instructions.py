@@ -47,8 +47,11 @@ class Op(IntEnum):
     ABS = auto()
     LESS = auto()
     LESS_EQUAL = auto()
+    GREATER = auto()
+    GREATER_EQUAL = auto()
     EQUAL = auto()
-    WHERE = auto()  # x, which is slot `index`, where value is not 0, and else the next slot
+    THEN = auto()  # x, with value set aside as the condition of the next instruction
+    ELSE = auto()  # x where that condition is 0
     FLOOR = auto()
     SIN = auto()
     COS = auto()
@@ -83,6 +86,10 @@ REVERSED = {
     Op.PARALLEL: Op.PARALLEL,
     Op.SUBTRACT: Op.SUBTRACT_FROM,
     Op.DIVIDE: Op.DIVIDE_INTO,
+    Op.LESS: Op.GREATER,
+    Op.LESS_EQUAL: Op.GREATER_EQUAL,
+    Op.GREATER: Op.LESS,
+    Op.GREATER_EQUAL: Op.LESS_EQUAL,
 }
 
 Operand: TypeAlias = tuple[int, int, float]  # source, index, number

@@ -70,7 +70,7 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
         elif op == Op.LOG:
             value = log(x)
         elif not is_single(value):
-            value = _other(op, value, x, slots, index, spare)
+            value = _other(op, value, x, spare)
     return value
 
 
@@ -81,7 +81,7 @@ def _keep_nan(value: Any, result: Any) -> Any:
 
 
 @inlined
-def _other(op: int, value: Any, x: Any, slots: Any, index: int, spare: Any) -> Any:
+def _other(op: int, value: Any, x: Any, spare: Any) -> Any:
     one, lanes = spread(1.0, x), width(x)
     if op == Op.SUBTRACT:
         return value - x
@@ -93,10 +93,17 @@ def _other(op: int, value: Any, x: Any, slots: Any, index: int, spare: Any) -> A
         return where(value < x, one, 0.0)
     if op == Op.LESS_EQUAL:
         return where(value <= x, one, 0.0)
+    if op == Op.GREATER:
+        return where(value > x, one, 0.0)
+    if op == Op.GREATER_EQUAL:
+        return where(value >= x, one, 0.0)
     if op == Op.EQUAL:
         return where(value == x, one, 0.0)
-    if op == Op.WHERE:
-        return where(value != 0.0, x, load(slots, (index + 1) * lanes, x))
+    if op == Op.THEN:
+        store(spare, 0, value)
+        return x
+    if op == Op.ELSE:
+        return where(load(spare, 0, x) != 0.0, value, x)
     if op == Op.FLOOR:
         return floor(x)
     if op <= Op.COS and every(abs(x) < LARGEST_ANGLE):

@@ -89,23 +89,31 @@ def _comparison(sign: str) -> Callable[..., Any]:
     return lambda builder, a, b: method(builder, sign, a, b)
 
 
-def _bits(builder: Any, vector: Any) -> tuple[Any, Callable[[int], Any], Any]:
-    """A vector as integers, a maker of like constants, and the format of its floats."""
+def _format(vector: Any) -> tuple[Any, Any, Any]:
+    """Constants as wide as `vector`: the bits in a mantissa, 2 to that power, and that plus the
+    exponent's bias.
+
+    A whole number added to that power of 2 stands in its last bits. This converts between floats
+    and integers, which processors before AVX-512 would do for one double at a time.
+    """
     info = np.finfo(np.float32 if vector.type.element == ir.FloatType() else np.float64)
-    kind = ir.VectorType(ir.IntType(info.bits), vector.type.count)
-    return builder.bitcast(vector, kind), lambda n: ir.Constant(kind, [int(n)] * kind.count), info
+    integers, whole = ir.VectorType(ir.IntType(info.bits), vector.type.count), 2.0**info.nmant
+    constants = (integers, info.nmant), (vector.type, whole), (vector.type, whole + info.maxexp - 1)
+    shift, power, biased = (ir.Constant(kind, [value] * kind.count) for kind, value in constants)
+    return shift, power, biased
 
 
 def _two_to(builder: Any, powers: Any) -> Any:
-    bits, constant, info = _bits(builder, powers)
-    biased = builder.add(builder.fptosi(powers, bits.type), constant(info.maxexp - 1))
-    return builder.bitcast(builder.shl(biased, constant(info.nmant)), powers.type)
+    shift, _, biased = _format(powers)
+    bits = builder.bitcast(builder.fadd(powers, biased), shift.type)
+    return builder.bitcast(builder.shl(bits, shift), powers.type)
 
 
 def _exponent(builder: Any, vector: Any) -> Any:
-    bits, constant, info = _bits(builder, vector)
-    biased = builder.lshr(bits, constant(info.nmant))
-    return builder.sitofp(builder.sub(biased, constant(info.maxexp - 1)), vector.type)
+    shift, power, biased = _format(vector)
+    last = builder.lshr(builder.bitcast(vector, shift.type), shift)
+    bits = builder.or_(last, builder.bitcast(power, shift.type))
+    return builder.fsub(builder.bitcast(bits, vector.type), biased)
 
 
 def _function(emit: Callable[..., Any]) -> Any:

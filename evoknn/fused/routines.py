@@ -46,6 +46,10 @@ def _term(node: ast.expr) -> Term:
             return Op.SUBTRACT_FROM, _term(operand), 1.0
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
             return _binary(sign, _term(left), _term(right))
+        case ast.Call(ast.Name("where"), [condition, ast.Constant(1), ast.Constant(0)]):
+            return _term(condition)
+        case ast.Call(ast.Name("where"), arguments):
+            return Op.THEN, *map(_term, arguments)
         case ast.Call(ast.Name(name), arguments):
             return Op[name.upper()], *map(_term, arguments)
     raise AssertionError(f"templates do not allow {ast.unparse(node)}")
@@ -59,6 +63,8 @@ def _binary(sign: ast.AST, left: Term, right: Term) -> Term:
             return Op.ADD_SQUARE, left, term
         case ast.Add(), _, (Op.INVERSE, term):
             return Op.ADD_INVERSE, left, term
+        case ast.Mult(), _, _ if repr(left) == repr(right):  # == takes position 1 for number 1.0
+            return Op.SQUARE, left
         case ast.Div(), 1.0, _ if isinstance(left, float):
             return Op.INVERSE, right
         case ast.Div(), _, float(divisor):
@@ -69,8 +75,6 @@ def _binary(sign: ast.AST, left: Term, right: Term) -> Term:
             return Op.SUBTRACT, left, (Op.MULTIPLY, (Op.FLOOR, (Op.DIVIDE, left, right)), right)
         case ast.NotEq(), _, _:
             return Op.SUBTRACT_FROM, (Op.EQUAL, left, right), 1.0
-        case ast.Gt() | ast.GtE(), _, _:
-            left, right = right, left
     return _OPS[type(sign)], left, right
 
 
@@ -83,9 +87,9 @@ _OPS: dict[type, Op] = {
     ast.BitAnd: Op.MINIMUM,
     ast.BitOr: Op.MAXIMUM,
     ast.Lt: Op.LESS,
-    ast.Gt: Op.LESS,
+    ast.Gt: Op.GREATER,
     ast.LtE: Op.LESS_EQUAL,
-    ast.GtE: Op.LESS_EQUAL,
+    ast.GtE: Op.GREATER_EQUAL,
     ast.Eq: Op.EQUAL,
 }
 
@@ -127,11 +131,11 @@ class _Writer:
         if not isinstance(term, tuple):
             term = Op.SET, term
         op, (first, *rest) = term[0], term[1:]
-        if op is Op.WHERE:
-            self.slots += 2
-            operand: Operand | int = self._store(rest[0], (slot := self.slots - 2))
-            self._store(rest[1], slot + 1)
+        if op is Op.THEN:
+            chosen, operand = map(self._operand, rest)
             self.compute(first)
+            self.steps.append((op.value, chosen))
+            op = Op.ELSE
         elif rest:
             if op in REVERSED and isinstance(rest[0], tuple) and not isinstance(first, tuple):
                 op, first, rest = REVERSED[op], rest[0], [first]  # which saves a slot
@@ -145,12 +149,9 @@ class _Writer:
         self.steps.append((op.value, operand))
 
     def _operand(self, term: Term) -> Operand | int:
-        if isinstance(term, tuple):
-            self.slots += 1
-            return self._store(term, self.slots - 1)
-        return (Source.NUMBER.value, 0, term) if isinstance(term, float) else term
-
-    def _store(self, term: Term, slot: int) -> Operand:
+        if not isinstance(term, tuple):
+            return (Source.NUMBER.value, 0, term) if isinstance(term, float) else term
+        slot, self.slots = self.slots, self.slots + 1
         self.compute(term)
         self.steps.append((Op.STORE.value, (Source.VALUE.value, slot, 0.0)))
         return Source.SLOT.value, slot, 0.0
