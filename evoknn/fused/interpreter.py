@@ -18,14 +18,16 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
     """Start at instruction `first`. `reference` points into a table, and `value` gives the type."""
     code, numbers, length, tile, slots, spare = machine
     lanes = width(value)
-    for step in range(first, length):
+    step = first
+    while step < length:
         op, source, index = code[3 * step], code[3 * step + 1], code[3 * step + 2]
+        if source <= Source.SPLIT_DIFFERENCE and op in (Op.ADD.value, Op.ADD_SQUARE.value):
+            step, value = _sum_differences(machine, step, reference, stride, value)
+            continue
         if source == Source.DIFFERENCE:
-            x = abs(load(tile, index * lanes, value) - reference[index * stride]) * numbers[step]
+            x = _difference(machine, step, reference, stride, value, False)
         elif source == Source.SPLIT_DIFFERENCE and is_single(value):
-            high = load(tile, index * lanes, value) - reference[index * stride]
-            low = load(tile, (index + 1) * lanes, value) - reference[(index + 1) * stride]
-            x = abs(high + low) * numbers[step]
+            x = _difference(machine, step, reference, stride, value, True)
         elif source == Source.VALUE:
             x = value
         elif source == Source.NUMBER:
@@ -71,7 +73,36 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
             value = log(x)
         elif not is_single(value):
             value = _other(op, value, x, spare)
+        step += 1
     return value
+
+
+@inlined
+def _difference(
+    machine: Any, step: int, reference: Any, stride: int, like: Any, split: bool
+) -> Any:
+    code, numbers, _, tile, _, _ = machine
+    index, lanes = code[3 * step + 2], width(like)
+    x = load(tile, index * lanes, like) - reference[index * stride]
+    if split:
+        x = x + (load(tile, (index + 1) * lanes, like) - reference[(index + 1) * stride])
+    return abs(x) * numbers[step]
+
+
+@inlined
+def _sum_differences(machine: Any, step: int, reference: Any, stride: int, value: Any) -> Any:
+    """Run this instruction and the like ones after it; return the next step and the value.
+
+    Most of a wide tree is such a run, and in a loop of its own the value stays in registers.
+    """
+    code, _, length, _, _, _ = machine
+    op, source = code[3 * step], code[3 * step + 1]
+    split = is_single(value) and source == Source.SPLIT_DIFFERENCE
+    while step < length and code[3 * step] == op and code[3 * step + 1] == source:
+        x = _difference(machine, step, reference, stride, value, split)
+        value = value + x if op == Op.ADD else fma(x, x, value)
+        step += 1
+    return step, value
 
 
 @inlined
