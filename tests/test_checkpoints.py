@@ -65,13 +65,35 @@ def test_an_interrupted_run_resumes_exactly_and_says_so(make, wine, tmp_path, ca
         make(checkpoint=tmp_path, callbacks=[interrupt]).fit(*wine)
     assert not caplog.records
     model = make(checkpoint=tmp_path)
-    assert generations_run(model, wine)[:5] == [8, 9, 10, 11, 12]
+    assert generations_run(model, wine)[:6] == [7, 8, 9, 10, 11, 12]
     assert same(model, make().fit(*wine))
     (path,) = tmp_path.iterdir()
-    assert caplog.record_tuples[0][1:] == (
-        logging.WARNING,
-        f"Resuming from {path}, saved at generation 7.",
-    )
+    (record,) = caplog.record_tuples
+    assert record[1:] == (logging.WARNING, f"Resuming from {path}, saved at generation 7.")
+
+
+def test_a_run_that_a_callback_stopped_stays_stopped(wine, tmp_path):
+    make = partial(tree, callbacks=[lambda state: state.generation == 3])
+    for _ in range(2):
+        assert same(make(checkpoint=tmp_path).fit(*wine), make().fit(*wine))
+    assert same(tree(checkpoint=tmp_path).fit(*wine), tree().fit(*wine))
+
+
+COLUMNS = [0, 1]
+
+
+def pick(X):
+    return np.asarray(X)[:, COLUMNS]
+
+
+def test_a_change_that_the_fingerprint_misses_is_reported(wine, tmp_path, caplog, monkeypatch):
+    component = make_pipeline(FunctionTransformer(pick), GaussianNB())
+    model = LEARNERS["composite"]([component], checkpoint=tmp_path)
+    model.fit(*wine).fit(*wine)
+    assert "score differently" not in caplog.text
+    monkeypatch.setitem(globals(), "COLUMNS", [2, 3])
+    model.fit(*wine)
+    assert "score differently" in caplog.text
 
 
 @each_learner
@@ -106,6 +128,9 @@ def test_only_what_shapes_the_search_names_the_file(wine, tmp_path):
     def costly(costs):
         return lambda y, proba: -np.sum(proba @ costs * (y != 0))
 
+    def surer_than(level):
+        return lambda y, proba: np.mean(proba[np.arange(len(y)), y] > level)
+
     assert files() == files(generations=1, patience=3, max_time=9, engine="numexpr") == 1
     assert files(n_jobs=2, verbose=True, callbacks=[id], k=np.int64(3)) == 1
     variants = [
@@ -117,6 +142,7 @@ def test_only_what_shapes_the_search_names_the_file(wine, tmp_path):
         {"cv": KFold(4)},
         {"scoring": costly([1, 2, 3])},
         {"scoring": costly([1, 2, 4])},
+        *({"scoring": surer_than(level)} for level in (0.98, 0.99, 0.999)),
         {"operators": [*POWER_MEANS, CAP]},
         {"operators": [*POWER_MEANS, Operator("cap", "minimum({0}, 2)")]},
         {"differences": {0: Difference("{a} != {b}")}},
@@ -174,16 +200,38 @@ def test_a_damaged_or_newer_file_is_refused_and_kept(spoil, reason, wine, tmp_pa
     assert [file.read_text() for file in tmp_path.iterdir()] == [spoiled]
 
 
-def test_a_failed_write_leaves_the_last_file_whole(wine, tmp_path, monkeypatch):
+def test_a_failed_write_costs_neither_the_last_file_nor_the_model(
+    wine, tmp_path, monkeypatch, caplog
+):
     def full(descriptor):
         raise OSError("No space left on device")
 
     tree(checkpoint=tmp_path, generations=2).fit(*wine)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        tree(checkpoint=tmp_path).fit(*wine)
+    assert same(tree(checkpoint=tmp_path).fit(*wine), tree().fit(*wine))
+    assert caplog.text.count("No space") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_what_cannot_be_saved_is_refused_at_the_start(wine, tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="cannot hold <generator"):
+        tree(checkpoint=tmp_path, cv=KFold(3).split(wine[0])).fit(*wine)
+    monkeypatch.setattr("os.access", lambda path, mode: False)  # root may write anywhere
+    with pytest.raises(PermissionError, match="is not writable"):
+        tree(checkpoint=tmp_path).fit(*wine)
+
+
+def test_ctrl_c_after_the_last_generation_keeps_the_model(wine, monkeypatch):
+    def interrupt(*arguments):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    model = tree()
+    monkeypatch.setattr(DistanceTreeClassifier, "_adopt", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*wine)
+    assert same(model, tree().fit(*wine))
 
 
 def test_the_worst_fitness_is_saved_as_strict_json(wine, tmp_path):
@@ -221,7 +269,7 @@ SAVED_TABLE = np.arange(120).reshape(40, 3) ** 2 % 17, np.arange(40) % 5 > 2
 def test_files_of_version_1_are_found_and_go_on(make, root, tmp_path):
     folder = shutil.copytree(root / "tests" / "checkpoints_v1", tmp_path / "saved")
     model = make(checkpoint=folder, generations=4)
-    assert generations_run(model, SAVED_TABLE) == [3, 4]
+    assert generations_run(model, SAVED_TABLE) == [2, 3, 4]
     assert model.history_.select("gen") == [0, 1, 2, 3, 4]
 
 

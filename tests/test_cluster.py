@@ -92,6 +92,13 @@ def test_errors_and_interrupts_leave_the_cluster_usable(client, wine):
         assert pmap(abs, [-1, -2]) == [1, 2]
 
 
+def test_a_closed_client_is_refused(client):
+    closed = Client(client.scheduler.address, set_as_default=False)
+    closed.close()
+    with pytest.raises(ValueError, match="has been closed"):
+        ProcessMap(executor=closed)(abs, [1])
+
+
 def test_a_task_that_kills_every_worker_is_reported(client):
     with ProcessMap(executor=client) as pmap, pytest.raises(WorkerError):
         pmap(os._exit, [1])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 from evoknn import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClassifier
@@ -85,3 +86,21 @@ def test_a_composite_scores_a_sample_out_of_fold_and_learns_from_every_row():
     assert model.components_["gaussiannb"].class_count_.sum() == 5000
     assert model.score(X, y) > 0.9
     assert CompositeClassifier.paper().sample_size is None
+
+
+def test_a_rare_class_is_not_made_likelier_by_its_larger_share_of_the_sample():
+    rng, y = np.random.default_rng(0), np.arange(20_000) < 100
+    X = rng.normal(size=(len(y), 1)) + 2 * y[:, None]
+    make = partial(CompositeClassifier, [LinearDiscriminantAnalysis()], sample_size=100, **QUICK)
+    model = make().fit(X, y)
+    assert y[model.training_scores_[True].index].mean() == 10 * y.mean()
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.5)
+    # At these costs the best rule calls 0.8% of the rows positive, and 10% by the sample's shares.
+    assert make(costs=(1, 10)).fit(X, y).predict(X).mean() < 0.04
+
+
+def test_a_sample_too_small_for_the_groups_says_so():
+    X, y = table(4000)
+    groups = np.maximum(np.arange(4000), 3997)
+    with pytest.raises(ValueError, match=r"In a sample of 50, .* Raise sample_size"):
+        DistanceTreeClassifier(sample_size=50, **QUICK).fit(X, y, groups=groups)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from .._common import Floats, Mask
 
@@ -25,8 +25,11 @@ class Calibration:
     centre: float
 
     @classmethod
-    def fit(cls, output: Floats, positive: Mask) -> Self:
-        """Platt's method, whose softened targets keep the slope finite on separable classes."""
+    def fit(cls, output: Floats, positive: Mask, prevalence: float) -> Self:
+        """Platt's method, whose softened targets keep the slope finite on separable classes.
+
+        `prevalence` is the share of positives in the table that these rows were drawn from.
+        """
         sizes = np.abs(output[output != 0])
         scale = 4 * float(np.median(sizes)) if sizes.size else 1.0
         x, count = np.arcsinh(output / scale), positive.sum()
@@ -39,6 +42,7 @@ class Calibration:
             return float(total), np.array([errors @ x, errors.sum()])
 
         slope, intercept = minimize(loss, [1, 0], jac=True, bounds=[(0.01, None), (None, None)]).x
+        intercept += logit(prevalence) - logit(positive.mean())
         return cls(scale, float(slope), float(-intercept / slope))
 
     @property

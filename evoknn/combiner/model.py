@@ -29,19 +29,24 @@ class Combiner:
     engine: str
 
     @classmethod
-    def fit(cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None) -> Self:
-        """Choose T and the threshold on the recipe's rows. No winner means the best component."""
+    def fit(
+        cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None, prevalence: float
+    ) -> Self:
+        """Choose T and the threshold on the recipe's rows. No winner means the best component.
+
+        `prevalence` is the class's share of the whole table, which a sample may overstate.
+        """
         pset, scores, positive = recipe.pset, recipe.scores, recipe.positive
         tree = pset._component(recipe.ranking[0]) if winner is None else recipe.finish(winner)
         candidates = THRESHOLDS[recipe.curve]
         found = _evaluate(pset, tree, scores, candidates, recipe.engine)
         index, threshold = 0, None
         if prefer is not None:
-            index, threshold = _operating_point(found, positive, prefer)
+            index, threshold = _operating_point(found, positive, prevalence, prefer)
         elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
             points = AuchFitness(scores, positive, pset, engine=recipe.engine).roc_points(tree)
-            index, threshold = choose(points, positive.mean(), youden), 0.0
-        calibration = Calibration.fit(found[index], positive)
+            index, threshold = choose(points, prevalence, youden), 0.0
+        calibration = Calibration.fit(found[index], positive, prevalence)
         if threshold is not None:
             calibration = calibration.centred_on(threshold)
         return cls(pset, tree, recipe.curve, float(candidates[index]), calibration, recipe.engine)
@@ -70,7 +75,9 @@ def _evaluate(
     return found.clip(-LARGEST, LARGEST)
 
 
-def _operating_point(found: Floats, positive: Mask, prefer: Preference) -> tuple[int, float]:
+def _operating_point(
+    found: Floats, positive: Mask, prevalence: float, prefer: Preference
+) -> tuple[int, float]:
     """The best row of `found`, and the threshold on it: midway between two of its outputs."""
     candidates, points = [], []
     for index, output in enumerate(found):
@@ -79,7 +86,7 @@ def _operating_point(found: Floats, positive: Mask, prefer: Preference) -> tuple
         levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
         candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]
         points.append(rates)
-    best = choose(rates := np.concatenate(points), positive.mean(), prefer)
+    best = choose(rates := np.concatenate(points), prevalence, prefer)
     if rates[best].tolist() in ([0, 0], [1, 1]):
         warnings.warn(
             f"The operating point calls {'every' if rates[best, 0] else 'no'} training row "

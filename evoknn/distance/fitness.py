@@ -70,7 +70,10 @@ class KMeanFitness:
         whole, part = self._out_of_fold.neighbourhood, copy(self)
         X = whole.rows.columns.T[self._out_of_fold.restore[rows]]
         neighbourhood = Neighbourhood(X, self._y[rows], whole.pset, whole.k, whole.engine)
-        part._use(neighbourhood, [labels[rows] for labels in self._apart])
+        try:
+            part._use(neighbourhood, [labels[rows] for labels in self._apart])
+        except ValueError as error:
+            raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
         return part
 
     def _decide(self, trees: Nodes | Sequence[Nodes]) -> Decision:

@@ -30,9 +30,13 @@ def signature(scoring: Scoring, y: Integers) -> str:
     scorer(scoring)
     if isinstance(scoring, str):
         return scoring
-    noise = np.random.RandomState(0).dirichlet(np.ones(y.max() + 1), len(y))
-    truth = y[:, None] == np.arange(y.max() + 1)
-    trials = (share * truth + (1 - share) * noise for share in (0, 0.1, 0.3, 0.6))
+    truth, rng = y[:, None] == np.arange(y.max() + 1), np.random.RandomState(0)
+    vague, confident = (rng.dirichlet(np.full(y.max() + 1, a), len(y)) for a in (1, 0.2))
+    trials = (
+        share * truth + (1 - share) * noise
+        for noise in (vague, confident)
+        for share in (0, 0.1, 0.3, 0.6, 0.9)
+    )
     return " ".join(f"{float(scoring(y, proba)):.9g}" for proba in trials)
 
 

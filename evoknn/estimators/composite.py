@@ -163,9 +163,11 @@ class CompositeClassifier(EvolvingClassifier):
 
         def adopt(outcomes: list[Outcome[Any]]) -> None:
             runs = dict(zip(targets, outcomes, strict=False))  # Ctrl-C may have left classes out
+            winners = {label: run.genome for label, run in runs.items()}
+            shares = np.bincount(codes) / len(codes)
             self._combiners = {
-                label: Combiner.fit(recipe, runs[label].genome if label in runs else None, prefer)
-                for label, recipe in recipes.items()
+                label: Combiner.fit(recipes[label], winners.get(label), prefer, shares[code])
+                for label, code in targets.items()
             }
             self._describe(recipes, runs, _index(original, len(y))[rows])
 

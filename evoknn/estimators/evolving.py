@@ -127,12 +127,12 @@ class EvolvingClassifier(TableClassifier):
                             "Every tree gave NaN or a negative distance, or scored NaN: "
                             "check the operators and the scoring."
                         )
+            adopt(outcomes)
         except KeyboardInterrupt:
             outcomes += (run.outcome(limits) for run in runs[len(outcomes) :] if run.begun)
             if usable := list(takewhile(lambda found: found.score[0] > -math.inf, outcomes)):
                 adopt(usable)
             raise
-        adopt(outcomes)
 
     def __sklearn_clone__(self) -> Self:
         inert = copy(self)  # goes through __getstate__, and so has no live objects to copy

@@ -77,5 +77,10 @@ def _parts(value: Any) -> Sequence[Any]:
         settings = value.get_params(deep=False)
         shaping = settings.keys() - WHERE_AND_HOW
         return [type(value), [(name, settings[name]) for name in sorted(shaping)]]
-    recipe = value.__reduce_ex__(2)  # what pickle would save
+    try:
+        recipe = value.__reduce_ex__(2)  # what pickle would save
+    except TypeError as error:
+        raise ValueError(
+            f"A checkpoint is named after the settings, which cannot hold {value!r:.80}: {error}."
+        ) from None
     return [recipe] if isinstance(recipe, str) else recipe[:3]

@@ -21,14 +21,15 @@ _WORK_PER_SAVE = 20  # times as long as the last save took
 class Checkpoint:
     """A fit's `seed`, and its searches by number. A file at `path` overrules the given seed.
 
-    With no `path`, nothing is saved. Leaving a `with` block saves what is new.
+    With no `path`, nothing is saved. Leaving a `with` block saves what is new. A save that fails
+    is reported, and does not end the fit.
     """
 
     def __init__(self, path: Path | None, seed: int) -> None:
         self.path, self.seed = path, seed
         self._searches: list[dict[str, Any]] = []
         self._unsaved: dict[int, Callable[[], dict[str, Any]]] = {}
-        self._due = monotonic()
+        self._due, self._failing = monotonic(), False
         if path is None:
             return
         if path.parent.is_file():
@@ -40,6 +41,8 @@ class Checkpoint:
             reached = ", ".join(str(search["generation"]) for search in self._searches)
             # A warning is seen with no logging set up, and a silent resume would mislead.
             logger.warning("Resuming from %s, saved at generation %s.", path, reached)
+        elif not os.access(path.parent, os.W_OK):
+            raise PermissionError(f"The checkpoint folder {path.parent} is not writable.")
 
     def saved(self, number: int) -> dict[str, Any] | None:
         return self._searches[number] if number < len(self._searches) else None
@@ -58,8 +61,15 @@ class Checkpoint:
             self._searches[number : number + 1] = [write()]
         content = {"run": self.path.stem, "seed": self.seed, "searches": self._searches}
         header = {"format": FORMAT, "version": VERSION, "sha256": _digest(content)}
-        _write_atomically(self.path, _text(header | content))
-        self._unsaved.clear()
+        try:
+            _write_atomically(self.path, _text(header | content))
+        except OSError as error:
+            if not self._failing:
+                logger.warning("Cannot save %s, and going on without: %s", self.path, error)
+            self._failing = True
+        else:
+            self._failing = False
+            self._unsaved.clear()
         self._due = monotonic() + _WORK_PER_SAVE * (monotonic() - began)
 
     def __enter__(self) -> Self:

@@ -28,6 +28,8 @@ class DaskWorkers(Workers):
     fatal = (BrokenExecutor, KilledWorker)
 
     def __init__(self, client: Client) -> None:
+        if client.status in ("closing", "closed"):
+            raise ValueError("executor is a Dask Client that has been closed.")
         super().__init__(client.get_executor(pure=False))
         self.client, self.digest, self.plugin = client, b"", ""
 

@@ -77,7 +77,8 @@ class Loop(Generic[Genome]):
     """`evolve`, able to go on from an earlier state, and to change what it maximises.
 
     Where `objective(generation)` is a new function, everyone is scored afresh, and the best so
-    far is whoever scores highest then.
+    far is whoever scores highest then. Callbacks see an earlier state again, so that one which
+    stopped the run there does so once more.
     """
 
     objective: Callable[[int], Evaluate[Genome]]
@@ -98,7 +99,7 @@ class Loop(Generic[Genome]):
             check_integer("verbose", verbose, 0)
         began, done = monotonic(), start.generation if isinstance(start, Evolution) else 0
         with progress_bar(done, limits.generations, verbose) as show:
-            state = self._next(start) if isinstance(start, Evolution) else self._first(start)
+            state = start if isinstance(start, Evolution) else self._first(start)
             while True:
                 logger.debug("generation %d: best score %s", state.generation, state.best_score)
                 show(state.generation, state.best_score[0])

@@ -1,11 +1,13 @@
 """One search of an estimator: on samples of a large table, and saved as it goes."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 from typing import Any, Generic, NamedTuple
 
+import numpy as np
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
@@ -17,6 +19,8 @@ from .loop import Callback, Evaluate, Evolution, Loop, Map, comparable, new_logb
 from .sampling import EPOCH, Samples
 from .search import Search
 from .snapshot import Leader, Snapshot
+
+logger = logging.getLogger(__name__)
 
 _FINALISTS = 8
 
@@ -59,15 +63,18 @@ class Run(Generic[Genome]):
         start: list[Genome] | Evolution[Genome]
         if self.latest is None:
             start = search.start(size, self.rng)
-        elif _end(self.latest, limits) is None:
+        else:
             start = self.latest.state
+            self._check_scores(start, map)
+            if _end(self.latest, limits) is not None:
+                return
             self.rng.setstate(self.latest.random)
             search.memory().update(self.latest.memory)
-        else:
-            return
-        loop = Loop(self.samples.objective, search.vary, search.select, 1, map, self.rng)
+        loop = Loop(
+            self.samples.objective, search.vary, search.select, elite=1, map=map, rng=self.rng
+        )
         shown = [partial(self._show, callback) for callback in callbacks]
-        loop.run(start, limits, [*search.callbacks, self._remember, *shown], verbose)
+        loop.run(start, limits, [self._remember, *shown], verbose)
 
     def outcome(self, limits: Limits, map: Map | None = None) -> Outcome[Genome]:
         """The winner within the `limits`. With no `map` there is no time for a final."""
@@ -80,6 +87,16 @@ class Run(Generic[Genome]):
             genome, score = self._final(leaders, map)
         return Outcome(genome, score, new_logbook(self.latest.state.logbook[: end + 1]))
 
+    def _check_scores(self, saved: Evolution[Genome], map: Map) -> None:
+        """A fingerprint cannot see all that a user's function reads, but its effect shows."""
+        found = map(self.samples.objective(saved.generation), saved.population)
+        if not np.allclose([comparable(score) for score in found], saved.scores, rtol=1e-4):
+            logger.warning(
+                "The trees in %s score differently now. If the scoring or a component has changed, "
+                "and not just the engine, this model is out of date: use a new folder.",
+                self.checkpoint.path,
+            )
+
     def _final(self, leaders: list[Leader[Genome]], map: Map) -> tuple[Genome, Score]:
         """The best, on a larger sample, of the first leader and those of the latest samples."""
         champions = {leader.generation // EPOCH: leader.genome for leader in leaders}
@@ -88,10 +105,14 @@ class Run(Generic[Genome]):
         return finalists[scores.index(max(scores))], max(scores)
 
     def _remember(self, state: Evolution[Genome]) -> None:
+        if self.latest is not None and state is self.latest.state:  # the one that was resumed
+            return
+        search = self.problem.search
+        for callback in search.callbacks:
+            callback(state)
         leaders = () if self.latest is None else self.latest.leaders
         if state.improved_at == state.generation:
             leaders += (Leader(state.generation, state.best, state.best_score),)
-        search = self.problem.search
         self.latest = Snapshot(state, leaders, self.rng.getstate(), dict(search.memory()))
         self.checkpoint.update(self.number, partial(self.latest.write, search))
 

@@ -39,6 +39,7 @@ class Samples(Generic[Genome]):
         self._of_epoch = lru_cache(maxsize=1)(self._draw)
 
     def objective(self, generation: int) -> Evaluate[Genome]:
+        """One function throughout an epoch, which is how `Loop` knows that its scores hold."""
         return self._of_epoch(generation // EPOCH if self.changing else 0)
 
     def final_objective(self) -> Evaluate[Genome]:
@@ -74,4 +75,4 @@ def stratified(codes: Integers, size: int | None, rng: Random) -> Integers:
 
 def _check_size(size: int | None) -> None:
     if size is not None:
-        check_integer("sample_size", size, _SMALLEST_SAMPLE)
+        check_integer("sample_size, unless None for every row,", size, _SMALLEST_SAMPLE)

@@ -7,7 +7,10 @@ from .._common import Floats
 
 
 class Source(IntEnum):
-    """Where `x` comes from, given the instruction's `index` and `number`."""
+    """Where `x` comes from, given the instruction's `index` and `number`.
+
+    The interpreter takes the first two as a range.
+    """
 
     DIFFERENCE = 0  # number * abs(query - reference), in column `index`
     SPLIT_DIFFERENCE = auto()  # the same, of values that are the sum of that column and the next
@@ -21,7 +24,7 @@ class Source(IntEnum):
 class Op(IntEnum):
     """The new value is `f(x)` or `f(value, x)`. A function of templates has its own name here.
 
-    Conditions are 1 and 0.
+    Conditions are 1 and 0. The order matters: each comment below heads a range.
     """
 
     SET = 0
@@ -91,6 +94,7 @@ REVERSED = {
     Op.GREATER: Op.LESS,
     Op.GREATER_EQUAL: Op.LESS_EQUAL,
 }
+LAST_IN_SINGLE = Op.LOG
 
 Operand: TypeAlias = tuple[int, int, float]  # source, index, number
 

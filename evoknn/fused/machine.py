@@ -46,7 +46,10 @@ def prepare(code: Any, queries: Any) -> Any:
 
 @inlined
 def hold(memory: Any) -> bool:
-    """True. numba frees an array after its last mention, whatever still points into it."""
+    """numba frees an array after its last mention, whatever still points into it.
+
+    So a scan ends with `return hold(memory)`. That is True, which is how it reports success.
+    """
     return len(memory[0]) > 0
 
 

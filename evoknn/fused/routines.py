@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias, cast
 
 from ..expression.kernels import Kernel
-from .instructions import REVERSED, Op, Operand, Source
+from .instructions import LAST_IN_SINGLE, REVERSED, Op, Operand, Source
 
 # An argument's position, a number, or an operation and its terms.
 Term: TypeAlias = int | float | tuple[Op, *tuple["Term", ...]]
@@ -29,6 +29,7 @@ def routine(kernel: Kernel, single: bool) -> Routine:
     source = kernel.source.format(*(f"v{index}" for index in range(kernel.arity)))
     term, writer = _term(ast.parse(source, mode="eval").body), _Writer()
     writer.compute(_fewer_divisions(term) if single else term)
+    assert not single or max(op for op, _ in writer.steps) <= LAST_IN_SINGLE, source
     return writer.steps
 
 
