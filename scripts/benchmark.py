@@ -23,7 +23,7 @@ from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
 
-PARTS = "fitness", "workers", "combiners", "prediction", "growth", "overhead"
+PARTS = "growth", "fitness", "workers", "combiners", "prediction", "overhead"
 ENGINES = "numexpr", "fused"
 SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
     min(x11, x12), x13, x14, x15)"""
@@ -156,6 +156,8 @@ def main(argv: list[str] | None = None) -> None:
     except OSError as error:
         parser.error(str(error))
     thyroid, rounds = Problem("thyroid", table[:, :-1], table[:, -1]), options.rounds
+    if "growth" in options.parts:
+        growth(*letter)  # first, since on Linux a child's peak memory starts from its parent's
     print("Speed ratios, then nanoseconds for each pair of rows, or each row and threshold.")
     if "fitness" in options.parts:
         against_numpy(vehicle, 50, rounds)
@@ -168,8 +170,6 @@ def main(argv: list[str] | None = None) -> None:
             against_gp_compile(nodes, 300, rounds)
     if "prediction" in options.parts:
         against_scikit_learn(*letter, rounds)
-    if "growth" in options.parts:
-        growth(*letter)
     if "overhead" in options.parts:
         overhead()
 

@@ -1,4 +1,4 @@
-"""The benchmark's second half: what larger tables and more workers cost."""
+"""The benchmark's part on what larger tables and more workers cost."""
 
 import resource
 import sys

@@ -24,7 +24,8 @@ def test_the_printed_formulas_give_the_printed_accuracy(method, capsys):
     X, y = read_table("iris")
     test = _hold_out(y, 3)
     assert sorted(y[test].value_counts()) == [12, 13, 13]
-    accuracy = KMeanClassifier(distance=formulas).fit(X[~test], y[~test]).score(X[test], y[test])
+    model = KMeanClassifier(k=int(re.search(r"evolved .*k=(\d+)", out)[1]), distance=formulas)
+    accuracy = model.fit(X[~test], y[~test]).score(X[test], y[test])
     assert re.search(rf"evolved .* {accuracy:.1%}\n  plain kNN .*%", out)
 
 

@@ -173,7 +173,7 @@ def test_a_users_operators_and_leaves_evolve_in_workers(search):
     assert model.score(X, y) > 0.9
     assert {node.name for (tree,) in seen[0].population for node in tree} > {"soft_or", "cap"}
     assert min(seen[0].scores)[0] > 0
-    rebuilt = KMeanClassifier(distance=model.formulas_, **own).fit(X, y)
+    rebuilt = KMeanClassifier(k=model.k_, distance=model.formulas_, **own).fit(X, y)
     assert (rebuilt.predict_proba(X) == model.predict_proba(X)).all()
 
 

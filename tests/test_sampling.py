@@ -63,7 +63,7 @@ def test_scores_are_compared_on_one_sample_only():
     assert all(len(level) == 1 for level in levels)
     assert len(set.union(*levels)) == 3
     model = DistanceTreeClassifier(sample_size=100, cv="loo", **QUICK).fit(X, y)
-    whole = KMeanFitness(X, y, pset, cv="loo", scoring="brier")
+    whole = KMeanFitness(X, y, pset, k=model.k_, cv="loo", scoring="brier")
     assert (model.fitness_,) == whole(pset.parse(model.formulas_[0]))
 
 
