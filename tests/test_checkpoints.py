@@ -132,7 +132,7 @@ def test_only_what_shapes_the_search_names_the_file(wine, tmp_path):
         return lambda y, proba: np.mean(proba[np.arange(len(y)), y] > level)
 
     assert files() == files(generations=1, patience=3, max_time=9, engine="numexpr") == 1
-    assert files(n_jobs=2, verbose=True, callbacks=[id], k=np.int64(tree().k)) == 1
+    assert files(n_jobs=2, verbose=True, callbacks=[id], cv=np.int64(10)) == 1
     variants = [
         {"k": 4},
         {"random_state": 1},

@@ -9,7 +9,8 @@ import pytest
 import reference
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import (
@@ -175,6 +176,26 @@ def test_a_users_operators_and_leaves_evolve_in_workers(search):
     assert min(seen[0].scores)[0] > 0
     rebuilt = KMeanClassifier(k=model.k_, distance=model.formulas_, **own).fit(X, y)
     assert (rebuilt.predict_proba(X) == model.predict_proba(X)).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("operators", [None, [Operator("sum2", "{0} + {1}")]])
+def test_k_is_the_one_that_suits_a_plain_distance(noise, operators):
+    rng = np.random.default_rng(0)
+    X = rng.random((150, 2))
+    y = (X[:, 0] > 0.5) ^ (rng.random(150) < noise)
+
+    def accuracy(k, metric):
+        rival = KNeighborsClassifier(k, metric=metric)
+        return cross_val_score(rival, X, y, cv=LeaveOneOut()).mean()
+
+    settings = {"rule": "vote", "cv": "loo", "scoring": "accuracy", "scale": False}
+    model = DistanceTreeClassifier(operators=operators, **settings, **QUICK).fit(X, y)
+    # Odd k only: scikit-learn breaks a tied vote differently.
+    best = {k: max(accuracy(k, "l1"), accuracy(k, "l2")) for k in (1, 3, 5, 13, 21)}
+    assert best[model.k_] == max(best.values()) > min(best.values())
+    given = clone(model).set_params(k=model.k_).fit(X, y)
+    assert (given.formulas_, given.fitness_) == (model.formulas_, model.fitness_)
 
 
 def test_an_invalid_tree_never_wins(wine):

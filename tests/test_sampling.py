@@ -44,8 +44,9 @@ def rows_scored(make, rows, **options):
 
 @pytest.mark.parametrize("make", [DistanceTreeClassifier, WeightedKNNClassifier])
 def test_the_sample_changes_and_finalists_meet_on_a_larger_one(make):
-    assert rows_scored(make, 1000, sample_size=100) == [100, 100, 100, 400]
-    assert rows_scored(make, 3100, generations=0) == [3000, 3100]
+    assert rows_scored(make, 1000, sample_size=100, k=3) == [100, 100, 100, 400]
+    assert rows_scored(make, 3100, generations=0, k=3) == [3000, 3100]
+    assert rows_scored(make, 3100, generations=0, k=None) == [3000, 3000, 3100]
     assert rows_scored(make, 3100, generations=0, sample_size=None) == [3100]
     assert rows_scored(make.thesis, 3100, generations=0) == [3100]
 

@@ -76,6 +76,13 @@ class KMeanFitness:
             raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
         return part
 
+    def _with(self, pset: DistanceSet, k: int) -> Self:
+        """The same rows and folds, for trees from `pset` and for `k` neighbours."""
+        neighbourhood, other = copy(self._out_of_fold.neighbourhood), copy(self)
+        neighbourhood.pset, neighbourhood.k = pset, min(k, len(self._y))
+        other._use(neighbourhood, self._apart)
+        return other
+
     def _decide(self, trees: Nodes | Sequence[Nodes]) -> Decision:
         return self._out_of_fold.decide(trees, self._cache, allow_single=True)
 

@@ -47,7 +47,7 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         feature_groups: int = 5,
         operators: Sequence[Operator] | None = None,
         differences: Mapping[Any, Difference] | None = None,
-        k: int = 8,
+        k: int | None = None,
         rule: str = "mean",
         scoring: Scoring = "brier",
         cv: Any = 10,

@@ -1,16 +1,19 @@
 """What the classifiers that evolve a distance share."""
 
 from collections.abc import Callable
+from random import Random
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from .._common import Floats, Integers, check_flag
 from ..distance import DistanceSet, KMeanFitness
+from ..distance.neighbour_count import choose_k
 from ..distance.scoring import Scoring, signature
 from ..distance.search import DistanceSearch, Objective
 from ..distance.units import spreads
 from ..evolution.run import Outcome, Problem
+from ..evolution.sampling import stratified
 from .evolving import LOOP_PARAMETERS, EvolvingClassifier
 from .neighbour import NeighbourClassifier
 
@@ -29,8 +32,8 @@ THESIS: dict[str, Any] = {
 _SHARED_DOCS = f"""\
 differences : dict, optional
     A `Difference` by column name or position, in place of the absolute difference.
-k : int
-    The number of neighbours.
+k : int or None
+    The number of neighbours. None chooses it before the search, by a plain distance's fitness.
 rule : {{"mean", "vote"}}
     The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
 scoring : {{"accuracy", "balanced_accuracy", "brier", "auch"}} or callable
@@ -57,6 +60,7 @@ history_ : deap.tools.Logbook
 class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
     """A subclass supplies the primitive set and the search."""
 
+    k: int | None
     scale: bool
     scoring: Scoring
     _spread: Callable[[Floats], float]  # what `scale` divides a column by
@@ -80,7 +84,7 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             X,
             y,
             pset,
-            k=self.k,
+            k=1 if self.k is None else self.k,
             rule=self.rule,
             cv=self.cv,
             groups=groups,
@@ -89,14 +93,16 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             random_state=checkpoint.seed,
         )
         search = self._search(pset, X, len(fitness.classes))
-        objective = Objective(
-            search, fitness, spreads(X, pset, self._spread) if self.scale else None
-        )
+        scales, k = spreads(X, pset, self._spread) if self.scale else None, self.k
+        if k is None:
+            rows = stratified(fitness._y, self.sample_size, Random(f"{checkpoint.seed}/k"))
+            k = choose_k(fitness, rows, pset, scales)
+        objective = Objective(search, fitness._with(pset, k), scales)
 
         def adopt(outcomes: list[Outcome[Any]]) -> None:
             ((self._genome, score, self.history_),) = outcomes
             self.fitness_ = score[0]
-            self._adopt(objective.trees(self._genome), pset, X, y, groups)
+            self._adopt(objective.trees(self._genome), pset, k, X, y, groups)
 
         self._evolve([Problem(search, objective.on, y, objective.trees)], checkpoint, adopt)
         return self

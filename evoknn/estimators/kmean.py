@@ -67,7 +67,7 @@ class KMeanClassifier(NeighbourClassifier):
             self._features, operators=operators.values(), differences=self.differences
         )
         trees = [_tree(formula, pset) for formula in self._formulas(np.unique(y).tolist())]
-        self._adopt(trees, pset, X, y, groups)
+        self._adopt(trees, pset, self.k, X, y, groups)
         return self
 
     def _formulas(self, classes: list[Any]) -> Sequence[str]:

@@ -20,7 +20,6 @@ class NeighbourClassifier(TableClassifier):
     neighbours, and `beta_` the sharpness of the k-Mean rule's probabilities.
     """
 
-    k: int
     rule: str
     engine: str
     n_jobs: int | None
@@ -34,14 +33,15 @@ class NeighbourClassifier(TableClassifier):
         self,
         trees: Sequence[Tree],
         pset: DistanceSet,
+        k: int,
         X: Floats,
         y: NDArray[Any],
         groups: ArrayLike | None = None,
     ) -> None:
         """Make `trees`, one shared or one for each class, the model."""
         count_workers(self.n_jobs)  # a bad one should not wait for `predict`
-        neighbourhood = Neighbourhood(X, y, pset, self.k, self.engine)
+        neighbourhood = Neighbourhood(X, y, pset, k, self.engine)
         self._model = NeighbourModel(neighbourhood, trees, self.rule, groups)
-        self.classes_, self.k_, self.beta_ = neighbourhood.classes, self.k, self._model.beta
+        self.classes_, self.k_, self.beta_ = neighbourhood.classes, k, self._model.beta
         formulas = map(pset.format, self._model.trees)
         self.formulas_ = dict(zip(self.classes_.tolist(), formulas, strict=True))

@@ -34,7 +34,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         *,
         scale: bool = True,
         differences: Mapping[Any, Difference] | None = None,
-        k: int = 3,
+        k: int | None = 3,
         rule: str = "mean",
         scoring: Scoring = "brier",
         cv: Any = 10,

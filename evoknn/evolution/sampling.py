@@ -57,6 +57,7 @@ def final_rows(codes: Integers, size: int | None, rng: Random) -> Integers:
 
 def stratified(codes: Integers, size: int | None, rng: Random) -> Integers:
     """`size` row numbers, in order. Classes keep their shares, but rare ones get a few more."""
+    _check_size(size)
     if size is None or size >= len(codes):
         return np.arange(len(codes))
     sizes = np.bincount(codes)
