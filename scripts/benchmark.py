@@ -4,8 +4,10 @@ import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import islice, pairwise
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -23,7 +25,8 @@ from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
 
-PARTS = "growth", "fitness", "workers", "combiners", "prediction", "overhead"
+PARTS = "fitness", "workers", "combiners", "prediction", "growth", "overhead"
+VEHICLE, THYROID, LETTER = "suite/vehicle.csv", "uci/ann-train.data", "large/letter.csv"
 ENGINES = "numexpr", "fused"
 SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
     min(x11, x12), x13, x14, x15)"""
@@ -140,38 +143,44 @@ def against_scikit_learn(X: Array, y: Array, rounds: int) -> None:
         race("Prediction, letter", [contest] * (rounds + 1), cut * (len(y) - cut))
 
 
+def run_part(part: str, data: Path, rounds: int) -> None:
+    if part in ("fitness", "workers"):
+        table = np.loadtxt(data / THYROID)
+        thyroid = Problem("thyroid", table[:, :-1], table[:, -1])
+    if part == "fitness":
+        against_numpy(Problem("vehicle", *_arrays(data / VEHICLE)), 50, rounds)
+        against_numpy(thyroid, 8, rounds)
+    elif part == "workers":
+        against_one_worker(thyroid, "numexpr", 40, rounds)
+        against_one_worker(thyroid, "fused", 400, rounds)
+    elif part == "combiners":
+        for nodes in 15, 60:
+            against_gp_compile(nodes, 300, rounds)
+    elif part == "prediction":
+        against_scikit_learn(*_arrays(data / LETTER), rounds)
+    elif part == "growth":
+        growth(*_arrays(data / LETTER))
+    else:
+        overhead()
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    files = "suite/vehicle.csv, uci/ann-train.data and large/letter.csv"
-    add("--data", type=Path, required=True, help=f"holds {files}")
+    add("--data", type=Path, required=True, help=f"holds {VEHICLE}, {THYROID} and {LETTER}")
     add("--rounds", type=int, default=5, help="the median round is reported, with the range")
     add("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args(argv)
+    for name in VEHICLE, THYROID, LETTER:
+        if not (options.data / name).is_file():
+            parser.error(f"{options.data} has no {name}")
 
-    try:
-        vehicle = Problem("vehicle", *_arrays(options.data / "suite" / "vehicle.csv"))
-        table = np.loadtxt(options.data / "uci" / "ann-train.data")
-        letter = _arrays(options.data / "large" / "letter.csv")
-    except OSError as error:
-        parser.error(str(error))
-    thyroid, rounds = Problem("thyroid", table[:, :-1], table[:, -1]), options.rounds
-    if "growth" in options.parts:
-        growth(*letter)  # first, since on Linux a child's peak memory starts from its parent's
-    print("Speed ratios, then nanoseconds for each pair of rows, or each row and threshold.")
-    if "fitness" in options.parts:
-        against_numpy(vehicle, 50, rounds)
-        against_numpy(thyroid, 8, rounds)
-    if "workers" in options.parts:
-        against_one_worker(thyroid, "numexpr", 40, rounds)
-        against_one_worker(thyroid, "fused", 400, rounds)
-    if "combiners" in options.parts:
-        for nodes in 15, 60:
-            against_gp_compile(nodes, 300, rounds)
-    if "prediction" in options.parts:
-        against_scikit_learn(*letter, rounds)
-    if "overhead" in options.parts:
-        overhead()
+    print("Speed ratios, then ns for each pair of rows, or each row and threshold.", flush=True)
+    for part in options.parts:
+        # A new process for each: what one part has allocated would change the next one's speed,
+        # and on Linux its children's peak memory.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(run_part, part, options.data, options.rounds).result()
 
 
 def _arrays(path: Path) -> tuple[Array, Array]:
