@@ -25,8 +25,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster.wait_for_workers(2, timeout=60)
     yield cluster
+    cluster.wait_for_workers(2, timeout=60)  # Dask can hang if closed while a worker restarts
     held = cluster.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
     assert not [name for name in held if name.startswith("evoknn")]
 
