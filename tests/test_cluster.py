@@ -26,7 +26,7 @@ def cluster():
 @pytest.fixture
 def client(cluster):
     yield cluster
-    cluster.wait_for_workers(2, timeout=60)  # Dask can hang if closed while a worker restarts
+    cluster.wait_for_workers(2, timeout=60)  # killed ones restart
     held = cluster.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
     assert not [name for name in held if name.startswith("evoknn")]
 
@@ -100,5 +100,9 @@ def test_a_closed_client_is_refused(client):
 
 
 def test_a_task_that_kills_every_worker_is_reported(client):
+    def die(status):
+        time.sleep(0.5)  # Dask's nanny can hang if its worker dies before it is seen to start
+        os._exit(status)
+
     with ProcessMap(executor=client) as pmap, pytest.raises(WorkerError):
-        pmap(os._exit, [1])
+        pmap(die, [1])
