@@ -200,6 +200,22 @@ def test_a_damaged_or_newer_file_is_refused_and_kept(spoil, reason, wine, tmp_pa
     assert [file.read_text() for file in tmp_path.iterdir()] == [spoiled]
 
 
+def test_a_reformatted_file_resumes(wine, tmp_path, caplog):
+    def annotate(state):
+        state.logbook[-1]["notes"] = {10: 1, 9: 2, "rest": 3}
+
+    tree(checkpoint=tmp_path, generations=2, callbacks=[annotate]).fit(*wine)
+    (path,) = tmp_path.iterdir()
+    content = json.loads(path.read_text())
+    assert content["searches"][0]["logbook"][0]["notes"] == {"10": 1, "9": 2, "rest": 3}
+    path.write_text(json.dumps(content, sort_keys=True, indent=2))
+    resumed = tree(checkpoint=tmp_path).fit(*wine)
+    assert "Resuming" in caplog.text
+    for record in resumed.history_[:3]:
+        del record["notes"]
+    assert same(resumed, tree().fit(*wine))
+
+
 def test_a_failed_write_costs_neither_the_last_file_nor_the_model(
     wine, tmp_path, monkeypatch, caplog
 ):

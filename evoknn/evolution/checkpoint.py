@@ -113,7 +113,9 @@ def _text(content: dict[str, Any]) -> str:
 
 
 def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(_text(content).encode()).hexdigest()
+    """A digest that outlives reformatting. Keys are sorted once JSON has made them all text."""
+    canonical = json.dumps(json.loads(_text(content)), sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def _write_atomically(path: Path, text: str) -> None:
