@@ -8,8 +8,11 @@ if TYPE_CHECKING:
     from .distance import Difference
     from .estimators import (
         CompositeClassifier,
+        DistanceForestClassifier,
+        DistanceForestRegressor,
         DistanceTreeClassifier,
         KMeanClassifier,
+        RegionalClassifier,
         WeightedKNNClassifier,
     )
     from .expression import Operator
@@ -20,9 +23,12 @@ __version__ = "0.1.0"
 __all__ = [
     "CompositeClassifier",
     "Difference",
+    "DistanceForestClassifier",
+    "DistanceForestRegressor",
     "DistanceTreeClassifier",
     "KMeanClassifier",
     "Operator",
+    "RegionalClassifier",
     "WeightedKNNClassifier",
     "auch",
     "read_table",
@@ -32,9 +38,12 @@ __all__ = [
 _HOMES = {
     "CompositeClassifier": "estimators",
     "Difference": "distance",
+    "DistanceForestClassifier": "estimators",
+    "DistanceForestRegressor": "estimators",
     "DistanceTreeClassifier": "estimators",
     "KMeanClassifier": "estimators",
     "Operator": "expression",
+    "RegionalClassifier": "estimators",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",
     "read_table": "data",

@@ -49,7 +49,7 @@ def check_names(what: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def check_table(table: ArrayLike, names: Sequence[str]) -> Floats:
+def check_table(table: ArrayLike, names: Sequence[str], *, allow_nan: bool = False) -> Floats:
     """The values of `table`, which must have the columns `names` and be finite."""
     given = list(getattr(table, "columns", names))
     if given != list(names) and set(given) & set(names):  # unrelated names go by position
@@ -57,7 +57,7 @@ def check_table(table: ArrayLike, names: Sequence[str]) -> Floats:
     values = np.asarray(table, dtype=float)
     if values.ndim != 2 or values.shape[1] != len(names):
         raise ValueError(f"Expected rows of {len(names)} columns, not shape {values.shape}.")
-    if (faults := np.argwhere(~np.isfinite(values))).size:
+    if (faults := np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))).size:
         row, column = faults[0]
         fault = "NaN, a missing value," if np.isnan(values[row, column]) else "infinity"
         raise ValueError(
@@ -65,6 +65,11 @@ def check_table(table: ArrayLike, names: Sequence[str]) -> Floats:
             "drop or fill such values first."
         )
     return values
+
+
+def fresh_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many primes as make it new."""
+    return fresh_name(name + "'", taken) if name in taken else name
 
 
 def listing(items: Collection[object], most: int = 12) -> str:

@@ -8,6 +8,14 @@ from typing import Any
 import numpy as np
 
 from ._common import Integers
+from .labels import encode_groups
+
+
+def keep_apart(cv: Any, X: Any, y: Integers, groups: Any, rng: Random) -> list[Integers]:
+    """The folds, and then any groups, since a splitter may ignore those."""
+    units = encode_groups(groups, len(y))
+    folds = assign_folds(cv, X, y, units, rng)
+    return [folds] if units is None else [folds, units]
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:

@@ -1,11 +1,13 @@
-"""Check and number the labels of classes and groups."""
+"""Check and number the targets and groups of rows."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._common import Integers, Mask, listing
+from ._common import Floats, Integers, Mask, listing
+
+_RANGES = 5
 
 
 def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
@@ -31,6 +33,12 @@ def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
     return codes
 
 
+def units_of(groups: ArrayLike | None, rows: int) -> Integers:
+    """What is left out together: each row's group, or the row alone."""
+    codes = encode_groups(groups, rows)
+    return np.arange(rows) if codes is None else codes
+
+
 def positive_code(classes: list[Any], pos_label: Any) -> int:
     if pos_label is None:
         return 1
@@ -50,3 +58,25 @@ def check_classes(classes: list[Any]) -> None:
     if len(classes) < 2:
         found = f"1 class, {classes[0]!r}" if classes else "no rows"
         raise ValueError(f"At least 2 classes are needed, but y has {found}.")
+
+
+def check_numbers(y: ArrayLike, rows: int) -> Floats:
+    """A numeric target's values."""
+    try:
+        values = np.asarray(y).astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must be numbers, but: {error}. Classes need a classifier.") from None
+    if not np.isfinite(values).all():
+        raise ValueError("y contains NaN or infinity: drop those rows.")
+    encode("y", values, rows)
+    if rows < 2:
+        raise ValueError("At least 2 rows are needed, but X has 1 sample.")
+    return values
+
+
+def ranges_of(y: Floats) -> Integers:
+    """Number a few ranges of values, with about as many rows in each, to stand in for classes."""
+    cuts = np.quantile(y, np.arange(1, _RANGES) / _RANGES)
+    # Where most rows have the largest value, every cut is at it, and must still part them.
+    ranges = np.searchsorted(cuts, y) + (y == y.max()) * (cuts[-1] == y.max())
+    return np.unique(ranges, return_inverse=True)[1]

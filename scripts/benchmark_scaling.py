@@ -22,8 +22,12 @@ def fit_cost(X: Array, y: Array) -> tuple[float, float]:
     DistanceTreeClassifier(generations=0).fit(X[:200], y[:200])  # loads the compiled kernel
     start = time.perf_counter()
     DistanceTreeClassifier(random_state=0).fit(X, y)
+    return time.perf_counter() - start, peak_megabytes()
+
+
+def peak_megabytes() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def growth(X: Array, y: Array) -> None:

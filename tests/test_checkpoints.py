@@ -20,6 +20,7 @@ from sklearn.preprocessing import FunctionTransformer
 from evoknn import (
     CompositeClassifier,
     Difference,
+    DistanceForestClassifier,
     DistanceTreeClassifier,
     Operator,
     WeightedKNNClassifier,
@@ -272,9 +273,12 @@ def test_the_command_resumes(tmp_path, capsys, caplog):
 SAVED = {"population_size": 4, "patience": None, "sample_size": None, "cv": 3, "random_state": 0}
 DISTANCE = SAVED | {"k": 3, "rule": "mean", "scale": True, "scoring": "brier"}
 VERSION_1 = {
-    "tree": partial(DistanceTreeClassifier, search="refine", per_class=False, **DISTANCE),
+    "tree": partial(
+        DistanceTreeClassifier, search="refine", per_class="auto", size_penalty=0.1, **DISTANCE
+    ),
     "gp": partial(DistanceTreeClassifier.thesis, operators=[*POWER_MEANS, CAP], **DISTANCE),
     "weights": partial(WeightedKNNClassifier, **DISTANCE),
+    "forest": partial(DistanceForestClassifier, 1, k=3, **SAVED),
     "composite": partial(CompositeClassifier, recipe="short", **SAVED),
     "paper": partial(CompositeClassifier.paper, **SAVED),
 }
@@ -282,10 +286,11 @@ SAVED_TABLE = np.arange(120).reshape(40, 3) ** 2 % 17, np.arange(40) % 5 > 2
 
 
 @pytest.mark.parametrize("make", VERSION_1.values(), ids=VERSION_1)
-def test_files_of_version_1_are_found_and_go_on(make, root, tmp_path):
+def test_files_of_version_1_are_found_and_go_on(make, root, tmp_path, caplog):
     folder = shutil.copytree(root / "tests" / "checkpoints_v1", tmp_path / "saved")
     model = make(checkpoint=folder, generations=4)
-    assert generations_run(model, SAVED_TABLE) == [2, 3, 4]
+    assert generations_run(model, SAVED_TABLE) in ([2, 3, 4], [4])  # a forest shows only the last
+    assert "saved at generation 2" in caplog.text
     assert model.history_.select("gen") == [0, 1, 2, 3, 4]
 
 

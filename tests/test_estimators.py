@@ -190,7 +190,7 @@ def test_k_is_the_one_that_suits_a_plain_distance(noise, operators):
         return cross_val_score(rival, X, y, cv=LeaveOneOut()).mean()
 
     settings = {"rule": "vote", "cv": "loo", "scoring": "accuracy", "scale": False}
-    model = DistanceTreeClassifier(operators=operators, **settings, **QUICK).fit(X, y)
+    model = DistanceTreeClassifier(search="gp", operators=operators, **settings, **QUICK).fit(X, y)
     # Odd k only: scikit-learn breaks a tied vote differently.
     best = {k: max(accuracy(k, "l1"), accuracy(k, "l2")) for k in (1, 3, 5, 13, 21)}
     assert best[model.k_] == max(best.values()) > min(best.values())
@@ -292,8 +292,6 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 0, 1, 0]})
         (FRAME, ["x", None, "y", "y"], "y has missing values"),
         (FRAME, [0.5, 1.5, 2.5, 0.1], "continuous"),
         (FRAME.assign(b=[0, 1, np.inf, 1]), [0, 1] * 2, "'b' contains infinity in row 2"),
-        (FRAME.assign(b=[0, np.nan, 1, 1]), [0, 1] * 2, "'b' contains NaN"),
-        (FRAME.assign(b=list("wxyz")), [0, 1] * 2, "'b' is not numeric"),
         (FRAME.set_axis(["a", "a"], axis=1), [0, 1] * 2, "repeated: 'a'"),
     ],
 )

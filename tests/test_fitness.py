@@ -12,7 +12,7 @@ from sklearn import metrics, model_selection
 from sklearn.neighbors import KNeighborsClassifier
 
 from evoknn import Difference, KMeanClassifier, Operator, auch
-from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, neighbours
+from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, engines
 from evoknn.distance.cache import ArrayCache
 
 EUCLIDEAN = "rms(x0, x1, x2)"
@@ -141,9 +141,9 @@ def test_nan_and_negative_distances_get_the_worst_fitness(text):
 
 
 def test_only_a_changed_class_is_measured_again(monkeypatch):
-    pset, measured, answer = DistanceSet(3), [], neighbours.scan_with_numexpr
+    pset, measured, answer = DistanceSet(3), [], engines.scan_with_numexpr
     monkeypatch.setattr(
-        neighbours,
+        engines,
         "scan_with_numexpr",
         lambda scan: measured.append(str(scan.tree)) or answer(scan),
     )

@@ -5,7 +5,9 @@ LEVELS = [
     ["roc", "folds", "expression", "evolution"],
     ["fused"],
     ["distance", "combiner", "data"],
+    ["forest"],
     ["estimators", "report"],
+    ["comparison"],
     ["cli"],
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}

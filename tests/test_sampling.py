@@ -44,8 +44,9 @@ def rows_scored(make, rows, **options):
 
 @pytest.mark.parametrize("make", [DistanceTreeClassifier, WeightedKNNClassifier])
 def test_the_sample_changes_and_finalists_meet_on_a_larger_one(make):
-    assert rows_scored(make, 1000, sample_size=100, k=3) == [100, 100, 100, 400]
-    assert rows_scored(make, 3100, generations=0, k=3) == [3000, 3100]
+    tuning = make is DistanceTreeClassifier  # on a sample of its own
+    assert rows_scored(make, 1000, sample_size=100, k=3) == [100] * (3 + tuning) + [400]
+    assert rows_scored(make, 3100, generations=0, k=3) == [3000] * (1 + tuning) + [3100]
     assert rows_scored(make, 3100, generations=0, k=None) == [3000, 3000, 3100]
     assert rows_scored(make, 3100, generations=0, sample_size=None) == [3100]
     assert rows_scored(make.thesis, 3100, generations=0) == [3100]
@@ -63,9 +64,9 @@ def test_scores_are_compared_on_one_sample_only():
     levels = [{int(s[0]) for s in (*state.scores, state.best_score)} for state in states]
     assert all(len(level) == 1 for level in levels)
     assert len(set.union(*levels)) == 3
-    model = DistanceTreeClassifier(sample_size=100, cv="loo", **QUICK).fit(X, y)
+    model = DistanceTreeClassifier(sample_size=100, cv="loo", size_penalty=0, **QUICK).fit(X, y)
     whole = KMeanFitness(X, y, pset, k=model.k_, cv="loo", scoring="brier")
-    assert (model.fitness_,) == whole(pset.parse(model.formulas_[0]))
+    assert (model.fitness_,) == whole(list(map(pset.parse, model.formulas_.values())))
 
 
 def test_groups_stay_apart_in_a_sample():

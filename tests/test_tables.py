@@ -101,7 +101,6 @@ def test_named_sets(name, shape):
             "'top speed' has 'fast', not a finite number, on line 3",
         ),
         (CLEAN.replace("30", "inf"), None, "'top speed' has 'inf'"),
-        (CLEAN.replace("30", "?"), None, "'top speed' has no value on line 3"),
         (CLEAN + "1,2,\n", "kind", "target 'kind' has no value on line 6"),
         (CLEAN.replace("width", "kind"), None, "repeated: 'kind'"),
         (CLEAN, "knid", "did you mean 'kind'"),

@@ -8,31 +8,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common import Mask, check_integer, listing, suggest
-from ..data import read_table
-from ..estimators import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClassifier
-from ..estimators.evolving import EvolvingClassifier
+from .._common import Mask, check_integer, suggest
+from ..comparison.methods import is_numeric
+from ..estimators import (
+    CompositeClassifier,
+    DistanceForestClassifier,
+    DistanceForestRegressor,
+    DistanceTreeClassifier,
+    WeightedKNNClassifier,
+)
+from ..estimators.evolving import EvolvingEstimator
+from .reading import read_data
 from .reports import report_composite, report_distance
 
-_METHODS: dict[str, Callable[..., EvolvingClassifier]] = {
+_METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
     "tree": DistanceTreeClassifier,
     "gp": partial(DistanceTreeClassifier.thesis, search="gp"),
     "ga": partial(DistanceTreeClassifier.thesis, search="ga"),
     "weights": WeightedKNNClassifier.thesis,
     "composite": CompositeClassifier,
+    "forest": DistanceForestClassifier,
 }
 
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
-    X, y = read_table(arguments.data, arguments.target, header=arguments.header)
+    X, y = read_data(arguments)
     test = _hold_out(y, arguments.seed)
-    model = _model(arguments, y)
-    print(
-        f"{len(X)} rows, {X.shape[1]} features, {y.nunique()} classes in column {y.name!r}; "
-        f"{test.sum()} rows held out",
-        flush=True,
-    )
+    method = arguments.method or ("forest" if is_numeric(y) else "tree")
+    model = _model(arguments, method, y)
+    print(f"{test.sum()} rows held out", flush=True)
     try:
         model.fit(X[~test], y[~test])
     finally:
@@ -40,10 +45,17 @@ def fit(arguments: Namespace) -> None:
             if isinstance(model, CompositeClassifier):
                 report_composite(model, X[test], y[test])
             else:
-                report_distance(model, arguments.method, X, y, test)
+                report_distance(model, method, X, y, test)
 
 
-def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
+def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> EvolvingEstimator:
+    if is_numeric(y) and method != "forest":
+        raise ValueError(
+            f"--method {method} predicts classes, but column {y.name!r} is read as numbers: "
+            "give --method forest, or --task classification."
+        )
+    if arguments.members is not None and method != "forest":
+        raise ValueError("--members needs --method forest.")
     labels = {str(label): label for label in np.unique(y).tolist()}
     if arguments.positive not in (None, *labels):
         raise ValueError(f"No class {arguments.positive!r}; {suggest(arguments.positive, labels)}")
@@ -55,12 +67,13 @@ def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
     }
     if any(value is not None for value in composite.values()):
         flags = "--positive, --max-fpr, --min-sensitivity and --costs"
-        if arguments.method != "composite":
+        if method != "composite":
             raise ValueError(f"{flags} need --method composite.")
         if len(labels) != 2:
             raise ValueError(f"{flags} need 2 classes, but column {y.name!r} has {len(labels)}.")
     options = composite | {
         "population_size": arguments.population_size,
+        "n_estimators": arguments.members,
         "generations": arguments.generations,
         "max_time": arguments.max_time,
         "checkpoint": arguments.checkpoint,
@@ -70,20 +83,14 @@ def _model(arguments: Namespace, y: "pd.Series[Any]") -> EvolvingClassifier:
     given = {name: value for name, value in options.items() if value is not None}
     if arguments.sample_size is not None:
         given["sample_size"] = arguments.sample_size or None
-    make = _METHODS[arguments.method]
+    make = DistanceForestRegressor if is_numeric(y) else _METHODS[method]
     return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
 
 
 def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
-    """Mark a random quarter of each class; a class of one or two rows stays in training."""
-    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    if len(classes) == 1:
-        raise ValueError(f"Column {y.name!r} has one class: choose another with --target.")
-    if len(classes) >= len(y) / 2:
-        raise ValueError(
-            f"Column {y.name!r} has {len(classes)} different values in {len(y)} rows "
-            f"({listing(classes.tolist(), 3)}): choose a column of classes with --target."
-        )
+    """Mark a random quarter of the rows of each class; a class of one or two stays in training."""
+    strata = np.zeros(len(y)) if is_numeric(y) else y
+    _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
     order = np.lexsort((np.random.default_rng(seed).random(len(y)), codes))
     test = np.zeros(len(y), dtype=bool)
     test[order[sizes[codes[order]] > 2][1::4]] = True

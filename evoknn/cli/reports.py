@@ -5,32 +5,49 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from .._common import Mask
+from ..comparison.methods import PLAIN_K, is_numeric, methods_for
+from ..distance.units import unweighted
 from ..estimators import CompositeClassifier
+from ..estimators.forest import Forest
 from ..roc import auc, auch
 
-_PLAIN_K = 5
+_MOST_FEATURES = 10
 
 
 def report_distance(
     model: Any, method: str, X: pd.DataFrame, y: "pd.Series[Any]", test: Mask
 ) -> None:
+    if isinstance(model, Forest):
+        print(f"\nA forest of {len(model.weights_)} distances, {(model.weights_ > 0).sum()} in use")
+    else:
+        _print_formulas(model)
+        method += f", k={model.k_}"
+    shares = pd.Series(model.feature_importances_, X.columns).nlargest(_MOST_FEATURES)
+    print("\nMost important features")
+    for name, share in shares[shares >= 0.005].items():
+        print(f"  {share:4.0%}  {name}")
+
+    rows = int((~test).sum())
+    plain = methods_for(y)["knn"](0, rows).fit(X[~test], y[~test])
+    measure, form = ("R²", "7.3f") if is_numeric(y) else ("accuracy", "7.1%")
+    print(f"\nHeld-out {measure}")
+    rivals = {f"evolved ({method})": model, f"plain kNN (scaled, k={min(PLAIN_K, rows)})": plain}
+    for name, fitted in rivals.items():
+        print(f"  {name:<25}{fitted.score(X[test], y[test]):{form}}")
+
+
+def _print_formulas(model: Any) -> None:
+    """A formula that classes share but for a factor is printed once."""
     sharing = defaultdict(list)
     for label, formula in model.formulas_.items():
-        sharing[formula].append(str(label))
-    for formula, labels in sharing.items():
-        print(f"\nDistance to {', '.join(labels)}\n  {formula}")
-
-    k = min(_PLAIN_K, int((~test).sum()))
-    plain = make_pipeline(StandardScaler(), KNeighborsClassifier(k)).fit(X[~test], y[~test])
-    print("\nHeld-out accuracy")
-    rivals = {f"evolved ({method}, k={model.k_})": model, f"plain kNN (scaled, k={k})": plain}
-    for name, fitted in rivals.items():
-        print(f"  {name:<25}{fitted.score(X[test], y[test]):7.1%}")
+        factor, rest = unweighted(model._pset.parse(formula))
+        sharing[model._pset.format(rest)].append((str(label), factor))
+    for formula, classes in sharing.items():
+        print(f"\nDistance to {', '.join(label for label, _ in classes)}\n  {formula}")
+        if any(factor != 1 for _, factor in classes):
+            print("  times " + ", ".join(f"{factor:g} for {label}" for label, factor in classes))
 
 
 def report_composite(model: CompositeClassifier, X: pd.DataFrame, y: "pd.Series[Any]") -> None:

@@ -1,4 +1,4 @@
-"""Split a table into numeric features and a target."""
+"""Split a table into features and a target."""
 
 from os import PathLike
 from pathlib import Path
@@ -7,24 +7,37 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common import listing, suggest
+from .._common import check_choice, listing, suggest
+from .arff import read_arff
 from .delimited import MISSING, TARGET_NAMES, read_delimited
 from .named import NAMED_SETS, load_named
 
 _FEW_VALUES = 50
+_FEW_NUMBERS, _MOST_CLASSES = 12, 100
 
 
 def read_table(
-    path: str | PathLike[str], target: str | int | None = None, *, header: bool | None = None
+    path: str | PathLike[str],
+    target: str | int | None = None,
+    *,
+    header: bool | None = None,
+    task: str | None = None,
 ) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    """Read a CSV file, or the set "wine" or "iris", as features `X` and classes `y`.
+    """Read a CSV or ARFF file, or the set "wine" or "iris", as features `X` and a target `y`.
 
     `target` is a column's name or position: 0 is the first, -1 the last. Without it, the target is
     the column named target, class or label; or else the last one, if it holds a few repeated values
     and is text or the file has no header. `header` says whether the first row holds names, where
-    the file leaves that in doubt.
+    the file leaves that in doubt. `task` is "classification" or "regression"; without it, numbers
+    that look continuous are for regression. Only then does `y` hold floats.
     """
-    if Path(path).exists() and not Path(path).is_dir():
+    if task is not None:
+        check_choice("task", task, ("classification", "regression"))
+    declared: list[str] = []
+    if Path(path).is_file() and Path(path).suffix.lower() == ".arff":
+        (table, declared), has_header = read_arff(Path(path)), True
+        target = -1 if target is None else target
+    elif Path(path).exists() and not Path(path).is_dir():
         table, has_header = read_delimited(Path(path), header)
     elif path in NAMED_SETS:
         table, has_header = load_named(str(path)), True
@@ -35,8 +48,9 @@ def read_table(
     name = _guess_target(table, has_header) if target is None else _find_target(table, target)
     # A row index saved by pandas or R would pass for a feature, and leak the order of the classes.
     skipped = (table == "").all() | table.columns.isin([name, "Unnamed: 0"])
-    X = table.loc[:, ~skipped].apply(_numbers)
-    return X.reset_index(drop=True), _labels(table[name]).reset_index(drop=True)
+    X = pd.DataFrame({c: _feature(table[c], c in declared) for c in table.columns[~skipped]})
+    y = _target(table[name], task or ("classification" if name in declared else None))
+    return X.reset_index(drop=True), y.reset_index(drop=True)
 
 
 def _find_target(table: pd.DataFrame, target: str | int) -> str:
@@ -67,21 +81,44 @@ def _guess_target(table: pd.DataFrame, has_header: bool) -> str:
     if not called and last in candidates and (is_text or not has_header):
         return last
     raise ValueError(
-        "Cannot tell which column holds the classes: name it with --target (target= in Python); "
+        "Cannot tell which column is the target: name it with --target (target= in Python); "
         f"the candidates are {listing(candidates or list(table.columns))}."
     )
 
 
+def _feature(column: "pd.Series[Any]", categorical: bool) -> "pd.Series[Any]":
+    known = column.mask(column.astype(str).str.lower().isin(MISSING))
+    if categorical or pd.to_numeric(known.dropna(), errors="coerce").notna().mean() <= 0.5:
+        return known.astype("category")
+    return _numbers(known)
+
+
 def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
     values = pd.to_numeric(column, errors="coerce")
-    if len(faults := column[~np.isfinite(values)]):
-        line, cell = faults.index[0], faults.iloc[0]
-        fault = "no value" if cell.lower() in MISSING else f"{cell!r}, not a finite number,"
+    if len(faults := column[column.notna() & ~np.isfinite(values)]):
         raise ValueError(
-            f"Column {column.name!r} has {fault} on line {line}: "
-            "features must be numbers with a decimal point, so mend or remove it."
+            f"Column {column.name!r} has {faults.iloc[0]!r}, not a finite number, on line "
+            f"{faults.index[0]}: mend it, or leave the cell empty."
         )
     return column.astype(float)
+
+
+def _target(column: "pd.Series[Any]", task: str | None) -> "pd.Series[Any]":
+    labels = _labels(column)
+    numbers = pd.to_numeric(column, errors="coerce")
+    if task == "regression" or (task is None and _is_continuous(numbers)):
+        return _numbers(column)
+    return labels
+
+
+def _is_continuous(numbers: "pd.Series[float]") -> bool:
+    """Classes are few, or else whole numbers of which each has some rows."""
+    if numbers.notna().mean() <= 0.5:
+        return False
+    counts = numbers.value_counts()
+    if (numbers.dropna() % 1 != 0).any():
+        return len(counts) > min(_FEW_NUMBERS, len(numbers) / 2)
+    return len(counts) > (_FEW_NUMBERS if counts.min() <= 2 else _MOST_CLASSES)
 
 
 def _labels(column: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from .._common import Floats, Integers, Seed, seeded
 from ..expression.trees import Nodes
-from ..folds import assign_folds
+from ..folds import keep_apart
 from ..fused import choose_engine
-from ..labels import encode_groups
 from .cache import ArrayCache
+from .engines import InvalidDistance
 from .model import OutOfFold
-from .neighbours import InvalidDistance, Neighbourhood
+from .neighbours import Neighbourhood
 from .primitive_set import DistanceSet
-from .rules import Decision
+from .rules import KS, Decision
 from .scoring import Scoring, scorer
+from .tuning import Slopes
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class KMeanFitness:
     drawn once. Rows of one of the `groups` are never each other's neighbours. `rule` is `"mean"`
     or `"vote"`. `scoring` is `"accuracy"`, `"balanced_accuracy"`, `"brier"`, `"auch"` or a function
     of `(y, proba)` to maximise, where `y` holds each row's column in `proba`. `engine` is
-    `"numexpr"`, `"fused"`, or `"auto"` for the fused one where numba is installed.
+    `"numexpr"`, `"fused"`, or `"auto"` for the fused one where numba is installed. NaN in `X` is a
+    missing value.
     """
 
     def __init__(
@@ -54,33 +56,34 @@ class KMeanFitness:
         # The engine is settled here, so that every worker uses the same.
         neighbourhood = Neighbourhood(X, y, pset, k, choose_engine(engine))
         self.classes, self._rule = neighbourhood.classes, rule
-        units = encode_groups(groups, len(neighbourhood.y))
-        folds = assign_folds(cv, X, neighbourhood.y, units, seeded(random_state))
-        # A splitter may ignore the groups, so they are kept apart in their own right.
-        self._use(neighbourhood, [folds] if units is None else [folds, units])
+        self._use(neighbourhood, keep_apart(cv, X, neighbourhood.y, groups, seeded(random_state)))
 
     def _use(self, neighbourhood: Neighbourhood, apart: list[Integers]) -> None:
         self._y, self._apart, self.folds = neighbourhood.y, apart, apart[0]
         self._out_of_fold = OutOfFold(neighbourhood, self._rule, apart)
-        column_bytes = 8 * len(self._y) * neighbourhood.k
+        column_bytes = 8 * len(self._y) * max(neighbourhood.k, KS[-1])
         self._cache = ArrayCache(min(_CACHE_ENTRIES, _CACHE_BYTES // column_bytes))
 
     def _on(self, rows: Integers) -> Self:
         """The same fitness on some of the rows, which keep their folds and include every class."""
-        whole, part = self._out_of_fold.neighbourhood, copy(self)
-        X = whole.rows.columns.T[self._out_of_fold.restore[rows]]
-        neighbourhood = Neighbourhood(X, self._y[rows], whole.pset, whole.k, whole.engine)
+        part = copy(self)
         try:
+            neighbourhood = self._out_of_fold.neighbourhood.take(rows)
             part._use(neighbourhood, [labels[rows] for labels in self._apart])
         except ValueError as error:
             raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
         return part
 
-    def _with(self, pset: DistanceSet, k: int) -> Self:
-        """The same rows and folds, for trees from `pset` and for `k` neighbours."""
-        neighbourhood, other = copy(self._out_of_fold.neighbourhood), copy(self)
-        neighbourhood.pset, neighbourhood.k = pset, min(k, len(self._y))
-        other._use(neighbourhood, self._apart)
+    def _apart_by(self, labels: list[Integers]) -> Self:
+        """The same, with other folds, and perhaps groups."""
+        other = copy(self)
+        other._use(self._out_of_fold.neighbourhood, labels)
+        return other
+
+    def _at(self, k: int) -> Self:
+        """The same rows, folds and cache, for `k` neighbours."""
+        other = copy(self)
+        other._out_of_fold = self._out_of_fold.at(k)
         return other
 
     def _decide(self, trees: Nodes | Sequence[Nodes]) -> Decision:
@@ -88,12 +91,22 @@ class KMeanFitness:
 
     def __call__(self, trees: Nodes | Sequence[Nodes]) -> tuple[float]:
         """The score, as DEAP wants it. NaN or a negative distance scores minus infinity."""
+        return (self._scores(trees, [self._out_of_fold.neighbourhood.k])[0],)
+
+    def _scores(self, trees: Nodes | Sequence[Nodes], ks: Sequence[int]) -> list[float]:
+        """The score with each number of neighbours, from one pass over the rows."""
+        widest = self._out_of_fold.at(max(ks))
         try:
-            score = self._scorer(self._y, self._decide(trees))
+            nearest = widest.nearest(trees, self._cache, allow_single=True)
         except InvalidDistance as error:
             logger.debug("worst fitness: %s", error)
-            return (-math.inf,)
-        return (-math.inf if math.isnan(score) else score,)
+            return [-math.inf] * len(ks)
+        decisions = (widest.rule([part[:k] for part in nearest], widest.counts) for k in ks)
+        scores = (self._scorer(self._y, decision) for decision in decisions)
+        return [-math.inf if math.isnan(score) else score for score in scores]
+
+    def _slopes(self, trees: Sequence[Nodes], scales: Floats, emphasis: Floats) -> Slopes:
+        return self._out_of_fold.slopes(trees, scales, emphasis)
 
     def predict_proba(self, trees: Nodes | Sequence[Nodes]) -> Floats:
         """Each row's class probabilities, from its neighbours in the other folds."""

@@ -1,26 +1,24 @@
 """Find each row's distances to its k nearest rows in each class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import check_integer
-from ..expression.grammar import format_tree
+from .._common import Integers, check_integer
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
 from ..fused import choose_engine
 from ..labels import check_classes, encode
 from .cache import ArrayCache
+from .engines import answer
 from .pairs import Rows
 from .primitive_set import DistanceSet
-from .scan import Scan, scan_with_numexpr
-
-
-class InvalidDistance(ValueError):
-    """A tree gave NaN or a negative distance."""
+from .scan import Scan
+from .units import factor_out
 
 
 class Neighbourhood:
@@ -29,14 +27,26 @@ class Neighbourhood:
     def __init__(self, X: ArrayLike, y: ArrayLike, pset: DistanceSet, k: int, engine: str) -> None:
         check_integer("k", k, 1)
         choose_engine(engine)  # "auto" stays open, for a model that moves to another machine
-        rows = Rows.of(X, pset.features)
-        self.classes, self.y = encode("y", y, len(rows))
+        rows = Rows.of(X, pset.differences)
+        self.classes, codes = encode("y", y, len(rows))
         check_classes(self.classes.tolist())
-        self.order = np.argsort(self.y, kind="stable")
-        self.rows = rows.take(self.order)
-        self.sizes = np.bincount(self.y)
-        self.edges = np.append(0, self.sizes.cumsum())
         self.pset, self.k, self.engine = pset, min(k, len(rows)), engine
+        self._store(rows, codes)
+
+    def _store(self, rows: Rows, y: Integers) -> None:
+        self.y, self.order = y, np.argsort(y, kind="stable")
+        self.rows = rows.take(self.order)
+        self.sizes = np.bincount(y)
+        self.edges = np.append(0, self.sizes.cumsum())
+
+    def as_given(self) -> Rows:
+        return self.rows.take(np.argsort(self.order))
+
+    def take(self, rows: Integers) -> Self:
+        """Some of the rows, which must include every class."""
+        part = copy(self)
+        part._store(self.as_given().take(rows), self.y[rows])
+        return part
 
     def nearest(
         self,
@@ -51,25 +61,26 @@ class Neighbourhood:
         `references` are `rows`, perhaps with labels. A `cache` must always see the same rows.
         """
         cache = ArrayCache(0) if cache is None else cache
-        trees = self.for_each_class(trees)
-        shared = all(tree is trees[0] for tree in trees)
-        keys = [identity(trees[0])] * len(trees) if shared else list(map(identity, trees))
-        found: list[Any] = [cache.get(entry) for entry in enumerate(keys)]
+        # A factor on a whole tree cannot change which rows are nearest, so it needs no scan.
+        factors, bare = factor_out(self.for_each_class(trees))
+        identities = {id(tree): identity(tree) for tree in _distinct(bare)}
+        keys = [(code, self.k, identities[id(tree)]) for code, tree in enumerate(bare)]
+        found: list[Any] = list(map(cache.get, keys))
         missing = [code for code, known in enumerate(found) if known is None]
-        scan = Scan(trees[0], self.pset.differences, queries, references, self.edges, self.k)
-        if len(missing) == len(keys) == keys.count(keys[0]):
-            found = list(self._answer(scan, allow_single))
+        scan = Scan(bare[0], queries, references, self.edges, self.k)
+        if len(missing) == len(keys) and len(identities) == 1:
+            found = list(answer(scan, self.engine, allow_single).distances)
         else:
             for code in missing:
-                one = replace(scan, tree=trees[code], edges=self.edges[code : code + 2])
-                (found[code],) = self._answer(one, allow_single)
+                one = replace(scan, tree=bare[code], edges=self.edges[code : code + 2])
+                (found[code],) = answer(one, self.engine, allow_single).distances
         for code in missing:
-            cache.put((code, keys[code]), found[code].copy())
-        return found
+            cache.put(keys[code], found[code].copy())
+        return [factor * part for factor, part in zip(factors, found, strict=True)]
 
     def for_each_class(self, trees: Any) -> list[Nodes]:
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
-        for tree in {id(tree): tree for tree in listed}.values():
+        for tree in _distinct(listed):
             self.pset._check(tree)
         if len(listed) not in (1, len(self.sizes)):
             raise ValueError(
@@ -77,14 +88,6 @@ class Neighbourhood:
             )
         return listed * len(self.sizes) if len(listed) == 1 else listed
 
-    def _answer(self, scan: Scan, allow_single: bool) -> NDArray[Any]:
-        if choose_engine(self.engine) == "fused":
-            from .fused_scan import scan_fused  # needs numba
 
-            found = scan_fused(scan, allow_single)
-        else:
-            found = scan_with_numexpr(scan)
-        if found is None:
-            formula = format_tree(scan.tree)
-            raise InvalidDistance(f"{formula} gives NaN or a negative distance on these rows.")
-        return found
+def _distinct(trees: Iterable[Nodes]) -> Iterable[Nodes]:
+    return {id(tree): tree for tree in trees}.values()

@@ -1,11 +1,15 @@
 """The vocabulary of distance trees: differences at the leaves, power means and weights above."""
 
+import math
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from .._common import Floats
 from ..expression.kernels import Kernel
 from ..expression.nodes import Span
-from ..expression.operators import Infix, Reduction, try_kernel
+from ..expression.operators import Infix, Operator, Reduction, try_kernel
 from ..expression.template import refuse, translate
 
 
@@ -29,6 +33,16 @@ POWER_MEANS = (MIN, HARMONIC, GEOMETRIC, MEAN, RMS, MAX)
 WEIGHT = Infix("*", "{0} * {1}", takes=(Weight, Distance))
 WEIGHTS = Span("weight", 0.01, 100, Weight, log=True)
 
+# Near when its child is far: 1 for equal rows, and falling towards 0.
+NOT = Operator("not", "1 / (1 + {0})")
+
+_QUANTILES = 1024
+
+
+def deviation(column: Floats) -> float:
+    largest = float(np.abs(column).max()) or 1.0  # so that no square overflows
+    return largest * float(np.std(column / largest)) if np.ptp(column) else 0.0
+
 
 class Difference:
     """A kind of leaf: a numexpr template over `{a}` and `{b}`, two rows' raw values in one column.
@@ -49,10 +63,38 @@ class Difference:
             refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
 
     def _between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
-        """The difference of each value in `a` from each in `b`."""
+        """The differences of values in arrays that broadcast together."""
         if self == ABSOLUTE:  # most of a tree's work; numexpr's abs is not vectorised
-            return np.abs(np.subtract(a[:, None], b, out=out), out=out)
-        return self._kernel(a[:, None], b, out=out)
+            return np.abs(np.subtract(a, b, out=out), out=out)
+        return self._kernel(a, b, out=out)
+
+    def _within(self, column: Floats) -> Floats:
+        """The differences between evenly spread quantiles of a column's known values."""
+        ordered = np.sort(column[~np.isnan(column)])
+        count = min(len(ordered), _QUANTILES)
+        values = ordered[((np.arange(count) + 0.5) * len(ordered) / max(count, 1)).astype(int)]
+        return self._between(values[:, None], values)
+
+    def _gap(self, column: Floats) -> float:
+        """How far a missing value is from a known one: the rms difference of two known ones.
+
+        Their mean difference would be too near: in a wide table, nearer than any real neighbour.
+        """
+        if self == MISMATCH:
+            return 1.0
+        if self == ABSOLUTE:
+            known = column[~np.isnan(column)]
+            return (math.sqrt(2) * deviation(known) if known.size else 0) or 1.0
+        differences = self._within(column)
+        valid = differences[np.isfinite(differences)]
+        return (deviation(np.append(valid, -valid)) if valid.size else 0) or 1.0
+
+    def _or_missing(self, gap: float) -> Self:
+        """The same, with NaN at `gap` from any number, and at 0 from NaN."""
+        known, other = self._kernel.source, copy(self)
+        source = f"where({{0}} == {{0}}, where({{1}} == {{1}}, {known}, {gap!r}), "
+        other._kernel = Kernel(source + f"where({{1}} == {{1}}, {gap!r}, 0.0))", 2)
+        return other
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Difference) and self._kernel == other._kernel
@@ -65,3 +107,5 @@ class Difference:
 
 
 ABSOLUTE = Difference("abs({a} - {b})")
+MISMATCH = Difference("{a} != {b}")  # for the codes of categories
+PLAIN = frozenset([ABSOLUTE, MISMATCH])  # known to be symmetric, and of moderate size

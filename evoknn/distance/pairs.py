@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import Self
@@ -10,40 +10,64 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, check_table
+from .._common import Floats, Integers, Mask, check_table
+from ..expression.kernels import single_threaded
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
-from .operators import ABSOLUTE, Difference
+from .operators import PLAIN, Difference
 from .ranges import difference_decades, suit
 from .singles import Singles
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
+_BLOCK_PAIRS = 2**25
 _STRIP = 64  # rows: thin strips waste little below the diagonal
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A table of finite numbers, stored column by column."""
+    """A table of numbers, stored column by column, and how its values differ. NaN is missing."""
 
     columns: Floats
+    kinds: Sequence[Difference]
+    gaps: Sequence[float]  # by column, how far a missing value is from a known one
     decades: float  # how large or small their differences can be
     labels: Integers  # by kind and row: rows that agree in any kind are not neighbours
 
     @classmethod
-    def of(cls, table: ArrayLike, names: Sequence[str]) -> Self:
-        values = check_table(table, names)
+    def of(
+        cls,
+        table: ArrayLike,
+        differences: Mapping[str, Difference],
+        gaps: Sequence[float] | None = None,
+    ) -> Self:
+        """The `gaps` are by default this table's own."""
+        values = check_table(table, list(differences), allow_nan=True)
+        columns, kinds = np.array(values.T, order="C"), list(differences.values())
+        if gaps is None:
+            gaps = [kind._gap(column) for kind, column in zip(kinds, columns, strict=True)]
         no_labels = np.empty((0, len(values)), dtype=np.intp)
-        return cls(np.array(values.T, order="C"), difference_decades(values), no_labels)
+        return cls(columns, kinds, gaps, difference_decades(values), no_labels)
 
     def take(self, order: Integers) -> Self:
-        return type(self)(
-            self.columns.take(order, axis=1), self.decades, self.labels.take(order, axis=1)
-        )
+        columns, labels = self.columns.take(order, axis=1), self.labels.take(order, axis=1)
+        return replace(self, columns=columns, labels=labels)
+
+    def leaves(self, queries: "Rows") -> list[Difference]:
+        """By column, how `queries` differ from these rows. Only incomplete ones pay for a test."""
+        incomplete = (self.incomplete | queries.incomplete).tolist()
+        return [
+            kind._or_missing(gap) if tested else kind
+            for kind, gap, tested in zip(self.kinds, self.gaps, incomplete, strict=True)
+        ]
+
+    @cached_property
+    def incomplete(self) -> Mask:
+        return np.asarray(np.isnan(self.columns).any(axis=1))
 
     @cached_property
     def singles(self) -> Singles:
-        return Singles(self.columns)
+        return Singles(self.columns, self.kinds, self.gaps)
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
@@ -52,27 +76,37 @@ class Rows:
 class Measure:
     """One tree, ready to measure from `queries` to `references`."""
 
-    def __init__(
-        self, tree: Nodes, differences: Mapping[str, Difference], queries: Rows, references: Rows
-    ) -> None:
-        self.differences = list(differences.values())
+    def __init__(self, tree: Nodes, queries: Rows, references: Rows) -> None:
+        self.leaves = references.leaves(queries)
         self.queries, self.references = queries, references
-        absolute = all(
-            differences[node.name] == ABSOLUTE for node in tree if isinstance(node, Variable)
+        plain = all(
+            references.kinds[node.index] in PLAIN for node in tree if isinstance(node, Variable)
         )
         decades = max(queries.decades, references.decades)
-        self.program = compile_tree(suit(tree, decades, absolute_leaves=absolute))
+        self.program = compile_tree(suit(tree, decades, plain_leaves=plain))
         # A user's difference need not be symmetric, and no trial could prove that it is.
-        self.symmetric = absolute
+        self.symmetric = plain
 
     def __call__(self, rows: slice, columns: slice) -> Floats:
         """The distances in one tile, in scratch memory that the next call overwrites."""
-        a, b = self.queries.columns[:, rows], self.references.columns[:, columns]
+        a, b = self.queries.columns[:, rows, None], self.references.columns[:, columns]
         return run(
             self.program,
-            lambda index, out: self.differences[index]._between(a[index], b[index], out),
+            lambda index, out: self.leaves[index]._between(a[index], b[index], out),
             (a.shape[1], b.shape[1]),
         )
+
+    def matrix(self) -> Floats:
+        distances = np.empty((len(self.queries), len(self.references)))
+        with single_threaded():
+            for rows, columns in tiles(len(self.queries), slice(0, len(self.references))):
+                distances[rows, columns] = self(rows, columns)
+        return distances
+
+
+def block_size(references: Rows) -> int:
+    """How many rows to predict at a time."""
+    return min(max(_BLOCK_PAIRS // len(references), 256), 8192)
 
 
 def tiles(height: int, columns: slice) -> Iterator[tuple[slice, slice]]:

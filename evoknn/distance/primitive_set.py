@@ -5,18 +5,16 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, check_integer, check_names, suggest
-from ..expression.kernels import single_threaded
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
 from ..expression.program import compile_tree
 from ..expression.stages import write_stages
 from ..expression.trees import Nodes
 from .operators import ABSOLUTE, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
-from .pairs import Measure, Rows, tiles
+from .pairs import Measure, Rows
 
 
 class DistanceSet(ExpressionSet):
@@ -42,7 +40,8 @@ class DistanceSet(ExpressionSet):
     def to_numexpr(self, tree: Nodes) -> str:
         """The tree as a numexpr string over `a0`, `b0`, `a1`, ...: two rows' values by column.
 
-        A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
+        A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order. The
+        string has no test for missing values.
         """
         self._check(tree)
         leaves = [difference._kernel.source for difference in self.differences.values()]
@@ -51,14 +50,9 @@ class DistanceSet(ExpressionSet):
     def pairwise(self, tree: Nodes, A: ArrayLike, B: ArrayLike | None = None) -> Floats:
         """The matrix of distances from each row of `A` to each row of `B`, by default `A`."""
         self._check(tree)
-        queries = Rows.of(A, self.features)
-        references = queries if B is None else Rows.of(B, self.features)
-        measure = Measure(tree, self.differences, queries, references)
-        distances = np.empty((len(queries), len(references)))
-        with single_threaded():
-            for rows, columns in tiles(len(queries), slice(0, len(references))):
-                distances[rows, columns] = measure(rows, columns)
-        return distances
+        references = Rows.of(A if B is None else B, self.differences)
+        queries = references if B is None else Rows.of(A, self.differences, references.gaps)
+        return Measure(tree, queries, references).matrix()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.

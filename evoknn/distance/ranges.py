@@ -4,7 +4,6 @@ Sizes are in decades: a value has `d` of them if it is 0 or lies between 10**-d 
 """
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,7 @@ from .._common import Floats
 from ..expression.nodes import Call, Constant, Node, Variable, call
 from ..expression.operators import Reduction
 from ..expression.trees import Nodes, fold
-from .operators import ABSOLUTE, GEOMETRIC, POWER_MEANS, RMS, WEIGHT, Difference, Distance
+from .operators import GEOMETRIC, POWER_MEANS, RMS, WEIGHT, Distance
 from .singles import Singles
 
 _DOUBLE_DECADES, _SINGLE_DECADES = 295, 33  # with room for sums
@@ -30,26 +29,24 @@ _QUICK_GEOMETRIC = Reduction("geometric", join="{0} * {1}", finish="({0}) ** (1 
 
 def difference_decades(values: Floats) -> float:
     """The size of any difference between two of `values`."""
-    return _DIGITS + float(np.abs(np.log10(np.abs(values[values != 0]))).max(initial=0))
+    return _DIGITS + float(np.abs(np.log10(np.abs(values[np.abs(values) > 0]))).max(initial=0))
 
 
-def suit(tree: Nodes, leaf_decades: float, *, absolute_leaves: bool) -> list[Node]:
+def suit(tree: Nodes, leaf_decades: float, *, plain_leaves: bool) -> list[Node]:
     """The same distance, with each mean in its quickest form that is safe."""
     decades = leaf_decades + fold(tree, _weight_decades)
     # What a user's template makes of its inputs is unknown, so it earns no shortcut.
-    return _forms(tree, decades, _DOUBLE_DECADES, absolute_leaves and _is_built_in(tree))
+    return _forms(tree, decades, _DOUBLE_DECADES, plain_leaves and _is_built_in(tree))
 
 
-def suit_single(
-    tree: Nodes, differences: Sequence[Difference], singles: Singles
-) -> list[Node] | None:
+def suit_single(tree: Nodes, singles: Singles) -> list[Node] | None:
     """Like `suit`, for single precision; or None where that is not safe."""
     leaves = [
         (node.index, before.value if isinstance(before, Constant) else 1)
         for before, node in pairwise([None, *tree])
         if isinstance(node, Variable)
     ]
-    if not _is_built_in(tree) or any(differences[column] != ABSOLUTE for column, _ in leaves):
+    if not _is_built_in(tree):
         return None
     decades = max(singles.decades[column] for column, _ in leaves) + fold(tree, _weight_decades)
     extents = [extent for column, weight in leaves if (extent := weight * singles.extents[column])]

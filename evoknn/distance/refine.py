@@ -1,77 +1,116 @@
-"""The default learner: start from a plain distance, and improve it by small edits."""
+"""The default learner: start from a tuned plain distance, and improve it by small edits."""
 
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from random import Random
+from typing import Any, Self
 
-import numpy as np
-
-from .._common import Floats
 from ..evolution.breeding import Score, Tournament
-from ..expression.nodes import Constant
-from ..expression.trees import Tree, graft, over, subtree
-from ..expression.variation import TreeVariation
-from .operators import MEAN, RMS, WEIGHT, WEIGHTS, Distance
+from ..expression.nodes import rounded
+from ..expression.trees import Tree
+from .edits import Edits
 from .primitive_set import DistanceSet
-from .search import Trees, TreeSearch
-from .units import is_weight, weighted
+from .search import DistanceSearch, Trees
+from .simplify import count_leaves
+from .tuning import Plain
+from .units import in_units, is_weight, scaled, unweighted
 
-_REWEIGHT_RATE = 0.6
+_K_RATE = _SCALE_RATE = 0.08
+_SCALE_STEPS = 0.03, 0.1, 0.3
+
+_WEIGHT_COST, _EDIT_COST = 0.5, 8  # in leaves
 
 
-class Refinement(TreeSearch):
-    """`count` trees that begin as the Manhattan or Euclidean distance over X's varying columns.
+@dataclass(frozen=True)
+class Candidate:
+    """A tree and a scale for each class, or one of each for all. Equal trees are one object."""
 
+    trees: tuple[Tree, ...]
+    scales: tuple[float, ...]
+    k: int
+    edits: int = 0  # how many changes lie between it and a plain distance
+
+    @classmethod
+    def of(cls, plain: Plain, pset: DistanceSet, edits: int = 0) -> Self:
+        trees = [Tree(unweighted(in_units(tree, None))[1]) for tree in plain.trees(pset)]
+        trees = [trees[trees.index(tree)] for tree in trees]
+        scales = tuple(map(rounded, plain.scales.tolist()))
+        return cls(tuple(trees * (len(scales) // len(trees))), scales, plain.k, edits)
+
+    @property
+    def distinct(self) -> Iterable[Tree]:
+        return {id(tree): tree for tree in self.trees}.values()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is never changed
+
+
+class Refinement(DistanceSearch[Candidate]):
+    """Evolves trees, the classes' scales, and k among `ks`, from `starts` that the caller sets.
+
+    A leaf costs `price` of the score, and so does each edit, several times over: a change that
+    gains less is most likely fitting noise. With `split_rate`, an edit goes to one class alone.
     There is no crossover: between trees so alike, it would only exchange one feature for another.
     """
 
     select = Tournament(8)
 
-    def __init__(self, pset: DistanceSet, count: int, X: Floats) -> None:
-        self.pset, self.count = pset, count
-        varying = np.flatnonzero(np.ptp(X, axis=0))
-        self.leaves = [[pset.variables[index]] for index in varying] or [[pset.variables[0]]]
-        width = len(pset.features)
-        self.variation = TreeVariation(
-            pset, max_operators=2 * width + 8, max_depth=6, max_children=max(4, width)
-        )
+    def __init__(
+        self, pset: DistanceSet, ks: Sequence[int], price: float = 0, split_rate: float = 0
+    ) -> None:
+        self.pset, self.ks, self.price, self.split_rate = pset, ks, price, split_rate
+        self.edits = Edits(pset)
         self.vary = self._mutate_all
 
-    def start(self, size: int, rng: Random) -> list[Trees]:
-        available = [operator for operator in self.pset.operators if operator.variadic]
-        powers = [power for power in available if power in (MEAN, RMS)] or available
-        if not powers:
-            return [[self.variation.grow(rng)] * self.count for _ in range(size)]
-        plain = [[over(power, self.leaves)] * self.count for power in powers[:size]]
-        return plain + self._mutate_all(rng.choices(plain, k=size - len(plain)), rng)
+    def start(self, size: int, rng: Random) -> list[Candidate]:
+        best = list(self.starts[: math.ceil(size / 2)])
+        return best + self._mutate_all(rng.choices(best, k=size - len(best)), rng)
 
-    def tie_break(self, genome: Trees) -> Score:
-        return (-sum(map(len, genome)),)
+    def trees(self, genome: Candidate) -> Trees:
+        return list(genome.trees)
 
-    def _mutate_all(self, parents: list[Trees], rng: Random) -> list[Trees]:
-        children = [list(parent) for parent in parents]
-        for trees in children:
-            code = rng.randrange(self.count)
-            reweight = WEIGHT in self.pset.operators and rng.random() < _REWEIGHT_RATE
-            trees[code] = (self._reweight if reweight else self.variation.mutate)(trees[code], rng)
-        return children
+    def printed(self, genome: Candidate, spreads: Sequence[float] | None) -> Trees:
+        done = {id(tree): in_units(tree, spreads) for tree in genome.distinct}
+        if len(done) == 1 and len(set(genome.scales)) == 1:  # its scale would change nothing
+            return [Tree(unweighted(*done.values())[1])]
+        return [scaled(s, done[id(t)]) for s, t in zip(genome.scales, genome.trees, strict=True)]
 
-    def _reweight(self, tree: Tree, rng: Random) -> Tree:
-        """Rescale one to three subtrees."""
-        for _ in range(rng.randint(1, 3)):
-            places = [
-                index
-                for index, node in enumerate(tree)
-                if node.ret is Distance
-                and (index > 0 or self.count > 1)  # a shared tree's own scale changes nothing
-                and not (index >= 2 and is_weight(tree[index - 2]))
-            ]
-            if not places:
-                break
-            index = rng.choice(places)
-            if is_weight(tree[index]) and isinstance(tree[index + 1], Constant):
-                child = graft(tree, index + 1, [WEIGHTS.nudge(tree[index + 1].value, rng)])
-            else:
-                weight = WEIGHTS.nudge(1, rng).value
-                child = graft(tree, index, weighted(weight, subtree(tree, index)))
-            if self.variation.allows(child):
-                tree = child
-        return tree
+    def k(self, genome: Candidate) -> int:
+        return genome.k
+
+    def rate(self, genome: Candidate, score: float) -> Score:
+        # Where every class is to have its own tree, having one costs nothing.
+        trees = genome.trees if self.split_rate == 1 else list(genome.distinct)
+        size = sum(count_leaves(t) + _WEIGHT_COST * sum(map(is_weight, t)) for t in trees)
+        cost = size / (len(trees) if self.split_rate == 1 else 1) + _EDIT_COST * genome.edits
+        return score - self.price * cost, -sum(map(len, trees))
+
+    def write(self, genome: Candidate) -> dict[str, Any]:
+        return vars(genome) | {"trees": list(map(self.pset.format, genome.trees))}
+
+    def read(self, data: Any) -> Candidate:
+        parsed = {formula: self.pset.parse(formula) for formula in set(data["trees"])}
+        trees = tuple(parsed[formula] for formula in data["trees"])
+        return Candidate(trees, tuple(data["scales"]), data["k"], data["edits"])
+
+    def _mutate_all(self, parents: list[Candidate], rng: Random) -> list[Candidate]:
+        return [self._mutate(parent, rng) for parent in parents]
+
+    def _mutate(self, parent: Candidate, rng: Random) -> Candidate:
+        code = rng.randrange(len(parent.trees))
+        if len(self.ks) > 1 and rng.random() < _K_RATE:
+            place = self.ks.index(parent.k) + rng.choice([-1, 1])
+            return replace(parent, k=self.ks[min(max(place, 0), len(self.ks) - 1)])
+        if len(parent.scales) > 1 and self.edits.weighs and rng.random() < _SCALE_RATE:
+            scales = list(parent.scales)
+            scales[code] = rounded(scales[code] * math.exp(rng.gauss(0, rng.choice(_SCALE_STEPS))))
+            return replace(parent, scales=tuple(scales), edits=parent.edits + 1)
+        old, alone = parent.trees[code], rng.random() < self.split_rate
+        new = self.edits.edit(old, rng)
+        new = next((tree for tree in parent.trees if tree == new), new)
+        trees = tuple(
+            new if (place == code if alone else tree is old) else tree
+            for place, tree in enumerate(parent.trees)
+        )
+        return replace(parent, trees=trees, edits=parent.edits + (new is not old))

@@ -11,6 +11,7 @@ from .._common import Floats, Integers, Mask
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 _TIE, _SINGLE_TIE = 1e-9, 1e-6
+KS = 1, 2, 3, 5, 8, 13, 21  # the numbers of neighbours that a search chooses among
 _BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
 
 
@@ -61,7 +62,7 @@ class KMean(Decision):
     def _leaders(self, distances: Floats) -> Mask:
         counts, totals = self.counts, np.where(self.real, distances, 0).sum(axis=1)
         means = np.divide(totals, counts, out=np.full(totals.shape, np.inf), where=counts > 0)
-        leaders = self._is_smallest(means)
+        self.means, leaders = means, self._is_smallest(means)
         # Relative to the best class, which is then 1 even at a distance of 0 or infinity.
         self.closeness = np.divide(
             means.min(axis=0), means, out=np.ones_like(means), where=~leaders
@@ -85,6 +86,13 @@ class KMean(Decision):
                 ).sum()
                 support = squares
         return float(_BETAS[losses.argmin()])
+
+    def slopes(self, truth: Integers, beta: float) -> Floats:
+        """By class and row, the slope of the Brier score in the logarithm of the mean distance."""
+        proba = self._support(beta)
+        proba /= proba.sum(axis=0)
+        errors = proba - (truth == np.arange(len(proba))[:, None])
+        return np.asarray(2 * beta * proba * ((errors * proba).sum(axis=0) - errors))
 
 
 class Vote(Decision):

@@ -1,4 +1,4 @@
-"""Scores of out-of-fold decisions. The named ones run from 0 to 1, and higher is better."""
+"""Scores of out-of-fold predictions. Higher is better, and the named ones are at most 1."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +23,14 @@ def scorer(scoring: Scoring) -> Scorer:
     raise ValueError(
         f"scoring must be one of {listing(_NAMED)} or a function of (y, proba), not {scoring!r}."
     )
+
+
+def numeric_scorer(scoring: object) -> Callable[[Floats, Floats], float]:
+    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
+        return scoring
+    if scoring is None or scoring == "r2":
+        return _r2
+    raise ValueError(f"scoring must be 'r2' or a function of (y, predicted), not {scoring!r}.")
 
 
 def signature(scoring: Scoring, y: Integers) -> str:
@@ -61,6 +69,11 @@ def _brier(y: Integers, proba: Floats) -> float:
 
 def _auch(y: Integers, proba: Floats) -> float:
     return float(np.mean([auch(y == code, column) for code, column in enumerate(proba.T)]))
+
+
+def _r2(y: Floats, predicted: Floats) -> float:
+    unit = np.ptp(y) or 1  # so that no square overflows
+    return float(1 - np.mean(((predicted - y) / unit) ** 2) / (np.var(y / unit) or 1))
 
 
 _NAMED: dict[str, Scorer] = {

@@ -3,14 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeAlias
+from typing import Generic, Self, TypeAlias
 
 from .._common import Integers
 from ..evolution.breeding import Genome, Score
 from ..evolution.search import Search
 from ..expression.trees import Tree
-from .fitness import KMeanFitness
-from .primitive_set import DistanceSet
+from .tuning import Fitness
 from .units import in_units
 
 Trees: TypeAlias = list[Tree]
@@ -19,28 +18,23 @@ Trees: TypeAlias = list[Tree]
 class DistanceSearch(Search[Genome]):
     """A search whose genomes stand for distance trees."""
 
+    starts: Sequence[Genome] = ()  # what it found before its first generation
+
     @abstractmethod
     def trees(self, genome: Genome) -> Trees:
         """One shared tree or one for each class, over scaled features."""
 
-    def tie_break(self, genome: Genome) -> Score:
-        """What to prefer among genomes of equal fitness."""
-        return ()
+    def printed(self, genome: Genome, spreads: Sequence[float] | None) -> Trees:
+        """The same, in the data's own units."""
+        return [in_units(tree, spreads) for tree in self.trees(genome)]
 
+    def k(self, genome: Genome) -> int | None:
+        """The number of neighbours, if the search evolves it."""
+        return None
 
-class TreeSearch(DistanceSearch[Trees]):
-    """A search whose genomes are the trees themselves."""
-
-    pset: DistanceSet
-
-    def trees(self, genome: Trees) -> Trees:
-        return genome
-
-    def write(self, genome: Trees) -> list[str]:
-        return list(map(self.pset.format, genome))
-
-    def read(self, data: Any) -> Trees:
-        return list(map(self.pset.parse, data))
+    def rate(self, genome: Genome, score: float) -> Score:
+        """What evolution compares, given a genome's `score`."""
+        return (score,)
 
 
 @dataclass(frozen=True)
@@ -48,14 +42,16 @@ class Objective(Generic[Genome]):
     """The fitness of a genome. It scores the trees exactly as their formulas will be printed."""
 
     search: DistanceSearch[Genome]
-    fitness: KMeanFitness
+    fitness: Fitness
     spreads: Sequence[float] | None
 
     def trees(self, genome: Genome) -> Trees:
-        return [in_units(tree, self.spreads) for tree in self.search.trees(genome)]
+        return self.search.printed(genome, self.spreads)
 
     def on(self, rows: Integers) -> Self:
         return replace(self, fitness=self.fitness._on(rows))
 
     def __call__(self, genome: Genome) -> Score:
-        return self.fitness(self.trees(genome)) + self.search.tie_break(genome)
+        k = self.search.k(genome)
+        (score,) = (self.fitness if k is None else self.fitness._at(k))(self.trees(genome))
+        return self.search.rate(genome, score)

@@ -10,7 +10,7 @@ from ..expression.trees import Nodes, Tree, over
 from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
-from .search import DistanceSearch, Trees, TreeSearch
+from .search import DistanceSearch, Trees
 from .units import weighted
 
 
@@ -85,7 +85,7 @@ class WeightGA(_GeneticAlgorithm):
         return [over(RMS, leaves)]
 
 
-class TreeGP(TreeSearch):
+class TreeGP(DistanceSearch[Trees]):
     """`count` grown trees, each crossed only with the other parent's tree for the same class."""
 
     def __init__(self, pset: DistanceSet, count: int) -> None:
@@ -95,6 +95,15 @@ class TreeGP(TreeSearch):
 
     def start(self, size: int, rng: Random) -> list[Trees]:
         return [[self.variation.grow(rng) for _ in range(self.count)] for _ in range(size)]
+
+    def trees(self, genome: Trees) -> Trees:
+        return genome
+
+    def write(self, genome: Trees) -> list[str]:
+        return list(map(self.pset.format, genome))
+
+    def read(self, data: Any) -> Trees:
+        return list(map(self.pset.parse, data))
 
     def _crossover(self, first: Trees, second: Trees, rng: Random) -> tuple[Trees, Trees]:
         first, second = list(first), list(second)

@@ -1,4 +1,4 @@
-"""What every classifier shares: checking its input."""
+"""What every estimator shares: reading its input."""
 
 from typing import Any
 
@@ -7,32 +7,72 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .._common import Floats, check_distinct
+from .._common import Floats, check_distinct, check_table
+from ..data.encoding import Encoding
 from ..labels import check_classes, encode
 
+CATEGORICAL_PARAMETER = """\
+categorical_features : list, optional
+    Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or of
+    pandas' `category` type need no marking.
+"""
 
-class TableClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier of rows of numbers, which is fitted once it has `formulas_`."""
 
+class TableEstimator(BaseEstimator):
+    """Learns from numbers, categories and missing values. It is fitted once it has `formulas_`."""
+
+    categorical_features: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "formulas_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn_columns(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any]]:
+        """Learn the columns' names and categories; return the rows' codes, and `y` as an array."""
+        self.__dict__.pop("formulas_", None)  # a failed fit must not leave half of an older model
+        table = self._frame(X, reset=True)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
+        self._features = tuple(names)
+        self._encoding = Encoding(table, names, self._marked(), hasattr(X, "columns"))
+        codes = check_table(self._encoding.codes(table), names, allow_nan=True)
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        return codes, column_or_1d(y, warn=True)
+
+    def _marked(self) -> Any:
+        return self.categorical_features
+
+    def _codes(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        codes = self._encoding.codes(self._frame(X, reset=False))
+        return check_table(codes, self._features, allow_nan=True)
+
+    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame) and not X.empty:
+            check_distinct("column", map(str, X.columns))
+            table = X
+        else:  # NumPy would make text of the numbers in a list that has text too
+            values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return table
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Each row's most probable class."""
         winners = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[winners])
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "formulas_")
-
     def _training_data(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any]]:
-        """Check the data, and learn the names of its columns."""
-        self.__dict__.pop("formulas_", None)  # a failed fit must not leave half of an older model
-        values = self._numbers(X, reset=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(values.shape[1])])
-        self._features = tuple(names)
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        classes, codes = encode("y", column_or_1d(y, warn=True), len(values))
+        values, labels = self._learn_columns(X, y)
+        classes, codes = encode("y", labels, len(values))
         if classes.dtype == object and not isinstance(classes[0], str):
             classes = np.array(classes.tolist())  # numbers that pandas held as objects
         if classes.dtype.kind == "f" and np.isinf(classes).any():
@@ -40,25 +80,3 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(classes[codes])
         check_classes(classes.tolist())
         return values, classes[codes]
-
-    def _numbers(self, X: ArrayLike, *, reset: bool) -> Floats:
-        if isinstance(X, pd.DataFrame):
-            check_distinct("column", map(str, X.columns))
-            for name, column in X.items():
-                _check_numeric(name, column)
-        # Missing and infinite values are left to `check_table`, whose message names the column.
-        values: Floats = validate_data(
-            self, X, reset=reset, dtype=np.float64, ensure_all_finite=False
-        )
-        return values
-
-
-def _check_numeric(name: object, column: "pd.Series[Any]") -> None:
-    if pd.api.types.is_numeric_dtype(column):
-        return
-    try:
-        column.astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Column {name!r} is not numeric ({error}): encode it as numbers, or leave it out."
-        ) from None

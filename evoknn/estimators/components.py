@@ -2,16 +2,43 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._common import Floats, Integers, Mask, check_names
 from ..combiner.votes import NeighbourVote
+from .base import TableEstimator
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The same rows twice: as the user gave them, and as finite numbers."""
+
+    given: Any
+    filled: Any
+
+    def suited_to(self, component: Any) -> Any:
+        while isinstance(component, Pipeline):
+            component = component[0]
+        reads_categories = isinstance(component, TableEstimator | ColumnTransformer) or (
+            hasattr(component, "__sklearn_tags__") and get_tags(component).input_tags.categorical
+        )
+        return self.given if reads_categories else self.filled
+
+    def __getitem__(self, rows: Integers) -> Self:
+        return type(self)(self.given.take(rows, axis=0), self.filled.take(rows, axis=0))
+
+    def __len__(self) -> int:
+        return len(self.filled)
 
 
 def name_components(components: Any, rng: Random) -> dict[str, Any]:
@@ -47,26 +74,28 @@ def _prepared_copy(classifier: Any, rng: Random) -> Any:
 
 
 def fit_on(
-    components: Mapping[str, Any], X: Any, y: NDArray[Any], groups: Integers | None, rows: Mask
+    components: Mapping[str, Any], X: Tables, y: NDArray[Any], groups: Integers | None, rows: Mask
 ) -> dict[str, Any]:
     """Copies of the components, fitted on `rows`."""
     fitted = {name: clone(component, safe=False) for name, component in components.items()}
+    part = X[np.flatnonzero(rows)]
     for component in fitted.values():
         if groups is not None and has_fit_parameter(component, "groups"):
-            component.fit(X[rows], y[rows], groups=groups[rows])
+            component.fit(part.suited_to(component), y[rows], groups=groups[rows])
         else:
-            component.fit(X[rows], y[rows])
+            component.fit(part.suited_to(component), y[rows])
     return fitted
 
 
 def score_rows(
-    fitted: Mapping[str, Any], X: Any, classes: NDArray[Any], only: Collection[str] | None = None
+    fitted: Mapping[str, Any], X: Tables, classes: NDArray[Any], only: Collection[str] | None = None
 ) -> Floats:
     """Scores from 0 to 1 by class, row and component; zeros for those not asked."""
     scores = np.zeros((len(classes), len(X), len(fitted)))
     for place, (name, component) in enumerate(fitted.items()):
         if only is None or name in only:
-            found = np.asarray(_class_scores(component, X, classes), dtype=float).T
+            table = X.suited_to(component)
+            found = np.asarray(_class_scores(component, table, classes), dtype=float).T
             if found.shape != scores.shape[:2] or not np.isfinite(found).all():
                 raise ValueError(f"Component {name!r} must score every row and class, with no NaN.")
             scores[:, :, place] = found
@@ -85,7 +114,7 @@ def _class_scores(component: Any, X: Any, classes: NDArray[Any]) -> Any:
 
 def out_of_fold(
     components: Mapping[str, Any],
-    X: Any,
+    X: Tables,
     y: NDArray[Any],
     groups: Integers | None,
     folds: Integers,
@@ -98,7 +127,7 @@ def out_of_fold(
         test = folds == fold
         fitted = fit_on(components, X, y, groups, _training_rows(test, groups))
         asked = test & np.isin(np.arange(len(y)), rows)
-        scores[:, test[rows]] = score_rows(fitted, X[asked], classes)
+        scores[:, test[rows]] = score_rows(fitted, X[np.flatnonzero(asked)], classes)
     return scores
 
 

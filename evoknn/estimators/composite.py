@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Integers, Seed, check_choice, check_table, listing
+from .._common import Floats, Integers, Seed, check_choice, listing
 from ..combiner import CombinerSet, hull_area
 from ..combiner.model import Combiner
 from ..combiner.operating import preference
 from ..combiner.prototypes import best_prototypes, check_sizes
 from ..combiner.recipes import PaperRecipe, Recipe, ShortRecipe
 from ..combiner.votes import default_votes
+from ..data.filling import Filling
 from ..evolution.loop import Callback
 from ..evolution.run import Outcome, Problem
 from ..evolution.sampling import final_rows
@@ -24,8 +24,9 @@ from ..evolution.threads import in_blocks
 from ..expression import Operator
 from ..folds import assign_folds
 from ..labels import encode, encode_groups, positive_code
-from .components import check_splittable, fit_on, name_components, out_of_fold, score_rows
-from .evolving import EvolvingClassifier, Folder
+from .base import TableClassifier
+from .components import Tables, check_splittable, fit_on, name_components, out_of_fold, score_rows
+from .evolving import EvolvingEstimator, Folder
 
 _BLOCK_ROWS = 2048
 _PAPER: dict[str, Any] = {
@@ -38,7 +39,7 @@ _PAPER: dict[str, Any] = {
 _RECIPES: dict[str, type[Recipe]] = {"short": ShortRecipe, "paper": PaperRecipe}
 
 
-class CompositeClassifier(EvolvingClassifier):
+class CompositeClassifier(TableClassifier, EvolvingEstimator):
     """Evolve a formula over the scores of several classifiers, one class against the rest.
 
     The defaults are our best advice; `paper()` has the published recipe.
@@ -85,7 +86,7 @@ class CompositeClassifier(EvolvingClassifier):
         `label`, `gen`, `nevals`, and the `max` and `avg` score, for each class and generation.
     """
 
-    _incidental = EvolvingClassifier._incidental | {"max_fpr", "min_sensitivity", "costs"}
+    _incidental = EvolvingEstimator._incidental | {"max_fpr", "min_sensitivity", "costs"}
 
     def __init__(
         self,
@@ -99,6 +100,7 @@ class CompositeClassifier(EvolvingClassifier):
         min_sensitivity: float | None = None,
         costs: tuple[float, float] | None = None,
         cv: Any = 10,
+        categorical_features: Any = None,
         population_size: int = 100,
         generations: int = 30,
         patience: int | None = 10,
@@ -121,6 +123,7 @@ class CompositeClassifier(EvolvingClassifier):
         self.min_sensitivity = min_sensitivity
         self.costs = costs
         self.cv = cv
+        self.categorical_features = categorical_features
         self.population_size = population_size
         self.generations = generations
         self.patience = patience
@@ -145,13 +148,16 @@ class CompositeClassifier(EvolvingClassifier):
         Ctrl-C during evolution keeps the best model so far, and is raised again.
         """
         original, (X, y) = X, self._training_data(X, y)
+        self._filling = Filling(self._encoding, X)
         check_choice("recipe", self.recipe, _RECIPES)
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         self.classes_, codes = encode("y", y, len(y))
         targets = self._targets(binary_only=prefer is not None or self.pos_label is not None)
         group_codes = encode_groups(groups, len(y))
         checkpoint = self._open_checkpoint(X, y, groups)
-        rows, scores = self._fit_components(X, y, group_codes, Random(checkpoint.seed))
+        rows, scores = self._fit_components(
+            self._tables(original, X), y, group_codes, Random(checkpoint.seed)
+        )
 
         recipe = _RECIPES[self.recipe]
         operators = recipe.operators if self.operators is None else self.operators
@@ -177,10 +183,10 @@ class CompositeClassifier(EvolvingClassifier):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's probability of each class in `classes_`."""
-        values = self._checked(X)
+        tables = self._checked(X)
 
         def predict(block: Integers) -> Floats:
-            scores = self._scores(values[block], used_only=True)
+            scores = self._scores(tables[block], used_only=True)
             proba = np.zeros((len(block), len(self.classes_)))
             for label, combiner in self._combiners.items():
                 proba[:, self._code(label)] = combiner.proba(scores[self._code(label)])
@@ -188,7 +194,7 @@ class CompositeClassifier(EvolvingClassifier):
                 proba[:, 1 - self._code(label)] = 1 - proba[:, self._code(label)]
             return np.asarray(proba / proba.sum(axis=1, keepdims=True))
 
-        return np.concatenate(in_blocks(predict, len(values), _BLOCK_ROWS, self.n_jobs))
+        return np.concatenate(in_blocks(predict, len(tables), _BLOCK_ROWS, self.n_jobs))
 
     def auch(self, X: ArrayLike, y: ArrayLike) -> float:
         """The area under the ROC convex hull on these rows, averaged over `formulas_`."""
@@ -233,11 +239,15 @@ class CompositeClassifier(EvolvingClassifier):
         return {label: code for code, label in enumerate(labels)}
 
     def _fit_components(
-        self, X: Floats, y: NDArray[Any], groups: Integers | None, rng: Random
+        self, table: Tables, y: NDArray[Any], groups: Integers | None, rng: Random
     ) -> tuple[Integers, Floats]:
         """The rows that evolution will use, and their scores by class, row and component."""
         check_sizes(self.sizes)
-        table, codes, paper = self._table(X), encode("y", y, len(y))[1], self.recipe == "paper"
+        X, codes, paper = (
+            np.asarray(table.filled),
+            encode("y", y, len(y))[1],
+            self.recipe == "paper",
+        )
         folds = assign_folds(2 if paper else self.cv, X, codes, groups, rng)
         check_splittable(y, groups, folds)
         given = {} if self.components is None else name_components(self.components, rng)
@@ -246,10 +256,9 @@ class CompositeClassifier(EvolvingClassifier):
             self.components_ = fit_on(given, table, y, groups, first) or best_prototypes(
                 X[first], codes[first], self.sizes, rng
             )
-            return np.flatnonzero(~first), score_rows(
-                self.components_, table[~first], self.classes_
-            )
-        components = given or default_votes(self._features, rng)
+            rows = np.flatnonzero(~first)
+            return rows, score_rows(self.components_, table[rows], self.classes_)
+        components = given or default_votes(self._filling.names, rng)
         self.components_ = fit_on(components, table, y, groups, np.full(len(y), True))
         rows = final_rows(codes, self.sample_size, rng)
         return rows, out_of_fold(components, table, y, groups, folds, rows)
@@ -270,21 +279,25 @@ class CompositeClassifier(EvolvingClassifier):
         self.thresholds_ = {label: c.calibration.threshold for label, c in combiners}
         self.formulas_ = {label: c.pset.format(c.tree) for label, c in combiners}
 
-    def _table(self, X: Floats) -> Any:
-        """The checked rows as components want them: a user's may know columns by name."""
-        values = check_table(X, self._features)
-        named = self.components is not None and hasattr(self, "feature_names_in_")
-        return pd.DataFrame(values, columns=self._features) if named else values
+    def _tables(self, X: ArrayLike, codes: Floats) -> Tables:
+        """The rows as components want them: a user's may know columns by name."""
+        filled, named = self._filling(codes), hasattr(self, "feature_names_in_")
+        if self.components is None:
+            return Tables(filled, filled)
+        given, frame = pd.DataFrame(codes), self._frame(X, reset=False)
+        for place in self._encoding.categories:
+            given[place] = pd.Categorical(frame.iloc[:, place])
+        if named:
+            given.columns = pd.Index(self._features)
+            return Tables(given, pd.DataFrame(filled, columns=self._filling.names))
+        return Tables(given if self._encoding.categories else codes, filled)
 
-    def _checked(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return check_table(self._numbers(X, reset=False), self._features)
+    def _checked(self, X: ArrayLike) -> Tables:
+        return self._tables(X, self._codes(X))
 
-    def _scores(self, X: Floats, *, used_only: bool) -> Floats:
+    def _scores(self, X: Tables, *, used_only: bool) -> Floats:
         used = {name for combiner in self._combiners.values() for name in combiner.components}
-        return score_rows(
-            self.components_, self._table(X), self.classes_, used if used_only else None
-        )
+        return score_rows(self.components_, X, self.classes_, used if used_only else None)
 
 
 def _index(X: ArrayLike, rows: int) -> "pd.Index[Any]":

@@ -1,19 +1,29 @@
 """A neighbour classifier whose distance is an evolved tree."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from random import Random
 from typing import Any, Self
 
-from .._common import Floats, Seed, check_choice, check_flag, check_integer
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from .._common import Floats, Integers, Seed, check_choice, check_integer, check_number, listing
 from ..distance import POWER_MEANS, Difference, DistanceSet
+from ..distance.operators import deviation
 from ..distance.refine import Refinement
 from ..distance.scoring import Scoring
 from ..distance.search import DistanceSearch
+from ..distance.starts import tree_starts
 from ..distance.thesis import GroupingGA, TreeGP
-from ..distance.units import deviation
+from ..distance.tuning import Tuner
 from ..evolution.loop import Callback
 from ..expression import Operator
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
 from .evolving import Folder
+
+_SPLIT_RATES: dict[Any, float] = {False: 0, "auto": 0.1, True: 1}
 
 
 class DistanceTreeClassifier(EvolvedDistanceClassifier):
@@ -24,9 +34,12 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
     Parameters
     ----------
     search : {"refine", "gp", "ga"}
-        Small edits to a plain distance, the thesis's genetic programming, or its grouping GA.
-    per_class : bool
-        A tree for each class, or one that they share.
+        Small edits to a tuned distance, the thesis's genetic programming, or its grouping GA.
+    per_class : bool or "auto"
+        A tree for each class, or one that they share. With "auto", "refine" scales the shared tree
+        for each class, and gives a class its own where that pays for its size.
+    size_penalty : float
+        What a leaf costs in "refine", in rows: the score loses this over the number of rows.
     scale : bool
         Divide each feature by its standard deviation. The formulas include the scaling.
     feature_groups : int
@@ -42,17 +55,19 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         self,
         *,
         search: str = "refine",
-        per_class: bool = False,
+        per_class: bool | str = "auto",
+        size_penalty: float = 0.1,
         scale: bool = True,
         feature_groups: int = 5,
         operators: Sequence[Operator] | None = None,
         differences: Mapping[Any, Difference] | None = None,
+        categorical_features: Any = None,
         k: int | None = None,
         rule: str = "mean",
         scoring: Scoring = "brier",
         cv: Any = 10,
         population_size: int = 20,
-        generations: int = 50,
+        generations: int = 30,
         patience: int | None = None,
         max_time: float | None = None,
         sample_size: int | None = 3000,
@@ -66,10 +81,12 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
     ) -> None:
         self.search = search
         self.per_class = per_class
+        self.size_penalty = size_penalty
         self.scale = scale
         self.feature_groups = feature_groups
         self.operators = operators
         self.differences = differences
+        self.categorical_features = categorical_features
         self.k = k
         self.rule = rule
         self.scoring = scoring
@@ -99,17 +116,52 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         }
         return cls(search=search, **(settings | overrides))
 
+    @property
+    def front_(self) -> pd.DataFrame:
+        """The best `score` found for each `size`, in leaves, with its `k` and `formulas`."""
+        check_is_fitted(self)
+        classes, write = self.classes_.tolist(), self._pset.format
+        rows = [
+            (size, score, k, {c: write(trees[i % len(trees)]) for i, c in enumerate(classes)})
+            for size, score, k, trees in self._front.entries
+        ]
+        return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
+
+    def select(self, size: int) -> Self:
+        """A copy of this model that uses the row of `front_` with that size."""
+        check_is_fitted(self)
+        entries = {entry.size: entry for entry in self._front.entries}
+        if size not in entries:
+            raise ValueError(f"size must be in front_ ({listing(entries, 40)}), not {size!r}.")
+        chosen, y = copy(self), self.classes_[self._strata]
+        _, chosen.fitness_, k, trees = entries[size]
+        chosen._adopt(trees, self._pset, k, self._rows, y, self._units)
+        return chosen
+
     def _primitive_set(self) -> DistanceSet:
         check_choice("search", self.search, ("refine", "gp", "ga"))
-        operators = self.operators
-        if operators is None and self.search != "refine":
-            operators = POWER_MEANS
-        return DistanceSet(self._features, operators=operators, differences=self.differences)
+        refine = self.search == "refine"
+        operators = POWER_MEANS if self.operators is None and not refine else self.operators
+        return self._distance_set(operators, flags=refine)
 
-    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
-        check_flag("per_class", self.per_class)
+    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
+        if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
+            raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
         check_integer("feature_groups", self.feature_groups, 1)
-        count = classes if self.per_class else 1
+        check_number("size_penalty", self.size_penalty, 0, 1e6)
+        classes, split_rate = int(y.max()) + 1, _SPLIT_RATES[self.per_class]
+        if self.search == "refine":
+            search = Refinement(tuner.pset, tuner.ks, self.size_penalty / len(y), split_rate)
+            count = classes if split_rate else 1
+            search.starts = tree_starts(search, tuner, X, y, len(self._features), count, rng)
+            return search
+        count = classes if split_rate == 1 else 1
         if self.search == "ga":
-            return GroupingGA(pset, count, self.feature_groups)
-        return TreeGP(pset, count) if self.search == "gp" else Refinement(pset, count, X)
+            return GroupingGA(tuner.pset, count, self.feature_groups)
+        return TreeGP(tuner.pset, count)
+
+    def _settings(self, y: Integers) -> dict[str, Any]:
+        settings = super()._settings(y)
+        if self.search != "refine":
+            del settings["size_penalty"]
+        return settings

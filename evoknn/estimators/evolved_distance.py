@@ -4,17 +4,21 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import Floats, Integers, check_flag
 from ..distance import DistanceSet, KMeanFitness
-from ..distance.neighbour_count import choose_k
+from ..distance.front import Front
+from ..distance.rules import KS
 from ..distance.scoring import Scoring, signature
 from ..distance.search import DistanceSearch, Objective
+from ..distance.tuning import Tuner
 from ..distance.units import spreads
 from ..evolution.run import Outcome, Problem
 from ..evolution.sampling import stratified
-from .evolving import LOOP_PARAMETERS, EvolvingClassifier
+from ..labels import units_of
+from .evolving import LOOP_PARAMETERS, EvolvingEstimator
 from .neighbour import NeighbourClassifier
 
 THESIS: dict[str, Any] = {
@@ -33,7 +37,8 @@ _SHARED_DOCS = f"""\
 differences : dict, optional
     A `Difference` by column name or position, in place of the absolute difference.
 k : int or None
-    The number of neighbours. None chooses it before the search, by a plain distance's fitness.
+    The number of neighbours. None evolves it in the "refine" search, and otherwise chooses it
+    beforehand, by a plain distance's fitness.
 rule : {{"mean", "vote"}}
     The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
 scoring : {{"accuracy", "balanced_accuracy", "brier", "auch"}} or callable
@@ -51,13 +56,13 @@ k_ : int
 beta_ : float
     The k-Mean rule's probabilities are proportional to `distance ** -beta_`.
 fitness_ : float
-    The winner's score. Evolution chose by it, so it flatters.
+    The winner's score, less any size penalty. Evolution chose by it, so it flatters.
 history_ : deap.tools.Logbook
     `gen`, `nevals`, and the `max` and `avg` score, for each generation.
 """
 
 
-class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
+class EvolvedDistanceClassifier(NeighbourClassifier, EvolvingEstimator):
     """A subclass supplies the primitive set and the search."""
 
     k: int | None
@@ -69,7 +74,8 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
     def _primitive_set(self) -> DistanceSet:
         raise NotImplementedError
 
-    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
+    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
+        """`tuner` works on the sample `X` and `y`."""
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -77,11 +83,12 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
 
         Ctrl-C keeps the best model so far, and is raised again.
         """
-        X, y = self._training_data(X, y)
+        codes, y = self._training_data(X, y)
         check_flag("scale", self.scale)
-        pset, checkpoint = self._primitive_set(), self._open_checkpoint(X, y, groups)
+        pset, checkpoint = self._primitive_set(), self._open_checkpoint(codes, y, groups)
+        table = self._widen(codes)
         fitness = KMeanFitness(
-            X,
+            table,
             y,
             pset,
             k=1 if self.k is None else self.k,
@@ -92,17 +99,23 @@ class EvolvedDistanceClassifier(EvolvingClassifier, NeighbourClassifier):
             engine=self.engine,
             random_state=checkpoint.seed,
         )
-        search = self._search(pset, X, len(fitness.classes))
-        scales, k = spreads(X, pset, self._spread) if self.scale else None, self.k
-        if k is None:
-            rows = stratified(fitness._y, self.sample_size, Random(f"{checkpoint.seed}/k"))
-            k = choose_k(fitness, rows, pset, scales)
-        objective = Objective(search, fitness._with(pset, k), scales)
+        scales = spreads(table, pset, self._spread) if self.scale else None
+        rng = Random(f"{checkpoint.seed}/k")
+        rows = stratified(fitness._y, self.sample_size, rng)
+        ks = KS if self.k is None else [self.k]
+        tuner = Tuner(fitness._on(rows), pset, scales, ks, np.ones(len(rows)))
+        search = self._search(tuner, table[rows], fitness._y[rows], rng)
+        k = self.k or tuner.plain_k()
+        objective = Objective(search, fitness._at(k), scales)
 
         def adopt(outcomes: list[Outcome[Any]]) -> None:
-            ((self._genome, score, self.history_),) = outcomes
-            self.fitness_ = score[0]
-            self._adopt(objective.trees(self._genome), pset, k, X, y, groups)
+            (outcome,) = outcomes
+            self._genome, self.history_ = outcome.genome, outcome.logbook
+            self.fitness_, trees = outcome.score[0], objective.trees(outcome.genome)
+            others = list(map(objective.trees, [*outcome.leaders, *search.starts]))
+            self._front = Front(tuner.fitness, ks, trees, others)
+            units = units_of(groups, len(y))
+            self._adopt(trees, pset, search.k(outcome.genome) or k, codes, y, units)
 
         self._evolve([Problem(search, objective.on, y, objective.trees)], checkpoint, adopt)
         return self

@@ -17,23 +17,15 @@ from ..evolution import ProcessMap
 from ..evolution.checkpoint import Checkpoint
 from ..evolution.limits import Limits
 from ..evolution.loop import Callback, check_callbacks
-from ..evolution.run import Outcome, Problem, Run
+from ..evolution.run import Outcome, Problem, Run, check_outcome
 from ..expression.kernels import single_threaded
 from ..labels import encode, encode_groups
-from .base import TableClassifier
+from .base import CATEGORICAL_PARAMETER, TableEstimator
 from .fingerprint import WHERE_AND_HOW, fingerprint
 
 Folder: TypeAlias = str | PathLike[str] | None
 
-LOOP_PARAMETERS = """\
-population_size, generations : int
-    The size of the search.
-patience : int, optional
-    Stop after this many generations with no improvement.
-max_time : float, optional
-    Stop with the first generation that ends after this many seconds.
-sample_size : int or None
-    In a larger table, the search scores a changing sample of this many rows. None scores them all.
+WHERE_PARAMETERS = """\
 checkpoint : path, optional
     A folder in which the run is saved as it goes, and from which fitting again resumes it.
 engine : {"auto", "numexpr", "fused"}
@@ -42,19 +34,29 @@ n_jobs : int, optional
     Processes that evolve, and threads that predict; -1 is one for each core. The model does not
     depend on it.
 executor : Executor, multiprocessing.Pool or Dask Client, optional
-    A pool to use instead. Clones share it, and pickling drops it.
-callbacks : list of callable, optional
-    Each is given the `Evolution` after every generation, and stops it by returning True.
-    Its individuals are trees (for a distance, lists of trees), which `str` shows as formulas.
-    Clones share callbacks, and pickling or copying drops them.
+    A pool to use instead. Clones share it and the callbacks; pickling or copying drops both.
 verbose : bool
     Show a progress bar.
 random_state : int, optional
     Fixes the folds and the search.
 """
+LOOP_PARAMETERS = f"""\
+{CATEGORICAL_PARAMETER}\
+population_size, generations : int
+    The size of the search.
+patience : int, optional
+    Stop after this many generations with no improvement.
+max_time : float, optional
+    Stop with the first generation that ends after this many seconds.
+sample_size : int or None
+    In a larger table, the search scores a changing sample of this many rows. None scores them all.
+callbacks : list of callable, optional
+    Each is given the `Evolution` after every generation, and stops it by returning True.
+    Its individuals are trees (for a distance, lists of trees), which `str` shows as formulas.
+{WHERE_PARAMETERS}"""
 
 
-class EvolvingClassifier(TableClassifier):
+class EvolvingEstimator(TableEstimator):
     """In a subclass's docstring, `{shared}` stands for `_shared_docs`."""
 
     cv: Any
@@ -72,7 +74,8 @@ class EvolvingClassifier(TableClassifier):
     random_state: Seed
 
     _shared_docs = LOOP_PARAMETERS
-    _incidental = WHERE_AND_HOW | {"generations", "patience", "max_time"}  # to a checkpoint's name
+    # To a checkpoint's name. The categories are in it as part of the data.
+    _incidental = WHERE_AND_HOW | {"generations", "patience", "max_time", "categorical_features"}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -89,6 +92,8 @@ class EvolvingClassifier(TableClassifier):
         settings = self._settings(codes)
         settings["random_state"] = None if self.random_state is None else seed
         data = [X, self._features, codes, classes.tolist(), encode_groups(groups, len(y))]
+        if self._encoding.categories:
+            data += [list(self._encoding.categories), list(self._encoding.flags)]
         name = fingerprint([type(self), data, sorted(settings.items())])
         return Checkpoint(Path(self.checkpoint).expanduser() / f"{name}.json", seed)
 
@@ -121,12 +126,7 @@ class EvolvingClassifier(TableClassifier):
             ):
                 for run in runs:
                     run.advance(self.population_size, limits, callbacks, pmap, self.verbose)
-                    outcomes.append(run.outcome(limits, pmap))
-                    if outcomes[-1].score[0] == -math.inf:
-                        raise ValueError(
-                            "Every tree gave NaN or a negative distance, or scored NaN: "
-                            "check the operators and the scoring."
-                        )
+                    outcomes.append(check_outcome(run.outcome(limits, pmap)))
             adopt(outcomes)
         except KeyboardInterrupt:
             outcomes += (run.outcome(limits) for run in runs[len(outcomes) :] if run.begun)
@@ -136,7 +136,7 @@ class EvolvingClassifier(TableClassifier):
 
     def __sklearn_clone__(self) -> Self:
         inert = copy(self)  # goes through __getstate__, and so has no live objects to copy
-        clone: Self = TableClassifier.__sklearn_clone__(inert)
+        clone: Self = TableEstimator.__sklearn_clone__(inert)
         clone.executor, clone.callbacks = self.executor, self.callbacks
         return clone
 

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common import listing
-from ..distance import POWER_MEANS, WEIGHT, Difference, DistanceSet
+from ..distance import NOT, POWER_MEANS, WEIGHT, Difference, DistanceSet
 from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
+from ..labels import units_of
 from .neighbour import NeighbourClassifier
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
@@ -30,9 +31,11 @@ class KMeanClassifier(NeighbourClassifier):
     rule : {"mean", "vote"}
         The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
     operators : list of Operator, optional
-        Operators that the formulas use, besides the power means and weights.
+        Operators that the formulas use, besides the power means, weights and `not`.
     differences : dict, optional
         A `Difference` by column name or position, in place of the absolute difference.
+    categorical_features : list, optional
+        Columns whose numbers are codes of categories: names, positions or a mask.
     engine : {"auto", "numexpr", "fused"}
         What computes the distances; "auto" is the fused engine where numba is installed.
     n_jobs : int, optional
@@ -47,6 +50,7 @@ class KMeanClassifier(NeighbourClassifier):
         rule: str = "mean",
         operators: Sequence[Operator] | None = None,
         differences: Mapping[Any, Difference] | None = None,
+        categorical_features: Any = None,
         engine: str = "auto",
         n_jobs: int | None = None,
     ) -> None:
@@ -55,6 +59,7 @@ class KMeanClassifier(NeighbourClassifier):
         self.rule = rule
         self.operators = operators
         self.differences = differences
+        self.categorical_features = categorical_features
         self.engine = engine
         self.n_jobs = n_jobs
 
@@ -62,12 +67,10 @@ class KMeanClassifier(NeighbourClassifier):
         """Store the rows, and fit the probabilities' sharpness, leaving out each row or group."""
         X, y = self._training_data(X, y)
         own = check_operators(self.operators) if self.operators else ()
-        operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, *own)}
-        pset = DistanceSet(
-            self._features, operators=operators.values(), differences=self.differences
-        )
-        trees = [_tree(formula, pset) for formula in self._formulas(np.unique(y).tolist())]
-        self._adopt(trees, pset, self.k, X, y, groups)
+        operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, NOT, *own)}
+        pset = self._distance_set(operators.values(), flags=True)
+        trees = [_tree(f, pset, X.shape[1]) for f in self._formulas(np.unique(y).tolist())]
+        self._adopt(trees, pset, self.k, X, y, units_of(groups, len(y)))
         return self
 
     def _formulas(self, classes: list[Any]) -> Sequence[str]:
@@ -88,7 +91,7 @@ class KMeanClassifier(NeighbourClassifier):
         return formulas
 
 
-def _tree(formula: str, pset: DistanceSet) -> Tree:
+def _tree(formula: str, pset: DistanceSet, width: int) -> Tree:
     if formula not in _NAMED:
         return pset.parse(formula)
-    return over(_NAMED[formula], [[variable] for variable in pset.variables])
+    return over(_NAMED[formula], [[variable] for variable in pset.variables[:width]])

@@ -1,16 +1,18 @@
 """A neighbour classifier whose Euclidean distance has evolved weights."""
 
 from collections.abc import Mapping, Sequence
+from random import Random
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Seed
+from .._common import Floats, Integers, Seed
 from ..distance import Difference, DistanceSet
 from ..distance.scoring import Scoring
 from ..distance.search import DistanceSearch
 from ..distance.thesis import WeightGA
+from ..distance.tuning import Tuner
 from ..distance.units import extent
 from ..evolution.loop import Callback
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
@@ -34,6 +36,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         *,
         scale: bool = True,
         differences: Mapping[Any, Difference] | None = None,
+        categorical_features: Any = None,
         k: int | None = 3,
         rule: str = "mean",
         scoring: Scoring = "brier",
@@ -53,6 +56,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
     ) -> None:
         self.scale = scale
         self.differences = differences
+        self.categorical_features = categorical_features
         self.k = k
         self.rule = rule
         self.scoring = scoring
@@ -82,7 +86,7 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
         return np.array(WeightGA.weights(self._genome))
 
     def _primitive_set(self) -> DistanceSet:
-        return DistanceSet(self._features, differences=self.differences)
+        return self._distance_set(None, flags=False)
 
-    def _search(self, pset: DistanceSet, X: Floats, classes: int) -> DistanceSearch[Any]:
-        return WeightGA(pset)
+    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
+        return WeightGA(tuner.pset)

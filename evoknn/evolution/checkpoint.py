@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
+from random import Random
 from time import monotonic
 from typing import Any, Self
 from uuid import uuid4
@@ -38,7 +39,7 @@ class Checkpoint:
         if path.exists():
             content = _read(path)
             self.seed, self._searches = content["seed"], content["searches"]
-            reached = ", ".join(str(search["generation"]) for search in self._searches)
+            reached = ", ".join(dict.fromkeys(str(s["generation"]) for s in self._searches))
             # A warning is seen with no logging set up, and a silent resume would mislead.
             logger.warning("Resuming from %s, saved at generation %s.", path, reached)
         elif not os.access(path.parent, os.W_OK):
@@ -46,6 +47,12 @@ class Checkpoint:
 
     def saved(self, number: int) -> dict[str, Any] | None:
         return self._searches[number] if number < len(self._searches) else None
+
+    def detach(self, number: int) -> "Checkpoint":
+        """One search, as number 0 of a checkpoint with a seed of its own and no file."""
+        part = Checkpoint(None, Random(f"{self.seed}/{number}").getrandbits(53))
+        part._searches = self._searches[number : number + 1]
+        return part
 
     def update(self, number: int, write: Callable[[], dict[str, Any]]) -> None:
         """Note a search's progress. `write` gives its data, and is called only to save."""

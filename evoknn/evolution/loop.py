@@ -95,16 +95,13 @@ class Loop(Generic[Genome]):
         callbacks: Sequence[Callback],
         verbose: bool,
     ) -> Evolution[Genome]:
-        if not isinstance(verbose, bool):  # scikit-learn's users write verbose=1
-            check_integer("verbose", verbose, 0)
         began, done = monotonic(), start.generation if isinstance(start, Evolution) else 0
         with progress_bar(done, limits.generations, verbose) as show:
             state = start if isinstance(start, Evolution) else self._first(start)
             while True:
                 logger.debug("generation %d: best score %s", state.generation, state.best_score)
                 show(state.generation, state.best_score[0])
-                answers = [callback(state) for callback in callbacks]
-                if any(answer is True or answer is np.True_ for answer in answers):
+                if stops(callbacks, state):
                     return replace(state, stopped_by="callback")
                 if limit := limits.reached(
                     state.generation, state.improved_at, monotonic() - began
@@ -171,6 +168,12 @@ def check_callbacks(callbacks: Sequence[Callback] | None) -> Sequence[Callback]:
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
         raise ValueError(f"callbacks must be a list of functions, not {callbacks!r}.")
     return callbacks
+
+
+def stops(callbacks: Sequence[Callback], state: Evolution[Any]) -> bool:
+    """Call every one, and say whether any has asked to stop."""
+    answers = [callback(state) for callback in callbacks]
+    return any(answer is True or answer is np.True_ for answer in answers)
 
 
 def comparable(result: Score | float) -> Score:

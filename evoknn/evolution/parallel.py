@@ -5,7 +5,7 @@ import math
 import multiprocessing
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from multiprocessing.pool import Pool
@@ -50,14 +50,20 @@ class ProcessMap:
             self._count = 1
 
     def __call__(self, function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
-        items = list(zip(*iterables, strict=False))
+        return list(self._stream(function, list(zip(*iterables, strict=False)), singly=False))
+
+    def _stream(
+        self, function: Callable[..., Result], items: Sequence[tuple[Any, ...]], singly: bool
+    ) -> Generator[Result, None, None]:
+        """The results in order, each as soon as it is known. Closing it early stops the workers."""
         if self._executor is None and self._count == 1:
-            return [function(*arguments) for arguments in items]
+            yield from (function(*arguments) for arguments in items)
+            return
         # Known by its content, so that a function whose data has changed is sent again.
         pickled = cloudpickle.dumps(function)
         workers = self._workers = self._workers or self._connect()
         try:
-            return self._gather(workers, pickled, items)
+            yield from self._gather(workers, pickled, items, singly)
         except workers.fatal as error:
             self._release(kill=True)
             raise WorkerError(
@@ -70,31 +76,36 @@ class ProcessMap:
             self._release(kill=True)
             raise
 
-    def _gather(self, workers: Workers, pickled: bytes, items: list[Any]) -> list[Any]:
+    def _gather(
+        self, workers: Workers, pickled: bytes, items: Sequence[Any], singly: bool
+    ) -> Iterator[Any]:
         digest, log_levels = hashlib.sha256(pickled).digest(), logs.levels()
         workers.offer(digest, pickled)
         count = workers.capacity() if self._fills_executor else self._count
-        results: list[Any] = [None] * len(items)
-        chunks = _chunks(len(items), count)
+        results: dict[int, Any] = {}
+        chunks, given = _chunks(len(items), len(items) if singly else count), 0
         running: dict[Future[Reply | None], slice] = {}
 
         def submit(chunk: slice, function: bytes | None) -> None:
-            task = Task(digest, function, items[chunk], log_levels, os.getpid())
+            task = Task(digest, function, list(items[chunk]), log_levels, os.getpid())
             running[workers.submit(task)] = chunk
 
         while True:
             # With one task for each worker, the one that asks for the function is the one free.
             for chunk in islice(chunks, count - len(running)):
                 submit(chunk, None)
+            while given in results:
+                yield results.pop(given)
+                given += 1
             if not running:
-                return results
+                return
             workers.check()
             for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 chunk = running.pop(future)
                 if (reply := future.result()) is None:
                     submit(chunk, pickled)
                     continue
-                results[chunk] = reply.results
+                results.update(enumerate(reply.results, start=chunk.start))
                 for record in reply.records:
                     logs.deliver(record)
 

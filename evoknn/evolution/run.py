@@ -1,6 +1,7 @@
 """One search of an estimator: on samples of a large table, and saved as it goes."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,6 +38,7 @@ class Outcome(NamedTuple, Generic[Genome]):
     genome: Genome
     score: Score
     logbook: Logbook
+    leaders: list[Genome]  # each that has been in the lead
 
 
 class Run(Generic[Genome]):
@@ -85,7 +87,8 @@ class Run(Generic[Genome]):
         _, genome, score = leaders[-1]
         if self.samples.changing and map is not None:
             genome, score = self._final(leaders, map)
-        return Outcome(genome, score, new_logbook(self.latest.state.logbook[: end + 1]))
+        logbook = new_logbook(self.latest.state.logbook[: end + 1])
+        return Outcome(genome, score, logbook, [leader.genome for leader in leaders])
 
     def _check_scores(self, saved: Evolution[Genome], map: Map) -> None:
         """A fingerprint cannot see all that a user's function reads, but its effect shows."""
@@ -94,7 +97,7 @@ class Run(Generic[Genome]):
             logger.warning(
                 "The trees in %s score differently now. If the scoring or a component has changed, "
                 "and not just the engine, this model is out of date: use a new folder.",
-                self.checkpoint.path,
+                self.checkpoint.path or "the checkpoint",
             )
 
     def _final(self, leaders: list[Leader[Genome]], map: Map) -> tuple[Genome, Score]:
@@ -116,10 +119,23 @@ class Run(Generic[Genome]):
         self.latest = Snapshot(state, leaders, self.rng.getstate(), dict(search.memory()))
         self.checkpoint.update(self.number, partial(self.latest.write, search))
 
-    def _show(self, callback: Callback, state: Evolution[Genome]) -> object:
+    def shown(self, state: Evolution[Genome]) -> Evolution[Any]:
+        """The state as users' callbacks see it."""
         decode = self.problem.decode
         population = [decode(genome) for genome in state.population]
-        return callback(replace(state, best=decode(state.best), population=population))
+        return replace(state, best=decode(state.best), population=population)
+
+    def _show(self, callback: Callback, state: Evolution[Genome]) -> object:
+        return callback(self.shown(state))
+
+
+def check_outcome(outcome: Outcome[Genome]) -> Outcome[Genome]:
+    if outcome.score[0] == -math.inf:
+        raise ValueError(
+            "Every tree gave NaN or a negative distance, or scored NaN: "
+            "check the operators and the scoring."
+        )
+    return outcome
 
 
 def _end(snapshot: Snapshot[Any], limits: Limits) -> int | None:

@@ -8,6 +8,7 @@ from random import Random
 
 from .._common import check_integer
 from .nodes import Call, Constant, Node, Variable
+from .operators import Operator
 from .primitive_set import ExpressionSet
 from .trees import Tree, branches, graft, join, over, subtree
 
@@ -150,11 +151,13 @@ class TreeVariation:
         group = self._enclose(pair, rng)
         return over(tree[index].operator, [*children, group]) if group else subtree(tree, index)
 
-    def _enclose(self, parts: Sequence[Sequence[Node]], rng: Random) -> Sequence[Node]:
+    def _enclose(
+        self, parts: Sequence[Sequence[Node]], rng: Random, among: Sequence[Operator] = ()
+    ) -> Sequence[Node]:
         """Put `parts` under a new node of their type, and make up its other arguments."""
         kind = parts[0][0].ret
         calls = [node for node in self._calls(kind, 2) if node.args.count(kind) >= len(parts)]
-        if not calls:
+        if not (calls := [node for node in calls if not among or node.operator in among]):
             return []
         root = rng.choice(calls)
         places = [place for place, argument in enumerate(root.args) if argument is kind]

@@ -17,7 +17,7 @@ _PRODUCT = Kernel("{0} * {1}", 2)
 # Plain integers, since this runs for every tree and enumerations are slow.
 _SET, _STORE = Op.SET.value, Op.STORE.value
 _VALUE, _NUMBER, _SLOT = Source.VALUE.value, Source.NUMBER.value, Source.SLOT.value
-_DIFFERENCES = Source.DIFFERENCE.value, Source.SPLIT_DIFFERENCE.value
+_DIFFERENCES = Source.DIFFERENCE.value, Source.SPLIT_DIFFERENCE.value, Source.FAR_DIFFERENCE.value
 _OF_REFERENCE = *_DIFFERENCES, Source.REFERENCE.value
 _REVERSED = {op.value: other.value for op, other in REVERSED.items()}
 

@@ -5,15 +5,18 @@ from typing import NamedTuple, TypeAlias
 
 from .._common import Floats
 
+FAR = 2.0**40  # a difference of half this or more is between values of different sorts
+
 
 class Source(IntEnum):
     """Where `x` comes from, given the instruction's `index` and `number`.
 
-    The interpreter takes the first two as a range.
+    The interpreter takes the first three as a range.
     """
 
     DIFFERENCE = 0  # number * abs(query - reference), in column `index`
     SPLIT_DIFFERENCE = auto()  # the same, of values that are the sum of that column and the next
+    FAR_DIFFERENCE = auto()  # the same again, but a `FAR` difference counts as 1
     VALUE = auto()
     NUMBER = auto()
     SLOT = auto()

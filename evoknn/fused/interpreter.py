@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from .elementary import LARGEST_ANGLE, exp, is_single, larger, log, sine, smaller
-from .instructions import Op, Source
+from .instructions import FAR, Op, Source
 from .lanes import every, floor, fma, inlined, load, spread, sqrt, store, where, width
 
 _TINY = 1e-37  # turns 0 / 0 into 0
@@ -21,13 +21,11 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
     step = first
     while step < length:
         op, source, index = code[3 * step], code[3 * step + 1], code[3 * step + 2]
-        if source <= Source.SPLIT_DIFFERENCE and op in (Op.ADD.value, Op.ADD_SQUARE.value):
+        if source <= Source.FAR_DIFFERENCE and op in (Op.ADD.value, Op.ADD_SQUARE.value):
             step, value = _sum_differences(machine, step, reference, stride, value)
             continue
-        if source == Source.DIFFERENCE:
-            x = _difference(machine, step, reference, stride, value, False)
-        elif source == Source.SPLIT_DIFFERENCE and is_single(value):
-            x = _difference(machine, step, reference, stride, value, True)
+        if source <= Source.FAR_DIFFERENCE:
+            x = _difference(machine, step, reference, stride, value, source)
         elif source == Source.VALUE:
             x = value
         elif source == Source.NUMBER:
@@ -79,13 +77,15 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
 
 @inlined
 def _difference(
-    machine: Any, step: int, reference: Any, stride: int, like: Any, split: bool
+    machine: Any, step: int, reference: Any, stride: int, like: Any, source: int
 ) -> Any:
     code, numbers, _, tile, _, _ = machine
     index, lanes = code[3 * step + 2], width(like)
     x = load(tile, index * lanes, like) - reference[index * stride]
-    if split:
+    if is_single(like) and source != Source.DIFFERENCE:
         x = x + (load(tile, (index + 1) * lanes, like) - reference[(index + 1) * stride])
+        if source == Source.FAR_DIFFERENCE:
+            x = where(abs(x) < FAR / 2, x, 1.0)
     return abs(x) * numbers[step]
 
 
@@ -97,9 +97,8 @@ def _sum_differences(machine: Any, step: int, reference: Any, stride: int, value
     """
     code, _, length, _, _, _ = machine
     op, source = code[3 * step], code[3 * step + 1]
-    split = is_single(value) and source == Source.SPLIT_DIFFERENCE
     while step < length and code[3 * step] == op and code[3 * step + 1] == source:
-        x = _difference(machine, step, reference, stride, value, split)
+        x = _difference(machine, step, reference, stride, value, source)
         value = value + x if op == Op.ADD else fma(x, x, value)
         step += 1
     return step, value

@@ -28,7 +28,7 @@ def prepare(code: Any, queries: Any) -> Any:
             low, high = min(low, index), max(high, index)
         elif source in (Source.DIFFERENCE.value, Source.QUERY.value):
             used[index] = True
-        elif source == Source.SPLIT_DIFFERENCE:
+        elif source in (Source.SPLIT_DIFFERENCE.value, Source.FAR_DIFFERENCE.value):
             used[index] = used[index + 1] = True
     lanes = width(zeros(queries))
     tile = aligned(len(queries) * lanes, queries)

@@ -23,6 +23,7 @@ from .lanes import (
     every,
     inlined,
     load,
+    spread,
     store,
     transpose_block,
     where,
@@ -61,8 +62,10 @@ def smallest_values(
     labels: tuple[Table, Table],
     k: int,
     mirrored: bool,
-) -> Table | None:
-    """By bin, rank and query, the k smallest results; or None if any result is NaN or negative.
+    traced: bool,
+) -> tuple[Table, Integers] | None:
+    """By bin, rank and query, the k smallest results, and if `traced` the references that gave
+    them; or None if any result is NaN or negative. Of equal results the first comes first.
 
     A bin is the references from one of the `edges` to the next. `labels` are more columns of the
     queries and of the references: a pair that agrees in any of them is left out.
@@ -71,19 +74,24 @@ def smallest_values(
     bins = np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
     best = _padded((len(edges) - 1, k), queries)
     best.fill(np.inf)
+    places = _padded((len(edges) - 1, k if traced else 0), queries)  # singles count to 2**24
+    places.fill(0)
     for batch in _batches(best, len(code.rows) * len(bins)):
-        tables = queries, references, *labels
-        if not _smallest_values(code.rows, *tables, *batch, edges[0], bins, mirrored, best):
+        tables, found = (queries, references, *labels), (best, places)
+        if not _smallest_values(code.rows, *tables, *batch, edges[0], bins, mirrored, *found):
             return None
-    return best[:, :, : queries.shape[1]]
+    return best[:, :, : queries.shape[1]], places[:, :, : queries.shape[1]].astype(np.intp)
 
 
 def _padded(shape: tuple[int, ...], queries: Table) -> NDArray[Any]:
     """An aligned array whose last axis has room for the queries, in whole tiles."""
-    size = math.prod(shape) * math.ceil(queries.shape[1] * queries.itemsize / BYTES) * BYTES
+    line = math.ceil(queries.shape[1] * queries.itemsize / BYTES) * BYTES
+    size = math.prod(shape) * line
     memory = np.empty(size + ALIGNMENT, dtype=np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size].view(queries.dtype).reshape(*shape, -1)
+    return (
+        memory[start : start + size].view(queries.dtype).reshape(*shape, line // queries.itemsize)
+    )
 
 
 def _batches(padded: NDArray[Any], steps_per_query: int) -> Iterator[tuple[int, int]]:
@@ -139,9 +147,11 @@ def _smallest_values(
     bins: Any,
     mirrored: bool,
     best: Any,
+    places: Any,
 ) -> Any:
     zero, stride, high = zeros(best), references.shape[1], low + len(bins)
     lanes, k, padded = width(zero), best.shape[1], best.shape[2]
+    kept = address(best, 0), address(places, 0), places.size > 0, k, padded
     machine, used, tile, memory = prepare(code, queries)
     kinds = np.ones(len(query_labels), np.bool_)
     labels = aligned(len(kinds) * lanes, best)
@@ -156,26 +166,34 @@ def _smallest_values(
             for kind in range(len(kinds)):
                 same = load(address(labels, 0), kind * lanes, zero) == reference_labels[kind, row]
                 values = where(same, math.inf, values)
-            _insert(address(best, bins[row - low] * k * padded + start), k, padded, values)
+            _insert(kept, bins[row - low] * k * padded + start, values, row)
             if mirrored and row >= start + lanes:  # the square on the diagonal is whole
                 store(address(square, 0), row % lanes * lanes, values)
                 if row % lanes == lanes - 1 or row == high - 1:
                     _transpose(address(square, 0), address(flipped, 0), lanes, best.itemsize)
                     for lane in range(lanes):
-                        place = address(best, bins[start + lane] * k * padded + row - row % lanes)
-                        _insert(place, k, padded, load(address(flipped, 0), lane * lanes, zero))
+                        at = bins[start + lane] * k * padded + row - row % lanes
+                        values = load(address(flipped, 0), lane * lanes, zero)
+                        _insert(kept, at, values, start + lane)
     return hold(memory)
 
 
 @inlined
-def _insert(best: Any, k: int, stride: int, values: Any) -> None:
-    """Put each lane's value in its place among that lane's k sorted ones."""
-    if every(load(best, (k - 1) * stride, values) <= values):
+def _insert(kept: Any, at: int, values: Any, row: int) -> None:
+    """Put each lane's value, which came from `row`, among that lane's k sorted ones."""
+    best, places, traced, k, stride = kept
+    if every(load(best, at + (k - 1) * stride, values) <= values):
         return
-    for rank in range(k):
-        kept = load(best, rank * stride, values)
-        store(best, rank * stride, smaller(values, kept))
-        values = larger(values, kept)
+    if traced:
+        rows = spread(row, values)
+        for rank in range(at, at + k * stride, stride):
+            others, later = load(places, rank, values), values < load(best, rank, values)
+            store(places, rank, where(later, rows, others))
+            rows = where(later, others, rows)
+    for rank in range(at, at + k * stride, stride):
+        others = load(best, rank, values)
+        store(best, rank, smaller(values, others))
+        values = larger(values, others)
 
 
 @inlined

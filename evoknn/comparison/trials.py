@@ -1,0 +1,39 @@
+"""One method on one fold of one table."""
+
+import warnings
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.model_selection import KFold, StratifiedKFold
+from threadpoolctl import threadpool_limits
+
+from .._common import Integers, check_integer
+from .methods import is_numeric, methods_for
+
+
+class Trial(NamedTuple):
+    score: float  # accuracy in per cent, or R²
+    seconds: float  # to fit and predict, on one core
+
+
+def split(y: "pd.Series[Any]", folds: int, seed: int) -> list[tuple[Integers, Integers]]:
+    check_integer("The number of folds", folds, 2)
+    most = len(y) // 2 if is_numeric(y) else y.value_counts().max()
+    if folds > most:
+        raise ValueError(f"These {len(y)} rows can fill at most {most} folds, not {folds}.")
+    splitter = KFold if is_numeric(y) else StratifiedKFold
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # it is in fewer folds
+        return list(splitter(folds, shuffle=True, random_state=seed).split(y, y))
+
+
+def run_trial(
+    method: str, X: pd.DataFrame, y: "pd.Series[Any]", fold: tuple[Integers, Integers], seed: int
+) -> Trial:
+    train, test = fold
+    model = methods_for(y)[method](seed, len(train))
+    with threadpool_limits(1):
+        began = perf_counter()
+        score = model.fit(X.iloc[train], y.iloc[train]).score(X.iloc[test], y.iloc[test])
+    return Trial(float(score) * (1 if is_numeric(y) else 100), perf_counter() - began)

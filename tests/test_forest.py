@@ -1,0 +1,226 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_friedman1
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from evoknn import (
+    Difference,
+    DistanceForestClassifier,
+    DistanceForestRegressor,
+    KMeanClassifier,
+    Operator,
+)
+from evoknn.distance import DistanceSet
+from evoknn.distance.local import LocalModel, Smoothing
+from evoknn.forest.axes import between_means
+from evoknn.forest.ensemble import weigh
+from evoknn.labels import ranges_of
+
+FORESTS = [DistanceForestClassifier, DistanceForestRegressor]
+each_forest = pytest.mark.parametrize(
+    "make",
+    [partial(forest, n_estimators=6, random_state=0) for forest in FORESTS],
+    ids=["classifier", "regressor"],
+)
+
+
+def output(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+def outcome(model):
+    return model.formulas_, model.history_, model.weights_.tolist()
+
+
+@parametrize_with_checks([forest(3, generations=1, random_state=0) for forest in FORESTS])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@each_forest
+def test_one_seed_gives_one_forest_with_any_workers(make, wine):
+    serial = make().fit(*wine)
+    with ThreadPoolExecutor(3) as threads:
+        for other in make(n_jobs=2).fit(*wine), make(executor=threads).fit(*wine):
+            assert outcome(other) == outcome(serial)
+            restored = pickle.loads(pickle.dumps(other))
+            assert (output(restored, wine[0]) == output(serial, wine[0])).all()
+    assert len(set(map(str, serial.formulas_))) == 6
+    assert make(random_state=1).fit(*wine).formulas_ != serial.formulas_
+
+
+@each_forest
+def test_the_engines_give_like_forests(make, wine):
+    X, y = wine
+    slow, fast = (make(engine=e).fit(X[::2], y[::2]) for e in ("numexpr", "fused"))
+    assert np.abs(output(slow, X) - output(fast, X)).mean() < 0.01
+
+
+@each_forest
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_interrupt_keeps_the_members_so_far_and_resumes(make, n_jobs, wine, tmp_path, caplog):
+    seen = []
+
+    def interrupt(state):
+        seen.append(state)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+
+    model = make(checkpoint=tmp_path, callbacks=[interrupt], n_jobs=n_jobs)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*wine)
+    assert outcome(model) == outcome(make(n_estimators=3).fit(*wine))
+    assert outcome(make(checkpoint=tmp_path).fit(*wine)) == outcome(make().fit(*wine))
+    assert "Resuming" in caplog.text
+    assert "score differently" not in caplog.text
+
+
+@each_forest
+def test_a_saved_forest_serves_other_limits_with_no_new_search(make, wine, tmp_path, monkeypatch):
+    make(checkpoint=tmp_path, n_estimators=2, generations=1).fit(*wine)
+    make(checkpoint=tmp_path, generations=4).fit(*wine)
+    expected = [outcome(make(generations=count).fit(*wine)) for count in (4, 1)]
+    monkeypatch.delattr("evoknn.evolution.Tournament.__call__")
+    found = [outcome(make(checkpoint=tmp_path, generations=count).fit(*wine)) for count in (4, 1)]
+    assert found == expected
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@each_forest
+def test_time_and_callbacks_end_a_forest(make, wine):
+    assert len(make(max_time=0).fit(*wine).formulas_) == 1
+    assert len(make(callbacks=[lambda state: True]).fit(*wine).formulas_) == 1
+
+
+@each_forest
+def test_groups_are_kept_apart(make):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
+    X, y = rng.normal(size=(60, 3))[patient], rng.integers(0, 2, 60)[patient]
+    leaky, honest = (make().fit(X, y, groups).history_.select("max") for groups in (None, patient))
+    assert min(leaky) > max(honest) + 0.1
+
+
+@each_forest
+@pytest.mark.parametrize("means", [True, False])
+def test_a_users_operators_leaves_and_scoring(make, means):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"heading": rng.uniform(0, 360, 120), "noise": rng.normal(size=120)})
+    y = (np.cos(np.radians(X["heading"])) > 0.3).astype(int)
+    model = make(
+        operators=None if means else [Operator("both", "{0} + {1}")],
+        differences={"heading": Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")},
+        scoring=lambda y, found: 7 - np.abs(found.reshape(len(y), -1)[:, -1] - y).mean(),
+    ).fit(X, y)
+    assert model.score(X, y) > 0.8
+    assert min(model.history_.select("max")) > 6
+    assert "rank of heading" not in str(model.formulas_)
+    assert not any("heading" in axes for axes in model.axes_)
+
+
+@each_forest
+def test_every_bad_parameter_is_named(make, wine):
+    for name in make().get_params():
+        with pytest.raises(ValueError, match=name):
+            make(**{name: -1.5}).fit(*wine)
+
+
+@each_forest
+@pytest.mark.parametrize(
+    "X",
+    [
+        [[0], [1], [8], [9]],
+        [[0, 5], [0, 5], [9, 5], [9, 5]],
+        [[1e-200], [2e-200], [8e-200], [9e-200]],
+    ],
+)
+def test_awkward_tables_simply_work(make, X):
+    assert make().fit(X, [0, 0, 1, 1]).predict(X).round().tolist() == [0, 0, 1, 1]
+
+
+@each_forest
+def test_units_do_not_matter(make, wine):
+    X, y = wine
+    other = X * 10.0 ** np.arange(-6, 7)
+    first, second = make().fit(X[::2], y[::2]), make().fit(other[::2], y[::2])
+    assert np.abs(output(first, X) - output(second, other)).mean() < 0.005
+
+
+def test_probabilities_are_close_to_the_truth_on_a_slanted_border():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2600, 6))
+    truth = 1 / (1 + np.exp(-1.5 * X[:, :4].sum(axis=1)))
+    y = rng.random(2600) < truth
+    forest = DistanceForestClassifier(12, random_state=0).fit(X[:600], y[:600])
+    plain = KMeanClassifier(13).fit(X[:600], y[:600])
+    ours, theirs = (np.abs(m.predict_proba(X)[:, 1] - truth)[600:].mean() for m in (forest, plain))
+    assert ours < min(theirs, 0.07)
+    assert forest.feature_importances_[:4].min() > 3 * forest.feature_importances_[4:].max()
+
+
+def test_formulas_and_axes_are_the_members(wine):
+    X, y = wine
+    forest = DistanceForestClassifier(3, k=3, random_state=0).fit(X, y)
+    expected = 0
+    for weight, formulas, axes in zip(forest.weights_, forest.formulas_, forest.axes_, strict=True):
+        table = X.join(X[axes.columns] @ axes.T)
+        member = KMeanClassifier(3, distance=formulas).fit(table, y)
+        expected += weight * member.predict_proba(table * 1.01)
+    assert_allclose(forest.predict_proba(X * 1.01), expected, atol=1e-6)
+
+
+def test_the_axes_between_means_are_fishers(wine):
+    X, y = wine[0].to_numpy(), wine[1].to_numpy()
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    ours = Z @ between_means(Z, y, np.ones(len(y)), 1e-9)[0]
+    theirs = LinearDiscriminantAnalysis().fit_transform(Z, y)
+    assert_allclose(np.abs(np.corrcoef(ours.T, theirs.T)[:2, 2:]), np.eye(2), atol=1e-6)
+
+
+def test_more_rows_give_a_worse_member_less_weight():
+    errors = np.random.default_rng(0).random((2, 5000)) + np.array([[0], [0.05]])
+    assert weigh(errors[:, :30]).min() > 0.2
+    assert weigh(errors).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("engine", ["numexpr", "fused"])
+def test_a_local_plane_is_a_weighted_ridge_regression(engine):
+    rng, pset = np.random.default_rng(0), DistanceSet(3)
+    X, queries = rng.normal(size=(200, 3)), rng.normal(size=(5, 3)) / 2
+    y, rows = np.sin(X).sum(axis=1), np.arange(200)
+    distance = pset, pset.parse("rms(x0, x1, x2)"), 10, engine
+    model = LocalModel(*distance, X, y[:, None], rows, rows[::-1], np.copy, Smoothing(2, 0.1))
+    for query, (found,) in zip(queries, model.predict(queries), strict=True):
+        distances = np.linalg.norm(X - query, axis=1)
+        weights = np.maximum(1 - distances / np.sort(distances)[10], 0) ** 2
+        weights /= weights.sum()
+        ridge = Ridge(0.1 * weights @ distances**2 / 3).fit(X, y, sample_weight=weights)
+        assert found == pytest.approx(ridge.predict([query])[0])
+
+
+def test_regression_beats_plain_neighbours_and_finds_the_features():
+    X, y = make_friedman1(900, 10, noise=0.5, random_state=0)
+    model = DistanceForestRegressor(12, random_state=0).fit(X[:400], y[:400])
+    plain = KNeighborsRegressor().fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.85 > plain.score(X[400:], y[400:])
+    assert set(np.argsort(model.feature_importances_)[-5:]) == {0, 1, 2, 3, 4}
+    assert y.min() - np.ptp(y) < model.predict(np.full((1, 10), 1e30))[0] < y.max() + np.ptp(y)
+
+
+@pytest.mark.parametrize("y", [[0] * 19 + [1], [0] + [1] * 19, [0] * 10 + [1] * 10])
+def test_two_values_always_make_two_ranges(y):
+    assert ranges_of(np.array(y, dtype=float)).tolist() == y
+
+
+@pytest.mark.parametrize(("y", "reason"), [(list("abcd"), "numbers"), ([0, 1, np.nan, 2], "NaN")])
+def test_a_bad_numeric_target_names_its_cause(y, reason):
+    with pytest.raises(ValueError, match=reason):
+        DistanceForestRegressor().fit(np.eye(4), y)

@@ -1,0 +1,129 @@
+"""The default search, and what may be added to it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import synthetic
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
+from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
+from evoknn.distance.engines import answer
+from evoknn.distance.front import size_of
+from evoknn.distance.local import LocalFitness
+from evoknn.distance.operators import MEAN, RMS
+from evoknn.distance.pairs import Rows
+from evoknn.distance.scan import Scan
+from evoknn.distance.scoring import numeric_scorer
+from evoknn.distance.tuning import Plain, Tuner
+
+tree = partial(DistanceTreeClassifier, random_state=0)
+quick = partial(tree, generations=2, population_size=6)
+
+
+@pytest.mark.parametrize("engine", ["numexpr", "fused"])
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("count", [40, 700])
+def test_a_traced_scan_names_the_first_of_equally_near_rows(engine, single, count):
+    X, pset = np.random.default_rng(0).integers(0, 6, (count, 2)), DistanceSet(2)
+    rows = replace(Rows.of(X, pset.differences), labels=np.arange(count)[None])
+    edges, distances = np.array([0, 25, count]), cdist(X, X, "cityblock")
+    np.fill_diagonal(distances, np.inf)
+    found = answer(Scan(pset.parse("mean(x0, x1)"), rows, rows, edges, 7, True), engine, single)
+    for places, first, last in zip(found.places, edges, edges[1:], strict=False):
+        assert (first + distances[:, first:last].argsort(kind="stable")[:, :7] == places.T).all()
+
+
+@pytest.mark.parametrize("power", [MEAN, RMS])
+@pytest.mark.parametrize("numeric", [False, True])
+def test_the_gradient_is_the_slope_of_the_score(power, numeric):
+    rng, pset = np.random.default_rng(0), DistanceSet(3)
+    X = rng.normal(size=(300, 3))
+    y = X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.5, 300)
+    if not numeric:  # missing values make ties, and a tie at a window's edge has no slope
+        X[rng.random(X.shape) < 0.05] = np.nan
+    fitness = KMeanFitness(X, y > 1, pset, k=5, cv="loo", scoring="brier", engine="numexpr")
+    if numeric:
+        rows = replace(Rows.of(X, pset.differences), labels=np.arange(300)[None])
+        fitness = LocalFitness(rows, y, numeric_scorer("r2"), 5, "numexpr")
+    plain = Plain(power, np.arange(3), np.array([[0.5, 1, 2]]), np.ones(1 if numeric else 2), 5)
+    gradient = Tuner(fitness, pset, None, [5], np.ones(300)).gradients(plain)[0][0].sum(axis=1)
+    nudged = (replace(plain, weights=plain.weights * np.exp(1e-7 * step)) for step in np.eye(3))
+    falls = np.array([fitness(plain.trees(pset))[0] - fitness(p.trees(pset))[0] for p in nudged])
+    assert_allclose(gradient / np.abs(gradient).max(), falls / np.abs(falls).max(), atol=0.02)
+
+
+def test_the_size_penalty_shortens_the_formula(wine):
+    sizes = [size_of(quick(size_penalty=p).fit(*wine)._model.trees) for p in (0, 1, 100)]
+    assert sizes[0] > sizes[1] > sizes[2] == 1
+
+
+@pytest.mark.parametrize(("noise", "ks"), [(0, range(1, 6)), (0.3, range(8, 22))])
+def test_noisy_classes_get_more_neighbours(noise, ks):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    y = ((X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)) ^ (rng.random(400) < noise)
+    assert quick().fit(X, y).k_ in ks
+
+
+def test_a_class_gets_its_own_tree_only_where_that_pays():
+    def trees(X, y, **options):
+        formulas = quick(**options).fit(X, y).formulas_.values()
+        return len({formula[formula.find("(") - 3 :] for formula in formulas})
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 4)), np.arange(600) % 3
+    assert trees(X + y[:, None], y) == 1
+    thin = X * np.where(y[:, None] == np.arange(4), 0.2, 1)  # each class in a feature of its own
+    assert trees(thin, y) == 3
+    assert len(set(quick(per_class=False).fit(thin, y).formulas_.values())) == 1
+
+
+def test_not_is_near_when_its_child_is_far():
+    pset = DistanceSet(1, operators=[NOT])
+    assert_allclose(pset.pairwise(pset.parse("not(x0)"), [[0]], [[0], [1], [99]]), [[1, 0.5, 0.01]])
+    model = KMeanClassifier(1, distance="not(x0)").fit([[0], [1]], ["a", "b"])
+    assert model.predict([[0], [1]]).tolist() == ["b", "a"]
+    assert model.pairwise([[0], [1]]).tolist() == [[0, 0.5], [0.5, 0]]
+
+
+def test_not_wins_where_a_pattern_and_its_negative_are_alike():
+    train, test = synthetic.negatives(0)
+    with_not = tree(operators=[*POWER_MEANS, WEIGHT, NOT]).fit(*train)
+    assert with_not.score(*test) > tree().fit(*train).score(*test) + 0.2
+    assert "not(" in with_not.formulas_[0]
+
+
+def test_regions_win_where_each_has_its_own_features():
+    train, test = synthetic.regions(0)
+    regional = RegionalClassifier(quick()).fit(*train)
+    assert regional.score(*test) > quick().fit(*train).score(*test) + 0.05
+    assert [rule.split()[:2] for rule in regional.formulas_] == [["x0", "<="], ["x0", ">"]]
+
+
+@parametrize_with_checks([RegionalClassifier(quick())])
+def test_regions_pass_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_one_region_is_the_estimator_itself(wine):
+    regional = RegionalClassifier(quick(), regions=1).fit(*wine)
+    assert (regional.predict_proba(wine[0]) == quick().fit(*wine).predict_proba(wine[0])).all()
+
+
+def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_path):
+    def interrupt(state):
+        raise KeyboardInterrupt
+
+    train, test = synthetic.regions(0)
+    model = RegionalClassifier(quick(checkpoint=tmp_path, callbacks=[interrupt]))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*train)
+    assert model.score(*test) > 0.7
+    resumed = RegionalClassifier(quick(checkpoint=tmp_path, n_jobs=2)).fit(*train)
+    assert resumed.formulas_ == RegionalClassifier(quick()).fit(*train).formulas_
+    assert RegionalClassifier(quick(engine="numexpr")).fit(*train).score(*test) > 0.7
