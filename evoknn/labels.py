@@ -62,6 +62,8 @@ def check_classes(classes: list[Any]) -> None:
 
 def check_numbers(y: ArrayLike, rows: int) -> Floats:
     """A numeric target's values."""
+    if np.asarray(y).dtype.kind in "mM":
+        raise ValueError("y holds times: turn them into numbers, such as days.")
     try:
         values = np.asarray(y).astype(float)
     except (TypeError, ValueError) as error:

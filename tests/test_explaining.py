@@ -112,7 +112,7 @@ def test_every_row_of_the_front_is_a_model_with_that_score(make, wine):
         assert fitness(list(map(pset.parse, written.values())))[0] == pytest.approx(score)
         rebuilt = KMeanClassifier(k, distance=written).fit(X, y)
         assert (rebuilt.predict_proba(X + 0.1) == chosen.predict_proba(X + 0.1)).all()
-    assert model.formulas_ == formulas
+    assert model.formulas_ == formulas in front["formulas"].tolist()
     with pytest.raises(ValueError, match="size must be in front_"):
         model.select(0)
 

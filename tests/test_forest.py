@@ -20,7 +20,7 @@ from evoknn import (
     Operator,
 )
 from evoknn.distance import DistanceSet
-from evoknn.distance.local import LocalModel, Smoothing
+from evoknn.distance.regression_model import LocalModel, Smoothing
 from evoknn.forest.axes import between_means
 from evoknn.forest.ensemble import weigh
 from evoknn.labels import ranges_of
@@ -224,3 +224,10 @@ def test_two_values_always_make_two_ranges(y):
 def test_a_bad_numeric_target_names_its_cause(y, reason):
     with pytest.raises(ValueError, match=reason):
         DistanceForestRegressor().fit(np.eye(4), y)
+
+
+def test_importances_do_not_depend_on_the_targets_size():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    for factor, expected in (1e200, [1, 0]), (1e-200, [1, 0]), (0, [0, 0]):
+        model = DistanceForestRegressor(2, random_state=0).fit(X, X[:, 0] * factor + (factor == 0))
+        assert model.feature_importances_ == pytest.approx(expected, abs=0.02)

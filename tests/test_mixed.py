@@ -178,3 +178,27 @@ def test_text_where_numbers_were_and_times_are_refused():
         KMeanClassifier().fit(X, y).predict(X.assign(size="big"))
     with pytest.raises(ValueError, match="'age' holds times"):
         KMeanClassifier().fit(X.assign(age=pd.Timestamp(0)), y)
+
+
+def test_numbers_held_as_text_draw_a_warning():
+    X, y = table()
+    X = X.astype({"size": object})
+    X.loc[3, "size"] = "?"
+    with pytest.warns(
+        UserWarning, match=r"'size' looks like numbers, but holds text, such as '\?'"
+    ):
+        KMeanClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("kinds", [(str, int), (int, str), (str, float)])
+def test_a_code_matches_whether_it_is_text_or_a_number(kinds):
+    seen, new = (pd.DataFrame({"zip": [10, 20, 30]}).astype(kind) for kind in kinds)
+    model = KMeanClassifier(categorical_features=["zip"]).fit(seen, [0, 1, 1])
+    assert (model.pairwise(new, seen) == 1 - np.eye(3)).all()
+
+
+@pytest.mark.parametrize("name", ["tree", "forest"])
+def test_an_identifier_is_ignored(name):
+    X, y = table()
+    model = MODELS[name]().fit(X.assign(serial=X.index.map("u{}".format)), y)
+    assert "serial" not in str(model.formulas_)

@@ -14,9 +14,9 @@ from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
 from evoknn.distance.engines import answer
 from evoknn.distance.front import size_of
-from evoknn.distance.local import LocalFitness
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows
+from evoknn.distance.regression_fitness import LocalFitness
 from evoknn.distance.scan import Scan
 from evoknn.distance.scoring import numeric_scorer
 from evoknn.distance.tuning import Plain, Tuner
@@ -127,3 +127,20 @@ def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_pat
     resumed = RegionalClassifier(quick(checkpoint=tmp_path, n_jobs=2)).fit(*train)
     assert resumed.formulas_ == RegionalClassifier(quick()).fit(*train).formulas_
     assert RegionalClassifier(quick(engine="numexpr")).fit(*train).score(*test) > 0.7
+
+
+def test_no_region_is_a_single_group():
+    (X, y), _ = synthetic.regions(0)
+    X[:, 0] = X[:, 0] > 0
+    assert list(RegionalClassifier(quick()).fit(X, y, X[:, 0]).formulas_) == ["everywhere"]
+
+
+def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Tuner, "tune", interrupt)
+    model = tree()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*wine)
+    assert model.score(*wine) > 0.9

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._common import Mask
 from ..comparison.methods import PLAIN_K, is_numeric, methods_for
-from ..distance.units import unweighted
+from ..distance.weights import unweighted
 from ..estimators import CompositeClassifier
 from ..estimators.forest import Forest
 from ..roc import auc, auch

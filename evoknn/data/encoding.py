@@ -1,5 +1,6 @@
 """From a table of numbers, categories and gaps to an array of numbers."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
@@ -33,9 +34,16 @@ class Encoding:
         for place, (_, column) in enumerate(table.items()):
             if place in chosen or _holds_categories(column, typed):
                 self._learn(place, column)
+                if place not in chosen and not isinstance(column.dtype, pd.CategoricalDtype):
+                    _warn_of_numbers(self.names[place], self.categories[place])
 
     def _learn(self, place: int, column: "pd.Series[Any]") -> None:
-        codes, found = pd.factorize(_objects(column), use_na_sentinel=False)
+        try:
+            codes, found = pd.factorize(_objects(column), use_na_sentinel=False)
+        except TypeError as error:
+            raise TypeError(
+                f"Column {self.names[place]!r} cannot be categories: {error}."
+            ) from None
         counts, self.categories[place] = np.bincount(codes), pd.Index(found, dtype=object)
         self.commonest[place] = sorted(np.argsort(-counts, kind="stable")[:_MOST_FLAGS].tolist())
         for code in self.commonest[place]:
@@ -95,6 +103,17 @@ def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
     return typed or bool(pd.to_numeric(column.dropna(), errors="coerce").isna().any())
 
 
+def _warn_of_numbers(name: str, values: "pd.Index[Any]") -> None:
+    numeric = pd.to_numeric(values.dropna().to_series(), errors="coerce").notna()
+    if numeric.sum() > max(_MOST_FLAGS, len(numeric) / 2):
+        stray = "" if numeric.all() else f", such as {numeric.index[~numeric][0]!r}"
+        warnings.warn(
+            f"Column {name!r} looks like numbers, but holds text{stray}, and so is read as "
+            "categories. Convert it with pandas.to_numeric, or list it in categorical_features.",
+            stacklevel=2,
+        )
+
+
 def _objects(column: "pd.Series[Any]") -> Any:
     return column.astype(object).where(column.notna(), np.nan).to_numpy(dtype=object)
 
@@ -102,10 +121,26 @@ def _objects(column: "pd.Series[Any]") -> Any:
 def _codes(column: "pd.Series[Any]", known: "pd.Index[Any]") -> Any:
     values = _objects(column)
     codes = known.get_indexer(pd.Index(values, dtype=object))
+    if (codes < 0).any():  # one reader gives the text "10" where another gives the number
+        twins = {
+            _as_number(value): code for code, value in enumerate(known) if isinstance(value, str)
+        }
+        numbers = {value: code for code, value in enumerate(known) if not isinstance(value, str)}
+        codes[codes < 0] = [
+            numbers.get(_as_number(value), -1) if isinstance(value, str) else twins.get(value, -1)
+            for value in values[codes < 0]
+        ]
     # An unseen category matches only itself, in whichever table it comes.
     unseen = values[codes < 0].astype(str).astype(object)
     codes[codes < 0] = len(known) + (pd.util.hash_array(unseen) >> 16).astype(np.int64)
     return codes
+
+
+def _as_number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _numbers(name: str, column: "pd.Series[Any]") -> Floats:

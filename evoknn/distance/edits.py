@@ -8,7 +8,7 @@ from ..expression.variation import TreeVariation
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
 from .primitive_set import DistanceSet
 from .simplify import simplify
-from .units import is_weight, unweighted, weighted
+from .weights import is_weight, unweighted, weighted
 
 _REWEIGHT_RATE = 0.4
 _OWN_RATE = 0.5  # of the other edits, where the user has given operators of their own

@@ -13,13 +13,13 @@ from ..expression.trees import Nodes
 from ..folds import keep_apart
 from ..fused import choose_engine
 from .cache import ArrayCache
+from .criterion import Slopes
 from .engines import InvalidDistance
 from .model import OutOfFold
 from .neighbours import Neighbourhood
 from .primitive_set import DistanceSet
 from .rules import KS, Decision
 from .scoring import Scoring, scorer
-from .tuning import Slopes
 
 logger = logging.getLogger(__name__)
 

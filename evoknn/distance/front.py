@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ..expression.nodes import Variable
 from ..expression.trees import Nodes, Tree, identity
+from .criterion import Fitness
 from .search import Trees
 from .simplify import count_leaves, simplify, without
-from .tuning import Fitness
-from .units import unweighted
+from .weights import unweighted
 
 _CUT_SHARE = 0.1  # of the features go at a time, so that wide formulas stay quick
 
@@ -30,21 +30,24 @@ def size_of(trees: Sequence[Nodes]) -> int:
 
 @dataclass
 class Front:
-    """Scores the `winner` and the `others` with the best of `ks`, when first asked."""
+    """When first asked, scores the `winner` with its `k`, and the rest with the best of `ks`."""
 
     fitness: Fitness
     ks: Sequence[int]
     winner: Trees
+    k: int
     others: Sequence[Trees]
 
     @cached_property
     def entries(self) -> list[Entry]:
         best: dict[int, Entry] = {}
-        for trees in self.winner, *self._cuts(self.winner), *self.others:
+        for trees in *self._cuts(self.winner), *self.others:
             scores = self.fitness._scores(trees, self.ks)
             entry = Entry(size_of(trees), max(scores), self.ks[scores.index(max(scores))], trees)
             if entry.score > (best[entry.size].score if entry.size in best else -math.inf):
                 best[entry.size] = entry
+        own = size_of(self.winner)  # it holds its place, so that the model is one of the rows
+        best[own] = Entry(own, self.fitness._scores(self.winner, [self.k])[0], self.k, self.winner)
         return [best[size] for size in sorted(best)]
 
     def _cuts(self, trees: Trees) -> Iterator[Trees]:

@@ -9,6 +9,7 @@ from .._common import Floats, Integers
 from ..evolution.sampling import stratified
 
 _ROWS = 1000
+_ROUNDING = 1e-12
 _CELLS = 2**22  # in the tables that are predicted together
 
 
@@ -32,10 +33,11 @@ def error_growth(
 
     def errors(tables: list[Floats]) -> Floats:
         found = predict(np.concatenate(tables), np.tile(rows, len(tables)))
-        return np.asarray(weights @ (found.reshape(len(tables), _ROWS, -1) - truth[rows]) ** 2)
+        misses = (found.reshape(len(tables), _ROWS, -1) - truth[rows]) / (np.ptp(truth) or np.inf)
+        return np.asarray(weights @ misses**2)
 
     width = X.shape[1]
     batches = np.array_split(np.arange(width), min(width, 1 + width**2 * _ROWS // _CELLS))
     after = np.concatenate([errors(list(map(swapped, batch))) for batch in batches])
     growth = (after - errors([X[rows]])).T
-    return np.where(growth > 1e-12 * after.T, growth, 0)
+    return np.where(growth > _ROUNDING, growth, 0)

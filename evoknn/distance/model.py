@@ -14,13 +14,13 @@ from ..evolution.threads import in_blocks
 from ..expression.trees import Nodes
 from ..folds import count_neighbours
 from .cache import ArrayCache
+from .criterion import Slopes
 from .engines import answer, matrix
 from .neighbours import Neighbourhood
 from .pairs import Rows, block_size
 from .rules import RULES, Decision, KMean
 from .scan import Scan
-from .tuning import Slopes
-from .units import averaged
+from .weights import averaged
 
 _BETA_ROWS = 4000  # enough to choose one number
 _ODDS_STEP, _FLAT = 0.1, 0.01  # the most that a step moves a class's log odds; a slope worth half

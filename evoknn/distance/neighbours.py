@@ -18,7 +18,7 @@ from .engines import answer
 from .pairs import Rows
 from .primitive_set import DistanceSet
 from .scan import Scan
-from .units import factor_out
+from .weights import factor_out
 
 
 class Neighbourhood:

@@ -14,12 +14,16 @@ from .primitive_set import DistanceSet
 from .search import DistanceSearch, Trees
 from .simplify import count_leaves
 from .tuning import Plain
-from .units import in_units, is_weight, scaled, unweighted
+from .units import in_units
+from .weights import is_weight, scaled, unweighted
 
 _K_RATE = _SCALE_RATE = 0.08
 _SCALE_STEPS = 0.03, 0.1, 0.3
 
-_WEIGHT_COST, _EDIT_COST = 0.5, 8  # in leaves
+_SPLIT_RATES: dict[bool | str, float] = {False: 0, "auto": 0.1, True: 1}  # edits to one class alone
+# In leaves. Few neighbours can follow noise, as many leaves can.
+_WEIGHT_COST, _K_COST, _DEAREST_EDIT = 0.5, 20, 8
+_EDIT_ROWS = 3000  # at which an edit costs one leaf: the more rows, the less a false step does harm
 
 
 @dataclass(frozen=True)
@@ -49,17 +53,24 @@ class Candidate:
 class Refinement(DistanceSearch[Candidate]):
     """Evolves trees, the classes' scales, and k among `ks`, from `starts` that the caller sets.
 
-    A leaf costs `price` of the score, and so does each edit, several times over: a change that
-    gains less is most likely fitting noise. With `split_rate`, an edit goes to one class alone.
+    On so many `rows`, a leaf costs `penalty` rows' worth of the score, and so does each edit, in a
+    small table several times over: a change that gains less is most likely fitting noise.
     There is no crossover: between trees so alike, it would only exchange one feature for another.
     """
 
     select = Tournament(8)
 
     def __init__(
-        self, pset: DistanceSet, ks: Sequence[int], price: float = 0, split_rate: float = 0
+        self,
+        pset: DistanceSet,
+        ks: Sequence[int],
+        rows: int,
+        *,
+        penalty: float = 0,
+        per_class: bool | str = False,
     ) -> None:
-        self.pset, self.ks, self.price, self.split_rate = pset, ks, price, split_rate
+        self.pset, self.ks, self.per_class = pset, ks, per_class
+        self.price, self.edit_cost = penalty / rows, min(_EDIT_ROWS / rows, _DEAREST_EDIT)
         self.edits = Edits(pset)
         self.vary = self._mutate_all
 
@@ -81,9 +92,10 @@ class Refinement(DistanceSearch[Candidate]):
 
     def rate(self, genome: Candidate, score: float) -> Score:
         # Where every class is to have its own tree, having one costs nothing.
-        trees = genome.trees if self.split_rate == 1 else list(genome.distinct)
+        trees = genome.trees if self.per_class is True else list(genome.distinct)
         size = sum(count_leaves(t) + _WEIGHT_COST * sum(map(is_weight, t)) for t in trees)
-        cost = size / (len(trees) if self.split_rate == 1 else 1) + _EDIT_COST * genome.edits
+        size /= len(trees) if self.per_class is True else 1
+        cost = size + self.edit_cost * genome.edits + _K_COST / genome.k
         return score - self.price * cost, -sum(map(len, trees))
 
     def write(self, genome: Candidate) -> dict[str, Any]:
@@ -106,7 +118,7 @@ class Refinement(DistanceSearch[Candidate]):
             scales = list(parent.scales)
             scales[code] = rounded(scales[code] * math.exp(rng.gauss(0, rng.choice(_SCALE_STEPS))))
             return replace(parent, scales=tuple(scales), edits=parent.edits + 1)
-        old, alone = parent.trees[code], rng.random() < self.split_rate
+        old, alone = parent.trees[code], rng.random() < _SPLIT_RATES[self.per_class]
         new = self.edits.edit(old, rng)
         new = next((tree for tree in parent.trees if tree == new), new)
         trees = tuple(

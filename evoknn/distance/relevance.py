@@ -8,13 +8,24 @@ from .._common import Floats, Integers
 from .operators import MISMATCH, Difference
 
 
+def informative(X: Floats, kinds: Iterable[Difference]) -> Integers:
+    """The columns that are neither constant nor a new category in each row; or else the first."""
+    counts = (len(np.unique(column)) for column in X.T)
+    useful = [
+        n > 1 and (n < len(X) or kind != MISMATCH) for n, kind in zip(counts, kinds, strict=True)
+    ]
+    return np.flatnonzero(useful) if any(useful) else np.arange(1)
+
+
 def relevance(X: Floats, kinds: Iterable[Difference], y: Integers) -> Floats:
     """A positive weight for each column, from how the classes differ in its level and its spread.
 
     A column that says nothing alone may matter beside others, so it keeps about twice what chance
     would give it. The larger the table, the less that is.
     """
-    chance = y.max() / len(y)  # the share of a column's variance that random classes explain
+    chance = max(y.max(), 1) / len(
+        y
+    )  # the share of a column's variance that random classes explain
     shares = [
         max(_of_categories(column, y) - (len(np.unique(column)) - 3) * chance, 0)
         if kind == MISMATCH

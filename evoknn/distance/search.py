@@ -9,7 +9,7 @@ from .._common import Integers
 from ..evolution.breeding import Genome, Score
 from ..evolution.search import Search
 from ..expression.trees import Tree
-from .tuning import Fitness
+from .criterion import Fitness
 from .units import in_units
 
 Trees: TypeAlias = list[Tree]

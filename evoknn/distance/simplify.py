@@ -6,7 +6,7 @@ from ..expression.nodes import Call, Constant, Node, Variable
 from ..expression.operators import Operator
 from ..expression.trees import Nodes, Tree, branches, fold, identity, join, over
 from .operators import GEOMETRIC, HARMONIC, MAX, MEAN, MIN, RMS, Distance
-from .units import is_weight, scaled, unweighted
+from .weights import is_weight, scaled, unweighted
 
 _POWERS: dict[Operator, int] = {HARMONIC: -1, MEAN: 1, RMS: 2}
 

@@ -1,7 +1,7 @@
 """Where the default search begins: plain distances, tuned and cut to various lengths."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from random import Random
@@ -13,9 +13,8 @@ from .._common import Floats, Integers
 from ..evolution.breeding import Score
 from ..expression.operators import Operator
 from .operators import MEAN, RMS
-from .primitive_set import DistanceSet
 from .refine import Candidate, Refinement
-from .relevance import relevance
+from .relevance import informative, relevance
 from .search import Objective
 from .tuning import Plain, Tuner
 
@@ -26,14 +25,18 @@ _ROUNDS = 8
 _RETUNING, _OTHER_POWER = 0.25, 2
 
 
-def tree_starts(
-    search: Refinement, tuner: Tuner, X: Floats, y: Integers, width: int, count: int, rng: Random
-) -> list[Candidate]:
-    """Candidates with `count` scales, the best first. X has `width` features, and then flags."""
+def find_starts(
+    search: Refinement, tuner: Tuner, X: Floats, y: Integers, width: int, rng: Random
+) -> None:
+    """Fill the search's `starts`, the best first. X has `width` features, and then flags."""
+    count = int(y.max()) + 1 if search.per_class else 1
     if not (powers := plain_powers(search.pset.operators)):
-        return random_starts(search, count, rng)
-    columns = varying(X)
-    choices = [columns[columns < width], columns] if columns[-1] >= width else [columns]
+        search.starts = random_starts(search, count, rng)
+        return
+    columns = informative(X, search.pset.differences.values())
+    choices = (
+        [columns[columns < width], columns] if columns[0] < width <= columns[-1] else [columns]
+    )
     priors = [np.ones(X.shape[1])]
     if search.edits.weighs:
         priors.append(relevance(X, search.pset.differences.values(), y))
@@ -41,42 +44,49 @@ def tree_starts(
         tuner.best_k(Plain(power, columns, prior[None, columns], np.ones(count)))
         for columns, prior, power in product(choices, priors, powers)
     ]
-    pool = _Pool(Objective(search, tuner.fitness, tuner.spreads), search.pset)
-    pool.add(plains, 0)
+    pool = _Pool(search, tuner)
+    for plain in plains:
+        pool.add(plain, plain, 0)
     if search.edits.weighs:
-        pool.add((cut for plain in plains for cut in _cuts(tuner.tune(plain))), 0)
+        for plain in plains:
+            pool.add_cuts(tuner.tune(plain), 0)
         for _ in range(_ROUNDS):  # the leader is tuned again for as long as that pays
             leader = pool.entries[0]
             weights = leader.plain.weights
-            apart = np.repeat(weights, count // len(weights), axis=0)
-            for tried in [weights] if len(apart) == len(weights) else [weights, apart]:
-                tuned = tuner.tune(replace(leader.plain, weights=tried))
-                paid = tried[0] if search.split_rate == 1 else tried
-                pool.add(_cuts(tuned), leader.edits + math.ceil(_RETUNING * paid.size))
+            apart = replace(leader.plain, weights=weights.repeat(count // len(weights), axis=0))
+            # A leaf that was cut too early may earn its place once the others are tuned.
+            for plain in leader.uncut, leader.plain, *[apart] * (count > len(weights)):
+                pool.add_cuts(tuner.tune(plain), leader.rounds + 1)
             if pool.entries[0] is leader:
                 break
-    return [entry.candidate for entry in pool.entries]
 
 
 class _Entry(NamedTuple):
     score: Score
     candidate: Candidate
     plain: Plain
-    edits: int  # for tuning alone
+    uncut: Plain
+    rounds: int  # of tuning, after the first
 
 
 class _Pool:
     """Plain distances, the fittest first."""
 
-    def __init__(self, objective: Objective[Candidate], pset: DistanceSet) -> None:
-        self.objective, self.pset = objective, pset
+    def __init__(self, search: Refinement, tuner: Tuner) -> None:
+        self.search, self.objective = search, Objective(search, tuner.fitness, tuner.spreads)
         self.entries: list[_Entry] = []
 
-    def add(self, plains: Iterable[Plain], edits: int) -> None:
-        for plain in plains:
-            candidate = Candidate.of(plain, self.pset, edits + _OTHER_POWER * (plain.power != MEAN))
-            self.entries.append(_Entry(self.objective(candidate), candidate, plain, edits))
+    def add(self, plain: Plain, uncut: Plain, rounds: int) -> None:
+        paid = plain.weights[0] if self.search.per_class is True else plain.weights
+        edits = math.ceil(_RETUNING * rounds * paid.size) + _OTHER_POWER * (plain.power != MEAN)
+        candidate = Candidate.of(plain, self.search.pset, edits)
+        self.entries.append(_Entry(self.objective(candidate), candidate, plain, uncut, rounds))
         self.entries.sort(key=lambda entry: entry.score, reverse=True)
+        self.search.starts = [entry.candidate for entry in self.entries]  # Ctrl-C may come next
+
+    def add_cuts(self, uncut: Plain, rounds: int) -> None:
+        for cut in _cuts(uncut):
+            self.add(cut, uncut, rounds)
 
 
 def _cuts(plain: Plain) -> Iterator[Plain]:
@@ -92,12 +102,6 @@ def plain_powers(operators: Sequence[Operator]) -> list[Operator]:
     """The Manhattan and Euclidean means, as far as the user allows; else any other means."""
     means = [operator for operator in operators if operator.variadic]
     return [power for power in means if power in (MEAN, RMS)] or means
-
-
-def varying(X: Floats) -> Integers:
-    """The columns that have two values, be one of them NaN; or else the first."""
-    columns = np.flatnonzero(((X[0] != X) & ~(np.isnan(X) & np.isnan(X[0]))).any(axis=0))
-    return columns if columns.size else np.arange(1)
 
 
 def random_starts(search: Refinement, count: int, rng: Random) -> list[Candidate]:

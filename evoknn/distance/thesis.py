@@ -11,7 +11,7 @@ from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
 from .search import DistanceSearch, Trees
-from .units import weighted
+from .weights import weighted
 
 
 class _GeneticAlgorithm(DistanceSearch[Genes]):

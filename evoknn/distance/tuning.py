@@ -7,45 +7,22 @@ of them, so the search starts from a good distance, and is left to find its shap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import NamedTuple, Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from .._common import Floats, Integers
 from ..expression.operators import Operator
-from ..expression.trees import Nodes, Tree, over
+from ..expression.trees import Tree, over
+from .criterion import Fitness
 from .operators import MEAN, RMS, WEIGHTS
-from .pairs import Rows
 from .primitive_set import DistanceSet
-from .units import in_units, scaled, weighted
+from .units import in_units
+from .weights import scaled, weighted
 
 _STEPS = 6
 _RATE = 0.3  # the typical step, in the logarithm of a weight
 _NEGLIGIBLE = 1e-3  # of the steepest slope
-
-
-class Slopes(NamedTuple):
-    """How the error grows with the logarithm of the distance from each row to each neighbour."""
-
-    rows: Rows
-    distances: Floats  # these three are by class, rank and row
-    places: Integers
-    slopes: Floats
-    scale_steps: Floats  # by class, a step downhill in the logarithm of its scale
-
-
-class Fitness(Protocol):
-    """What a search for a distance asks of its fitness, for classes or for a numeric target."""
-
-    def __call__(self, trees: Sequence[Nodes]) -> tuple[float]: ...
-
-    def _on(self, rows: Integers) -> Self: ...
-
-    def _at(self, k: int) -> Self: ...
-
-    def _scores(self, trees: Sequence[Nodes], ks: Sequence[int]) -> list[float]: ...
-
-    def _slopes(self, trees: Sequence[Nodes], scales: Floats, emphasis: Floats) -> Slopes: ...
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._common import Floats
-from ..expression.nodes import Call, Constant, Node, Variable, call, rounded
-from ..expression.trees import Nodes, Tree, fold, join, over
-from .operators import ABSOLUTE, MEAN, MISMATCH, WEIGHT, WEIGHTS, Difference, Distance
+from ..expression.nodes import Node, Variable, rounded
+from ..expression.trees import Nodes, Tree, fold, join
+from .operators import ABSOLUTE, MISMATCH, Difference
 from .primitive_set import DistanceSet
+from .weights import is_weight, weighted
 
 
 def extent(column: Floats) -> float:
@@ -38,27 +39,6 @@ def _typical_difference(column: Floats, kind: Difference, name: str) -> float:
     return float(np.sqrt(np.mean(differences**2) / 2))
 
 
-def is_weight(node: Node) -> bool:
-    return isinstance(node, Call) and node.operator == WEIGHT
-
-
-def weighted(weight: float, tree: Nodes) -> list[Node]:
-    return [call(WEIGHT, Distance, 2), WEIGHTS.node(weight), *tree]
-
-
-def unweighted(tree: Nodes) -> tuple[float, Nodes]:
-    """The positive weight on a whole tree, or else 1, and the rest of it."""
-    if is_weight(tree[0]) and isinstance(tree[1], Constant) and tree[1].value > 0:
-        return tree[1].value, tree[2:]
-    return 1.0, tree
-
-
-def factor_out(trees: Sequence[Nodes]) -> tuple[list[float], list[Nodes]]:
-    """Each tree's weight, and the rest of it. Equal rests are one object."""
-    factors, rests = zip(*map(unweighted, trees), strict=True)
-    return list(factors), [rests[rests.index(rest)] for rest in rests]
-
-
 def in_units(tree: Nodes, spreads: Sequence[float] | None) -> Tree:
     """Divide each leaf by its spread, merge weights that follow one another, and round them."""
 
@@ -74,17 +54,3 @@ def in_units(tree: Nodes, spreads: Sequence[float] | None) -> Tree:
         return 1, join(node, [write(*child) for child in children])
 
     return Tree(write(*fold(tree, visit)))
-
-
-def scaled(factor: float, tree: Nodes) -> Tree:
-    """`tree` times a factor, which is rounded, and merged with any that it has."""
-    own, rest = unweighted(tree)
-    return Tree(rest if (factor := rounded(factor * own)) == 1 else weighted(factor, rest))
-
-
-def averaged(trees: Sequence[Nodes]) -> Tree:
-    """The mean of the trees, in which those that differ only by a factor are one."""
-    totals: dict[int, tuple[float, Nodes]] = {}
-    for factor, rest in zip(*factor_out(trees), strict=True):
-        totals[id(rest)] = totals.get(id(rest), (0.0, rest))[0] + factor, rest
-    return over(MEAN, [weighted(w * len(totals) / len(trees), t) for w, t in totals.values()])

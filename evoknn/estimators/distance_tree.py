@@ -15,15 +15,13 @@ from ..distance.operators import deviation
 from ..distance.refine import Refinement
 from ..distance.scoring import Scoring
 from ..distance.search import DistanceSearch
-from ..distance.starts import tree_starts
+from ..distance.starts import find_starts
 from ..distance.thesis import GroupingGA, TreeGP
 from ..distance.tuning import Tuner
 from ..evolution.loop import Callback
 from ..expression import Operator
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
 from .evolving import Folder
-
-_SPLIT_RATES: dict[Any, float] = {False: 0, "auto": 0.1, True: 1}
 
 
 class DistanceTreeClassifier(EvolvedDistanceClassifier):
@@ -67,7 +65,7 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         scoring: Scoring = "brier",
         cv: Any = 10,
         population_size: int = 20,
-        generations: int = 30,
+        generations: int = 50,
         patience: int | None = None,
         max_time: float | None = None,
         sample_size: int | None = 3000,
@@ -144,21 +142,24 @@ class DistanceTreeClassifier(EvolvedDistanceClassifier):
         operators = POWER_MEANS if self.operators is None and not refine else self.operators
         return self._distance_set(operators, flags=refine)
 
-    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
+    def _search(self, pset: DistanceSet, ks: Sequence[int], y: Integers) -> DistanceSearch[Any]:
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
         check_integer("feature_groups", self.feature_groups, 1)
         check_number("size_penalty", self.size_penalty, 0, 1e6)
-        classes, split_rate = int(y.max()) + 1, _SPLIT_RATES[self.per_class]
+        per_class = self.per_class if self.per_class == "auto" else bool(self.per_class)
         if self.search == "refine":
-            search = Refinement(tuner.pset, tuner.ks, self.size_penalty / len(y), split_rate)
-            count = classes if split_rate else 1
-            search.starts = tree_starts(search, tuner, X, y, len(self._features), count, rng)
-            return search
-        count = classes if split_rate == 1 else 1
-        if self.search == "ga":
-            return GroupingGA(tuner.pset, count, self.feature_groups)
-        return TreeGP(tuner.pset, count)
+            return Refinement(pset, ks, len(y), penalty=self.size_penalty, per_class=per_class)
+        count = int(y.max()) + 1 if per_class is True else 1
+        return (
+            GroupingGA(pset, count, self.feature_groups)
+            if self.search == "ga"
+            else TreeGP(pset, count)
+        )
+
+    def _start(self, search: Any, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> None:
+        if isinstance(search, Refinement):
+            find_starts(search, tuner, X, y, len(self._features), rng)
 
     def _settings(self, y: Integers) -> dict[str, Any]:
         settings = super()._settings(y)

@@ -1,6 +1,6 @@
 """What the classifiers that evolve a distance share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from ..distance.scoring import Scoring, signature
 from ..distance.search import DistanceSearch, Objective
 from ..distance.tuning import Tuner
 from ..distance.units import spreads
+from ..evolution.loop import new_logbook
 from ..evolution.run import Outcome, Problem
 from ..evolution.sampling import stratified
 from ..labels import units_of
@@ -74,9 +75,12 @@ class EvolvedDistanceClassifier(NeighbourClassifier, EvolvingEstimator):
     def _primitive_set(self) -> DistanceSet:
         raise NotImplementedError
 
-    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
-        """`tuner` works on the sample `X` and `y`."""
+    def _search(self, pset: DistanceSet, ks: Sequence[int], y: Integers) -> DistanceSearch[Any]:
+        """`y` has the classes of as many rows as are scored at a time."""
         raise NotImplementedError
+
+    def _start(self, search: Any, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> None:
+        """Whatever comes before the first generation. `tuner` works on the sample `X` and `y`."""
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Evolve the distance. Rows of one of the `groups` are not neighbours while it is scored.
@@ -99,24 +103,31 @@ class EvolvedDistanceClassifier(NeighbourClassifier, EvolvingEstimator):
             engine=self.engine,
             random_state=checkpoint.seed,
         )
-        scales = spreads(table, pset, self._spread) if self.scale else None
+        divisors = spreads(table, pset, self._spread) if self.scale else None
         rng = Random(f"{checkpoint.seed}/k")
         rows = stratified(fitness._y, self.sample_size, rng)
         ks = KS if self.k is None else [self.k]
-        tuner = Tuner(fitness._on(rows), pset, scales, ks, np.ones(len(rows)))
-        search = self._search(tuner, table[rows], fitness._y[rows], rng)
+        tuner = Tuner(fitness._on(rows), pset, divisors, ks, np.ones(len(rows)))
+        search = self._search(pset, ks, fitness._y[rows])
         k = self.k or tuner.plain_k()
-        objective = Objective(search, fitness._at(k), scales)
+        objective = Objective(search, fitness._at(k), divisors)
 
         def adopt(outcomes: list[Outcome[Any]]) -> None:
             (outcome,) = outcomes
             self._genome, self.history_ = outcome.genome, outcome.logbook
             self.fitness_, trees = outcome.score[0], objective.trees(outcome.genome)
+            own_k = search.k(outcome.genome) or k
             others = list(map(objective.trees, [*outcome.leaders, *search.starts]))
-            self._front = Front(tuner.fitness, ks, trees, others)
+            self._front = Front(tuner.fitness, ks, trees, own_k, others)
             units = units_of(groups, len(y))
-            self._adopt(trees, pset, search.k(outcome.genome) or k, codes, y, units)
+            self._adopt(trees, pset, own_k, codes, y, units)
 
+        try:
+            self._start(search, tuner, table[rows], fitness._y[rows], rng)
+        except KeyboardInterrupt:
+            if search.starts:
+                adopt([Outcome(search.starts[0], objective(search.starts[0]), new_logbook(), [])])
+            raise
         self._evolve([Problem(search, objective.on, y, objective.trees)], checkpoint, adopt)
         return self
 

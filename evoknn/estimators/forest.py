@@ -141,10 +141,13 @@ class Forest(MetricEstimator, EvolvingEstimator):
         target = make_target(strata, units_of(groups, len(y)), apart, ks, self.engine)
         stylist = Stylist(X, pset.differences, codes.shape[1], strata, plain_powers(pset.operators))
         settled = replace(target, engine=choose_engine(self.engine))  # for every worker alike
-        search = self.sample_size, self.population_size, replace(limits, max_time=None)
+        each = replace(limits, max_time=None)  # the time is the whole forest's
+        grower = Grower(
+            stylist, settled, pset.operators, self.sample_size, self.population_size, each
+        )
         grown: list[Grown] = []
         try:
-            self._gather(Grower(stylist, settled, pset.operators, *search), checkpoint, grown)
+            self._gather(grower, checkpoint, grown)
         except KeyboardInterrupt:
             if grown:
                 self._adopt(grown, target, pset, codes)

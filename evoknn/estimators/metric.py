@@ -58,16 +58,17 @@ class MetricEstimator(TableEstimator):
     ) -> Any:
         """The distances, as in `pairwise`, and positions of each row's nearest training rows.
 
-        With no `X`, each training row's nearest others. With `label`, only rows of that class, by
-        its own formula: their mean distance is what the k-Mean rule compares. `n_neighbors` is by
-        default the model's k, or 5 for a forest. Of equally near rows, the earlier comes first.
+        With no `X`, each training row's nearest others, of any group. With `label`, only rows of
+        that class, by its own formula: their mean distance is what the k-Mean rule compares.
+        `n_neighbors` is by default the model's k, or 5 for a forest. Of equally near rows, the
+        earlier comes first.
         """
         check_is_fitted(self)
         code, stored = self._code(label), self._widen(self._rows)
         queries = stored if X is None else self._table(X)
         pool = np.arange(len(stored)) if code is None else np.flatnonzero(self._strata == code)
         most = len(pool) - (X is None)
-        count = min(getattr(self, "k_", 5), most) if n_neighbors is None else n_neighbors
+        count = max(1, min(getattr(self, "k_", 5), most)) if n_neighbors is None else n_neighbors
         check_integer("n_neighbors", count, 1)
         if count > most:
             raise ValueError(f"n_neighbors is {count}, but there are only {most} rows to choose.")

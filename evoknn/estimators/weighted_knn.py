@@ -1,7 +1,6 @@
 """A neighbour classifier whose Euclidean distance has evolved weights."""
 
 from collections.abc import Mapping, Sequence
-from random import Random
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from ..distance import Difference, DistanceSet
 from ..distance.scoring import Scoring
 from ..distance.search import DistanceSearch
 from ..distance.thesis import WeightGA
-from ..distance.tuning import Tuner
 from ..distance.units import extent
 from ..evolution.loop import Callback
 from .evolved_distance import THESIS, EvolvedDistanceClassifier
@@ -88,5 +86,5 @@ class WeightedKNNClassifier(EvolvedDistanceClassifier):
     def _primitive_set(self) -> DistanceSet:
         return self._distance_set(None, flags=False)
 
-    def _search(self, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> DistanceSearch[Any]:
-        return WeightGA(tuner.pset)
+    def _search(self, pset: DistanceSet, ks: Sequence[int], y: Integers) -> DistanceSearch[Any]:
+        return WeightGA(pset)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._common import Floats, Integers
-from ..distance.local import LocalModel
 from ..distance.model import NeighbourModel
+from ..distance.regression_model import LocalModel
 from .growing import Member
 from .targets import Target
 

@@ -65,15 +65,18 @@ class Grower:
         target, X = self.target, style.view(self.stylist.X)
         kinds = style.view.differences(self.stylist.kinds)
         pset = DistanceSet(kinds, operators=self.operators, differences=kinds)
-        rows, scales = stratified(target.strata, self.sample_size, rng), spreads(X, pset, deviation)
+        rows, divisors = (
+            stratified(target.strata, self.sample_size, rng),
+            spreads(X, pset, deviation),
+        )
         fitness = target.fitness(X, pset)._on(rows)
-        search, weights = Refinement(pset, target.ks), style.weights
+        search, weights = Refinement(pset, target.ks, len(rows)), style.weights
         if style.power is None:
-            search.starts = random_starts(search, target.scales, rng)
+            search.starts = random_starts(search, target.outputs, rng)
         else:
-            tuner = Tuner(fitness, pset, scales, target.ks, style.emphasis[rows])
+            tuner = Tuner(fitness, pset, divisors, target.ks, style.emphasis[rows])
             plain = Plain(
-                style.power, np.arange(len(weights)), weights[None], np.ones(target.scales)
+                style.power, np.arange(len(weights)), weights[None], np.ones(target.outputs)
             )
             if search.edits.weighs:
                 plain = tuner.tune(tuner.best_k(plain))
@@ -82,7 +85,7 @@ class Grower:
             search.starts = [Candidate.of(plain.heaviest(len(weights)), pset)]
             weights = plain.weights[0]
 
-        objective = Objective(search, fitness, scales)
+        objective = Objective(search, fitness, divisors)
         run = Run(Problem(search, lambda _: objective, rows, objective.trees), None, checkpoint, 0)
         run.advance(self.population_size, self.limits, (), map, verbose=False)
         outcome = check_outcome(run.outcome(self.limits))

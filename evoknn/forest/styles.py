@@ -8,9 +8,8 @@ from random import Random
 import numpy as np
 
 from .._common import Floats, Integers
-from ..distance.operators import RMS, Difference
-from ..distance.relevance import relevance
-from ..distance.starts import varying
+from ..distance.operators import MISMATCH, RMS, Difference
+from ..distance.relevance import informative, relevance
 from ..evolution.sampling import stratified
 from ..expression.operators import Operator
 from .axes import between_means, between_neighbours
@@ -45,7 +44,12 @@ class Stylist:
         powers: Sequence[Operator],
     ) -> None:
         self.X, self.kinds, self.width, self.strata, self.powers = X, kinds, width, strata, powers
-        self.ranks, self.varying = Ranks.of(X, kinds), varying(X)
+        self.ranks, self.useful = Ranks.of(X, kinds), informative(X, kinds.values())
+        # Where a column has flags, they stand for it in axes.
+        self.linear = np.isin(np.arange(X.shape[1]), self.useful) & [
+            kind != MISMATCH or column.max() < 2
+            for column, kind in zip(X.T, kinds.values(), strict=True)
+        ]
         self.relevance = relevance(X, kinds.values(), strata)
 
     def draw(self, number: int, rng: Random) -> Style:
@@ -56,7 +60,7 @@ class Stylist:
         generator = np.random.default_rng(rng.getrandbits(64))
         emphasis = generator.exponential(size=len(self.X))  # a bootstrap that drops no row
         prior = self.relevance ** rng.choice(_TRUST)
-        pool = self.varying
+        pool = self.useful
         if pool[0] < self.width and rng.random() < 0.5:
             pool = pool[pool < self.width]
         count = max(min(2, len(pool)), math.ceil(rng.choice(_SHARES) * len(pool)))
@@ -64,24 +68,24 @@ class Stylist:
         columns = np.sort(generator.choice(pool, count, replace=False, p=odds))
 
         values, weights = ranks(self.X), prior[columns]
-        usable = prior * np.isin(np.arange(len(prior)), self.varying)
-        coordinates = Coordinates.of(values, self.kinds, usable, _AXIS_INPUTS)
+        coordinates = Coordinates.of(values, self.kinds, prior * self.linear, _AXIS_INPUTS)
         axes = np.empty((len(coordinates.columns), 0))
         if find_axes is not None and self.strata.any():
             rows = stratified(self.strata, _AXIS_ROWS, rng)
             Z, shrink = coordinates(values[rows]), math.exp(rng.uniform(*np.log(_SHRINKAGE)))
             axes, merits = find_axes(Z, self.strata[rows], emphasis[rows], shrink)
-            # Collinear columns give axes along which rows differ by rounding alone.
-            deviations = (Z @ axes).std(axis=0)
-            axes, merits, deviations = (
-                a[..., deviations > 1e-6] for a in (axes, merits, deviations)
-            )
-            if merits.size:
-                p = 2 if power == RMS else 1
-                shares = merits**p / (merits**p).sum()
-                lengths = deviations / np.sqrt(shares @ deviations**2)
-                along = (shares * axes_weight * (weights**p).sum()) ** (1 / p) * lengths
-                weights = np.append(weights, along)
-        return Style(
-            View(ranks, columns, coordinates, axes), power, weights / weights.mean(), emphasis
-        )
+            p = 2 if power == RMS else 1
+            axes, along = _weighed(Z, axes, merits, axes_weight * (weights**p).sum(), p)
+            weights = np.append(weights, along)
+        view = View(ranks, columns, coordinates, axes)
+        return Style(view, power, weights / weights.mean(), emphasis)
+
+
+def _weighed(
+    Z: Floats, axes: Floats, merits: Floats, total: float, p: int
+) -> tuple[Floats, Floats]:
+    """The axes worth keeping, and weights that share out `total` in a distance of power `p`."""
+    deviations = (Z @ axes).std(axis=0)
+    kept = deviations > 1e-6  # collinear columns give axes along which rows differ by rounding
+    shares, deviations = merits[kept] ** p / (merits[kept] ** p).sum(), deviations[kept]
+    return axes[:, kept], (shares * total) ** (1 / p) * deviations / np.sqrt(shares @ deviations**2)

@@ -9,13 +9,14 @@ import numpy as np
 
 from .._common import Floats, Integers
 from ..distance import DistanceSet, KMeanFitness
-from ..distance.local import SMOOTHINGS, LocalFitness, LocalModel
+from ..distance.criterion import Fitness
 from ..distance.model import NeighbourModel, OutOfFold
 from ..distance.neighbours import Neighbourhood
 from ..distance.pairs import Rows
+from ..distance.regression_fitness import LocalFitness
+from ..distance.regression_model import SMOOTHINGS, LocalModel
 from ..distance.scoring import Scoring
 from ..distance.search import Trees
-from ..distance.tuning import Fitness
 from .views import Coordinates
 
 _JUDGED_ROWS = 2000  # enough to weigh the members
@@ -44,8 +45,8 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def scales(self) -> int:
-        """How many scales a member has."""
+    def outputs(self) -> int:
+        """The number of classes, or 1."""
 
     @abstractmethod
     def fitness(self, X: Floats, pset: DistanceSet) -> Fitness: ...
@@ -63,7 +64,7 @@ class Classes(Target):
     scoring: Scoring
 
     @property
-    def scales(self) -> int:
+    def outputs(self) -> int:
         return int(self.strata.max()) + 1
 
     def fitness(self, X: Floats, pset: DistanceSet) -> Fitness:
@@ -76,7 +77,7 @@ class Classes(Target):
         held_out = OutOfFold(self._stored(X, fitted), "mean", [self.units], _JUDGED_ROWS)
         decision = held_out.decide(fitted.trees, allow_single=True)
         beta = decision.fit_beta(held_out.y)
-        errors = decision.proba(beta) - np.eye(self.scales)[held_out.y]
+        errors = decision.proba(beta) - np.eye(self.outputs)[held_out.y]
         return replace(fitted, setting=beta), (errors**2).sum(axis=1)
 
     def model(self, X: Floats, fitted: Fitted) -> NeighbourModel:
@@ -93,7 +94,7 @@ class Numbers(Target):
     score: Callable[[Floats, Floats], float]
 
     @property
-    def scales(self) -> int:
+    def outputs(self) -> int:
         return 1
 
     def fitness(self, X: Floats, pset: DistanceSet) -> Fitness:
@@ -112,7 +113,15 @@ class Numbers(Target):
         # Each member has its own order, so that together they see all of many equal rows.
         order = np.random.default_rng(fitted.seed).permutation(len(X))
         coordinates = Coordinates.of(X, fitted.pset.differences, fitted.weights, _SLOPES)
-        distance = fitted.pset, fitted.trees[0], fitted.k, self.engine
         return LocalModel(
-            *distance, X, self.y[:, None], self.units, order, coordinates, fitted.setting
+            fitted.pset,
+            fitted.trees[0],
+            fitted.k,
+            self.engine,
+            X=X,
+            y=self.y[:, None],
+            units=self.units,
+            order=order,
+            coordinates=coordinates,
+            smoothing=fitted.setting,
         )
