@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from .expression import Operator
     from .roc import auch
+    from .storage import load, save
 
 __version__ = "0.1.0"
 
@@ -31,7 +32,9 @@ __all__ = [
     "RegionalClassifier",
     "WeightedKNNClassifier",
     "auch",
+    "load",
     "read_table",
+    "save",
 ]
 
 # Imported on first use, so that worker processes start without scikit-learn or pandas.
@@ -46,7 +49,9 @@ _HOMES = {
     "RegionalClassifier": "estimators",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",
+    "load": "storage",
     "read_table": "data",
+    "save": "storage",
 }
 
 

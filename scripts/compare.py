@@ -19,8 +19,9 @@ from scipy.stats import wilcoxon
 from tqdm import tqdm
 
 from evoknn import read_table
-from evoknn.comparison.methods import CLASSIFIERS, is_numeric, methods_for
+from evoknn.comparison.methods import CLASSIFIERS, methods_for
 from evoknn.comparison.trials import run_trial, split
+from evoknn.data.tables import is_numeric
 
 KEY = ["set", "data", "folds", "split", "fold", "method", "seed"]
 Table = tuple[pd.DataFrame, "pd.Series[Any]"]

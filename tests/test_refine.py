@@ -132,7 +132,9 @@ def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_pat
 def test_no_region_is_a_single_group():
     (X, y), _ = synthetic.regions(0)
     X[:, 0] = X[:, 0] > 0
-    assert list(RegionalClassifier(quick()).fit(X, y, X[:, 0]).formulas_) == ["everywhere"]
+    groups = X[:, 0] * np.arange(1, len(y) + 1)  # one side is one group
+    assert "x0" in str(list(RegionalClassifier(quick()).fit(X, y).formulas_))
+    assert "x0" not in str(list(RegionalClassifier(quick()).fit(X, y, groups).formulas_))
 
 
 def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):

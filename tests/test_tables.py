@@ -1,3 +1,7 @@
+import sys
+
+import numpy as np
+import pandas as pd
 import pytest
 
 from evoknn import read_table
@@ -65,7 +69,7 @@ def test_a_file_with_no_header_keeps_its_first_row(read, end):
     assert y.tolist() == [1, 2, 1, 2]
 
 
-@pytest.mark.parametrize("labels", [["None", "NA"], ["01", "1"], ["1.0", "1"], ["=1+1", "é"]])
+@pytest.mark.parametrize("labels", [["None", "Na"], ["01", "1"], ["1.0", "1"], ["=1+1", "é"]])
 def test_labels_stay_as_they_are_written(read, labels):
     assert read(f"a,class\n1,{labels[0]}\n2,{labels[1]}\n")[1].tolist() == labels
 
@@ -89,10 +93,13 @@ def test_named_sets(name, shape):
 @pytest.mark.parametrize(
     ("content", "target", "reason"),
     [
-        ("", None, "fewer than 2 rows"),
-        (CLEAN.encode("utf-16"), None, "UTF-8"),
-        ("A title\n" + CLEAN, None, "Line 1 .* has 1 value"),
-        ("A title,,\n" + CLEAN, None, "no title above"),
+        ("", None, "is empty"),
+        ("a,b\n1,2\n", None, "at least 2 rows and 2 columns, but this has 1 and 2"),
+        (bytes(range(256)), None, "is not text"),
+        ("a;class\n1,234;x\n5,678;y\n", None, "'1,234' in column 'a' .* --decimal"),
+        ("a," * 10_001 + "\n" + "1," * 10_001, None, "more than 10,000 columns"),
+        ("a,class\n" + "".join(f"1,c{i}\n" for i in range(1001)), None, "limit is 1,000"),
+        ("@relation r\n@attribute a {x}\n@data\ny\n", None, "BadNominalValue on line 4"),
         ("#DIV/0!,2,3,a\n1,2,3,b\n1,2,3,a\n1,2,3,b\n", None, "line 1 .*#DIV/0!"),
         (CLEAN + "1,2\n", None, "Line 6 .* has 2 values, but line 1 has 3"),
         (
@@ -101,13 +108,164 @@ def test_named_sets(name, shape):
             "'top speed' has 'fast', not a finite number, on line 3",
         ),
         (CLEAN.replace("30", "inf"), None, "'top speed' has 'inf'"),
-        (CLEAN + "1,2,\n", "kind", "target 'kind' has no value on line 6"),
         (CLEAN.replace("width", "kind"), None, "repeated: 'kind'"),
         (CLEAN, "knid", "did you mean 'kind'"),
         (CLEAN, 3, "from 0 to 2"),
         ("a,b\n1,0\n2,1\n3,0\n4,1\n", None, "--target .* candidates are 'b'"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_fault_is_named_with_its_place(read, content, target, reason):
     with pytest.raises(ValueError, match=reason):
         read(content, target)
+
+
+MIXED = pd.DataFrame(
+    {
+        "größe": [1.5, np.nan, 0.25, 1200.125, 7.0, 1 / 3],
+        "town": ["Malmö", "St Ives", np.nan, "Malmö", "St Ives", "Malmö"],
+        "count": [3.0, 1.0, 4.0, 1.0, 5.0, 9.0],
+        "kind": ["yes", "no", "no", "yes", "no", "yes"],
+    }
+)
+TEXT = MIXED.to_csv(index=False)
+DECLARED = """% a comment
+@relation made
+@attribute größe real{range}
+@attribute town{space}{{Malmö, 'St Ives'}}
+@attribute count integer{range}
+@attribute kind {{yes, no}}
+{roles}@data
+""" + MIXED.to_csv(index=False, header=False, na_rep="?").replace("St Ives", "'St Ives'")
+SAVED = {
+    "decimal commas": MIXED.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": MIXED.to_csv(index=False, decimal=","),
+    "thousands": TEXT.replace("1200.125", '"1,200.125"'),
+    "tabs": MIXED.to_csv(index=False, sep="\t"),
+    "aligned": MIXED.to_csv(index=False, sep=" ", na_rep="?")
+    .replace(" 1", "    1")
+    .replace("\n", " \n  "),
+    "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "windows": TEXT.encode("cp1252"),
+    "old mac": TEXT.replace("\n", "\r"),
+    "title": "Survey of towns, 2024\n\n" + TEXT,
+    "padded titles": "Survey,,,\nExported:,today,,\n,,,\n" + TEXT,
+    "hint": "sep=;\n" + MIXED.to_csv(index=False, sep=";"),
+    "index": MIXED.to_csv(),
+    "r": MIXED.to_csv(index_label=False),
+    "na": MIXED.to_csv(index=False, na_rep="NA"),
+    "no target": TEXT + "1,Malmö,2,\n1,Malmö,2,NA\n",
+    "arff": DECLARED.format(range="", space=" ", roles=""),
+    "keel": DECLARED.format(
+        range=" [0, 9]", space="", roles="@inputs größe\n@outputs kind\n"
+    ).replace("?", "<null>"),
+}
+
+
+def assert_is_mixed(X, y):
+    expected = MIXED.astype(object).fillna("-").to_dict("list")
+    assert X.assign(kind=y).astype(object).fillna("-").to_dict("list") == expected
+    assert X.dtypes.astype(str).tolist() == ["float64", "category", "float64"]
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_ways_of_saving_a_mixed_table(read, content):
+    assert_is_mixed(*read(content))
+
+
+def test_workbooks_and_parquet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        MIXED.to_excel(book, sheet_name="plain", index=False)
+        MIXED.to_excel(book, sheet_name="titled", index=False, startrow=2, startcol=1)
+        book.sheets["titled"]["A1"] = "A survey"
+    MIXED.to_parquet(tmp_path / "t.parquet")
+    for name, sheet in ("t.xlsx", None), ("t.xlsx", "titled"), ("t.parquet", None):
+        assert_is_mixed(*read_table(tmp_path / name, sheet=sheet))
+    with pytest.raises(ValueError, match="did you mean 'titled'"):
+        read_table(tmp_path / "t.xlsx", sheet="title")
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("t.xlsx", "python_calamine", "excel"), ("t.parquet", "pyarrow.parquet", "parquet")],
+)
+def test_a_damaged_file_and_a_missing_extra_are_named(name, module, extra, tmp_path, monkeypatch):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(ValueError, match="that can be read"):
+        read_table(tmp_path / name)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=f"extra '{extra}'"):
+        read_table(tmp_path / name)
+
+
+def test_another_code_page_is_read_when_named(read):
+    X, _ = read(CLEAN.replace("width", "ширина").encode("cp1251"), encoding="cp1251")
+    assert X.columns[0] == "ширина"
+
+
+@pytest.mark.parametrize(("decimal", "value"), [(",", 1.234), (".", 1234)])
+def test_the_decimal_mark_settles_a_doubt(read, decimal, value):
+    assert read("a;class\n1,234;x\n5,678;y\n", decimal=decimal)[0]["a"][0] == value
+
+
+def test_text_with_no_header_keeps_its_first_row(read):
+    X, y = read("low,2,bad\nhigh,5more,good\nlow,3,good\n" * 4)
+    assert (len(y), X.dtypes.astype(str).tolist()) == (12, ["category"] * 2)
+
+
+def test_what_is_no_feature_is_left_out_and_can_be_kept(read, caplog):
+    lines = (
+        f"{7 * i},p{i},2020-01-{i + 1:02},it was seen by {i},{i % 3},{i % 2}" for i in range(30)
+    )
+    content = "patient_id,code,day,note,ward,class\n" + "\n".join(lines)
+    assert list(read(content)[0].columns) == ["ward"]
+    for part in "'patient_id' (identifier)", "'code' (ident", "'day' (dates)", "'note' (free text)":
+        assert part in caplog.text
+    X, _ = read(content, keep=["patient_id"], categorical=["Ward", 2], ignore="note")
+    assert X.dtypes.astype(str).to_dict() == {
+        "patient_id": "float64",
+        "day": "category",
+        "ward": "category",
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "numeric"),
+    [
+        (range(30), None, True),
+        ([*range(26)] * 3, None, False),
+        ([0.5, 1.5] * 9, None, False),
+        ([3, 4, 5] * 9, "regression", True),
+        (range(30), "classification", False),
+    ],
+)
+def test_a_target_is_numbers_or_classes(read, values, task, numeric):
+    _, y = read("a,target\n" + "".join(f"1,{value}\n" for value in values), task=task)
+    assert (y.dtype == float) == numeric
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows", "numeric", "categorical", "classes"),
+    [
+        ("messy/breast-cancer.arff", None, 286, 0, 9, 2),
+        ("messy/credit-g.arff", None, 1000, 7, 13, 2),
+        ("messy/crx.data", None, 690, 6, 9, 2),
+        ("messy/hypothyroid.arff", None, 3772, 6, 22, 4),
+        ("messy/labor.arff", None, 57, 8, 8, 2),
+        ("messy/penguins.csv", "species", 344, 5, 2, 3),
+        ("messy/penguins_raw.csv", "species", 344, 6, 6, 3),
+        ("messy/vote.arff", None, 435, 0, 16, 2),
+        ("messy/winequality-red.csv", "quality", 1599, 11, 0, 6),
+        ("uci/ann-train.data", None, 3772, 21, 0, 3),
+        ("uci/iris.data", None, 150, 4, 0, 3),
+        ("uci/monks-1.train", 0, 124, 6, 0, 2),
+        ("uci/wine.data", 0, 178, 13, 0, 3),
+    ],
+)
+def test_published_files(data_folder, name, target, rows, numeric, categorical, classes):
+    X, y = read_table(data_folder / name, target)
+    kinds = (X.dtypes == "float64").sum(), (X.dtypes == "category").sum()
+    assert (len(X), *kinds, y.nunique()) == (rows, numeric, categorical, classes)
+    if target is not None:  # the file itself cannot tell, and no wrong column is taken
+        with pytest.raises(ValueError, match="--target"):
+            read_table(data_folder / name)

@@ -11,8 +11,9 @@ import pandas as pd
 from tqdm import tqdm
 
 from .._common import Integers, check_integer, listing
-from ..comparison.methods import is_numeric, methods_for
+from ..comparison.methods import methods_for
 from ..comparison.trials import Trial, run_trial, split
+from ..data.tables import is_numeric
 from ..evolution import ProcessMap
 from .reading import read_data
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._common import Mask, check_integer, suggest
-from ..comparison.methods import is_numeric
+from ..data.tables import is_numeric
 from ..estimators import (
     CompositeClassifier,
     DistanceForestClassifier,
@@ -18,8 +19,11 @@ from ..estimators import (
     WeightedKNNClassifier,
 )
 from ..estimators.evolving import EvolvingEstimator
-from .reading import read_data
-from .reports import report_composite, report_distance
+from ..storage import save
+from .describe import describe
+from .pictures import prepare_folder, write_pictures
+from .reading import check_output, read_data
+from .reports import report_scores
 
 _METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
     "tree": DistanceTreeClassifier,
@@ -33,19 +37,35 @@ _METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
+    if arguments.out:
+        check_output(arguments.out, arguments.data)
     X, y = read_data(arguments)
     test = _hold_out(y, arguments.seed)
     method = arguments.method or ("forest" if is_numeric(y) else "tree")
     model = _model(arguments, method, y)
+    if arguments.pictures:
+        prepare_folder(arguments.pictures)
     print(f"{test.sum()} rows held out", flush=True)
     try:
         model.fit(X[~test], y[~test])
     finally:
         if hasattr(model, "formulas_"):  # Ctrl-C too leaves a model
-            if isinstance(model, CompositeClassifier):
-                report_composite(model, X[test], y[test])
-            else:
-                report_distance(model, method, X, y, test)
+            _finish(arguments, model, method, X, y, test)
+
+
+def _finish(
+    arguments: Namespace, model: Any, method: str, X: pd.DataFrame, y: "pd.Series[Any]", test: Mask
+) -> None:
+    if arguments.out:  # first, so that a fault in a report cannot cost the model
+        whole = deepcopy(model)
+        whole._add_rows(X[test], y[test])
+        save(whole, arguments.out)
+    describe(model)
+    report_scores(model, method, X, y, test)
+    if arguments.out:
+        print(f"\nSaved {arguments.out}, which holds all {len(X)} rows as neighbours")
+    if arguments.pictures:
+        write_pictures(model, arguments.pictures, arguments.format, (X[test], y[test]))
 
 
 def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> EvolvingEstimator:

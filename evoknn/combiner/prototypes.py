@@ -15,7 +15,7 @@ _KEPT = 3
 
 
 @dataclass(frozen=True)
-class _Sample:
+class Sample:
     rows: Floats
     positive: Mask
 
@@ -33,7 +33,7 @@ class Prototypes:
 
     size: int
     rank: int
-    samples: Sequence[_Sample]
+    samples: Sequence[Sample]
 
     def predict_proba(self, X: Floats) -> Floats:
         """A score for each class. With more than two, a row's scores need not add up to 1."""
@@ -65,12 +65,12 @@ def best_prototypes(
     return found
 
 
-def _ranked_samples(X: Floats, positive: Mask, size: int, rng: Random) -> list[_Sample]:
+def _ranked_samples(X: Floats, positive: Mask, size: int, rng: Random) -> list[Sample]:
     samples = []
     for _ in range(_SAMPLES):
         order = np.array(rng.sample(range(len(X)), len(X)))
         rows, others = order[:size], order[size:]
         if (positive[rows] == positive[rows[0]]).all():  # both classes must be present
             rows[-1] = others[positive[others] != positive[rows[0]]][0]
-        samples.append(_Sample(X[rows], positive[rows]))
+        samples.append(Sample(X[rows], positive[rows]))
     return sorted(samples, key=lambda sample: -auch(positive, sample.score(X)))

@@ -37,7 +37,7 @@ class NeighbourVote:
     def fit(self, X: Floats, y: NDArray[Any]) -> Self:
         # Shuffled, so that a file sorted by class does not decide between equidistant rows.
         order = np.random.default_rng(self.seed).permutation(len(y))
-        X, self._y = np.asarray(X)[order], np.unique(y, return_inverse=True)[1][order]
+        X, self._y = np.ascontiguousarray(X)[order], np.unique(y, return_inverse=True)[1][order]
         self._scale = self.scaling(X, self._y)
         scaled = self._scale(X)
         self._matrix = self.projection(scaled, self._y)
@@ -54,7 +54,7 @@ class NeighbourVote:
         """`{chosen}` in the description stands for the features that the projection picks."""
         picks = self._matrix.argmax(axis=0) if hasattr(self, "_matrix") else []
         chosen = [self.features[index] for index in picks if "{chosen}" in self.description]
-        view = self.description.format(chosen=listing(chosen, most=30) or "not yet chosen")
+        view = self.description.replace("{chosen}", listing(chosen, most=30) or "not yet chosen")
         return f"vote of {self.k} neighbours on {view}"
 
 

@@ -17,6 +17,7 @@ from sklearn.neighbors import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from ..data.tables import is_numeric
 from ..estimators import (
     CompositeClassifier,
     DistanceForestClassifier,
@@ -88,11 +89,6 @@ REGRESSORS: dict[str, Method] = {
     "forest": _ours(DistanceForestRegressor),
     **_rivals(KNeighborsRegressor, RandomForestRegressor),
 }
-
-
-def is_numeric(y: "pd.Series[Any]") -> bool:
-    """`read_table` gives floats for a target to regress on, and never for classes."""
-    return y.dtype.kind == "f"
 
 
 def methods_for(y: "pd.Series[Any]") -> Mapping[str, Method]:

@@ -9,7 +9,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 from .._common import Integers, check_integer
-from .methods import is_numeric, methods_for
+from ..data.tables import is_numeric
+from .methods import methods_for
 
 
 class Trial(NamedTuple):

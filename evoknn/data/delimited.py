@@ -1,72 +1,48 @@
-"""Read a CSV file as a table of text, indexed by line number."""
+"""Cut text into cells, at commas, semicolons, tabs, bars or runs of spaces."""
 
 import csv
+from collections import Counter
+from collections.abc import Iterator
+from io import StringIO
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from .numerals import is_number
+from .sheet import check_size
 
-from .._common import check_distinct, listing
-
-MISSING = ("", "?", "na", "n/a", "nan")
-TARGET_NAMES = ("target", "class", "label")
+_DELIMITERS = "\t;,| "  # the first wins a tie
+_LOOK = 100
 
 
-def read_delimited(path: Path, header: bool | None) -> tuple[pd.DataFrame, bool]:
-    """The cells, and whether the file named its columns; if not they are `x0`, `x1`, ..."""
-    rows = _read_rows(path)
-    if len(rows) < 2:
-        raise ValueError(f"{path} has fewer than 2 rows.")
-    first_line, first = next(iter(rows.items()))
-    if len(first) < 2 or (len(first) > 2 and sum(map(bool, first)) == 1):
-        raise ValueError(
-            f"Line {first_line} of {path} has 1 value: a table needs at least 2 columns, separated "
-            "by commas, semicolons or tabs, with no title above them."
-        )
-    for line, cells in rows.items():
-        if len(cells) != len(first):
-            raise ValueError(
-                f"Line {line} of {path} has {len(cells)} values, "
-                f"but line {first_line} has {len(first)}."
-            )
-    table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
-    table = table.iloc[:, : np.flatnonzero((table != "").any()).max() + 1]
-    if not (_has_header(table) if header is None else header):
-        return table.add_prefix("x"), False
-    names = [name or f"Unnamed: {place}" for place, name in enumerate(table.iloc[0])]
-    check_distinct("column", names)
-    return table.iloc[1:].set_axis(names, axis="columns"), True
-
-
-def _read_rows(path: Path) -> dict[int, list[str]]:
+def split_cells(path: Path, text: str) -> dict[int, list[str]]:
+    """The rows that are not empty, by line."""
+    rows = {}
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            top = next((line for line in file if line.strip()), "")
-            file.seek(0)
-            delimiter = max(
-                "\t;,", key=lambda mark: len(next(csv.reader([top], delimiter=mark), []))
-            )
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise ValueError(f"{path} is not CSV text in UTF-8 ({error}): save it as that.") from None
-    return {line: cells for line, cells in rows if any(cells)}
+        for line, cells in _rows(text, max(_DELIMITERS, key=lambda mark: _merit(text, mark))):
+            rows[line] = cells
+            check_size(path, len(rows), len(cells))
+    except csv.Error as error:
+        after = f" after line {max(rows)}" if rows else ""
+        raise ValueError(f"{path} is not a table of text{after}: {error}.") from None
+    return rows
 
 
-def _has_header(table: pd.DataFrame) -> bool:
-    """Yes if words head the columns of numbers; no if the first row is like the rest."""
-    numeric = table.apply(pd.to_numeric, errors="coerce").notna()
-    first, of_numbers = table.iloc[0], numeric.iloc[1:].mean() > 0.5
-    is_word = ~numeric.iloc[0] & ~first.str.lower().isin(MISSING)
-    odd = is_word & (table.iloc[1:] != first).all()
-    if (
-        2 * (odd & of_numbers).sum() >= of_numbers.sum()
-        or first[odd].str.lower().isin(TARGET_NAMES).any()
-    ):
-        return True
-    if odd.any() or list(first[first != ""][:4]) == ["0", "1", "2", "3"]:  # as pandas numbers them
-        raise ValueError(
-            f"Cannot tell whether line {table.index[0]} ({listing(list(first), 6)}) holds names or "
-            "data: say which with --header or --no-header (header= in Python)."
-        )
-    return False
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    lines: Iterator[str] = StringIO(text, newline="")
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        if any(cells := [cell.strip() for cell in cells]):
+            yield reader.line_num, cells
+
+
+def _merit(text: str, delimiter: str) -> float:
+    """The right delimiter gives rows of one length, and leaves numbers whole."""
+    rows = [cells for _, cells in islice(_rows(text[: 2**17 - 1], delimiter), _LOOK)]
+    width, count = Counter(map(len, reversed(rows))).most_common(1)[0] if rows else (0, 0)
+    if width < 2 or (delimiter == " " and any(cell[-1:] in (",", ";") for cell in rows[-1])):
+        return 0
+    cells = [cell for row in rows for cell in row if cell]
+    numbers = sum(map(is_number, cells)) / len(cells)
+    return count / len(rows) + numbers / 2 - (delimiter == " ") / 4  # words have spaces too

@@ -38,18 +38,27 @@ class Encoding:
                     _warn_of_numbers(self.names[place], self.categories[place])
 
     def _learn(self, place: int, column: "pd.Series[Any]") -> None:
-        try:
-            codes, found = pd.factorize(_objects(column), use_na_sentinel=False)
-        except TypeError as error:
-            raise TypeError(
-                f"Column {self.names[place]!r} cannot be categories: {error}."
-            ) from None
+        codes, found = pd.factorize(_plain(column), use_na_sentinel=False)
         counts, self.categories[place] = np.bincount(codes), pd.Index(found, dtype=object)
         self.commonest[place] = sorted(np.argsort(-counts, kind="stable")[:_MOST_FLAGS].tolist())
         for code in self.commonest[place]:
             if len(counts) > 2 and counts[code] > 1:
                 name = fresh_name(self.describe(place, code), [*self.names, *self.flags])
                 self.flags[name] = place, code
+
+    def extend(self, table: pd.DataFrame) -> None:
+        """Give codes to new categories. Those so far, and the flags, stay as they are."""
+        for place, known in self.categories.items():
+            column = table.iloc[:, place]
+            unseen = pd.unique(_plain(column)[_codes(column, known) >= len(known)])
+            self.categories[place] = pd.Index([*known, *unseen], dtype=object)
+
+    def decode(self, codes: Floats) -> pd.DataFrame:
+        """The table that has these codes, none of them unseen."""
+        table = pd.DataFrame(codes, columns=list(self.names))
+        for place, known in self.categories.items():
+            table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
+        return table
 
     def describe(self, place: int, code: int) -> str:
         value = self.categories[place][code]
@@ -118,8 +127,14 @@ def _objects(column: "pd.Series[Any]") -> Any:
     return column.astype(object).where(column.notna(), np.nan).to_numpy(dtype=object)
 
 
+def _plain(column: "pd.Series[Any]") -> Any:
+    """Categories as values that a model file can hold: an interval or a date becomes its text."""
+    values = (v.item() if isinstance(v, np.generic) else v for v in _objects(column))
+    return np.array([v if isinstance(v, str | int | float) else str(v) for v in values], object)
+
+
 def _codes(column: "pd.Series[Any]", known: "pd.Index[Any]") -> Any:
-    values = _objects(column)
+    values = _plain(column)
     codes = known.get_indexer(pd.Index(values, dtype=object))
     if (codes < 0).any():  # one reader gives the text "10" where another gives the number
         twins = {

@@ -1,5 +1,7 @@
 """A table as finite numbers, for classifiers that know neither categories nor missing values."""
 
+from typing import Self
+
 import numpy as np
 
 from .._common import Floats, fresh_name
@@ -10,14 +12,18 @@ class Filling:
     """Each of the commonest categories gets a column of 0 and 1, so an unseen one matches none.
 
     A missing number becomes its column's mean. That would be near every row, so a column that has
-    gaps in the training rows, `codes`, gets another that marks them.
+    gaps in the training rows gets another that marks them.
     """
 
-    def __init__(self, encoding: Encoding, codes: Floats) -> None:
-        missing, width = np.isnan(codes), codes.shape[1]
-        self.numbers = [place for place in range(width) if place not in encoding.categories]
-        self.incomplete = np.flatnonzero(missing.any(axis=0)).tolist()
-        self.means = np.nansum(codes / np.maximum((~missing).sum(axis=0), 1), axis=0)
+    @classmethod
+    def of(cls, encoding: Encoding, codes: Floats) -> Self:
+        missing = np.isnan(codes)
+        means = np.nansum(codes / np.maximum((~missing).sum(axis=0), 1), axis=0)
+        return cls(encoding, means, np.flatnonzero(missing.any(axis=0)).tolist())
+
+    def __init__(self, encoding: Encoding, means: Floats, incomplete: list[int]) -> None:
+        self.means, self.incomplete = means, incomplete
+        self.numbers = [place for place in range(len(means)) if place not in encoding.categories]
         self.flags = [
             (place, code) for place in encoding.categories for code in encoding.commonest[place]
         ]

@@ -1,19 +1,30 @@
 """Split a table into features and a target."""
 
+import logging
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from .._common import check_choice, listing, suggest
-from .arff import read_arff
-from .delimited import MISSING, TARGET_NAMES, read_delimited
-from .named import NAMED_SETS, load_named
+from . import columns
+from .files import open_sheet
+from .numerals import decimal_mark
+from .sheet import INDEX, MISSING, TARGET_NAMES, Sheet
 
+logger = logging.getLogger(__name__)
+
+MOST_CLASSES = 1000
 _FEW_VALUES = 50
-_FEW_NUMBERS, _MOST_CLASSES = 12, 100
+Columns = Iterable[str | int]
+
+
+class Table(NamedTuple):
+    X: pd.DataFrame
+    y: "pd.Series[Any]"
+    notes: list[str]  # on what was left out
 
 
 def read_table(
@@ -22,109 +33,155 @@ def read_table(
     *,
     header: bool | None = None,
     task: str | None = None,
+    ignore: Columns = (),
+    categorical: Columns = (),
+    keep: Columns = (),
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    """Read a CSV or ARFF file, or the set "wine" or "iris", as features `X` and a target `y`.
+    """Read a file, or the set "wine" or "iris", as features `X` and a target `y`.
 
-    `target` is a column's name or position: 0 is the first, -1 the last. Without it, the target is
-    the column named target, class or label; or else the last one, if it holds a few repeated values
-    and is text or the file has no header. `header` says whether the first row holds names, where
-    the file leaves that in doubt. `task` is "classification" or "regression"; without it, numbers
-    that look continuous are for regression. Only then does `y` hold floats.
+    The file is delimited text, ARFF, KEEL, Excel or Parquet. Identifiers, dates, free text and rows
+    with no target are left out, and a warning is logged that says so. Columns are given by name or
+    by position: 0 is the first, -1 the last.
+
+    Parameters
+    ----------
+    target : str or int, optional
+        By default the file's declared output; or the column named target, class or label; or the
+        last one, if it holds a few repeated values and is text or the file has no header.
+    header : bool, optional
+        Whether the first row holds names, where the file leaves that in doubt.
+    task : {"classification", "regression"}, optional
+        By default, numbers that look continuous are for regression. Only then are `y` floats.
+    ignore, categorical, keep : list, optional
+        Columns to leave out, to read as categories, and to keep whatever they look like.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves that in doubt.
+    encoding : str, optional
+        For text that is not UTF-8, UTF-16 or Windows-1252.
+    sheet : str, optional
+        The name of a workbook's sheet, by default the first.
     """
+    opened = open_sheet(Path(path), header, encoding, sheet)
+    X, y, notes = split_table(opened, target, task, ignore, categorical, keep, decimal)
+    if notes:
+        logger.warning("In %s: %s.", path, "; ".join(notes))
+    return X, y
+
+
+def is_numeric(y: "pd.Series[Any]") -> bool:
+    """`read_table` gives floats for a target to regress on, and never for classes."""
+    return y.dtype.kind == "f"
+
+
+def mark_of(sheet: Sheet, cells: pd.DataFrame, decimal: str | None) -> str:
+    if decimal is not None:
+        check_choice("decimal", decimal, (".", ","))
+    return decimal or sheet.decimal or decimal_mark(cells)
+
+
+def split_table(
+    sheet: Sheet,
+    target: str | int | None,
+    task: str | None,
+    ignore: Columns,
+    categorical: Columns,
+    keep: Columns,
+    decimal: str | None,
+) -> Table:
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
-    declared: list[str] = []
-    if Path(path).is_file() and Path(path).suffix.lower() == ".arff":
-        (table, declared), has_header = read_arff(Path(path)), True
-        target = -1 if target is None else target
-    elif Path(path).exists() and not Path(path).is_dir():
-        table, has_header = read_delimited(Path(path), header)
-    elif path in NAMED_SETS:
-        table, has_header = load_named(str(path)), True
-    else:
-        raise FileNotFoundError(
-            f"There is no file {str(path)!r}; give a CSV file or one of {listing(NAMED_SETS)}."
+    names = list(sheet.cells.columns)
+    if len(sheet.cells) < 2 or len(names) < 2:
+        raise ValueError(
+            f"A table needs at least 2 rows and 2 columns, but this has {len(sheet.cells)} and "
+            f"{len(names)}: separate its values by commas, semicolons, tabs or spaces."
         )
-    name = _guess_target(table, has_header) if target is None else _find_target(table, target)
-    # A row index saved by pandas or R would pass for a feature, and leak the order of the classes.
-    skipped = (table == "").all() | table.columns.isin([name, "Unnamed: 0"])
-    X = pd.DataFrame({c: _feature(table[c], c in declared) for c in table.columns[~skipped]})
-    y = _target(table[name], task or ("classification" if name in declared else None))
-    return X.reset_index(drop=True), y.reset_index(drop=True)
+    ignored, coded, kept = (
+        {find_column(names, name) for name in ([given] if isinstance(given, str | int) else given)}
+        for given in (ignore, categorical, keep)
+    )
+    cells = sheet.cells.drop(columns=list(ignored))
+    mark = mark_of(sheet, cells, decimal)
+    name = _guess_target(sheet, cells, mark) if target is None else find_column(names, target)
+    if name in ignored:
+        raise ValueError(f"Column {name!r} is both the target and ignored.")
+    coded |= set(sheet.categorical)
+    blank = cells[name].isin(MISSING)
+    notes, cells = list(sheet.notes), cells[~blank]
+    if blank.any():
+        notes.append(
+            f"left out {blank.sum()} row(s) with no target, the first on line {blank.idxmax()}"
+        )
+    y = _target(cells[name], task or ("classification" if name in coded else None), mark)
+
+    features = {}
+    for column in cells.columns.drop(name):
+        # A row index saved by pandas or R would pass for a feature, and leak the classes' order.
+        reason = "row index" if column == INDEX else columns.useless(cells[column], mark)
+        if reason is None or column in kept | coded:
+            features[column] = _feature(cells[column], column in coded, mark)
+        elif not column.startswith("Unnamed: "):
+            notes.append(f"left out {column!r} ({reason})")
+    if not features:
+        raise ValueError(
+            f"No feature is left ({'; '.join(notes) or 'all are ignored'}): see --keep."
+        )
+    return Table(pd.DataFrame(features).reset_index(drop=True), y.reset_index(drop=True), notes)
 
 
-def _find_target(table: pd.DataFrame, target: str | int) -> str:
-    names = list(table.columns)
-    if target in names:
-        return str(target)
-    alike = [name for name in names if isinstance(target, str) and name.lower() == target.lower()]
-    if len(alike) == 1:
+def find_column(names: list[str], wanted: str | int) -> str:
+    if wanted in names:
+        return str(wanted)
+    alike = [name for name in names if name.casefold() == str(wanted).strip().casefold()]
+    if len(alike) == 1 and isinstance(wanted, str):
         return alike[0]
     try:
-        return names[int(target)]
+        return names[int(wanted)]
     except IndexError:
         raise ValueError(
-            f"There is no column at position {target}: they run from 0 to {len(names) - 1}."
+            f"There is no column at position {wanted}: they run from 0 to {len(names) - 1}."
         ) from None
     except ValueError:
-        raise ValueError(f"There is no column {target!r}; {suggest(str(target), names)}") from None
+        raise ValueError(f"There is no column {wanted!r}; {suggest(str(wanted), names)}") from None
 
 
-def _guess_target(table: pd.DataFrame, has_header: bool) -> str:
-    called = [name for name in table.columns if name.lower() in TARGET_NAMES]
+def _guess_target(sheet: Sheet, cells: pd.DataFrame, mark: str) -> str:
+    if sheet.target is not None:
+        return sheet.target
+    called = [name for name in cells.columns if name.lower() in TARGET_NAMES]
     if len(called) == 1:
         return called[0]
-    few = min(_FEW_VALUES, len(table) // 2)
-    candidates = called or [name for name in table.columns if 2 <= table[name].nunique() <= few]
-    last = table.columns[-1]
-    is_text = pd.to_numeric(table[last], errors="coerce").isna().mean() > 0.5
-    if not called and last in candidates and (is_text or not has_header):
+    few, known = min(_FEW_VALUES, len(cells) // 2), cells.mask(cells.isin(MISSING))
+    suits = known.nunique().between(2, few) & (2 * known.count() > len(cells))
+    candidates, last = called or list(cells.columns[suits]), sheet.cells.columns[-1]
+    if last in candidates and not (
+        called or (sheet.has_header and columns.holds_numbers(cells[last], mark))
+    ):
         return last
     raise ValueError(
         "Cannot tell which column is the target: name it with --target (target= in Python); "
-        f"the candidates are {listing(candidates or list(table.columns))}."
+        f"the candidates are {listing(candidates or list(cells.columns))}."
     )
 
 
-def _feature(column: "pd.Series[Any]", categorical: bool) -> "pd.Series[Any]":
-    known = column.mask(column.astype(str).str.lower().isin(MISSING))
-    if categorical or pd.to_numeric(known.dropna(), errors="coerce").notna().mean() <= 0.5:
-        return known.astype("category")
-    return _numbers(known)
+def _feature(column: "pd.Series[str]", categorical: bool, mark: str) -> "pd.Series[Any]":
+    if categorical or not columns.holds_numbers(column, mark):
+        return columns.as_categories(column)
+    advice = "mend or empty that cell, or give --categorical (categorical= in Python)"
+    return columns.as_numbers(column, mark, advice)
 
 
-def _numbers(column: "pd.Series[Any]") -> "pd.Series[float]":
-    values = pd.to_numeric(column, errors="coerce")
-    if len(faults := column[column.notna() & ~np.isfinite(values)]):
+def _target(column: "pd.Series[str]", task: str | None, mark: str) -> "pd.Series[Any]":
+    if column.empty:
+        raise ValueError(f"The target {column.name!r} has no values.")
+    if task == "regression" or (task is None and columns.is_continuous(column, mark)):
+        return columns.as_numbers(column, mark, "mend that cell, or empty it to leave its row out")
+    if (count := column.nunique()) > MOST_CLASSES:
         raise ValueError(
-            f"Column {column.name!r} has {faults.iloc[0]!r}, not a finite number, on line "
-            f"{faults.index[0]}: mend it, or leave the cell empty."
+            f"The target {column.name!r} has {count:,} classes, and the limit is {MOST_CLASSES:,}: "
+            "choose another with --target."
         )
-    return column.astype(float)
-
-
-def _target(column: "pd.Series[Any]", task: str | None) -> "pd.Series[Any]":
-    labels = _labels(column)
-    numbers = pd.to_numeric(column, errors="coerce")
-    if task == "regression" or (task is None and _is_continuous(numbers)):
-        return _numbers(column)
-    return labels
-
-
-def _is_continuous(numbers: "pd.Series[float]") -> bool:
-    """Classes are few, or else whole numbers of which each has some rows."""
-    if numbers.notna().mean() <= 0.5:
-        return False
-    counts = numbers.value_counts()
-    if (numbers.dropna() % 1 != 0).any():
-        return len(counts) > min(_FEW_NUMBERS, len(numbers) / 2)
-    return len(counts) > (_FEW_NUMBERS if counts.min() <= 2 else _MOST_CLASSES)
-
-
-def _labels(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Labels stay text, such as "None" or "007", unless all are plainly written integers."""
-    if len(gaps := column.index[column.isin(["", "?"])]):
-        raise ValueError(f"The target {column.name!r} has no value on line {gaps[0]}.")
-    if column.astype(str).str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all():
-        return column.astype(int)
-    return column.astype(str)
+    return columns.as_labels(column)

@@ -1,8 +1,10 @@
 """Put weights on trees, and take them off."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 from ..expression.nodes import Call, Constant, Node, call, rounded
+from ..expression.panels import Panel
 from ..expression.trees import Nodes, Tree, over
 from .operators import MEAN, WEIGHT, WEIGHTS, Distance
 
@@ -40,3 +42,15 @@ def averaged(trees: Sequence[Nodes]) -> Tree:
     for factor, rest in zip(*factor_out(trees), strict=True):
         totals[id(rest)] = totals.get(id(rest), (0.0, rest))[0] + factor, rest
     return over(MEAN, [weighted(w * len(totals) / len(trees), t) for w, t in totals.values()])
+
+
+def panels(heading: str, labels: Sequence[object], trees: Sequence[Nodes]) -> list[Panel]:
+    """A tree that classes share but for a factor is shown once."""
+    sharing: dict[int, tuple[list[str], list[float], Nodes]] = {}
+    for label, factor, rest in zip(
+        labels, *factor_out(list(islice(cycle(trees), len(labels)))), strict=True
+    ):
+        names, factors, _ = sharing.setdefault(id(rest), ([], [], rest))
+        names.append(str(label))
+        factors.append(factor)
+    return [Panel(heading, *group) for group in sharing.values()]

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from .._common import Floats, check_distinct, check_table
 from ..data.encoding import Encoding
+from ..expression.panels import Panel
 from ..labels import check_classes, encode
 
 CATEGORICAL_PARAMETER = """\
@@ -24,6 +25,7 @@ class TableEstimator(BaseEstimator):
     """Learns from numbers, categories and missing values. It is fitted once it has `formulas_`."""
 
     categorical_features: Any
+    _rows: Floats  # the codes of the training rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "formulas_")
@@ -44,6 +46,33 @@ class TableEstimator(BaseEstimator):
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         return codes, column_or_1d(y, warn=True)
+
+    def _more_rows(self, X: pd.DataFrame) -> Floats:
+        """The codes of the stored rows, and then of these."""
+        self._encoding.extend(X)
+        return np.vstack([self._rows, self._codes(X)])
+
+    def _stored_table(self) -> Any:
+        """The stored rows, as the methods take them."""
+        table = self._encoding.decode(self._rows)
+        return table if hasattr(self, "feature_names_in_") else table.to_numpy()
+
+    def _panels(self) -> list[Panel]:
+        """The trees that show this model."""
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """In a notebook, a fitted model draws itself."""
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and self.__sklearn_is_fitted__():
+            from ..report.notebook import portrait  # needs matplotlib
+
+            bundle |= portrait(self)
+        return bundle
+
+    def _repr_html_inner(self) -> str:
+        """What scikit-learn's `_repr_html_` calls."""
+        return str(self._repr_mimebundle_()["text/html"])
 
     def _marked(self) -> Any:
         return self.categorical_features

@@ -22,6 +22,7 @@ from ..evolution.run import Outcome, Problem
 from ..evolution.sampling import final_rows
 from ..evolution.threads import in_blocks
 from ..expression import Operator
+from ..expression.panels import Panel
 from ..folds import assign_folds
 from ..labels import encode, encode_groups, positive_code
 from .base import TableClassifier
@@ -86,6 +87,7 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
         `label`, `gen`, `nevals`, and the `max` and `avg` score, for each class and generation.
     """
 
+    components_: dict[str, Any]
     _incidental = EvolvingEstimator._incidental | {"max_fpr", "min_sensitivity", "costs"}
 
     def __init__(
@@ -148,10 +150,11 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
         Ctrl-C during evolution keeps the best model so far, and is raised again.
         """
         original, (X, y) = X, self._training_data(X, y)
-        self._filling = Filling(self._encoding, X)
+        self._filling = Filling.of(self._encoding, X)
         check_choice("recipe", self.recipe, _RECIPES)
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         self.classes_, codes = encode("y", y, len(y))
+        self._rows, self._strata = X, codes
         targets = self._targets(binary_only=prefer is not None or self.pos_label is not None)
         group_codes = encode_groups(groups, len(y))
         checkpoint = self._open_checkpoint(X, y, groups)
@@ -222,6 +225,18 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
             for label in self.formulas_
         }
 
+    def _add_rows(self, X: pd.DataFrame, y: "pd.Series[Any]") -> None:
+        """Keep the formulas, and fit the components again with these rows too."""
+        self._rows = self._more_rows(X)
+        self._strata = np.append(self._strata, np.searchsorted(self.classes_, y))
+        tables, labels = self._checked(self._stored_table()), self.classes_[self._strata]
+        self.components_ = fit_on(
+            self.components_, tables, labels, None, np.full(len(labels), True)
+        )
+
+    def _panels(self) -> list[Panel]:
+        return [Panel("Formula for", [str(k)], [1], c.tree) for k, c in self._combiners.items()]
+
     def _code(self, label: Any) -> int:
         return int(self.classes_.tolist().index(label))
 
@@ -266,7 +281,7 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
     def _describe(
         self, recipes: Mapping[Any, Recipe], runs: Mapping[Any, Outcome[Any]], rows: Any
     ) -> None:
-        names, combiners = list(self.components_), self._combiners.items()
+        names = list(self.components_)
         self.history_ = Logbook()
         for label, run in runs.items():
             self.history_.extend({"label": label, **record} for record in run.logbook)
@@ -275,6 +290,10 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
             for label, recipe in recipes.items()
         }
         self.best_component_ = {label: names[r.ranking[0]] for label, r in recipes.items()}
+        self._describe_combiners()
+
+    def _describe_combiners(self) -> None:
+        combiners = self._combiners.items()
         self.T_ = {label: combiner.T for label, combiner in combiners}
         self.thresholds_ = {label: c.calibration.threshold for label, c in combiners}
         self.formulas_ = {label: c.pset.format(c.tree) for label, c in combiners}

@@ -17,15 +17,17 @@ from threadpoolctl import threadpool_limits
 from .._common import Floats, Integers, Seed, check_integer
 from ..distance import Difference, DistanceSet
 from ..distance.starts import plain_powers
+from ..distance.weights import panels
 from ..evolution import ProcessMap
 from ..evolution.checkpoint import Checkpoint
 from ..evolution.limits import Limits
 from ..evolution.loop import Callback, check_callbacks, stops
 from ..evolution.progress import progress_bar
 from ..expression import Operator
+from ..expression.panels import Panel
 from ..folds import keep_apart
-from ..forest.ensemble import Ensemble
-from ..forest.growing import Grower, Grown
+from ..forest.ensemble import Ensemble, weigh
+from ..forest.growing import Grower, Grown, Member
 from ..forest.styles import Stylist
 from ..forest.targets import Fitted, Target
 from ..fused import choose_engine
@@ -150,9 +152,9 @@ class Forest(MetricEstimator, EvolvingEstimator):
             self._gather(grower, checkpoint, grown)
         except KeyboardInterrupt:
             if grown:
-                self._adopt(grown, target, pset, codes)
+                self._adopt_grown(grown, target, pset, codes)
             raise
-        self._adopt(grown, target, pset, codes)
+        self._adopt_grown(grown, target, pset, codes)
 
     def _gather(self, grower: Grower, checkpoint: Checkpoint, grown: list[Grown]) -> None:
         callbacks, best = check_callbacks(self.callbacks), -math.inf
@@ -172,15 +174,48 @@ class Forest(MetricEstimator, EvolvingEstimator):
                 if stops(callbacks, result.state) or monotonic() >= deadline:
                     return
 
-    def _adopt(self, grown: list[Grown], target: Target, pset: DistanceSet, codes: Floats) -> None:
-        members = [result.member for result in grown]
-        ensemble = Ensemble(self._widen(codes), target, members)
-        self._keep(ensemble, codes, target.strata)
-        self.weights_, self.history_, self.axes_ = ensemble.weights, Logbook(), []
-        for number, (member, state, _) in enumerate(grown):
-            self.history_.extend({"member": number, **record} for record in state.logbook)
+    def _adopt_grown(
+        self, grown: list[Grown], target: Target, pset: DistanceSet, codes: Floats
+    ) -> None:
+        self.history_ = Logbook()
+        for number, result in enumerate(grown):
+            self.history_.extend({"member": number, **record} for record in result.state.logbook)
+        weights = weigh(np.array([result.errors for result in grown]))
+        self._adopt([result.member for result in grown], weights, target, pset, codes)
+
+    def _adopt(
+        self,
+        members: Sequence[Member],
+        weights: Floats,
+        target: Target,
+        pset: DistanceSet,
+        codes: Floats,
+    ) -> None:
+        self._ensemble, self._pset = Ensemble(self._widen(codes), target, members, weights), pset
+        self._keep(self._ensemble, codes, target.strata)
+        self.weights_, self.axes_ = weights, []
+        for member in members:
             view, inputs = member.view, np.array(member.view.inputs(pset.differences))
             names = member.fitted.pset.features[len(view.columns) :]
             coefficients = view.axes.T * view.coordinates.weights
             self.axes_.append(pd.DataFrame(coefficients, names, inputs[view.coordinates.columns]))
         self.formulas_ = [self._write(member.fitted) for member in members]
+
+    def _add_rows(self, X: pd.DataFrame, y: "pd.Series[Any]") -> None:
+        """Keep the members, and make these rows neighbours too, with no groups or new class."""
+        codes, target = self._more_rows(X), self._longer_target(np.asarray(y))
+        target = replace(target, units=np.arange(len(codes)))
+        self._adopt(self._ensemble.members, self.weights_, target, self._pset, codes)
+
+    def _longer_target(self, y: NDArray[Any]) -> Target:
+        raise NotImplementedError
+
+    def _panels(self) -> list[Panel]:
+        best = int(self.weights_.argmax())
+        heading = (
+            f"The heaviest of {len(self.weights_)} members ({self.weights_[best]:.0%}): distance"
+        )
+        trees = self._ensemble.members[best].fitted.trees
+        if hasattr(self, "classes_"):
+            return panels(f"{heading} to", self.classes_.tolist(), trees)
+        return [Panel(heading, [], [], trees[0])]

@@ -1,15 +1,17 @@
 """A classifier that averages many evolved distances."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import Any, Self
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from .._common import Integers
 from ..distance.rules import KS
 from ..distance.scoring import Scoring, scorer, signature
-from ..forest.targets import Classes, Fitted
+from ..forest.targets import Classes, Fitted, Target
 from ..labels import encode
 from .forest import Forest
 from .metric import MetricClassifier
@@ -44,6 +46,10 @@ class DistanceForestClassifier(MetricClassifier, Forest):
 
     def _settings(self, y: Integers) -> dict[str, Any]:
         return super()._settings(y) | {"scoring": signature(self._scoring, y)}
+
+    def _longer_target(self, y: NDArray[Any]) -> Target:
+        strata = np.append(self._strata, np.searchsorted(self.classes_, y))
+        return replace(self._ensemble.target, strata=strata)
 
     def _write(self, fitted: Fitted) -> dict[Any, str]:
         formulas = map(fitted.pset.format, cycle(fitted.trees))

@@ -1,15 +1,16 @@
 """A regressor that averages many evolved distances."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from .._common import Floats, Integers
 from ..distance.scoring import numeric_scorer
-from ..forest.targets import Fitted, Numbers
+from ..forest.targets import Fitted, Numbers, Target
 from ..labels import check_numbers, ranges_of
 from .forest import Forest
 
@@ -53,6 +54,11 @@ class DistanceForestRegressor(RegressorMixin, Forest):
         trials = (share * self._y + (1 - share) * other for share in (0, 0.3, 0.6, 0.9))
         answers = [f"{float(score(self._y, trial)):.9g}" for trial in trials]
         return super()._settings(y) | {"scoring": answers}
+
+    def _longer_target(self, y: NDArray[Any]) -> Target:
+        self._y, target = np.append(self._y, y), self._ensemble.target
+        assert isinstance(target, Numbers)
+        return replace(target, y=self._y, strata=ranges_of(self._y))
 
     def _write(self, fitted: Fitted) -> str:
         return fitted.pset.format(fitted.trees[0])

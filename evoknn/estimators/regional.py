@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from .._common import Floats, Seed, check_integer, seeded
+from ..expression.panels import Panel
 from ..labels import encode, encode_groups
 from .base import TableClassifier
 from .distance_tree import DistanceTreeClassifier
 from .evolving import EvolvingEstimator
-from .regions import Regions
+from .regions import find_regions
 
 
 class RegionalClassifier(TableClassifier):
@@ -71,16 +72,17 @@ class RegionalClassifier(TableClassifier):
         if self.random_state is not None:
             template.set_params(random_state=self.random_state)
         self.classes_, strata = encode("y", y, len(y))
-        units = encode_groups(groups, len(y))
+        self._rows, self._strata, units = codes, strata, encode_groups(groups, len(y))
         # With no seed it is fixed all the same, so that a checkpoint's regions are found again.
         rng, engine = seeded(template.random_state or 0), template.engine
-        self._regions = Regions(self._encoding, codes, strata, units, self.regions, engine, rng)
+        self._regions = find_regions(
+            self._encoding, codes, strata, units, self.regions, engine, rng
+        )
 
-        table, regions = self._given(X), self._regions.of(codes)
+        table = self._given(X)
         self.estimators_: dict[str, Any] = {}
         interrupted = False
-        for node, rule in self._regions.rules.items():
-            rows = np.flatnonzero(regions == node)
+        for rule, rows in self._regions.members(codes).items():
             data = table.take(rows, axis=0), y[rows], None if units is None else units[rows]
             if len(set(strata[rows])) == 1:
                 self.estimators_[rule] = y[rows].tolist()[0]
@@ -102,16 +104,22 @@ class RegionalClassifier(TableClassifier):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's probability of each class in `classes_`, from its region's model."""
         codes, table = self._codes(X), self._given(X)
-        regions = self._regions.of(codes)
-        proba = np.zeros((len(regions), len(self.classes_)))
-        for node, rule in self._regions.rules.items():
-            model, rows = self.estimators_[rule], np.flatnonzero(regions == node)
+        proba = np.zeros((len(codes), len(self.classes_)))
+        for rule, rows in self._regions.members(codes).items():
+            model = self.estimators_[rule]
             if rule not in self.formulas_:
                 proba[rows] = self.classes_ == model
             elif rows.size:
                 known = np.searchsorted(self.classes_, model.classes_)
                 proba[np.ix_(rows, known)] = model.predict_proba(table.take(rows, axis=0))
         return proba
+
+    def _panels(self) -> list[Panel]:
+        return [
+            panel._replace(heading=f"Where {rule}: {panel.heading.lower()}")
+            for rule in self.formulas_
+            for panel in self.estimators_[rule]._panels()
+        ]
 
     def _marked(self) -> Any:
         own = self.categorical_features

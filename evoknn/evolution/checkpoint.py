@@ -1,6 +1,5 @@
 """The file in which a fit saves its searches."""
 
-import hashlib
 import json
 import logging
 import os
@@ -9,9 +8,10 @@ from pathlib import Path
 from random import Random
 from time import monotonic
 from typing import Any, Self
-from uuid import uuid4
 
 import numpy as np
+
+from .._files import digest_of, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +67,13 @@ class Checkpoint:
         for number, write in self._unsaved.items():
             self._searches[number : number + 1] = [write()]
         content = {"run": self.path.stem, "seed": self.seed, "searches": self._searches}
-        header = {"format": FORMAT, "version": VERSION, "sha256": _digest(content)}
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "sha256": digest_of(json.loads(_text(content))),
+        }
         try:
-            _write_atomically(self.path, _text(header | content))
+            write_atomically(self.path, _text(header | content))
         except OSError as error:
             if not self._failing:
                 logger.warning("Cannot save %s, and going on without: %s", self.path, error)
@@ -104,7 +108,7 @@ def _read(path: Path) -> dict[str, Any]:
             f"The checkpoint {path} has format version {version}, newer than this evoknn's "
             f"{VERSION}: upgrade evoknn, or use another folder."
         )
-    if version != VERSION or digest != _digest(content):
+    if version != VERSION or digest != digest_of(content):
         raise damaged("it has changed since it was written")
     if content["run"] != path.stem:
         raise damaged("it is of another run")
@@ -117,21 +121,3 @@ def _text(content: dict[str, Any]) -> str:
         content,
         default=lambda x: x.tolist() if isinstance(x, np.generic | np.ndarray) else str(x),
     )
-
-
-def _digest(content: dict[str, Any]) -> str:
-    """A digest that outlives reformatting. Keys are sorted once JSON has made them all text."""
-    canonical = json.dumps(json.loads(_text(content)), sort_keys=True)
-    return hashlib.sha256(canonical.encode()).hexdigest()
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    draft = path.with_suffix(f".{uuid4().hex}.tmp")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -29,9 +29,10 @@ def weigh(errors: Floats) -> Floats:
 class Ensemble:
     """It stores the rows once, and makes each member's view of them when it is asked."""
 
-    def __init__(self, X: Floats, target: Target, members: Sequence[Member]) -> None:
-        self.X, self.target, self.members = X, target, members
-        self.weights = weigh(np.array([member.errors for member in members]))
+    def __init__(
+        self, X: Floats, target: Target, members: Sequence[Member], weights: Floats
+    ) -> None:
+        self.X, self.target, self.members, self.weights = X, target, members, weights
 
     def predict(self, X: Floats, n_jobs: int | None, stand_for: Integers | None = None) -> Floats:
         parts = (w * model.predict(m.view(X), n_jobs, stand_for) for w, m, model in self._voters())

@@ -35,12 +35,12 @@ _PROBE_ROWS = 64
 class Member:
     view: View
     fitted: Fitted
-    errors: Floats  # of some training rows, each left out
     reach: float  # its typical distance between two rows
 
 
 class Grown(NamedTuple):
     member: Member
+    errors: Floats  # of some training rows, each left out
     state: Evolution[Trees]
     saved: dict[str, Any]  # for the checkpoint
 
@@ -96,5 +96,5 @@ class Grower:
         assert run.latest is not None
         state = replace(run.shown(run.latest.state), best=trees, logbook=outcome.logbook)
         return Grown(
-            Member(style.view, fitted, errors, reach or 1), state, run.latest.write(search)
+            Member(style.view, fitted, reach or 1), errors, state, run.latest.write(search)
         )

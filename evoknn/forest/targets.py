@@ -110,8 +110,9 @@ class Numbers(Target):
         return replace(fitted, setting=SMOOTHINGS[best]), errors[best]
 
     def model(self, X: Floats, fitted: Fitted) -> LocalModel:
-        # Each member has its own order, so that together they see all of many equal rows.
-        order = np.random.default_rng(fitted.seed).permutation(len(X))
+        # Each member has its own order, so that together they see all of many equal rows. A saved
+        # model has only the seed, and NumPy never changes what RandomState makes of one.
+        order = np.random.RandomState(fitted.seed).permutation(len(X))
         coordinates = Coordinates.of(X, fitted.pset.differences, fitted.weights, _SLOPES)
         return LocalModel(
             fitted.pset,

@@ -88,7 +88,7 @@ class View:
     def __call__(self, X: Floats) -> Floats:
         values = self.ranks(X)
         # einsum sums each row alike, however many there are, so equal rows stay equal.
-        along = np.einsum("ij,jk->ik", self.coordinates(values), self.axes)
+        along = np.einsum("ij,jk->ik", self.coordinates(values), np.ascontiguousarray(self.axes))
         return np.hstack([values[:, self.columns], along])
 
     def inputs(self, kinds: Mapping[str, Difference]) -> list[str]:

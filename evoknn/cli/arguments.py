@@ -1,0 +1,113 @@
+"""The commands and their flags."""
+
+import argparse
+from pathlib import Path
+
+from .. import __version__
+
+
+def parser() -> argparse.ArgumentParser:
+    whole = argparse.ArgumentParser(
+        prog="evoknn", description="Evolve nearest-neighbour models that people can read."
+    )
+    whole.add_argument("--version", action="version", version=f"evoknn {__version__}")
+    commands = whole.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_flags, purpose in (
+        ("fit", _add_fit, "evolve a model on three quarters of a table, and test it on the rest"),
+        ("predict", _add_predict, "apply a saved model to a table, and write CSV"),
+        ("show", _add_show, "print a saved model, and draw it"),
+        (
+            "compare",
+            _add_compare,
+            "cross-validate evoknn's methods beside kNN, NCA and a random forest",
+        ),
+    ):
+        # A later flag could make an abbreviation ambiguous.
+        add_flags(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False))
+    return whole
+
+
+def _add_table(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "data",
+        metavar="DATA",
+        help="CSV or like text, ARFF, KEEL, Excel or Parquet; or wine or iris",
+    )
+    add = command.add_argument_group("where the file leaves a doubt").add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+    add("--sheet", metavar="NAME", help="of a workbook (the first)")
+
+
+def _add_shared(command: argparse.ArgumentParser) -> None:
+    _add_table(command)
+    add = command.add_argument
+    add("--target", metavar="NAME", help="the column to predict: a name, or a position from 0")
+    add("--task", choices=["classification", "regression"], help="default: as the target looks")
+    for flag, purpose in (
+        ("--ignore", "columns to leave out"),
+        ("--categorical", "columns to read as categories"),
+        ("--keep", "columns to keep though they look like identifiers"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
+    add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
+    add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def _add_pictures(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--pictures", type=Path, metavar="FOLDER", help="write pictures, LaTeX and DOT here")
+    add("--format", choices=["png", "svg", "pdf"], default="png", help="of the pictures (png)")
+
+
+def _add_predict(predict: argparse.ArgumentParser) -> None:
+    predict.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_table(predict)
+    predict.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    predict.add_argument("--proba", action="store_true", help="add each class's probability")
+
+
+def _add_show(show: argparse.ArgumentParser) -> None:
+    show.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_pictures(show)
+
+
+def _add_compare(compare: argparse.ArgumentParser) -> None:
+    _add_shared(compare)
+    compare.add_argument("--folds", type=int, default=5, metavar="N", help="(5)")
+    compare.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="NAME",
+        help="of tree, forest, composite, regions, nca, knn, tuned-knn and random-forest; by "
+        "default all that suit the target, but regions",
+    )
+
+
+def _add_fit(fit: argparse.ArgumentParser) -> None:
+    _add_shared(fit)
+    _add_pictures(fit)
+    add = fit.add_argument
+    add("--out", type=Path, metavar="MODEL", help="save the model, which holds the table's rows")
+    add(
+        "--method",
+        choices=["tree", "forest", "gp", "ga", "weights", "composite"],
+        help="tree (the default for classes) evolves a distance, and gp, ga and weights are the "
+        "thesis's ways to; forest (the default for numbers) averages many; composite evolves a "
+        "formula over neighbour classifiers",
+    )
+    add("--members", type=int, metavar="N", help="how many distances a forest has")
+    add("--population-size", type=int, metavar="N", help="default: the method's own")
+    add("--generations", type=int, metavar="N", help="default: the method's own")
+    add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
+    add("--checkpoint", metavar="FOLDER", help="save the run here as it goes, and resume it")
+    add("--sample-size", type=int, metavar="N", help="rows scored at a time; 0 for all of them")
+    add("--engine", choices=["auto", "numexpr", "fused"], help="auto is fused if numba is there")
+    composite = fit.add_argument_group("for --method composite, on two classes")
+    composite.add_argument("--positive", metavar="LABEL", help="the positive class (the last)")
+    add = composite.add_mutually_exclusive_group().add_argument
+    add("--max-fpr", type=float, metavar="RATE", help="best sensitivity within this rate, 0 to 1")
+    add("--min-sensitivity", type=float, metavar="RATE", help="fewest false positives at this rate")
+    add("--costs", type=float, nargs=2, metavar=("FP", "FN"), help="least cost of the two errors")

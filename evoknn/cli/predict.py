@@ -1,0 +1,49 @@
+"""`evoknn predict`: apply a saved model to a table, and write CSV."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .._files import write_atomically
+from ..data.files import open_sheet
+from ..data.matching import match_columns
+from ..data.numerals import is_number
+from ..storage import load
+from .reading import check_output
+
+
+def predict(arguments: Namespace) -> None:
+    if arguments.out:
+        check_output(arguments.out, arguments.model, arguments.data)
+    model = load(arguments.model)
+    if arguments.proba and not hasattr(model, "classes_"):
+        raise ValueError(
+            "This model predicts numbers, which have no probabilities: leave out --proba."
+        )
+    options = arguments.header, arguments.encoding, arguments.sheet
+    sheet = open_sheet(Path(arguments.data), *options, model._features)
+    table = match_columns(sheet, model._encoding, arguments.decimal)
+    X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
+    if arguments.proba:
+        proba = model.predict_proba(X)
+        result = pd.DataFrame(proba, columns=[f"p({label})" for label in model.classes_])
+        result.insert(0, "prediction", model.classes_[proba.argmax(axis=1)])
+    else:
+        result = pd.DataFrame({"prediction": model.predict(X)})
+    result["prediction"] = result["prediction"].map(_as_text)
+    text = result.to_csv(index=False, lineterminator="\r\n" if arguments.out else "\n")
+    if arguments.out:
+        # Without a byte-order mark, a spreadsheet takes the file for one in its own code page.
+        write_atomically(arguments.out, text, "utf-8" if text.isascii() else "utf-8-sig")
+        print(f"Wrote {len(result)} predictions to {arguments.out}", file=sys.stderr)
+    else:
+        print(text, end="")
+
+
+def _as_text(label: Any) -> Any:
+    """A spreadsheet would run a label such as `=A1` as a formula. A lone sign is harmless."""
+    risky = isinstance(label, str) and len(label) > 1 and label.lstrip()[:1] in ("=", "+", "-", "@")
+    return f"'{label}" if risky and not is_number(label) else label

@@ -1,0 +1,85 @@
+"""Decide what a column of text holds: numbers, categories, or nothing to learn from."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .numerals import to_numbers
+from .sheet import MISSING
+
+_FEW_NUMBERS, _MOST_WHOLE_CLASSES = 12, 100
+_ENOUGH_ROWS = 20  # to tell an identifier by its values
+_NUMBER_MISSING = {word.lower() for word in MISSING}
+_ID_WORD = r"id|key|index|(row|sample|serial|case)[ _]?(no|nr|number)"
+_ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_])|[a-z]I[dD]$")
+_DATE = r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?"
+
+
+def as_categories(column: "pd.Series[str]") -> "pd.Series[Any]":
+    return column.mask(column.isin(MISSING)).astype("category")
+
+
+def as_numbers(column: "pd.Series[str]", decimal: str, advice: str) -> "pd.Series[float]":
+    values = to_numbers(column, decimal)
+    if len(faults := _words(column, values)):
+        more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+        raise ValueError(
+            f"Column {column.name!r} has {faults.iloc[0]!r:.60}, not a finite number, on line "
+            f"{faults.index[0]}{more}: {advice}."
+        )
+    return values
+
+
+def _words(column: "pd.Series[str]", values: "pd.Series[float]") -> "pd.Series[str]":
+    others = column[values.isna()]
+    return (
+        others[[cell.lower() not in _NUMBER_MISSING for cell in others]] if len(others) else others
+    )
+
+
+def holds_numbers(column: "pd.Series[str]", decimal: str) -> bool:
+    """Mostly numbers; but a few levels such as 2, 3, 4 and "5more" are categories."""
+    values = to_numbers(column, decimal)
+    words = _words(column, values)
+    levels = values.nunique() <= _FEW_NUMBERS and len(words) >= max(3, len(column) / 10)
+    return values.count() > len(words) and not levels
+
+
+def useless(column: "pd.Series[str]", decimal: str) -> str | None:
+    """Why a column is no feature, if it is none."""
+    known = column[~column.isin(MISSING)]
+    distinct = known.drop_duplicates()
+    if known.empty:
+        return "empty"
+    if holds_numbers(column, decimal):
+        values = to_numbers(known, decimal).to_numpy()
+        counting = (
+            len(values) >= _ENOUGH_ROWS and values[0] in (0, 1) and (np.diff(values) == 1).all()
+        )
+        named = _ID_NAME.search(str(column.name)) and 3 * len(distinct) > len(known)
+        whole = (values == np.floor(values)).all()
+        return "identifier" if counting or (named and whole) else None
+    if distinct.str.fullmatch(_DATE).all():
+        return "dates"
+    is_prose = distinct.str.count(" ").mean() >= 3 and 10 * len(distinct) > len(known)
+    if len(known) >= _ENOUGH_ROWS and (is_prose or 2 * len(distinct) > len(known)):
+        return "free text" if is_prose else "identifier"
+    return None
+
+
+def is_continuous(column: "pd.Series[str]", decimal: str) -> bool:
+    """Classes are text, or a few numbers, or whole ones of which each has some rows."""
+    values = to_numbers(column, decimal)
+    if values.notna().mean() <= 0.5:
+        return False
+    counts = values.value_counts()
+    if (values.dropna() % 1 != 0).any():
+        return len(counts) > min(_FEW_NUMBERS, len(values) / 2)
+    return len(counts) > (_FEW_NUMBERS if counts.min() <= 2 else _MOST_WHOLE_CLASSES)
+
+
+def as_labels(column: "pd.Series[str]") -> "pd.Series[Any]":
+    """Labels stay text, such as "None" or "007", unless all are plainly written integers."""
+    return column.astype(int if column.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else str)

@@ -1,0 +1,48 @@
+"""Find a model's columns in a file, and read each as the model learned it."""
+
+from typing import Any
+
+import pandas as pd
+
+from .._common import listing
+from . import columns
+from .encoding import Encoding
+from .sheet import Sheet
+from .tables import mark_of
+
+_TRUTHS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
+
+
+def match_columns(sheet: Sheet, encoding: Encoding, decimal: str | None) -> pd.DataFrame:
+    """By name, in any letter case; a file with no header and just the features goes by position."""
+    cells, names = sheet.cells, list(encoding.names)
+    if cells.empty:
+        raise ValueError("The table has no rows to predict.")
+    if not sheet.has_header and cells.shape[1] == len(names):
+        cells = cells.set_axis(names, axis="columns")
+    folded = {name.casefold(): name for name in cells.columns}
+    found = {n: n if n in cells.columns else folded.get(n.strip().casefold()) for n in names}
+    if missing := [name for name, column in found.items() if column is None]:
+        has = (
+            listing(list(cells.columns)) if sheet.has_header else f"{cells.shape[1]}, and no header"
+        )
+        raise ValueError(
+            f"The table lacks the model's column(s) {listing(missing, 30)}; it has {has}."
+        )
+    cells = cells[list(found.values())].set_axis(names, axis="columns")
+    coded = [names[place] for place in encoding.categories]
+    mark = mark_of(sheet, cells.drop(columns=coded), decimal)
+    table = {
+        name: _categories(cells[name], encoding.categories[place])
+        if place in encoding.categories
+        else columns.as_numbers(cells[name].replace(_TRUTHS), mark, "mend or empty that cell")
+        for place, name in enumerate(names)
+    }
+    return pd.DataFrame(table)
+
+
+def _categories(column: "pd.Series[str]", known: "pd.Index[Any]") -> "pd.Series[Any]":
+    """A model fitted in Python may know `True`, `" a"` or `"NA"` where the file has their text."""
+    by_text = {str(value).strip(): value for value in known.dropna()}
+    values = columns.as_categories(column).astype(object)
+    return values.mask(column.isin(by_text), column.map(by_text).astype(object))

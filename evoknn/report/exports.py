@@ -1,0 +1,91 @@
+"""Formulas for papers: LaTeX, and Graphviz's DOT."""
+
+from itertools import count
+from typing import Any
+
+from ..expression.nodes import Constant, Node, Variable
+from ..expression.operators import Infix
+from ..expression.trees import Nodes, fold
+from .outline import Box, outline, panels_of
+from .style import shorten
+
+_ALL = 10**6
+_LATEX = {ord(sign): "\\" + sign for sign in "#$%&_{}"} | {
+    ord(sign): f"\\text{name}{{}}"
+    for sign, name in zip(
+        "\\~^<>|", ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"], strict=True
+    )
+}
+_DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+
+
+def to_latex(source: Any) -> str:
+    """A fitted model's formulas, or one tree, as paragraphs that need the package `amsmath`.
+
+    The mathematics is inline, so that a long formula breaks over lines.
+    """
+    paragraphs = (
+        " ".join(
+            filter(
+                None,
+                [
+                    _text(p.title + ":" * bool(p.title)),
+                    f"${_mathematics(p.tree)}$",
+                    _text(p.footnote),
+                ],
+            )
+        )
+        for p in panels_of(source)
+    )
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _text(text: str) -> str:
+    return shorten(text, _ALL).translate(_LATEX)
+
+
+def _mathematics(tree: Nodes) -> str:
+    def write(node: Node, children: list[tuple[str, bool]]) -> tuple[str, bool]:
+        """The text, and whether it is a sum."""
+        if isinstance(node, Constant):
+            digits, _, power = node.format().partition("e")
+            number = digits + (f" \\times 10^{{{int(power)}}}" if power else "")
+            return number, node.value < 0
+        name, texts = f"\\text{{{_text(node.name)}}}", [text for text, _ in children]
+        if isinstance(node, Variable):
+            return name, False
+        if not isinstance(node.operator, Infix):
+            return name + "(" + ",\\allowbreak ".join(texts) + ")", False
+        left, right = (f"({text})" if is_sum else text for text, is_sum in children)
+        forms = {
+            "+": f"{texts[0]} + {right}",
+            "-": f"{texts[0]} - {right}",
+            "*": f"{left} \\cdot {right}",
+            "/": f"\\frac{{{texts[0]}}}{{{texts[1]}}}",
+        }
+        return forms[node.name], node.name in "+-"
+
+    return fold(tree, write)[0]
+
+
+def to_dot(source: Any) -> str:
+    """A fitted model's trees, or one tree, as a Graphviz graph."""
+    lines, numbers = ["digraph model {", "  rankdir=LR", "  edge [arrowhead=none]"], count()
+
+    def write(box: Box) -> int:
+        number, shape = next(numbers), "ellipse" if box.children else "box"
+        lines.append(f"    n{number} [label={_quoted(box.weight + box.name)}, shape={shape}]")
+        for child in list(map(write, box.children)):
+            lines.append(f"    n{number} -> n{child}")
+        return number
+
+    for place, panel in enumerate(panels_of(source)):
+        caption = "; ".join(filter(None, [panel.title, panel.footnote]))
+        lines += f"  subgraph cluster_{place} {{", f"    label={_quoted(caption)}"
+        write(outline(panel.tree))
+        lines.append("  }")
+    return "\n".join([*lines, "}\n"])
+
+
+def _quoted(text: str) -> str:
+    return f'"{shorten(text, _ALL).translate(_DOT)}"'

@@ -1,0 +1,62 @@
+"""What all the pictures share."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+_LONGEST = 40
+_COLOURS = [colormaps["tab10"](place) for place in range(10)]
+_COLOURS += [colormaps["tab20b"](place) for place in (*range(0, 20, 4), *range(3, 20, 4))]
+_COLOURS += [colormaps["tab20"](place) for place in range(1, 20, 2)]
+
+
+class NothingToDraw(ValueError):
+    """The model, or the data, lacks what a picture shows."""
+
+
+def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
+    return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def colour(place: int) -> Any:
+    return _COLOURS[place % len(_COLOURS)]
+
+
+def shorten(name: object, longest: int = _LONGEST) -> str:
+    """One printable line. Long names often differ only at the end, so the middle is cut."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib will not take for mathematics."""
+    return text.replace("$", r"\$")
+
+
+def label(name: object, longest: int = _LONGEST) -> str:
+    return literal(shorten(name, longest))
+
+
+def side_legend(ax: Axes, handles: list[Any], labels: list[str]) -> None:
+    """matplotlib would leave out a label that starts with an underscore."""
+    legend = ax.legend(
+        handles,
+        ["-"] * len(labels),
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        frameon=False,
+        fontsize="small",
+        ncols=1 + (len(labels) - 1) // 18,
+    )
+    for text, written in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(written)
+
+
+def needing(model: Any, attribute: str, what: str) -> Any:
+    if not hasattr(model, "formulas_"):
+        raise ValueError(f"Expected a fitted model of evoknn, not {model!r:.80}.")
+    if not hasattr(model, attribute):
+        raise NothingToDraw(f"A {type(model).__name__} has no {what}.")
+    return getattr(model, attribute)

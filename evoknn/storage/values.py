@@ -1,0 +1,151 @@
+"""Python values as JSON data, and back. What JSON lacks is an object with one key, its kind."""
+
+import copyreg
+import math
+import re
+from collections.abc import Mapping
+from functools import cache
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+from deap.tools import Logbook
+from numpy.typing import NDArray
+
+from .._common import Floats, Integers
+from ..combiner import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from ..distance import POWER_MEANS, WEIGHT, Difference, Distance, Weight
+from ..expression import Operator
+
+_BUILT_IN: dict[str, Operator] = {
+    **{mean.name: mean for mean in POWER_MEANS},
+    **{"weight": WEIGHT, "add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "divide": DIVIDE},
+}
+_TYPES: dict[str, type] = {kind.__name__: kind for kind in (Distance, Weight, float, bool)}
+
+
+class Unsavable(ValueError):
+    """A value that is code, or that only pickle could hold."""
+
+
+def write_value(value: Any) -> Any:
+    match value:
+        case np.generic() | np.ndarray() if value.dtype.kind in "biufUO":
+            return write_value(value.tolist())
+        case float() if not math.isfinite(value):
+            return {"float": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case PathLike():
+            return fspath(value)
+        case tuple():
+            return {"tuple": list(map(write_value, value))}
+        case list() | range():
+            return list(map(write_value, value))
+        case Mapping():
+            return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
+        case Difference():
+            return {"difference": value.template}
+        case Operator():
+            names = [name for name, known in _BUILT_IN.items() if known == value]
+            return {"operator": names[0] if names else _write_operator(value)}
+    raise Unsavable(f"{value!r:.80} cannot be saved as JSON")
+
+
+def read_value(data: Any) -> Any:
+    match data:
+        case list():
+            return list(map(read_value, data))
+        case {"float": str(text)}:
+            return float(text)
+        case {"tuple": parts}:
+            return tuple(map(read_value, parts))
+        case {"dict": pairs}:
+            return dict(map(read_value, pairs))
+        case {"difference": template}:
+            return Difference(template)
+        case {"operator": str(name)}:
+            return _BUILT_IN[name]
+        case {"operator": parts}:
+            return Operator(
+                parts["name"],
+                parts["template"],
+                constants=parts["constants"],
+                takes=parts["takes"] and list(map(_type, parts["takes"])),
+                returns=parts["returns"] and _type(parts["returns"]),
+            )
+    return data
+
+
+def _write_operator(operator: Operator) -> dict[str, Any]:
+    return {
+        "name": operator.name,
+        "template": operator.template,
+        "constants": {name: list(span) for name, span in operator.constants.items()},
+        "takes": operator.takes and [kind.__name__ for kind in operator.takes],
+        "returns": operator.returns and operator.returns.__name__,
+    }
+
+
+def _type(name: str) -> type:
+    return _TYPES.get(name) or _own_type(name)
+
+
+@cache
+def _own_type(name: str) -> "OwnType":
+    """A user's type is only a tag on nodes, so any class of that name will do."""
+    return OwnType(name, (), {})
+
+
+class OwnType(type):
+    """Pickles by its name, as it is in no module."""
+
+
+copyreg.pickle(OwnType, lambda kind: (_own_type, (kind.__name__,)))
+
+
+def write_table(values: Floats) -> list[Any]:
+    """NaN is null."""
+    cells = values.astype(object)
+    cells[np.isnan(values)] = None
+    return list(cells.tolist())
+
+
+def floats(data: Any) -> Floats:
+    return np.array(data, dtype=float)
+
+
+def integers(data: Any) -> Integers:
+    return np.array(data, dtype=np.intp)
+
+
+def write_labels(labels: NDArray[Any]) -> dict[str, Any]:
+    return {
+        "type": "str" if labels.dtype.kind == "U" else labels.dtype.name,
+        "values": write_value(labels),
+    }
+
+
+def read_labels(data: Any) -> NDArray[Any]:
+    if not re.fullmatch(r"str|object|bool|(u?int|float)\d+", data["type"]):
+        raise ValueError(f"labels cannot be of type {data['type']!r}")
+    return np.array(data["values"], dtype=data["type"])
+
+
+def write_history(history: Logbook) -> list[Any]:
+    return [{key: _or_text(value) for key, value in record.items()} for record in history]
+
+
+def _or_text(value: Any) -> Any:
+    """A callback may have put anything in the logbook."""
+    try:
+        return write_value(value)
+    except Unsavable:
+        return str(value)
+
+
+def read_history(data: Any) -> Logbook:
+    history = Logbook()
+    history.extend({key: read_value(value) for key, value in record.items()} for record in data)
+    history.header = list(history[0]) if history else None
+    return history

@@ -1,0 +1,158 @@
+import base64
+import re
+from functools import partial
+from io import BytesIO
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from evoknn import (
+    CompositeClassifier,
+    DistanceForestClassifier,
+    DistanceForestRegressor,
+    DistanceTreeClassifier,
+    KMeanClassifier,
+    RegionalClassifier,
+)
+from evoknn.combiner import CombinerSet
+from evoknn.distance import DistanceSet
+from evoknn.report import (
+    plot_decision_regions,
+    plot_front,
+    plot_history,
+    plot_importances,
+    plot_roc,
+    plot_trees,
+    to_dot,
+    to_latex,
+)
+
+QUICK = {"population_size": 6, "generations": 2, "random_state": 0}
+NAMES, LABELS = ["$a_{1$ <b>&", r'"\frac%'], ["$5 to $10", "_low", "<script>"]
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)), columns=NAMES)
+Y = np.array(LABELS)[np.where(X[NAMES[0]] > 0.5, 0, 1 + (X[NAMES[1]] > 0))]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return DistanceTreeClassifier(**QUICK).fit(X, Y)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def shown(ax):
+    """The text of the picture, as a reader of its SVG gets it."""
+    with plt.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(image := BytesIO(), format="svg")
+    texts = ElementTree.fromstring(image.getvalue()).iterfind(".//{*}text")
+    return " ".join(text.text or "" for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("plot", "words"),
+    [
+        (plot_trees, NAMES + LABELS),
+        (plot_importances, NAMES + LABELS),
+        (plot_decision_regions, NAMES + LABELS),
+        (partial(plot_roc, X=X, y=Y), [*LABELS, "operating point"]),
+        (plot_front, ["this model"]),
+        (plot_history, ["population mean"]),
+    ],
+)
+def test_names_stay_text_on_the_given_axes(plot, words, model):
+    _, ax = plt.subplots()
+    assert plot(model, ax=ax) is ax
+    assert plt.get_fignums() == [ax.figure.number]
+    text = shown(ax)
+    assert [word for word in words if word not in text] == []
+
+
+def test_the_roc_curve_and_its_operating_point():
+    positive = LABELS[1] == Y
+    fitted = KMeanClassifier().fit(X[:20], positive[:20])
+    curve, hull, point = plot_roc(fitted, X[20:], positive[20:]).lines[:3]
+    area = roc_auc_score(positive[20:], fitted.predict_proba(X[20:])[:, 1])
+    assert np.trapezoid(*curve.get_data()[::-1]) == pytest.approx(area)
+    assert np.trapezoid(*hull.get_data()[::-1]) >= area - 1e-12
+    called, truth = fitted.predict(X[20:]), positive[20:]
+    assert point.get_xydata().tolist() == [[called[~truth].mean(), called[truth].mean()]]
+
+
+def test_the_regions_are_the_predictions(model):
+    mesh = plot_decision_regions(model, NAMES[::-1]).collections[0]
+    corners = mesh.get_coordinates()
+    centres = ((corners[1:, 1:] + corners[:-1, :-1]) / 2).reshape(-1, 2)
+    expected = model.predict(pd.DataFrame(centres[:, ::-1], columns=NAMES))
+    assert (model.classes_[mesh.get_array().ravel()] == expected).all()
+    with pytest.raises(ValueError, match="two of the numeric"):
+        plot_decision_regions(model, ["a", "b"])
+
+
+def test_no_two_texts_overlap_with_many_classes_and_long_names():
+    names = [f"a very long name of a measurement, number {i}" for i in range(4)]
+    formulas = [f'max({i + 2} * "{names[0]}", min("{names[1]}", "{names[3]}"))' for i in range(26)]
+    fitted = KMeanClassifier(distance=formulas).fit(
+        pd.DataFrame(np.eye(78, 4), columns=names), [*range(26)] * 3
+    )
+    ax = plot_trees(fitted)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert all(box.count_overlaps(boxes) == 1 and box.x1 <= ax.figure.bbox.x1 for box in boxes)
+    assert min(text.get_size() for text in ax.texts) > 8
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        DistanceTreeClassifier(**QUICK),
+        DistanceForestClassifier(2, **QUICK),
+        DistanceForestRegressor(2, **QUICK),
+        CompositeClassifier(cv=2, **QUICK),
+        RegionalClassifier(DistanceTreeClassifier(**QUICK)),
+    ],
+    ids=lambda other: type(other).__name__,
+)
+def test_a_fitted_model_draws_itself_in_a_notebook(other):
+    assert "image/png" not in other._repr_mimebundle_()
+    assert "<img" not in other._repr_html_()
+    other.fit(X, X.sum(axis=1) if isinstance(other, DistanceForestRegressor) else Y)
+    bundle = other._repr_mimebundle_()
+    assert base64.b64decode(bundle["image/png"]).startswith(b"\x89PNG")
+    assert not re.search("<script>|<b>", bundle["text/html"])
+    assert bundle["text/html"] == other._repr_html_()
+    assert plt.get_fignums() == []
+
+
+def test_latex():
+    tree = DistanceSet(NAMES).parse(r'max(2e-07 * "$a_{1$ <b>&", "\"\\frac%")')
+    assert to_latex(tree) == (
+        r"$\text{max}(2 \times 10^{-7} \cdot \text{\$a\_\{1\$ \textless{}b\textgreater{}\&},"
+        r'\allowbreak \text{"\textbackslash{}frac\%})$' + "\n"
+    )
+    sums = CombinerSet(["a"]).parse("(T + -1) * (T - (T - T)) / T")
+    assert (
+        to_latex(sums).replace(r"\text{T}", "T") == "$\\frac{(T + (-1)) \\cdot (T - (T - T))}{T}$\n"
+    )
+
+
+def test_dot():
+    text = to_dot(DistanceSet(NAMES).parse(r'max(2 * "$a_{1$ <b>&", "\"\\frac%")'))
+    assert re.findall(r"n\d \[label=(.*), shape", text) == [
+        '"max"',
+        '"2 × $a_{1$ <b>&amp;"',
+        r'"\"\\frac%"',
+    ]
+    assert re.findall(r"n\d -> n\d", text) == ["n0 -> n1", "n0 -> n2"]
+
+
+def test_the_history_plot_shows_the_logbook(model):
+    best, mean = plot_history(model.history_).lines
+    assert (list(best.get_ydata()), list(mean.get_ydata())) == model.history_.select("max", "avg")
