@@ -13,6 +13,8 @@ def check_writable(path: Path) -> None:
     folder = path.resolve().parent
     if path.is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder, so give a file's name.")
+    if path.exists() and not path.is_file():
+        return  # a pipe or a device
     if not folder.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
@@ -20,6 +22,9 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str, encoding: str = "utf-8") -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_text(text, encoding, "backslashreplace", newline="")
+        return
     path = path.resolve()  # a link stays a link
     draft = path.with_name(f"{uuid4().hex}.tmp")
     try:

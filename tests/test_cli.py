@@ -223,3 +223,13 @@ def test_a_mistake_with_files_is_reported_before_any_work(arguments, reason, tow
     assert main(arguments) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert reason in line
+
+
+def test_predict_copies_columns_and_tells_of_what_it_did_not_expect(towns, capsys):
+    save(KMeanClassifier().fit(towns[["size", "town"]], towns.index % 2), "m.json")
+    Path("new.csv").write_text("id,size,town\n@a,0,AYR\n,,\nb,10,Ayr\n")
+    assert main(["predict", "m.json", "new.csv", "--copy", "id"]) == 0
+    out, err = capsys.readouterr()
+    assert out == "id,prediction\n'@a,0\nb,1\n"
+    assert "get no prediction, from line 3" in err
+    assert "'town' has 'AYR' in 1 row(s), but the model knows only 'Ayr'" in err

@@ -127,6 +127,13 @@ def test_an_array_stays_unnamed_and_a_shorter_formula_can_still_be_chosen(wine, 
     assert (again(model).select(2).predict_proba(X) == model.select(2).predict_proba(X)).all()
 
 
+def test_every_saved_vote_scores_as_it_did():
+    """Votes are fitted again on loading, so a change to a view would change old models."""
+    expected = json.loads((SAVED / "expected.json").read_text())["votes"]
+    (found,) = load(SAVED / "composite.json").component_scores(table("", 100, 8)[0]).values()
+    assert found.to_numpy() == pytest.approx(np.array(expected), abs=1e-6)
+
+
 def test_a_users_types_are_saved(again):
     class Switch: ...
 

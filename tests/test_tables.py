@@ -269,3 +269,62 @@ def test_published_files(data_folder, name, target, rows, numeric, categorical, 
     if target is not None:  # the file itself cannot tell, and no wrong column is taken
         with pytest.raises(ValueError, match="--target"):
             read_table(data_folder / name)
+
+
+def test_words_that_differ_only_in_case_are_pointed_out(read, caplog):
+    assert read(CLEAN + "1,2,Car\n" + "1,2,car\n")[1].nunique() == 3
+    assert "'car', 'Car' count as different values" in caplog.text
+
+
+def test_a_measurement_is_never_guessed_to_be_the_target(read):
+    with pytest.raises(ValueError, match="--target"):
+        read("".join(f"{i % 2},{i % 15 / 4}\n" for i in range(60)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN + "Source: a survey\n",
+        "# " + CLEAN,
+        "# " + CLEAN.replace("top speed", "speed").replace(",", " "),
+        CLEAN.replace("3,-4", CLEAN.splitlines()[0] + "\n3,-4"),
+        "".join(f"{i},{i},{line}\n" for i, line in enumerate(CLEAN.splitlines())).replace(
+            "0,0,", ",Unnamed: 0,"
+        ),
+        "".join(f",{7 - i if i else ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    ],
+    ids=["footer", "comment", "NumPy", "two headers", "two indexes", "index in column B"],
+)
+def test_more_ways_of_saving_one_table(read, content):
+    X, y = read(content)
+    assert (X.to_numpy().tolist(), y.name, X.columns[0]) == (VALUES, "kind", "width")
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (CLEAN.replace(",kind", ""), "Line 2 .* has 3 values, but line 1 has 2"),
+        ("w;class\n8.500;a\n1.200;b\n", "'8.500' in column 'w' .* --decimal"),
+        ("a,class\n" + '1,"x\n2,y\n3,y\n4,"x\n' * 2, "after line 1: a stray quote"),
+        ("a,class\n" + "".join(f"{i}.5,x\n<0.1,y\n<0.1,x\n" for i in range(20)), "'<0.1'"),
+    ],
+    ids=["short header", "thousands", "stray quote", "censored"],
+)
+def test_what_would_be_misread_is_refused(read, content, reason):
+    with pytest.raises(ValueError, match=reason):
+        read(content)
+
+
+def test_each_column_keeps_its_own_decimal_mark(read, tmp_path):
+    assert read("a;b;class\n3,5;5.100;x\n-;0.25;y\n", decimal=",")[0].fillna(
+        0
+    ).to_numpy().tolist() == [[3.5, 5.1], [0, 0.25]]
+    table = pd.DataFrame({"a": ["3,5", "1,25"], "b": [5.225, 1.125], "class": ["x", "y"]})
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    table.set_index("class").to_parquet(tmp_path / "t.parquet")
+    for name in "t.xlsx", "t.parquet":
+        assert read_table(tmp_path / name)[0].to_numpy().tolist() == [[3.5, 5.225], [1.25, 1.125]]
+
+
+def test_unnamed_measurements_are_no_index(read):
+    assert read(CLEAN.replace("width", ""))[0].to_numpy().tolist() == VALUES

@@ -66,6 +66,9 @@ def _add_predict(predict: argparse.ArgumentParser) -> None:
     predict.add_argument("model", metavar="MODEL", help="a file from fit --out")
     _add_table(predict)
     predict.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    predict.add_argument(
+        "--copy", nargs="+", default=[], metavar="NAME", help="columns to repeat, such as an id"
+    )
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
 
 

@@ -1,14 +1,16 @@
 """What the commands print about a model itself."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from .._common import listing
 from ..estimators import CompositeClassifier, DistanceTreeClassifier
 from ..estimators.forest import Forest
 from ..expression.grammar import format_tree
 
-_MOST_FEATURES = 10
+_MOST_FEATURES, _MOST_NAMES = 10, 30
 
 
 def describe(model: Any) -> None:
@@ -34,11 +36,15 @@ def print_front(model: DistanceTreeClassifier) -> None:
 
 
 def _print_components(model: CompositeClassifier) -> None:
-    if len(model.formulas_) == 1:
-        (label,) = model.formulas_
-        print(f"  positive from {model.thresholds_[label]:.4g}, at T = {model.T_[label]:g}")
     used = {name for combiner in model._combiners.values() for name in combiner.components}
     print("\nComponents")
     for name, component in model.components_.items():
         if name in used:
             print(f"  {name}: {component}")
+
+
+def print_columns(names: Sequence[str], categorical: Sequence[str]) -> None:
+    numeric = [name for name in names if name not in categorical]
+    for kind, found in ("numeric", numeric), ("categorical", categorical):
+        if found:
+            print(f"  {len(found)} {kind}: {listing(found, _MOST_NAMES)}")

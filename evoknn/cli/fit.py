@@ -21,9 +21,10 @@ from ..estimators import (
 from ..estimators.evolving import EvolvingEstimator
 from ..storage import save
 from .describe import describe
-from .pictures import prepare_folder, write_pictures
-from .reading import check_output, read_data
-from .reports import report_scores
+from .output import check_output, prepare_folder
+from .pictures import write_pictures
+from .reading import read_data
+from .scores import report_scores
 
 _METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
     "tree": DistanceTreeClassifier,
@@ -37,14 +38,14 @@ _METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
+    if arguments.pictures:
+        prepare_folder(arguments.pictures)
     if arguments.out:
         check_output(arguments.out, arguments.data)
     X, y = read_data(arguments)
     test = _hold_out(y, arguments.seed)
     method = arguments.method or ("forest" if is_numeric(y) else "tree")
     model = _model(arguments, method, y)
-    if arguments.pictures:
-        prepare_folder(arguments.pictures)
     print(f"{test.sum()} rows held out", flush=True)
     try:
         model.fit(X[~test], y[~test])

@@ -7,14 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import check_writable, write_atomically
-
-
-def prepare_folder(folder: Path) -> None:
-    if folder.is_file():
-        raise ValueError(f"--pictures must be a folder, but {folder} is a file.")
-    folder.mkdir(parents=True, exist_ok=True)
-    check_writable(folder / "trees.dot")
+from .._files import write_atomically
 
 
 def write_pictures(
@@ -27,7 +20,7 @@ def write_pictures(
     import matplotlib.pyplot as plt  # slow to load, and most commands draw nothing
 
     from .. import report
-    from ..report.style import NothingToDraw
+    from ..report.needs import NothingToDraw
 
     plt.switch_backend("agg")
     plots: dict[str, Callable[[Any], Any]] = {

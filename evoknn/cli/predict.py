@@ -8,16 +8,19 @@ from typing import Any
 import pandas as pd
 
 from .._files import write_atomically
-from ..data.files import open_sheet
-from ..data.matching import match_columns
+from ..data.files import PARQUET, WORKBOOKS, open_sheet
+from ..data.matching import match_columns, surprises
 from ..data.numerals import is_number
+from ..data.tables import find_column
 from ..storage import load
-from .reading import check_output
+from .output import check_output
 
 
 def predict(arguments: Namespace) -> None:
     if arguments.out:
         check_output(arguments.out, arguments.model, arguments.data)
+        if arguments.out.suffix.lower() in (*WORKBOOKS, *PARQUET):
+            raise ValueError(f"Predictions are CSV: name the file .csv, not {arguments.out}.")
     model = load(arguments.model)
     if arguments.proba and not hasattr(model, "classes_"):
         raise ValueError(
@@ -26,6 +29,9 @@ def predict(arguments: Namespace) -> None:
     options = arguments.header, arguments.encoding, arguments.sheet
     sheet = open_sheet(Path(arguments.data), *options, model._features)
     table = match_columns(sheet, model._encoding, arguments.decimal)
+    copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
+    for note in surprises(sheet, table, model._encoding):
+        print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
     if arguments.proba:
         proba = model.predict_proba(X)
@@ -34,6 +40,8 @@ def predict(arguments: Namespace) -> None:
     else:
         result = pd.DataFrame({"prediction": model.predict(X)})
     result["prediction"] = result["prediction"].map(_as_text)
+    copied = copied.map(_as_text).rename(columns=_as_text).reset_index(drop=True)
+    result = pd.concat([copied, result], axis=1)
     text = result.to_csv(index=False, lineterminator="\r\n" if arguments.out else "\n")
     if arguments.out:
         # Without a byte-order mark, a spreadsheet takes the file for one in its own code page.

@@ -1,7 +1,6 @@
 """Read the table that a command is given, and say what was understood."""
 
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._common import listing
-from .._files import check_writable
 from ..data.files import open_sheet
 from ..data.tables import is_numeric, split_table
+from .describe import print_columns
 
-_MOST_NAMES = 30
+_MOST_CLASSES = 30
 
 
 def read_data(arguments: Namespace) -> "tuple[pd.DataFrame, pd.Series[Any]]":
@@ -41,25 +40,12 @@ def read_data(arguments: Namespace) -> "tuple[pd.DataFrame, pd.Series[Any]]":
     else:
         target = f"{len(classes)} classes in column {y.name!r}"
     print(f"{len(X)} rows, {X.shape[1]} features; {target}")
+    if not is_numeric(y):
+        counts = [f"{label!r} ({count})" for label, count in y.value_counts().items()]
+        more = ", ..." * (len(counts) > _MOST_CLASSES)
+        print(f"  rows by class: {', '.join(counts[:_MOST_CLASSES])}{more}")
     print_columns(list(X.columns), list(X.select_dtypes("category").columns))
     if missing := int(X.isna().to_numpy().sum()):
-        notes.insert(0, f"{missing} missing values, in {X.isna().any(axis=1).sum()} rows")
+        notes.insert(0, f"{missing} missing value(s), in {X.isna().any(axis=1).sum()} row(s)")
     print("".join(f"  {note}\n" for note in notes), end="", flush=True)
     return X, y
-
-
-def print_columns(names: Sequence[str], categorical: Sequence[str]) -> None:
-    numeric = [name for name in names if name not in categorical]
-    for kind, found in ("numeric", numeric), ("categorical", categorical):
-        if found:
-            print(f"  {len(found)} {kind}: {listing(found, _MOST_NAMES)}")
-
-
-def check_output(path: Path, *inputs: str) -> None:
-    """Before the work, and not after it."""
-    check_writable(path)
-    for other in map(Path, inputs):
-        if path.exists() and other.exists() and path.samefile(other):
-            raise ValueError(
-                f"--out would overwrite {other}, which is an input: give another name."
-            )

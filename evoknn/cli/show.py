@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from .._common import listing
 from ..storage import load
-from .describe import describe, print_front
-from .pictures import prepare_folder, write_pictures
-from .reading import print_columns
+from .describe import describe, print_columns, print_front
+from .output import prepare_folder
+from .pictures import write_pictures
 
 
 def show(arguments: Namespace) -> None:

@@ -1,19 +1,20 @@
 """Decide what a column of text holds: numbers, categories, or nothing to learn from."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .numerals import to_numbers
+from .numerals import is_number, to_numbers
 from .sheet import MISSING
 
 _FEW_NUMBERS, _MOST_WHOLE_CLASSES = 12, 100
 _ENOUGH_ROWS = 20  # to tell an identifier by its values
-_NUMBER_MISSING = {word.lower() for word in MISSING}
-_ID_WORD = r"id|key|index|(row|sample|serial|case)[ _]?(no|nr|number)"
-_ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_])|[a-z]I[dD]$")
+_NUMBER_MISSING = {word.lower() for word in MISSING} | {".", "-", "<na>"}
+_ID_WORD = r"id|key|(row|sample|serial|case)[ _]?(no|nr|number)"
+_ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|no|nr|#)\.?$)|[a-z]I[dD]$")
 _DATE = r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?"
 
 
@@ -44,7 +45,15 @@ def holds_numbers(column: "pd.Series[str]", decimal: str) -> bool:
     values = to_numbers(column, decimal)
     words = _words(column, values)
     levels = values.nunique() <= _FEW_NUMBERS and len(words) >= max(3, len(column) / 10)
-    return values.count() > len(words) and not levels
+    varied = values.nunique() > max(_FEW_NUMBERS, words.nunique())  # beside many of one word
+    return varied or (values.count() > len(words) and not levels)
+
+
+def is_index(cells: Sequence[str]) -> bool:
+    """Whether these could name rows: all different, and none a fraction."""
+    return len(set(cells)) == len(cells) and not any(
+        is_number(c) and not c.isdecimal() for c in cells
+    )
 
 
 def useless(column: "pd.Series[str]", decimal: str) -> str | None:
@@ -56,7 +65,9 @@ def useless(column: "pd.Series[str]", decimal: str) -> str | None:
     if holds_numbers(column, decimal):
         values = to_numbers(known, decimal).to_numpy()
         counting = (
-            len(values) >= _ENOUGH_ROWS and values[0] in (0, 1) and (np.diff(values) == 1).all()
+            len(values) >= _ENOUGH_ROWS
+            and values[0] in (0, 1)
+            and (np.diff(values) == 1).mean() > 0.9
         )
         named = _ID_NAME.search(str(column.name)) and 3 * len(distinct) > len(known)
         whole = (values == np.floor(values)).all()
@@ -83,3 +94,9 @@ def is_continuous(column: "pd.Series[str]", decimal: str) -> bool:
 def as_labels(column: "pd.Series[str]") -> "pd.Series[Any]":
     """Labels stay text, such as "None" or "007", unless all are plainly written integers."""
     return column.astype(int if column.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else str)
+
+
+def case_twins(column: "pd.Series[Any]") -> list[str]:
+    """Words that differ only in letter case. Single letters often do so by design."""
+    words = pd.Series([v for v in column.unique() if isinstance(v, str) and len(v) > 1], dtype=str)
+    return list(words[words.str.casefold().duplicated(keep=False)])

@@ -16,10 +16,17 @@ _LOOK = 100
 
 def split_cells(path: Path, text: str) -> dict[int, list[str]]:
     """The rows that are not empty, by line."""
-    rows = {}
+    rows: dict[int, list[str]] = {}
+    delimiter, width, last = max(_DELIMITERS, key=lambda mark: _merit(text, mark)), 2, 0
     try:
-        for line, cells in _rows(text, max(_DELIMITERS, key=lambda mark: _merit(text, mark))):
-            rows[line] = cells
+        for line, cells in _rows(text, delimiter):
+            if (
+                line > last + 1
+                and delimiter != " "
+                and any(_holds_rows(c, delimiter, width) for c in cells)
+            ):
+                raise csv.Error("a stray quote takes in the rows below it")
+            rows[line], width, last = cells, len(cells), line
             check_size(path, len(rows), len(cells))
     except csv.Error as error:
         after = f" after line {max(rows)}" if rows else ""
@@ -35,6 +42,10 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     for cells in reader:
         if any(cells := [cell.strip() for cell in cells]):
             yield reader.line_num, cells
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    return any(line.count(delimiter) == width - 1 > 0 for line in cell.splitlines()[1:-1])
 
 
 def _merit(text: str, delimiter: str) -> float:

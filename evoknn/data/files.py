@@ -16,8 +16,9 @@ from .grid import find_table
 from .named import NAMED_SETS, load_named
 from .sheet import MOST_BYTES, Sheet, as_text, check_size
 
-_WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
-_ENCODINGS = "utf_8", "utf_16", "cp1252"
+WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
+PARQUET = ".parquet", ".pq"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def open_sheet(
@@ -36,25 +37,34 @@ def open_sheet(
         )
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"{path} is larger than 1 GB, the limit: give a part of it.")
-    if path.suffix.lower() in _WORKBOOKS:
+    if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, header, sheet, names)
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if sheet is not None:
+        raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
+    if path.suffix.lower() in PARQUET:
         return _read_parquet(path)
     text = _read_text(path, encoding)
     if SIGNATURE.match(text):
         return read_declared(path, text)
-    return find_table(path, split_cells(path, text), header, names)
+    found = find_table(path, split_cells(path, text), header, names)
+    return replace(found, semicolons=text.count(";") >= len(found.cells))
 
 
 def _read_text(path: Path, encoding: str | None) -> str:
-    tried = _ENCODINGS if encoding is None else [encoding]
+    content = path.read_bytes()
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"Cannot read {path} with --encoding {encoding}: {error}.") from None
     found = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=list(tried), threshold=10, preemptive_behaviour=False
+        content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
     ).best()
     if found is None or "\0" in str(found):
         raise ValueError(
-            f"{path} is not text in {' or '.join(tried)}: name its encoding with --encoding "
-            "(encoding= in Python), or if it is Excel or Parquet, give it that suffix."
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: unpack it if it is packed, "
+            "give it its suffix if it is Excel or Parquet, or else give --encoding (encoding= in "
+            "Python)."
         )
     return str(found)
 
@@ -89,7 +99,7 @@ def _read_workbook(
     found = find_table(path, rows, header, names)
     others = sheet is None and len(known) > 1
     notes = [f"read the first sheet, {known[0]!r}; --sheet chooses another"] * others
-    return replace(found, notes=[*notes, *found.notes])
+    return replace(found, decimal=".", notes=[*notes, *found.notes])
 
 
 def _read_parquet(path: Path) -> Sheet:
@@ -99,7 +109,9 @@ def _read_parquet(path: Path) -> Sheet:
     except (ValueError, OSError) as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
     check_size(path, shape.num_rows, shape.num_columns)
-    table = pd.read_parquet(path).rename(columns=str)
+    table = pd.read_parquet(path)
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = (table.reset_index(named) if named else table).rename(columns=str)
     check_distinct("column", table.columns)
     categorical = list(table.select_dtypes("category").columns)
     return Sheet(as_text(table), categorical=categorical, decimal=".")

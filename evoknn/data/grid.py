@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._common import check_distinct, listing
+from .._common import check_distinct, fresh_name, listing
+from .columns import is_index
 from .numerals import is_number
 from .sheet import MISSING, TARGET_NAMES, Sheet
 
@@ -24,11 +25,21 @@ def find_table(
     widths = Counter(map(len, reversed(list(islice(rows.values(), _LOOK)))))
     width = widths.most_common(1)[0][0]
     notes = [f"skipped the title on line {line}" for line in _drop_titles(rows, width)]
+    notes += [f"skipped the note on line {line}" for line in _drop_footer(rows, width)]
     first_line, first = next(iter(rows.items()))
+    body = list(islice(rows.values(), 1, _LOOK))
+    if first[0] == "#" and len(first) == width + 1:  # as NumPy writes a header
+        del first[0]
+    first[0] = first[0].removeprefix("# ")
     if len(first) == width - 1 and not any(map(is_number, first)):
-        # The rows have one more cell at the end, or else, as R writes them, at the start.
-        at_end = not any(cells[-1] for cells in islice(rows.values(), 1, _LOOK))
-        first.insert(len(first) * at_end, "")
+        if not any(cells[-1] for cells in body):
+            first.append("")
+        elif width > 2 and is_index([cells[0] for cells in body]):  # as R writes its rows' names
+            first.insert(0, "")
+    if not any(map(is_number, first)) and any(is_number(c) for cells in body[:3] for c in cells):
+        for line in [line for line, cells in rows.items() if cells == first][1:]:
+            notes.append(f"skipped the repeated header on line {line}")
+            del rows[line]
     for line, cells in rows.items():
         if (len(cells) < len(first) and any(first[len(cells) :])) or any(cells[len(first) :]):
             raise ValueError(
@@ -41,7 +52,9 @@ def find_table(
         header = True if 2 * len(found) > len(names) else None
     if not (_has_header(table[:_LOOK]) if header is None else header):
         return Sheet(table.add_prefix("x"), has_header=False, notes=notes)
-    columns = [name or f"Unnamed: {place}" for place, name in enumerate(table.iloc[0])]
+    columns = [
+        name or fresh_name(f"Unnamed: {place}", first) for place, name in enumerate(table.iloc[0])
+    ]
     check_distinct("column", columns)
     return Sheet(table.iloc[1:].set_axis(columns, axis="columns"), notes=notes)
 
@@ -62,6 +75,18 @@ def _drop_titles(rows: dict[int, list[str]], width: int) -> list[int]:
         titles.append(line)
         del rows[line]
     return titles
+
+
+def _drop_footer(rows: dict[int, list[str]], width: int) -> list[int]:
+    """Last lines of one phrase, such as a source. A row that was cut short is not one."""
+    lines: list[int] = []
+    while width > 2 and len(rows) > 2:
+        line = next(reversed(rows))
+        if len(rows[line]) > 1 or is_number(rows[line][0]) or " " not in rows[line][0]:
+            break
+        lines.insert(0, line)
+        del rows[line]
+    return lines
 
 
 def _has_header(table: pd.DataFrame) -> bool:

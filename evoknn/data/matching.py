@@ -23,11 +23,12 @@ def match_columns(sheet: Sheet, encoding: Encoding, decimal: str | None) -> pd.D
     folded = {name.casefold(): name for name in cells.columns}
     found = {n: n if n in cells.columns else folded.get(n.strip().casefold()) for n in names}
     if missing := [name for name, column in found.items() if column is None]:
-        has = (
-            listing(list(cells.columns)) if sheet.has_header else f"{cells.shape[1]}, and no header"
+        has = listing(list(cells)) if sheet.has_header else f"{cells.shape[1]}, and no header"
+        advice = " If its first row is data, give --no-header." * (
+            sheet.has_header and missing == names
         )
         raise ValueError(
-            f"The table lacks the model's column(s) {listing(missing, 30)}; it has {has}."
+            f"The table lacks the model's column(s) {listing(missing, 30)}; it has {has}.{advice}"
         )
     cells = cells[list(found.values())].set_axis(names, axis="columns")
     coded = [names[place] for place in encoding.categories]
@@ -46,3 +47,21 @@ def _categories(column: "pd.Series[str]", known: "pd.Index[Any]") -> "pd.Series[
     by_text = {str(value).strip(): value for value in known.dropna()}
     values = columns.as_categories(column).astype(object)
     return values.mask(column.isin(by_text), column.map(by_text).astype(object))
+
+
+def surprises(sheet: Sheet, table: pd.DataFrame, encoding: Encoding) -> list[str]:
+    """What someone who lays the predictions beside the file should know."""
+    notes, lines = list(sheet.notes), sheet.cells.index
+    if skipped := sorted(set(range(lines[0], lines[-1])) - set(lines)):
+        notes.append(
+            f"{len(skipped)} line(s) hold no row and get no prediction, from line {skipped[0]}"
+        )
+    codes = encoding.codes(table)
+    for place, known in encoding.categories.items():
+        name = encoding.names[place]
+        if len(unseen := table[name][codes[:, place] >= len(known)].dropna()):
+            notes.append(
+                f"{name!r} has {listing(unseen.unique().tolist(), 5)} in {len(unseen)} row(s), "
+                f"but the model knows only {listing(known.dropna().tolist(), 5)}"
+            )
+    return notes

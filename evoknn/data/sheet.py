@@ -8,7 +8,6 @@ import pandas as pd
 
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>"])
 TARGET_NAMES = ("target", "class", "label")
-INDEX = "Unnamed: 0"  # what pandas calls a first column with no name
 
 MOST_BYTES, MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2**30, 2_000_000, 10_000, 50_000_000
 
@@ -22,6 +21,7 @@ class Sheet:
     categorical: Collection[str] = ()  # as the file declares
     target: str | None = None  # likewise
     decimal: str | None = None  # the mark, where the format settles it
+    semicolons: bool = False  # whose writers often put points between thousands
     notes: Sequence[str] = ()
 
 

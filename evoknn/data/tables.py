@@ -12,7 +12,7 @@ from .._common import check_choice, listing, suggest
 from . import columns
 from .files import open_sheet
 from .numerals import decimal_mark
-from .sheet import INDEX, MISSING, TARGET_NAMES, Sheet
+from .sheet import MISSING, TARGET_NAMES, Sheet
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ Columns = Iterable[str | int]
 class Table(NamedTuple):
     X: pd.DataFrame
     y: "pd.Series[Any]"
-    notes: list[str]  # on what was left out
+    notes: list[str]  # on what was left out, or may be a slip
 
 
 def read_table(
@@ -79,7 +79,7 @@ def is_numeric(y: "pd.Series[Any]") -> bool:
 def mark_of(sheet: Sheet, cells: pd.DataFrame, decimal: str | None) -> str:
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
-    return decimal or sheet.decimal or decimal_mark(cells)
+    return decimal or sheet.decimal or decimal_mark(cells, sheet.semicolons)
 
 
 def split_table(
@@ -117,14 +117,19 @@ def split_table(
         )
     y = _target(cells[name], task or ("classification" if name in coded else None), mark)
 
-    features = {}
+    features: dict[str, pd.Series[Any]] = {}
     for column in cells.columns.drop(name):
         # A row index saved by pandas or R would pass for a feature, and leak the classes' order.
-        reason = "row index" if column == INDEX else columns.useless(cells[column], mark)
+        unnamed = column.startswith("Unnamed: ")
+        is_index = unnamed and not features and columns.is_index(cells[column].tolist())
+        reason = "row index" if is_index else columns.useless(cells[column], mark)
         if reason is None or column in kept | coded:
             features[column] = _feature(cells[column], column in coded, mark)
-        elif not column.startswith("Unnamed: "):
+        elif not (unnamed and reason == "empty"):
             notes.append(f"left out {column!r} ({reason})")
+    for read in y, *features.values():
+        if twins := columns.case_twins(read):
+            notes.append(f"in {read.name!r}, {listing(twins)} count as different values")
     if not features:
         raise ValueError(
             f"No feature is left ({'; '.join(notes) or 'all are ignored'}): see --keep."
@@ -157,10 +162,10 @@ def _guess_target(sheet: Sheet, cells: pd.DataFrame, mark: str) -> str:
     few, known = min(_FEW_VALUES, len(cells) // 2), cells.mask(cells.isin(MISSING))
     suits = known.nunique().between(2, few) & (2 * known.count() > len(cells))
     candidates, last = called or list(cells.columns[suits]), sheet.cells.columns[-1]
-    if last in candidates and not (
-        called or (sheet.has_header and columns.holds_numbers(cells[last], mark))
-    ):
-        return last
+    if last in candidates and not called:
+        is_text = not columns.holds_numbers(cells[last], mark)
+        if is_text or not (sheet.has_header or columns.is_continuous(cells[last], mark)):
+            return last
     raise ValueError(
         "Cannot tell which column is the target: name it with --target (target= in Python); "
         f"the candidates are {listing(candidates or list(cells.columns))}."

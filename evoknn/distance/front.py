@@ -28,6 +28,12 @@ def size_of(trees: Sequence[Nodes]) -> int:
     return sum({identity(unweighted(t)[1]): count_leaves(t) for t in trees}.values())
 
 
+class ScoredFront(NamedTuple):
+    """As a model file holds it."""
+
+    entries: list[Entry]
+
+
 @dataclass
 class Front:
     """When first asked, scores the `winner` with its `k`, and the rest with the best of `ks`."""

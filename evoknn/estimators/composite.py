@@ -235,7 +235,11 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
         )
 
     def _panels(self) -> list[Panel]:
-        return [Panel("Formula for", [str(k)], [1], c.tree) for k, c in self._combiners.items()]
+        note = "positive from {0.calibration.threshold:.4g}, at T = {0.T:g}"
+        if len(self._combiners) > 1:
+            note = "at T = {0.T:g}"
+        combiners = self._combiners.items()
+        return [Panel("Formula for", [str(k)], [1], c.tree, note.format(c)) for k, c in combiners]
 
     def _code(self, label: Any) -> int:
         return int(self.classes_.tolist().index(label))

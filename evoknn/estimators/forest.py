@@ -216,6 +216,8 @@ class Forest(MetricEstimator, EvolvingEstimator):
             f"The heaviest of {len(self.weights_)} members ({self.weights_[best]:.0%}): distance"
         )
         trees = self._ensemble.members[best].fitted.trees
+        found = [Panel(heading, [], [], trees[0])]
         if hasattr(self, "classes_"):
-            return panels(f"{heading} to", self.classes_.tolist(), trees)
-        return [Panel(heading, [], [], trees[0])]
+            found = panels(f"{heading} to", self.classes_.tolist(), trees)
+        note = f"an axis is a weighted sum of features, as in axes_[{best}]"
+        return [panel._replace(note=note) for panel in found] if len(self.axes_[best]) else found

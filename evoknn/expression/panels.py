@@ -13,6 +13,7 @@ class Panel(NamedTuple):
     labels: Sequence[str]
     factors: Sequence[float]
     tree: Nodes
+    note: str = ""
 
     @property
     def title(self) -> str:
@@ -21,6 +22,7 @@ class Panel(NamedTuple):
     @property
     def footnote(self) -> str:
         if all(factor == 1 for factor in self.factors):
-            return ""
+            return self.note
         pairs = zip(self.factors, self.labels, strict=True)
-        return "times " + ", ".join(f"{factor:g} for {label}" for factor, label in pairs)
+        factors = ", ".join(f"{factor:g} for {label}" for factor, label in pairs)
+        return f"times {factors}" + f"; {self.note}" * bool(self.note)

@@ -10,7 +10,8 @@ from matplotlib.colors import ListedColormap
 from scipy.ndimage import distance_transform_edt
 
 from .._common import listing
-from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
+from .needs import NothingToDraw, needing
+from .style import axes_for, colour, label, side_legend
 
 _STEPS, _MOST_ROWS = 100, 1500
 _MOST_BY_COLOUR = 6  # classes; more have their names written on their regions
@@ -31,9 +32,10 @@ def plot_decision_regions(
         for n in table.select_dtypes("number")
         if table[n].nunique() > 1 and model._features.index(n) not in model._encoding.categories
     ]
+    shares = dict(zip(table, getattr(model, "feature_importances_", ()), strict=False))
+    ranked = sorted(table, key=lambda name: -shares.get(name, 0))
     if features is None:
-        shares = dict(zip(table, getattr(model, "feature_importances_", ()), strict=False))
-        features = sorted(numeric, key=lambda name: -shares.get(name, 0))[:2]
+        features = [str(name) for name in ranked if name in numeric][:2]
     if len(set(features) & set(numeric)) != 2 or len(features) != 2:
         raise NothingToDraw(
             f"features must be two of the numeric ones that vary: {listing(numeric)}."
@@ -74,8 +76,12 @@ def plot_decision_regions(
         ax.scatter(xs, ys, c=model._y[rows], **limits, **dots)
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
     ax.set(xlabel=label(features[0], 60), ylabel=label(features[1], 50))
-    if table.shape[1] > 2:
-        ax.set_title("Predictions, with the other features at typical values", size="medium")
+    if others := [name for name in ranked if name not in features]:
+        value = f"{typical[others[0]]:.4g}" if others[0] in numeric else typical[others[0]]
+        rest = ", and the rest typical" * (len(others) > 1)
+        ax.set_title(
+            f"Predictions where {label(others[0], 24)} is {label(value, 16)}{rest}", size="medium"
+        )
     return ax
 
 

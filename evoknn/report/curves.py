@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from .._common import listing
 from ..roc import hull_area, roc_curve, roc_hull
-from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
+from .needs import NothingToDraw, needing
+from .style import axes_for, colour, label, side_legend
 
 
 def plot_roc(model: Any, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:

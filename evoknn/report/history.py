@@ -7,7 +7,8 @@ from deap.tools import Logbook
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .style import axes_for, colour, label, needing, side_legend
+from .needs import needing
+from .style import axes_for, colour, label, side_legend
 
 _MOST_EVEN_SIZES = 40
 _ABOVE: dict[str, Any] = {

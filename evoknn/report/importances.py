@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from .._common import check_integer
-from .style import axes_for, label, needing
+from .needs import needing
+from .style import axes_for, label
 
 
 def plot_importances(model: Any, ax: Axes | None = None, *, most: int = 25) -> Axes:

@@ -6,7 +6,7 @@ from ..distance.weights import is_weight
 from ..expression.nodes import Constant, Node
 from ..expression.panels import Panel
 from ..expression.trees import Nodes, fold
-from .style import needing
+from .needs import needing
 
 
 class Box(NamedTuple):

@@ -12,10 +12,6 @@ _COLOURS += [colormaps["tab20b"](place) for place in (*range(0, 20, 4), *range(3
 _COLOURS += [colormaps["tab20"](place) for place in range(1, 20, 2)]
 
 
-class NothingToDraw(ValueError):
-    """The model, or the data, lacks what a picture shows."""
-
-
 def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
     return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
@@ -52,11 +48,3 @@ def side_legend(ax: Axes, handles: list[Any], labels: list[str]) -> None:
     )
     for text, written in zip(legend.get_texts(), labels, strict=True):
         text.set_text(written)
-
-
-def needing(model: Any, attribute: str, what: str) -> Any:
-    if not hasattr(model, "formulas_"):
-        raise ValueError(f"Expected a fitted model of evoknn, not {model!r:.80}.")
-    if not hasattr(model, attribute):
-        raise NothingToDraw(f"A {type(model).__name__} has no {what}.")
-    return getattr(model, attribute)

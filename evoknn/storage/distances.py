@@ -1,14 +1,13 @@
 """What models made of distances save: one tree for each class, or a forest."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .._common import Integers
 from ..distance import DistanceSet
-from ..distance.front import Entry
+from ..distance.front import Entry, ScoredFront
 from ..distance.operators import ABSOLUTE
 from ..distance.regression_model import Smoothing
 from ..distance.scoring import numeric_scorer
@@ -90,7 +89,7 @@ def read_trees(model: Any, data: Any) -> None:
             Entry(row["size"], read_value(row["score"]), row["k"], _trees(pset, row["formulas"]))
             for row in data["front"]
         ]
-        model._front = SimpleNamespace(entries=entries)
+        model._front = ScoredFront(entries)
 
 
 def write_forest(model: Any) -> dict[str, Any]:

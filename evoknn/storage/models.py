@@ -12,10 +12,10 @@ from .._common import check_names, check_table
 from ..data.encoding import Encoding
 from ..estimators.base import TableEstimator
 from ..estimators.forest import Forest
-from ..estimators.regions import Regions, Split
 from ..fused import choose_engine
-from .composites import read_composite, read_filling, write_composite, write_filling
+from .composites import read_composite, write_composite
 from .distances import read_forest, read_trees, write_forest, write_trees
+from .regions import read_regions, write_regions
 from .values import (
     Unsavable,
     floats,
@@ -42,7 +42,7 @@ def write_model(model: Any) -> dict[str, Any]:
     if isinstance(model, estimators.CompositeClassifier):
         own = write_composite(model, write_model)
     elif isinstance(model, estimators.RegionalClassifier):
-        own = _write_regions(model)
+        own = write_regions(model, write_model)
     else:
         own = write_forest(model) if isinstance(model, Forest) else write_trees(model)
     data = _write_settings(model) | own | {"columns": _write_columns(model)}
@@ -67,7 +67,7 @@ def read_model(data: Any) -> Any:
     if isinstance(model, estimators.CompositeClassifier):
         read_composite(model, data, read_model)
     elif isinstance(model, estimators.RegionalClassifier):
-        _read_regions(model, data)
+        read_regions(model, data, read_model)
     else:
         (read_forest if isinstance(model, Forest) else read_trees)(model, data)
     return model
@@ -129,33 +129,3 @@ def _read_columns(model: TableEstimator, data: Any) -> None:
         encoding.categories[column["column"]] = pd.Index(values, dtype=object)
         encoding.commonest[column["column"]] = column["commonest"]
     encoding.flags = {name: (place, code) for name, place, code in data["flags"]}
-
-
-def _write_regions(model: estimators.RegionalClassifier) -> dict[str, Any]:
-    def write(split: Split | None) -> Any:
-        return split and split._asdict() | {"low": write(split.low), "high": write(split.high)}
-
-    regions = [
-        {"rule": rule, "model": write_model(part)}
-        if rule in model.formulas_
-        else {"rule": rule, "label": part}
-        for rule, part in model.estimators_.items()
-    ]
-    filling, root = model._regions.filling, model._regions.root
-    return {"splits": write(root), "regions": regions, "filling": write_filling(filling)}
-
-
-def _read_regions(model: estimators.RegionalClassifier, data: Any) -> None:
-    def read(split: Any) -> Split | None:
-        if split is None:
-            return None
-        return Split(split["column"], split["cut"], read(split["low"]), read(split["high"]))
-
-    model._regions = Regions(read_filling(model._encoding, data["filling"]), read(data["splits"]))
-    rules = model._regions.members(model._rows)
-    model.estimators_ = {
-        rule: read_model(region["model"]) if "model" in region else region["label"]
-        for rule, region in zip(rules, data["regions"], strict=True)
-    }
-    parts = model.estimators_.items()
-    model.formulas_ = {rule: part.formulas_ for rule, part in parts if hasattr(part, "formulas_")}

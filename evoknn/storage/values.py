@@ -9,6 +9,7 @@ from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
@@ -40,7 +41,7 @@ def write_value(value: Any) -> Any:
             return fspath(value)
         case tuple():
             return {"tuple": list(map(write_value, value))}
-        case list() | range():
+        case list() | range() | set() | pd.Index() | pd.Series():
             return list(map(write_value, value))
         case Mapping():
             return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
