@@ -100,7 +100,7 @@ def test_compare_gives_scikit_learns_own_figures(capsys):
 
 def test_compare_on_numbers_and_with_a_method_that_fails(prices, tmp_path, capsys):
     assert main(["compare", prices, "--folds", "2", "--methods", "tuned-knn", "random-forest"]) == 0
-    assert re.search(r"R².*tuned-knn +0\.[5-9].*random-forest +0\.9", capsys.readouterr().out, re.S)
+    assert re.search(r"R².*tuned-knn +0\.9.*random-forest +0\.9", capsys.readouterr().out, re.S)
     assert main(["compare", prices, "--methods", "nca"]) == 1
     (tmp_path / "rare.csv").write_text("a,class\n" + "0,x\n1,x\n8,y\n9,y\n" * 3 + "30,z\n")
     flags = ["--folds", "2", "--methods", "composite", "tree"]

@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import pandas as pd
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
@@ -36,5 +37,8 @@ def run_trial(
     model = methods_for(y)[method](seed, len(train))
     with threadpool_limits(1):
         began = perf_counter()
-        score = model.fit(X.iloc[train], y.iloc[train]).score(X.iloc[test], y.iloc[test])
-    return Trial(float(score) * (1 if is_numeric(y) else 100), perf_counter() - began)
+        predicted = model.fit(X.iloc[train], y.iloc[train]).predict(X.iloc[test])
+        seconds, truth = perf_counter() - began, y.iloc[test]
+    # Not the model's own `score`, which for a tuned one is whatever it was tuned by.
+    score = r2_score(truth, predicted) if is_numeric(y) else 100 * accuracy_score(truth, predicted)
+    return Trial(float(score), seconds)
