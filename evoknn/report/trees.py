@@ -39,10 +39,8 @@ class _Layout:
         y = (lines[0] + lines[-1]) / 2 if lines else self.height
         self.height += not lines
         self.width = max(self.width, end + 1)
-        self.edges += [(x + len(text) / 2, y, end + _GAP, line) for line in lines]
-        self.texts.append(
-            (x + len(text) / 2 if lines else x, y, text, "operator" if lines else "leaf")
-        )
+        self.edges += [(x, y, end + _GAP, line) for line in lines]  # from behind the text
+        self.texts.append((x, y, text, "operator" if lines else "leaf"))
         return y
 
 
@@ -51,7 +49,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "note": {"color": "0.35"},
     "leaf": {"bbox": {"boxstyle": "round,pad=0.2", "fc": "#e3eef8", "ec": "none"}},
     "operator": {
-        "ha": "center",
         "bbox": {"boxstyle": "round,pad=0.25", "fc": "#fde9cf", "ec": "0.5", "lw": 0.6},
     },
 }
@@ -101,7 +98,7 @@ def _lay_out(panel: Panel) -> _Layout:
 
 def _draw(ax: Axes, layout: _Layout, left: float, top: float, size: float) -> None:
     for x, y, end, line in layout.edges:
-        xs = [left + place for place in (x, end - _GAP / 2, end - _GAP / 2, end + 1)]
+        xs = [left + place for place in (x, end - _GAP / 2, end - _GAP / 2, end)]
         ax.plot(xs, [top + y, top + y, top + line, top + line], color="0.6", lw=0.8)
     for x, y, text, style in layout.texts:
         options = {"va": "center", "size": size, "family": "monospace", **_STYLES[style]}
