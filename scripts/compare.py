@@ -96,7 +96,7 @@ def report(results: pd.DataFrame, peers: pd.DataFrame | None, digits: int) -> st
     if peers is not None:
         scores = scores.join(peers.add_suffix("*"))
     table = pd.concat([scores, scores.mean(skipna=False).to_frame("**mean**").T])
-    cells = table.map(lambda score: f"{score:.{digits}f}")
+    cells = table.map(lambda score: f"{score:.{digits}f}").astype(object)
     cells.loc["**mean**"] = table.loc["**mean**"].map(lambda score: f"{score:.{digits + 1}f}")
     cells.loc["seconds a fit"] = results.groupby("method")["seconds"].mean().map("{:.2f}".format)
     parts = [markdown(cells.fillna(""), "data")]

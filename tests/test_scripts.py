@@ -129,6 +129,8 @@ def test_a_comparison_resumes_and_counts_wins(tmp_path, capsys):
     compare.main(command)
     assert results.read_text().count("{") == saved.count("{") + 1 == 9
     assert capsys.readouterr().out.split("seconds")[0] == whole.split("seconds")[0]
+    compare.main([*command[:-2], "--methods", "knn"])
+    assert "| data | knn |\n" in capsys.readouterr().out
 
 
 def test_monks_first_problem_is_solved(data_folder, capsys):
