@@ -230,6 +230,24 @@ def test_what_is_no_feature_is_left_out_and_can_be_kept(read, caplog):
 
 
 @pytest.mark.parametrize(
+    ("name", "values", "is_feature"),
+    [
+        ("hour", [*range(24)] * 5, True),
+        ("hour", [*range(24), *range(6)], True),
+        ("day", [*range(1, 32), *range(1, 29)], True),
+        ("week", [*range(1, 53)] * 3, True),
+        ("n", range(1, 60), False),
+        ("id", [*range(24)] * 5, False),
+        ("", [*range(24)] * 5, False),  # pandas' index, after concat
+        ("", [*range(20, 0, -1)] * 2, False),
+    ],
+)
+def test_a_count_that_comes_round_again_is_a_feature(read, name, values, is_feature):
+    X, _ = read(f"{name},a,class\n" + "".join(f"{v},{v % 3},{v % 2}\n" for v in values))
+    assert list(X.columns) == [name] * is_feature + ["a"]
+
+
+@pytest.mark.parametrize(
     ("values", "task", "numeric"),
     [
         (range(30), None, True),

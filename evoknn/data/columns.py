@@ -63,21 +63,23 @@ def useless(column: "pd.Series[str]", decimal: str) -> str | None:
     if known.empty:
         return "empty"
     if holds_numbers(column, decimal):
-        values = to_numbers(known, decimal).to_numpy()
-        counting = (
-            len(values) >= _ENOUGH_ROWS
-            and values[0] in (0, 1)
-            and (np.diff(values) == 1).mean() > 0.9
-        )
-        named = _ID_NAME.search(str(column.name)) and 3 * len(distinct) > len(known)
-        whole = (values == np.floor(values)).all()
-        return "identifier" if counting or (named and whole) else None
+        return "identifier" if _numbers_rows(to_numbers(known, decimal)) else None
     if distinct.str.fullmatch(_DATE).all():
         return "dates"
     is_prose = distinct.str.count(" ").mean() >= 3 and 10 * len(distinct) > len(known)
     if len(known) >= _ENOUGH_ROWS and (is_prose or 2 * len(distinct) > len(known)):
         return "free text" if is_prose else "identifier"
     return None
+
+
+def _numbers_rows(values: "pd.Series[float]") -> bool:
+    steps, share = np.diff(values), values.nunique() / len(values)
+    counting = (
+        len(values) >= _ENOUGH_ROWS and values.iloc[0] in (0, 1) and np.mean(steps == 1) > 0.9
+    )
+    if _ID_NAME.search(str(values.name)) or values.name == "Unnamed: 0":
+        return bool(counting or (share > 1 / 3 and (values == np.floor(values)).all()))
+    return bool(counting and share > 0.9)  # hours and days count up too, but come round again
 
 
 def is_continuous(column: "pd.Series[str]", decimal: str) -> bool:

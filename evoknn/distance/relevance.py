@@ -23,9 +23,8 @@ def relevance(X: Floats, kinds: Iterable[Difference], y: Integers) -> Floats:
     A column that says nothing alone may matter beside others, so it keeps about twice what chance
     would give it. The larger the table, the less that is.
     """
-    chance = max(y.max(), 1) / len(
-        y
-    )  # the share of a column's variance that random classes explain
+    # The share of a column's variance that random classes explain.
+    chance = max(y.max(), 1) / len(y)
     shares = [
         max(_of_categories(column, y) - (len(np.unique(column)) - 3) * chance, 0)
         if kind == MISMATCH

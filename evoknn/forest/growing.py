@@ -65,10 +65,8 @@ class Grower:
         target, X = self.target, style.view(self.stylist.X)
         kinds = style.view.differences(self.stylist.kinds)
         pset = DistanceSet(kinds, operators=self.operators, differences=kinds)
-        rows, divisors = (
-            stratified(target.strata, self.sample_size, rng),
-            spreads(X, pset, deviation),
-        )
+        rows = stratified(target.strata, self.sample_size, rng)
+        divisors = spreads(X, pset, deviation)
         fitness = target.fitness(X, pset)._on(rows)
         search, weights = Refinement(pset, target.ks, len(rows)), style.weights
         if style.power is None:
