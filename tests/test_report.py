@@ -135,12 +135,17 @@ def test_latex():
     tree = DistanceSet(NAMES).parse(r'max(2e-07 * "$a_{1$ <b>&", "\"\\frac%")')
     assert to_latex(tree) == (
         r"$\text{max}(2 \times 10^{-7} \cdot \text{\$a\_\{1\$ \textless{}b\textgreater{}\&},"
-        r'\allowbreak \text{"\textbackslash{}frac\%})$' + "\n"
+        r"\allowbreak \text{\texttt{\char34}\textbackslash{}frac\%})$" + "\n"
     )
     sums = CombinerSet(["a"]).parse("(T + -1) * (T - (T - T)) / T")
     assert (
         to_latex(sums).replace(r"\text{T}", "T") == "$\\frac{(T + (-1)) \\cdot (T - (T - T))}{T}$\n"
     )
+
+
+def test_latex_joins_no_signs_of_a_name():
+    tree = DistanceSet(["a-b---c,,d?`'"]).parse('"a-b---c,,d?`\'"')
+    assert to_latex(tree) == r"$\text{a-b-{}-{}-c,{},d?\textasciigrave{}\textquotesingle{}}$" + "\n"
 
 
 def test_dot():

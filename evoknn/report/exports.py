@@ -1,5 +1,6 @@
 """Formulas for papers: LaTeX, and Graphviz's DOT."""
 
+import re
 from itertools import count
 from typing import Any
 
@@ -10,12 +11,21 @@ from .outline import Box, outline, panels_of
 from .style import shorten
 
 _ALL = 10**6
-_LATEX = {ord(sign): "\\" + sign for sign in "#$%&_{}"} | {
-    ord(sign): f"\\text{name}{{}}"
-    for sign, name in zip(
-        "\\~^<>|", ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"], strict=True
-    )
-}
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "#$%&_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",  # the default text font has no straight one
+    }
+)
+_LIGATURE = re.compile(r"([-,])(?=\1)")  # TeX would set the pair as one dash or quotation mark
 _DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
@@ -24,24 +34,15 @@ def to_latex(source: Any) -> str:
 
     The mathematics is inline, so that a long formula breaks over lines.
     """
-    paragraphs = (
-        " ".join(
-            filter(
-                None,
-                [
-                    _text(p.title + ":" * bool(p.title)),
-                    f"${_mathematics(p.tree)}$",
-                    _text(p.footnote),
-                ],
-            )
-        )
-        for p in panels_of(source)
-    )
+    paragraphs = []
+    for panel in panels_of(source):
+        title = panel.title and f"{_text(panel.title)}:"
+        paragraphs.append(f"{title} ${_mathematics(panel.tree)}$ {_text(panel.footnote)}".strip())
     return "\n\n".join(paragraphs) + "\n"
 
 
 def _text(text: str) -> str:
-    return shorten(text, _ALL).translate(_LATEX)
+    return _LIGATURE.sub(r"\1{}", shorten(text, _ALL).translate(_LATEX))
 
 
 def _mathematics(tree: Nodes) -> str:
