@@ -14,7 +14,9 @@ _FEW_NUMBERS, _MOST_WHOLE_CLASSES = 12, 100
 _ENOUGH_ROWS = 20  # to tell an identifier by its values
 _NUMBER_MISSING = {word.lower() for word in MISSING} | {".", "-", "<na>"}
 _ID_WORD = r"id|key|(row|sample|serial|case)[ _]?(no|nr|number)"
-_ID_NAME = re.compile(rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|no|nr|#)\.?$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|no|nr|#)\.?$)|[a-z]I[dD]$|^Unnamed: 0$"
+)
 _DATE = r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?"
 
 
@@ -63,7 +65,7 @@ def useless(column: "pd.Series[str]", decimal: str) -> str | None:
     if known.empty:
         return "empty"
     if holds_numbers(column, decimal):
-        return "identifier" if _numbers_rows(to_numbers(known, decimal)) else None
+        return "identifier" if _identifies_rows(to_numbers(known, decimal)) else None
     if distinct.str.fullmatch(_DATE).all():
         return "dates"
     is_prose = distinct.str.count(" ").mean() >= 3 and 10 * len(distinct) > len(known)
@@ -72,12 +74,12 @@ def useless(column: "pd.Series[str]", decimal: str) -> str | None:
     return None
 
 
-def _numbers_rows(values: "pd.Series[float]") -> bool:
+def _identifies_rows(values: "pd.Series[float]") -> bool:
     steps, share = np.diff(values), values.nunique() / len(values)
     counting = (
         len(values) >= _ENOUGH_ROWS and values.iloc[0] in (0, 1) and np.mean(steps == 1) > 0.9
     )
-    if _ID_NAME.search(str(values.name)) or values.name == "Unnamed: 0":
+    if _ID_NAME.search(str(values.name)):
         return bool(counting or (share > 1 / 3 and (values == np.floor(values)).all()))
     return bool(counting and share > 0.9)  # hours and days count up too, but come round again
 
