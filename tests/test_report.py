@@ -145,7 +145,11 @@ def test_latex():
 
 def test_latex_joins_no_signs_of_a_name():
     tree = DistanceSet(["a-b---c,,d?`'"]).parse('"a-b---c,,d?`\'"')
-    assert to_latex(tree) == r"$\text{a-b-{}-{}-c,{},d?\textasciigrave{}\textquotesingle{}}$" + "\n"
+    assert (
+        to_latex(tree)
+        == r"$\text{a-b-\kern0pt -\kern0pt -c,\kern0pt ,d?\textasciigrave{}\textquotesingle{}}$"
+        + "\n"
+    )
 
 
 def test_dot():

@@ -25,7 +25,8 @@ _LATEX = str.maketrans(
         '"': r"\texttt{\char34}",  # the default text font has no straight one
     }
 )
-_LIGATURE = re.compile(r"([-,])(?=\1)")  # TeX would set the pair as one dash or quotation mark
+# TeX would set the pair as one dash or quotation mark, and LuaTeX does so even across `{}`.
+_LIGATURE = re.compile(r"([-,])(?=\1)")
 _DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
@@ -42,7 +43,7 @@ def to_latex(source: Any) -> str:
 
 
 def _text(text: str) -> str:
-    return _LIGATURE.sub(r"\1{}", shorten(text, _ALL).translate(_LATEX))
+    return _LIGATURE.sub(r"\1\\kern0pt ", shorten(text, _ALL).translate(_LATEX))
 
 
 def _mathematics(tree: Nodes) -> str:
