@@ -61,11 +61,11 @@ def is_index(cells: Sequence[str]) -> bool:
 def useless(column: "pd.Series[str]", decimal: str) -> str | None:
     """Why a column is no feature, if it is none."""
     known = column[~column.isin(MISSING)]
-    distinct = known.drop_duplicates()
     if known.empty:
         return "empty"
     if holds_numbers(column, decimal):
         return "identifier" if _identifies_rows(to_numbers(known, decimal)) else None
+    distinct = known.drop_duplicates()
     if distinct.str.fullmatch(_DATE).all():
         return "dates"
     is_prose = distinct.str.count(" ").mean() >= 3 and 10 * len(distinct) > len(known)
