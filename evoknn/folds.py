@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._common import Integers
+from .common import Integers
 from .labels import encode_groups
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._common import Floats, Integers, Mask, listing
+from .common import Floats, Integers, Mask, listing
 
 _RANGES = 5
 

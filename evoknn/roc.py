@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._common import Floats, Mask
+from .common import Floats, Mask
 from .labels import positive_rows
 
 

@@ -3,10 +3,13 @@ import re
 from importlib import import_module
 
 LEVELS = [
-    ["_common", "_files", "labels"],
+    ["common", "files", "labels"],
+    ["parallel"],
     ["roc", "folds", "expression", "evolution"],
     ["fused"],
-    ["distance", "combiner", "data"],
+    ["distance", "combiner"],
+    ["json_values"],
+    ["data"],
     ["forest", "report"],
     ["estimators"],
     ["comparison", "storage"],

@@ -28,8 +28,8 @@ from evoknn import (
     load,
     save,
 )
-from evoknn._files import digest_of
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, Distance
+from evoknn.files import digest_of
 from evoknn.storage import ModelFileError
 
 SAVED = Path(__file__).parent / "models_v1"

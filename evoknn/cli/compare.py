@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .._common import Integers, check_integer, listing
+from ..common import Integers, check_integer, listing
 from ..comparison.methods import methods_for
 from ..comparison.trials import Trial, run_trial, split
 from ..data.tables import is_numeric
@@ -32,7 +32,7 @@ def compare(arguments: Namespace) -> None:
     work = partial(_attempt, X, y, arguments.seed)
     with (
         ProcessMap(arguments.jobs) as pmap,
-        closing(pmap._stream(work, tasks, singly=True)) as done,
+        closing(pmap.stream(work, tasks, singly=True)) as done,
     ):
         bar = tqdm(done, "comparing", len(tasks), unit="fit", disable=arguments.quiet)
         trials = list(bar)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._files import check_writable
+from ..files import check_writable
 
 
 def check_output(path: Path, *inputs: str) -> None:

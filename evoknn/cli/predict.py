@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import write_atomically
 from ..data.files import PARQUET, WORKBOOKS, open_sheet
 from ..data.matching import match_columns, surprises
 from ..data.numerals import is_number
 from ..data.tables import find_column
+from ..files import write_atomically
 from ..storage import load
 from .output import check_output
 

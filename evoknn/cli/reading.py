@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._common import listing
+from ..common import listing
 from ..data.files import open_sheet
 from ..data.tables import is_numeric, split_table
-from .describe import print_columns
+from .show import print_columns
 
 _MOST_CLASSES = 30
 

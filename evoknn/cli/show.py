@@ -1,12 +1,20 @@
 """`evoknn show`: print a saved model, and perhaps draw it."""
 
 from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from .._common import listing
+import pandas as pd
+
+from ..common import listing
+from ..estimators import CompositeClassifier, DistanceTreeClassifier
+from ..estimators.forest import Forest
+from ..expression.grammar import format_tree
+from ..files import write_atomically
 from ..storage import load
-from .describe import describe, print_columns, print_front
 from .output import prepare_folder
-from .pictures import write_pictures
 
 
 def show(arguments: Namespace) -> None:
@@ -26,3 +34,80 @@ def show(arguments: Namespace) -> None:
         print_front(model)
     if arguments.pictures:
         write_pictures(model, arguments.pictures, arguments.format)
+
+
+_MOST_FEATURES, _MOST_NAMES = 10, 30
+
+
+def describe(model: Any) -> None:
+    if isinstance(model, Forest):
+        print(f"\nA forest of {len(model.weights_)} distances, {(model.weights_ > 0).sum()} in use")
+    for panel in model._panels():
+        print(f"\n{panel.title}\n  {format_tree(panel.tree)}")
+        if panel.footnote:
+            print(f"  {panel.footnote}")
+    if isinstance(model, CompositeClassifier):
+        _print_components(model)
+    if hasattr(model, "feature_importances_"):
+        shares = pd.Series(model.feature_importances_, model._features).nlargest(_MOST_FEATURES)
+        print("\nMost important features")
+        for name, share in shares[shares >= 0.005].items():
+            print(f"  {share:4.0%}  {name}")
+
+
+def print_front(model: DistanceTreeClassifier) -> None:
+    print("\nThe best cross-validated score at each size\n  leaves   score   k")
+    for size, score, k, formulas in model.front_.itertuples(index=False):
+        print(f"  {size:6}{score:8.4f}{k:4}" + "  this model" * (formulas == model.formulas_))
+
+
+def _print_components(model: CompositeClassifier) -> None:
+    used = {name for combiner in model._combiners.values() for name in combiner.components}
+    print("\nComponents")
+    for name, component in model.components_.items():
+        if name in used:
+            print(f"  {name}: {component}")
+
+
+def print_columns(names: Sequence[str], categorical: Sequence[str]) -> None:
+    numeric = [name for name in names if name not in categorical]
+    for kind, found in ("numeric", numeric), ("categorical", categorical):
+        if found:
+            print(f"  {len(found)} {kind}: {listing(found, _MOST_NAMES)}")
+
+
+def write_pictures(
+    model: Any,
+    folder: Path,
+    suffix: str,
+    held_out: "tuple[pd.DataFrame, pd.Series[Any]] | None" = None,
+) -> None:
+    """All that this kind of model has. ROC curves need rows that it has not seen."""
+    import matplotlib.pyplot as plt  # slow to load, and most commands draw nothing
+
+    from .. import report
+    from ..report.style import NothingToDraw
+
+    plt.switch_backend("agg")
+    plots: dict[str, Callable[[Any], Any]] = {
+        "trees": report.plot_trees,
+        "history": report.plot_history,
+        "front": report.plot_front,
+        "importances": report.plot_importances,
+        "decision_regions": report.plot_decision_regions,
+    }
+    if held_out is not None:
+        plots["roc"] = partial(report.plot_roc, X=held_out[0], y=held_out[1])
+    written = []
+    for name, plot in plots.items():
+        try:
+            figure = plot(model).figure
+        except NothingToDraw:
+            continue
+        written.append(f"{name}.{suffix}")
+        figure.savefig(folder / written[-1], dpi=130)
+        plt.close(figure)
+    for name, export in ("trees.dot", report.to_dot), ("formulas.tex", report.to_latex):
+        write_atomically(folder / name, export(model))
+        written.append(name)
+    print(f"\nWrote to {folder}: {', '.join(written)}")

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, check_choice, check_table
+from ..common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..labels import positive_rows
 from ..roc import area_under_hull, roc_curve
-from .outputs import count_positives, outputs
-from .primitive_set import CombinerSet
+from .primitive_set import CombinerSet, count_positives, outputs
 
 THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
 
@@ -65,7 +64,7 @@ class AuchFitness:
         return points
 
     def _points(self, tree: Nodes) -> Floats | None:
-        self._pset._check(tree)
+        self._pset.check(tree)
         inputs = tree, self._columns, self._thresholds, self._largest, self._engine
         if len(self._thresholds) > 1:
             counts = count_positives(*inputs, split=self._sizes[0])

@@ -6,12 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from .._common import Floats, Mask
+from ..common import Floats, Mask
 from ..expression.trees import Tree
 from ..roc import roc_curve
-from .calibration import Calibration
+from .calibration import Calibration, Preference, choose, youden
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
-from .operating import Preference, choose, youden
 from .operators import LARGEST, Thresholded
 from .primitive_set import CombinerSet
 from .recipes import Recipe

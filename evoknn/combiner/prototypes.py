@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._common import Floats, Integers, Mask, check_integer
+from ..common import Floats, Integers, Mask, check_integer
 from ..roc import auch
 
 _SAMPLES = 10

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._common import Floats, Integers, Mask
+from ..common import Floats, Integers, Mask
 from ..evolution import AdaptiveVariation, Tournament, Variation
 from ..evolution.breeding import Score
 from ..evolution.search import Search
@@ -23,8 +23,7 @@ from ..fused import choose_engine
 from ..roc import auc
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .operators import ADD, MULTIPLY, PAPER_OPERATORS
-from .outputs import outputs
-from .primitive_set import CONSTANTS, CombinerSet
+from .primitive_set import CONSTANTS, CombinerSet, outputs
 
 
 class Recipe(Search[Tree]):
@@ -74,7 +73,7 @@ class PaperRecipe(Recipe):
         return AuchFitness(self.scores[rows], self.positive[rows], self.pset, engine=self.engine)
 
     def memory(self) -> dict[str, float]:
-        return self.adaptive._credit
+        return self.adaptive.credit
 
     def start(self, size: int, rng: Random) -> list[Tree]:
         return [self.trees.half_and_half(rng) for _ in range(size)]
@@ -92,7 +91,7 @@ class ShortRecipe(Recipe):
 
     def __init__(self, pset: CombinerSet, scores: Floats, positive: Mask, engine: str) -> None:
         super().__init__(pset, scores, positive, engine)
-        self.genes = ExpressionSet(float, pset.components, pset._functions, [])
+        self.genes = ExpressionSet(float, pset.components, pset.functions, [])
         self.trees = TreeVariation(self.genes, max_operators=7, max_depth=7)
         self.vary = Variation(self.trees.crossover, self.trees.mutate, 0.5, mutation_rate=0.7)
 

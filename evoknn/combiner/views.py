@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 
 _SHRINKAGE = 0.1
 

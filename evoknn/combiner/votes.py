@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from .._common import Floats, Integers, listing
+from ..common import Floats, Integers, listing
 from . import views
 
 _NEIGHBOURS = (3, 9, 27)

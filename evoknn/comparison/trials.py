@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from threadpoolctl import threadpool_limits
 
-from .._common import Integers, check_integer
+from ..common import Integers, check_integer
 from ..data.tables import is_numeric
 from .methods import methods_for
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import arff
 import pandas as pd
 
-from .._common import check_distinct
+from ..common import check_distinct
 from .sheet import Sheet, as_text, check_size
 
 SIGNATURE = re.compile(r"(?:\s*%[^\n]*\n)*+\s*@relation\b", re.IGNORECASE)

@@ -2,52 +2,59 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._common import Floats, fresh_name, suggest
+from ..common import Floats, check_names, fresh_name, suggest
+from ..json_values import read_value, write_value
 
-_MOST_FLAGS = 16  # for one column
+_MOST_INDICATORS = 16  # for one column
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
+@dataclass
 class Encoding:
-    """Learns from `table` which columns are categories, and numbers their values as they appear.
+    """Turns a table into numbers: a category into its code, and a missing number into NaN.
 
-    Codes thus owe nothing to what categories are called. A missing category is one more of them,
-    and a missing number is NaN. `marked` columns are categories whatever their type.
-
-    A column of three or more categories also has `flags`, named as `colour=red`, that are 1 in the
-    rows of one category. With them, a formula can care for some categories and not for others.
+    Categories are numbered as they first appear, so their names do not matter. A missing category
+    is one more of them. A column of three or more categories also has indicator columns, named as
+    `colour=red`, with which a formula can care for some categories and not for others.
     """
 
-    def __init__(self, table: pd.DataFrame, names: Sequence[str], marked: Any, typed: bool) -> None:
-        self.names = tuple(names)
-        chosen = _positions(marked, self.names)
-        self.categories: dict[int, pd.Index[Any]] = {}
-        self.commonest: dict[int, list[int]] = {}
-        self.flags: dict[str, tuple[int, int]] = {}  # each one's column and code
+    names: tuple[str, ...]
+    categories: "dict[int, pd.Index[Any]]" = field(default_factory=dict)  # by column
+    commonest: dict[int, list[int]] = field(default_factory=dict)  # their codes, by column
+    indicators: dict[str, tuple[int, int]] = field(default_factory=dict)  # column and code
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, names: Sequence[str], marked: Any, typed: bool) -> Self:
+        """Find the categories in `table`. The `marked` columns hold them whatever their type."""
+        encoding = cls(tuple(names))
+        chosen = _positions(marked, encoding.names)
         for place, (_, column) in enumerate(table.items()):
             if place in chosen or _holds_categories(column, typed):
-                self._learn(place, column)
+                encoding._learn_categories(place, column)
                 if place not in chosen and not isinstance(column.dtype, pd.CategoricalDtype):
-                    _warn_of_numbers(self.names[place], self.categories[place])
+                    _warn_of_numbers(names[place], encoding.categories[place])
+        return encoding
 
-    def _learn(self, place: int, column: "pd.Series[Any]") -> None:
+    def _learn_categories(self, place: int, column: "pd.Series[Any]") -> None:
         codes, found = pd.factorize(_plain(column), use_na_sentinel=False)
         counts, self.categories[place] = np.bincount(codes), pd.Index(found, dtype=object)
-        self.commonest[place] = sorted(np.argsort(-counts, kind="stable")[:_MOST_FLAGS].tolist())
+        ranked = np.argsort(-counts, kind="stable")
+        self.commonest[place] = sorted(ranked[:_MOST_INDICATORS].tolist())
         for code in self.commonest[place]:
             if len(counts) > 2 and counts[code] > 1:
-                name = fresh_name(self.describe(place, code), [*self.names, *self.flags])
-                self.flags[name] = place, code
+                name = fresh_name(self.describe(place, code), [*self.names, *self.indicators])
+                self.indicators[name] = place, code
 
     def extend(self, table: pd.DataFrame) -> None:
-        """Give codes to new categories. Those so far, and the flags, stay as they are."""
+        """Give codes to new categories. Those so far, and the indicators, stay as they are."""
         for place, known in self.categories.items():
             column = table.iloc[:, place]
             unseen = pd.unique(_plain(column)[_codes(column, known) >= len(known)])
@@ -73,10 +80,31 @@ class Encoding:
             values[:, place] = _numbers(name, column) if known is None else _codes(column, known)
         return values
 
-    def flagged(self, codes: Floats) -> Floats:
-        """The same columns, and then the flags."""
-        flags = [codes[:, place] == code for place, code in self.flags.values()]
-        return np.column_stack([codes, *flags]) if flags else codes
+    def add_indicator_columns(self, codes: Floats) -> Floats:
+        columns = [codes[:, place] == code for place, code in self.indicators.values()]
+        return np.column_stack([codes, *columns]) if columns else codes
+
+    def to_json(self) -> dict[str, Any]:
+        categories = [
+            {
+                "column": place,
+                "values": [None if pd.isna(value) else write_value(value) for value in values],
+                "commonest": self.commonest[place],
+            }
+            for place, values in self.categories.items()
+        ]
+        flags = [[name, place, code] for name, (place, code) in self.indicators.items()]
+        return {"names": list(self.names), "categories": categories, "flags": flags}
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        encoding = cls(check_names("column", saved["names"]))
+        for column in saved["categories"]:
+            values = [np.nan if value is None else read_value(value) for value in column["values"]]
+            encoding.categories[column["column"]] = pd.Index(values, dtype=object)
+            encoding.commonest[column["column"]] = column["commonest"]
+        encoding.indicators = {name: (place, code) for name, place, code in saved["flags"]}
+        return encoding
 
 
 def _positions(marked: Any, names: tuple[str, ...]) -> set[int]:
@@ -114,7 +142,7 @@ def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
 
 def _warn_of_numbers(name: str, values: "pd.Index[Any]") -> None:
     numeric = pd.to_numeric(values.dropna().to_series(), errors="coerce").notna()
-    if numeric.sum() > max(_MOST_FLAGS, len(numeric) / 2):
+    if numeric.sum() > max(_MOST_INDICATORS, len(numeric) / 2):
         stray = "" if numeric.all() else f", such as {numeric.index[~numeric][0]!r}"
         warnings.warn(
             f"Column {name!r} looks like numbers, but holds text{stray}, and so is read as "
@@ -169,3 +197,43 @@ def _numbers(name: str, column: "pd.Series[Any]") -> Floats:
         return np.array(_objects(column), dtype=float)
     except (TypeError, ValueError) as error:
         raise type(error)(f"Column {name!r} must hold numbers, but: {error}.") from None
+
+
+class Imputer:
+    """Turns codes into finite numbers, for methods that know no categories or missing values.
+
+    Each of the commonest categories gets a column of 0 and 1, so an unseen one matches none. A
+    missing number becomes its column's mean. That would be near every row, so a column that is
+    `incomplete` in the training rows gets another that marks where.
+    """
+
+    def __init__(self, encoding: Encoding, means: Floats, incomplete: list[int]) -> None:
+        self.means, self.incomplete = means, incomplete
+        self.numbers = [place for place in range(len(means)) if place not in encoding.categories]
+        self.one_hot = [
+            (place, code) for place in encoding.categories for code in encoding.commonest[place]
+        ]
+        self.names = [encoding.names[place] for place in self.numbers]
+        marks = [f"{encoding.names[place]}=?" for place in self.incomplete]
+        for name in *marks, *(encoding.describe(*category) for category in self.one_hot):
+            self.names.append(fresh_name(name, self.names))
+
+    @classmethod
+    def learn(cls, encoding: Encoding, codes: Floats) -> Self:
+        missing = np.isnan(codes)
+        means = np.nansum(codes / np.maximum((~missing).sum(axis=0), 1), axis=0)
+        return cls(encoding, means, np.flatnonzero(missing.any(axis=0)).tolist())
+
+    def __call__(self, codes: Floats) -> Floats:
+        missing = np.isnan(codes)
+        filled = np.where(missing, self.means, codes)[:, self.numbers]
+        one_hot = [codes[:, place] == code for place, code in self.one_hot]
+        columns = [filled, missing[:, self.incomplete], *one_hot]
+        return np.ascontiguousarray(np.column_stack(columns))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"means": self.means.tolist(), "incomplete": self.incomplete}
+
+    @classmethod
+    def from_json(cls, saved: Any, encoding: Encoding) -> Self:
+        return cls(encoding, np.array(saved["means"], float), saved["incomplete"])

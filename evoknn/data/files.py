@@ -9,7 +9,7 @@ from types import ModuleType
 import charset_normalizer
 import pandas as pd
 
-from .._common import check_distinct, listing, suggest
+from ..common import check_distinct, listing, suggest
 from .declared import SIGNATURE, read_declared
 from .delimited import split_cells
 from .grid import find_table

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._common import check_distinct, fresh_name, listing
+from ..common import check_distinct, fresh_name, listing
 from .columns import is_index
 from .numerals import is_number
 from .sheet import MISSING, TARGET_NAMES, Sheet

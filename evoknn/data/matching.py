@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._common import listing
+from ..common import listing
 from . import columns
 from .encoding import Encoding
 from .sheet import Sheet

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .._common import check_choice, listing, suggest
+from ..common import check_choice, listing, suggest
 from . import columns
 from .files import open_sheet
 from .numerals import decimal_mark

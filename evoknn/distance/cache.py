@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
 
-from .._common import Floats
+from ..common import Floats
 
 
 class ArrayCache:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..expression.trees import Nodes
 from .pairs import Rows
 

@@ -1,6 +1,6 @@
 """Put a question about pairs of rows to the chosen engine."""
 
-from .._common import Floats
+from ..common import Floats
 from ..expression.grammar import format_tree
 from ..expression.trees import Nodes
 from ..fused import choose_engine

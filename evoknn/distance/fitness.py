@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, Seed, seeded
+from ..common import Floats, Integers, Seed, seeded
 from ..expression.trees import Nodes
 from ..folds import keep_apart
 from ..fused import choose_engine

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from ..expression.kernels import Kernel
 from ..expression.program import compile_tree
 from ..fused.assembly import assemble
@@ -34,7 +34,7 @@ def matrix_fused(measure: Measure) -> Floats:
 def _code(measure: Measure) -> Code:
     def leaf(column: int) -> Operand | Kernel:
         kind = measure.leaves[column]
-        return (Source.DIFFERENCE.value, column, 1.0) if kind == ABSOLUTE else kind._kernel
+        return (Source.DIFFERENCE.value, column, 1.0) if kind == ABSOLUTE else kind.kernel
 
     return assemble(measure.program, leaf)
 

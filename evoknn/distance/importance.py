@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..evolution.sampling import stratified
 
 _ROWS = 1000

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, check_choice
-from ..evolution.threads import in_blocks
+from ..common import Floats, Integers, check_choice
 from ..expression.trees import Nodes
 from ..folds import count_neighbours
+from ..parallel.process_map import in_blocks
 from .cache import ArrayCache
 from .criterion import Slopes
 from .engines import answer, matrix

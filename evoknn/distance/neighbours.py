@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import Integers, check_integer
+from ..common import Integers, check_integer
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
 from ..fused import choose_engine
@@ -81,7 +81,7 @@ class Neighbourhood:
     def for_each_class(self, trees: Any) -> list[Nodes]:
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
         for tree in _distinct(listed):
-            self.pset._check(tree)
+            self.pset.check(tree)
         if len(listed) not in (1, len(self.sizes)):
             raise ValueError(
                 f"Expected 1 tree or one for each of {len(self.sizes)} classes, not {len(listed)}."

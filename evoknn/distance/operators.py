@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from ..expression.kernels import Kernel
 from ..expression.nodes import Span
 from ..expression.operators import Infix, Operator, Reduction, try_kernel
@@ -52,28 +52,28 @@ class Difference:
 
     def __init__(self, template: str) -> None:
         self.template = template
-        self._kernel = Kernel(translate(template, ["a", "b"]), 2)
+        self.kernel = Kernel(translate(template, ["a", "b"]), 2)
         # A column's range is not known yet, so only what no range would excuse is refused.
         values = np.array([0.25, 0.5, 1.0, 2.0, 100.0])
-        results = try_kernel(template, self._kernel, values[:, None], values)
+        results = try_kernel(template, self.kernel, values[:, None], values)
         if not np.isfinite(results).any():
             refuse(template, "it gives NaN or infinity for every pair of values tried.")
         if (negative := np.argwhere(results[:3, :3] < 0)).size:
             a, b = values[negative[0]]
             refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
 
-    def _between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         """The differences of values in arrays that broadcast together."""
         if self == ABSOLUTE:  # most of a tree's work; numexpr's abs is not vectorised
             return np.abs(np.subtract(a, b, out=out), out=out)
-        return self._kernel(a, b, out=out)
+        return self.kernel(a, b, out=out)
 
     def _within(self, column: Floats) -> Floats:
         """The differences between evenly spread quantiles of a column's known values."""
         ordered = np.sort(column[~np.isnan(column)])
         count = min(len(ordered), _QUANTILES)
         values = ordered[((np.arange(count) + 0.5) * len(ordered) / max(count, 1)).astype(int)]
-        return self._between(values[:, None], values)
+        return self.between(values[:, None], values)
 
     def _gap(self, column: Floats) -> float:
         """How far a missing value is from a known one: the rms difference of two known ones.
@@ -91,16 +91,16 @@ class Difference:
 
     def _or_missing(self, gap: float) -> Self:
         """The same, with NaN at `gap` from any number, and at 0 from NaN."""
-        known, other = self._kernel.source, copy(self)
+        known, other = self.kernel.source, copy(self)
         source = f"where({{0}} == {{0}}, where({{1}} == {{1}}, {known}, {gap!r}), "
-        other._kernel = Kernel(source + f"where({{1}} == {{1}}, {gap!r}, 0.0))", 2)
+        other.kernel = Kernel(source + f"where({{1}} == {{1}}, {gap!r}, 0.0))", 2)
         return other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Difference) and self._kernel == other._kernel
+        return isinstance(other, Difference) and self.kernel == other.kernel
 
     def __hash__(self) -> int:
-        return hash(self._kernel)
+        return hash(self.kernel)
 
     def __repr__(self) -> str:
         return f"Difference({self.template!r})"

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, Mask, check_table
+from ..common import Floats, Integers, Mask, check_table
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
@@ -92,7 +92,7 @@ class Measure:
         a, b = self.queries.columns[:, rows, None], self.references.columns[:, columns]
         return run(
             self.program,
-            lambda index, out: self.leaves[index]._between(a[index], b[index], out),
+            lambda index, out: self.leaves[index].between(a[index], b[index], out),
             (a.shape[1], b.shape[1]),
         )
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._common import Floats, check_integer, check_names, suggest
+from ..common import Floats, check_integer, check_names, suggest
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
-from ..expression.program import compile_tree
-from ..expression.stages import write_stages
+from ..expression.program import compile_tree, write_stages
 from ..expression.trees import Nodes
 from .operators import ABSOLUTE, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
 from .pairs import Measure, Rows
@@ -43,13 +42,13 @@ class DistanceSet(ExpressionSet):
         A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order. The
         string has no test for missing values.
         """
-        self._check(tree)
-        leaves = [difference._kernel.source for difference in self.differences.values()]
+        self.check(tree)
+        leaves = [difference.kernel.source for difference in self.differences.values()]
         return write_stages(compile_tree(tree), lambda i: leaves[i].format(f"a{i}", f"b{i}"))
 
     def pairwise(self, tree: Nodes, A: ArrayLike, B: ArrayLike | None = None) -> Floats:
         """The matrix of distances from each row of `A` to each row of `B`, by default `A`."""
-        self._check(tree)
+        self.check(tree)
         references = Rows.of(A if B is None else B, self.differences)
         queries = references if B is None else Rows.of(A, self.differences, references.gaps)
         return Measure(tree, queries, references).matrix()

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from ..expression.nodes import Call, Constant, Node, Variable, call
 from ..expression.operators import Reduction
 from ..expression.trees import Nodes, fold

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..expression.trees import Nodes
 from .criterion import Slopes
 from .engines import InvalidDistance

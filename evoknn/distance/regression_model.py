@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._common import Floats, Integers
-from ..evolution.threads import in_blocks
+from ..common import Floats, Integers
 from ..expression.trees import Nodes
+from ..parallel.process_map import in_blocks
 from .engines import matrix
 from .pairs import Rows
 from .primitive_set import DistanceSet

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from .operators import MISMATCH, Difference
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common import Floats, Integers, Mask
+from ..common import Floats, Integers, Mask
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 _TIE, _SINGLE_TIE = 1e-9, 1e-6

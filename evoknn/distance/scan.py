@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..expression.kernels import single_threaded
 from ..expression.trees import Nodes
 from .pairs import Measure, Rows, tiles, upper_tiles

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._common import Floats, Integers, listing
+from ..common import Floats, Integers, listing
 from ..roc import auch
 from .rules import Decision
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeAlias
 
-from .._common import Integers
+from ..common import Integers
 from ..evolution.breeding import Genome, Score
 from ..evolution.search import Search
 from ..expression.trees import Tree

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from ..fused.instructions import FAR, Operand, Source
 from .operators import MISMATCH, PLAIN, Difference
 

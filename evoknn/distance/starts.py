@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..evolution.breeding import Score
 from ..expression.operators import Operator
 from .operators import MEAN, RMS

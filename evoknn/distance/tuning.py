@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..expression.operators import Operator
 from ..expression.trees import Tree, over
 from .criterion import Fitness
@@ -101,7 +101,7 @@ class Tuner:
         gradients, leaves = np.zeros((len(plain.columns), count * len(rows))), rows.leaves(rows)
         for place, column in enumerate(plain.columns if len(slopes) else ()):
             values = rows.columns[column]
-            terms = leaves[column]._between(values[ours], values[theirs])
+            terms = leaves[column].between(values[ours], values[theirs])
             shares = (terms * plain.weights[trees, place] / distances) ** power
             gradients[place] = np.bincount(
                 trees * len(rows) + ours, slopes * shares, count * len(rows)

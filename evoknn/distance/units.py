@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from ..expression.nodes import Node, Variable, rounded
 from ..expression.trees import Nodes, Tree, fold, join
 from .operators import ABSOLUTE, MISMATCH, Difference

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 
 from ..expression.nodes import Call, Constant, Node, call, rounded
-from ..expression.panels import Panel
-from ..expression.trees import Nodes, Tree, over
+from ..expression.trees import Nodes, Panel, Tree, over
 from .operators import MEAN, WEIGHT, WEIGHTS, Distance
 
 

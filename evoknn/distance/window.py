@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..expression.trees import Nodes
 from .engines import answer
 from .pairs import Rows

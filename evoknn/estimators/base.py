@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .._common import Floats, check_distinct, check_table
+from ..common import Floats, check_distinct, check_table
 from ..data.encoding import Encoding
-from ..expression.panels import Panel
+from ..expression.trees import Panel
 from ..labels import check_classes, encode
 
 CATEGORICAL_PARAMETER = """\
@@ -41,7 +41,7 @@ class TableEstimator(BaseEstimator):
         table = self._frame(X, reset=True)
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
         self._features = tuple(names)
-        self._encoding = Encoding(table, names, self._marked(), hasattr(X, "columns"))
+        self._encoding = Encoding.learn(table, names, self._marked(), hasattr(X, "columns"))
         codes = check_table(self._encoding.codes(table), names, allow_nan=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
@@ -65,7 +65,7 @@ class TableEstimator(BaseEstimator):
         """In a notebook, a fitted model draws itself."""
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
         if "text/html" in bundle and self.__sklearn_is_fitted__():
-            from ..report.notebook import portrait  # needs matplotlib
+            from ..report.trees import portrait  # needs matplotlib
 
             bundle |= portrait(self)
         return bundle

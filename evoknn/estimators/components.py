@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._common import Floats, Integers, Mask, check_names
 from ..combiner.votes import NeighbourVote
+from ..common import Floats, Integers, Mask, check_names
 from .base import TableEstimator
 
 

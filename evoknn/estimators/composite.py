@@ -9,22 +9,22 @@ import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import Floats, Integers, Seed, check_choice, listing
 from ..combiner import CombinerSet, hull_area
+from ..combiner.calibration import preference
 from ..combiner.model import Combiner
-from ..combiner.operating import preference
 from ..combiner.prototypes import best_prototypes, check_sizes
 from ..combiner.recipes import PaperRecipe, Recipe, ShortRecipe
 from ..combiner.votes import default_votes
-from ..data.filling import Filling
+from ..common import Floats, Integers, Seed, check_choice, listing
+from ..data.encoding import Imputer
 from ..evolution.loop import Callback
 from ..evolution.run import Outcome, Problem
 from ..evolution.sampling import final_rows
-from ..evolution.threads import in_blocks
 from ..expression import Operator
-from ..expression.panels import Panel
+from ..expression.trees import Panel
 from ..folds import assign_folds
 from ..labels import encode, encode_groups, positive_code
+from ..parallel.process_map import in_blocks
 from .base import TableClassifier
 from .components import Tables, check_splittable, fit_on, name_components, out_of_fold, score_rows
 from .evolving import EvolvingEstimator, Folder
@@ -150,7 +150,7 @@ class CompositeClassifier(TableClassifier, EvolvingEstimator):
         Ctrl-C during evolution keeps the best model so far, and is raised again.
         """
         original, (X, y) = X, self._training_data(X, y)
-        self._filling = Filling.of(self._encoding, X)
+        self._filling = Imputer.learn(self._encoding, X)
         check_choice("recipe", self.recipe, _RECIPES)
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         self.classes_, codes = encode("y", y, len(y))

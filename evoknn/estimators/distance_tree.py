@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Integers, Seed, check_choice, check_integer, check_number, listing
+from ..common import Floats, Integers, Seed, check_choice, check_integer, check_number, listing
 from ..distance import POWER_MEANS, Difference, DistanceSet
 from ..distance.operators import deviation
 from ..distance.refine import Refinement

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import Floats, Integers, check_flag
+from ..common import Floats, Integers, check_flag
 from ..distance import DistanceSet, KMeanFitness
 from ..distance.front import Front
 from ..distance.rules import KS

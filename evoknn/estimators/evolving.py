@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import Floats, Integers, Seed, check_integer, seeded
+from ..common import Floats, Integers, Seed, check_integer, seeded
 from ..evolution import ProcessMap
 from ..evolution.checkpoint import Checkpoint
 from ..evolution.limits import Limits
@@ -93,7 +93,7 @@ class EvolvingEstimator(TableEstimator):
         settings["random_state"] = None if self.random_state is None else seed
         data = [X, self._features, codes, classes.tolist(), encode_groups(groups, len(y))]
         if self._encoding.categories:
-            data += [list(self._encoding.categories), list(self._encoding.flags)]
+            data += [list(self._encoding.categories), list(self._encoding.indicators)]
         name = fingerprint([type(self), data, sorted(settings.items())])
         return Checkpoint(Path(self.checkpoint).expanduser() / f"{name}.json", seed)
 

@@ -14,7 +14,7 @@ from deap.tools import Logbook
 from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import threadpool_limits
 
-from .._common import Floats, Integers, Seed, check_integer
+from ..common import Floats, Integers, Seed, check_integer
 from ..distance import Difference, DistanceSet
 from ..distance.starts import plain_powers
 from ..distance.weights import panels
@@ -24,7 +24,7 @@ from ..evolution.limits import Limits
 from ..evolution.loop import Callback, check_callbacks, stops
 from ..evolution.progress import progress_bar
 from ..expression import Operator
-from ..expression.panels import Panel
+from ..expression.trees import Panel
 from ..folds import keep_apart
 from ..forest.ensemble import Ensemble, weigh
 from ..forest.growing import Grower, Grown, Member
@@ -164,7 +164,7 @@ class Forest(MetricEstimator, EvolvingEstimator):
             checkpoint,
             threadpool_limits(1),  # so that threads that set it too cannot undo one another
             ProcessMap(self.n_jobs, executor=self.executor) as pmap,
-            closing(pmap._stream(grower, tasks, singly=True)) as results,
+            closing(pmap.stream(grower, tasks, singly=True)) as results,
             progress_bar(0, self.n_estimators, self.verbose, "member") as show,
         ):
             for number, result in enumerate(results):

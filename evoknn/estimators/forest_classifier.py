@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._common import Integers
+from ..common import Integers
 from ..distance.rules import KS
 from ..distance.scoring import Scoring, scorer, signature
 from ..forest.targets import Classes, Fitted, Target

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..distance.scoring import numeric_scorer
 from ..forest.targets import Fitted, Numbers, Target
 from ..labels import check_numbers, ranges_of

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._common import listing
+from ..common import listing
 from ..distance import NOT, POWER_MEANS, WEIGHT, Difference, DistanceSet
 from ..distance.operators import MEAN, RMS
 from ..expression import Operator

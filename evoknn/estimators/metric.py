@@ -8,13 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Integers, check_integer, listing
+from ..common import Floats, Integers, check_integer, listing
 from ..distance import MISMATCH, Difference, DistanceSet
 from ..distance.importance import error_growth
 from ..distance.operators import ABSOLUTE
-from ..evolution.parallel import count_workers
-from ..evolution.threads import in_blocks
 from ..expression import Operator
+from ..parallel.process_map import count_workers, in_blocks
 from .base import TableClassifier, TableEstimator
 
 _BLOCK_PAIRS = 2**23
@@ -123,11 +122,11 @@ class MetricEstimator(TableEstimator):
                 )
             kinds[name] = MISMATCH
         self._flagged = flags
-        names = [*self._features, *(self._encoding.flags if flags else ())]
+        names = [*self._features, *(self._encoding.indicators if flags else ())]
         return DistanceSet(names, operators=operators, differences=kinds)
 
     def _widen(self, codes: Floats) -> Floats:
-        return self._encoding.flagged(codes) if self._flagged else codes
+        return self._encoding.add_indicator_columns(codes) if self._flagged else codes
 
     def _table(self, X: ArrayLike) -> Floats:
         return self._widen(self._codes(X))

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..distance import DistanceSet
 from ..distance.model import NeighbourModel
 from ..distance.neighbours import Neighbourhood
 from ..distance.weights import panels
-from ..expression.panels import Panel
-from ..expression.trees import Nodes
+from ..expression.trees import Nodes, Panel
 from .metric import MetricClassifier
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from .._common import Floats, Seed, check_integer, seeded
-from ..expression.panels import Panel
+from ..common import Floats, Seed, check_integer, seeded
+from ..expression.trees import Panel
 from ..labels import encode, encode_groups
 from .base import TableClassifier
 from .distance_tree import DistanceTreeClassifier

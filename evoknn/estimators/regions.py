@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from .._common import Floats, Integers
-from ..data.encoding import Encoding
-from ..data.filling import Filling
+from ..common import Floats, Integers
+from ..data.encoding import Encoding, Imputer
 from ..distance import MISMATCH, DistanceSet, KMeanFitness
 from ..distance.operators import MEAN, deviation
 from ..distance.tuning import Plain, Tuner
@@ -34,7 +33,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
-    filling: Filling
+    filling: Imputer
     root: Split | None
 
     def members(self, codes: Floats) -> dict[str, Integers]:
@@ -68,7 +67,7 @@ def find_regions(
     """At most `count`. Each row's gradient says which features should count for more around it,
     and a small decision tree finds where the gradients differ most.
     """
-    filling, rows = Filling.of(encoding, codes), stratified(y, _SAMPLE, rng)
+    filling, rows = Imputer.learn(encoding, codes), stratified(y, _SAMPLE, rng)
     rows = rows[np.argsort(y[rows], kind="stable")]  # the order in which gradients come
     pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
     apart, width = None if groups is None else groups[rows], codes.shape[1]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._common import Floats, Integers, Seed
+from ..common import Floats, Integers, Seed
 from ..distance import Difference, DistanceSet
 from ..distance.scoring import Scoring
 from ..distance.search import DistanceSearch

@@ -1,9 +1,9 @@
 """The evolution loop and the parallel map. Nothing here knows about neighbours."""
 
+from ..parallel.process_map import ProcessMap, WorkerError
 from .adaptive import AdaptiveVariation
 from .breeding import IntegerGenes, Tournament, Variation
 from .loop import Evolution, evolve
-from .parallel import ProcessMap, WorkerError
 
 __all__ = [
     "AdaptiveVariation",

@@ -5,7 +5,7 @@ from copy import deepcopy
 from random import Random
 from typing import Generic
 
-from .._common import check_number
+from ..common import check_number
 from .breeding import Genome, Score
 from .loop import Evolution
 
@@ -31,12 +31,12 @@ class AdaptiveVariation(Generic[Genome]):
         self.crossover, self.mutate, self.replication_rate = crossover, mutate, replication_rate
         self._origins: list[str] = []
         self._record: Score = ()
-        self._credit = {"crossover": 0.0, "mutation": 0.0}
+        self.credit = {"crossover": 0.0, "mutation": 0.0}
 
     @property
     def crossover_rate(self) -> float:
         """The share of crossover among the children that are not replicas."""
-        share = (self._credit["crossover"] + _PRIOR) / (sum(self._credit.values()) + 2 * _PRIOR)
+        share = (self.credit["crossover"] + _PRIOR) / (sum(self.credit.values()) + 2 * _PRIOR)
         return _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
 
     def __call__(self, parents: Sequence[Genome], rng: Random) -> list[Genome]:
@@ -57,12 +57,12 @@ class AdaptiveVariation(Generic[Genome]):
         """Adapt to the scores of the last children, and note the new rate in the logbook."""
         elite = len(state.scores) - len(self._origins)
         record, scores = max(state.scores[:elite], default=self._record), state.scores[elite:]
-        for name in self._credit:
+        for name in self.credit:
             wins = [
                 score > record
                 for origin, score in zip(self._origins, scores, strict=True)
                 if origin == name
             ]
-            self._credit[name] = _MEMORY * self._credit[name] + sum(wins) / max(1, len(wins))
+            self.credit[name] = _MEMORY * self.credit[name] + sum(wins) / max(1, len(wins))
         self._record = state.best_score
         state.logbook[-1]["crossover_rate"] = self.crossover_rate

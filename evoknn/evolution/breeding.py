@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Generic, TypeAlias, TypeVar
 
-from .._common import check_integer, check_number
+from ..common import check_integer, check_number
 
 Genome = TypeVar("Genome")
 Score: TypeAlias = tuple[float, ...]

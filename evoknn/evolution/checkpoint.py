@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._files import digest_of, write_atomically
+from ..files import digest_of, write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from .._common import check_integer, check_number
+from ..common import check_integer, check_number
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeAlias
 import numpy as np
 from deap import tools
 
-from .._common import Seed, check_integer, seeded
+from ..common import Seed, check_integer, seeded
 from .breeding import Genome, Score, Tournament
 from .limits import Limits
 from .progress import progress_bar

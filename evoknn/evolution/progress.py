@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from .._common import check_integer
+from ..common import check_integer
 
 
 @contextmanager

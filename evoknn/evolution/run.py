@@ -12,7 +12,7 @@ import numpy as np
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
-from .._common import Integers
+from ..common import Integers
 from .breeding import Genome, Score
 from .checkpoint import Checkpoint
 from .limits import Limits

@@ -8,7 +8,7 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common import Integers, check_integer
+from ..common import Integers, check_integer
 from .breeding import Genome
 from .loop import Evaluate
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
-from .._common import suggest
+from ..common import suggest
 from .nodes import Call, Node, Span, Variable, call
 from .operators import NAME, Infix, Operator
 from .trees import Nodes, Tree, fold

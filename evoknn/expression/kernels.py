@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numexpr
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 
 
 class Kernel(NamedTuple):

@@ -120,7 +120,7 @@ class Call(gp.Primitive):
         arguments = [*(operator.takes or [kind] * children), *constants]
         super().__init__(operator.name, arguments, operator.returns or kind)
         self.operator = operator
-        self.key: Hashable = (operator.name, operator._kernel.source, children)
+        self.key: Hashable = (operator.name, operator.kernel.source, children)
         self._recipe = (operator, kind, children)
 
     def format(self, *arguments: str) -> str:

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from .kernels import Kernel, Load
 from .template import placeholders, refuse, translate
 
@@ -47,12 +47,12 @@ class Operator:
             raise TypeError(f"{name}: returns must be a type, not {returns!r}.")
         self.returns = returns
         fields = [*map(str, range(self.arity)), *self.constants]
-        self._kernel = Kernel(translate(template, fields), len(fields))
+        self.kernel = Kernel(translate(template, fields), len(fields))
         self._try_out()
 
-    def _steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
+    def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         """What to run once `done` of a node's `total` arguments are ready."""
-        return [self._kernel] if done == total else []
+        return [self.kernel] if done == total else []
 
     def _try_out(self) -> None:
         count = self.arity
@@ -64,7 +64,7 @@ class Operator:
         ranges = np.array(list(self.constants.values())).reshape(-1, 2)
         settings = [ranges[:, 0], ranges.mean(axis=1), ranges[:, 1]]
         cases = np.array([[*case, *setting] for case in uniform + mixed for setting in settings])
-        results = try_kernel(self.template, self._kernel, *cases.T)
+        results = try_kernel(self.template, self.kernel, *cases.T)
         if (faults := np.flatnonzero(~np.isfinite(results))).size == 0:
             return
         arguments = ", ".join(f"{value:g}" for value in cases[faults[0]])
@@ -109,7 +109,7 @@ class Reduction(Operator):
         self.term, self.join, self.finish = term, join, finish
         super().__init__(name, _fold(term, join, finish, 2, 2, carried=False).source)
 
-    def _steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
+    def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         if total == 1 or (done < total and done % self.WIDTH):
             return []
         finish = self.finish if done == total else "{0}"

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from deap import gp
 
-from .._common import check_distinct
+from ..common import check_distinct
 from .grammar import Vocabulary, format_tree, parse_tree
 from .nodes import Call, Constant, Node, Span, Variable, call
 from .operators import Operator
@@ -54,21 +54,21 @@ class ExpressionSet(gp.PrimitiveSetTyped):
 
     def format(self, tree: Nodes) -> str:
         """Write a tree as text that parses back to the same tree."""
-        self._check(tree)
+        self.check(tree)
         return format_tree(tree)
 
-    def _check(self, tree: Nodes) -> None:
+    def check(self, tree: Nodes) -> None:
         """Refuse what is no tree, and a tree of another set, which would read the wrong columns."""
         if not (isinstance(tree, Sequence) and tree and isinstance(tree[0], Node)):
             raise TypeError(f"Expected a tree, not {tree!r:.60}; parse makes one from text.")
         for node in tree:
-            if self._is_foreign(node):
+            if self.is_foreign(node):
                 raise ValueError(
                     f"{node.name!r} is of a set with other columns; "
                     "carry a tree over with this set's parse and the other's format."
                 )
 
-    def _is_foreign(self, node: Node) -> bool:
+    def is_foreign(self, node: Node) -> bool:
         return isinstance(node, Variable) and (
             node.index >= len(self.arguments) or self.arguments[node.index] != node.name
         )

@@ -5,13 +5,14 @@ fails on a wide one. Kernels are small, and are compiled once for all the trees 
 """
 
 import math
+import re
 import threading
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
-from .._common import Floats
+from ..common import Floats
 from .kernels import Kernel, Load
 from .nodes import Call, Variable
 from .trees import Nodes
@@ -30,7 +31,7 @@ def compile_tree(tree: Nodes) -> Program:
         program.append(Load(node.index) if isinstance(node, Variable) else node.value)
         while waiting:
             parent, done = waiting.pop()
-            program.extend(parent.operator._steps_after(done + 1, parent.arity))
+            program.extend(parent.operator.steps_after(done + 1, parent.arity))
             if done + 1 < parent.arity:
                 waiting.append((parent, done + 1))
                 break
@@ -83,3 +84,49 @@ def run(program: Program, load: Callable[[int, Floats], Floats], shape: tuple[in
             free.append(out)
     result = stack[0][0]
     return result if result.shape == shape else np.broadcast_to(result, shape).copy()
+
+
+_MAX_INPUTS = 62
+# numexpr has 255 registers and Python nests 200 deep; either takes at least two tokens apiece.
+_MAX_TOKENS = 350
+
+_INPUT = re.compile(r"\b(?:[abcs][0-9]+|T)\b")
+_TOKEN = re.compile(r"[\w.]+|\S")
+_INNERMOST = re.compile(r"\([^()]*\)")
+
+
+def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
+    """One expression, after a line `s0 = ...` for each part that it has no room for.
+
+    `leaf(column)` is an input's source, with names like `a0`, `b0`, `c0` or `T`.
+    """
+    lines: list[str] = []
+    stack: list[str] = []
+    for step in program:
+        if not isinstance(step, Kernel):
+            stack.append(leaf(step.column) if isinstance(step, Load) else repr(step))
+            continue
+        arguments = stack[-step.arity :]
+        del stack[-step.arity :]
+        for place in sorted(range(step.arity), key=lambda place: -len(arguments[place])):
+            if _fits(_apply(step, arguments)):
+                break
+            lines.append(f"s{len(lines)} = {arguments[place]}")
+            arguments[place] = f"s{len(lines) - 1}"
+        stack.append(_apply(step, arguments))
+    return "\n".join([*lines, stack[0]])
+
+
+def _apply(kernel: Kernel, arguments: list[str]) -> str:
+    return kernel.source.format(*(text if _is_atom(text) else f"({text})" for text in arguments))
+
+
+def _is_atom(text: str) -> bool:
+    while "(" in text:
+        text = _INNERMOST.sub("", text)
+    return re.fullmatch(r"[\w.]+", text) is not None
+
+
+def _fits(text: str) -> bool:
+    inputs = set(_INPUT.findall(text))
+    return len(inputs) <= _MAX_INPUTS and len(_TOKEN.findall(text)) <= _MAX_TOKENS

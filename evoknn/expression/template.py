@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .._common import suggest
+from ..common import suggest
 
 MAX_LENGTH = 1000
 

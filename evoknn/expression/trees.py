@@ -1,7 +1,7 @@
 """Walk and edit DEAP's flat, prefix-ordered trees without changing them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from deap import gp
 
@@ -54,3 +54,25 @@ def over(operator: Operator, children: Sequence[Nodes]) -> Tree:
 def graft(tree: Tree, index: int, replacement: Nodes) -> Tree:
     """A copy of `tree` with another subtree at `index`."""
     return Tree([*tree[:index], *replacement, *tree[tree.searchSubtree(index).stop :]])
+
+
+class Panel(NamedTuple):
+    """One tree, which serves each of the `labels` once it is multiplied by that label's factor."""
+
+    heading: str  # the words before the labels, such as "Distance to"
+    labels: Sequence[str]
+    factors: Sequence[float]
+    tree: Nodes
+    note: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.heading} {', '.join(self.labels)}".strip()
+
+    @property
+    def footnote(self) -> str:
+        if all(factor == 1 for factor in self.factors):
+            return self.note
+        pairs = zip(self.factors, self.labels, strict=True)
+        factors = ", ".join(f"{factor:g} for {label}" for factor, label in pairs)
+        return f"times {factors}" + f"; {self.note}" * bool(self.note)

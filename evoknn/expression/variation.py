@@ -6,7 +6,7 @@ Each operator draws from the generator it is given, never the global one, and re
 from collections.abc import Callable, Sequence
 from random import Random
 
-from .._common import check_integer
+from ..common import check_integer
 from .nodes import Call, Constant, Node, Variable
 from .operators import Operator
 from .primitive_set import ExpressionSet

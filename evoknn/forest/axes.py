@@ -6,7 +6,7 @@ the scatter within classes towards a sphere. It gives the axes as columns, and e
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 
 _NEIGHBOURS = 5
 

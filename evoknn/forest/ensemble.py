@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..distance.model import NeighbourModel
 from ..distance.regression_model import LocalModel
 from .growing import Member

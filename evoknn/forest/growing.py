@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .._common import Floats
+from ..common import Floats
 from ..distance import DistanceSet
 from ..distance.operators import deviation
 from ..distance.refine import Candidate, Refinement

@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..distance.operators import MISMATCH, RMS, Difference
 from ..distance.relevance import informative, relevance
 from ..evolution.sampling import stratified

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._common import Floats, Integers
+from ..common import Floats, Integers
 from ..distance import DistanceSet, KMeanFitness
 from ..distance.criterion import Fitness
 from ..distance.model import NeighbourModel, OutOfFold

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._common import Floats, Integers, Mask, fresh_name
+from ..common import Floats, Integers, Mask, fresh_name
 from ..distance.operators import ABSOLUTE, MISMATCH, Difference
 
 _KNOTS = 256

@@ -6,7 +6,7 @@
 
 from importlib.util import find_spec
 
-from .._common import check_choice
+from ..common import check_choice
 
 __all__: list[str] = []
 

@@ -1,14 +1,165 @@
 """Join the routines of a program's kernels into the code that the interpreter runs."""
 
+import ast
+import operator
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from ..expression.kernels import Kernel, Load
 from ..expression.program import Program
-from .instructions import REVERSED, Code, Op, Operand, Source
-from .routines import routine
+from .instructions import LAST_IN_SINGLE, REVERSED, Code, Op, Operand, Source
+
+# An argument's position, a number, or an operation and its terms.
+Term: TypeAlias = int | float | tuple[Op, *tuple["Term", ...]]
+# Operations, each with its operand or the position of the argument that is.
+Routine: TypeAlias = list[tuple[int, Operand | int]]
+
+_RUNNING_VALUE = (Source.VALUE.value, 0, 0.0)
+_LARGEST_UNROLLED_POWER = 16
+_ARITHMETIC: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+
+
+@lru_cache(maxsize=4096)
+def routine(kernel: Kernel, single: bool) -> Routine:
+    source = kernel.source.format(*(f"v{index}" for index in range(kernel.arity)))
+    term, writer = _term(ast.parse(source, mode="eval").body), _Writer()
+    writer.compute(_fewer_divisions(term) if single else term)
+    assert not single or max(op for op, _ in writer.steps) <= LAST_IN_SINGLE, source
+    return writer.steps
+
+
+def _term(node: ast.expr) -> Term:
+    match node:
+        case ast.Name(name):
+            return int(name[1:])
+        case ast.Constant(int(number) | float(number)):
+            return float(number)
+        case ast.UnaryOp(ast.UAdd(), operand):
+            return _term(operand)
+        case ast.UnaryOp(ast.USub(), operand):
+            return _binary(ast.Mult(), _term(operand), -1.0)
+        case ast.UnaryOp(ast.Invert(), operand):
+            return Op.SUBTRACT_FROM, _term(operand), 1.0
+        case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
+            return _binary(sign, _term(left), _term(right))
+        case ast.Call(ast.Name("where"), [condition, ast.Constant(1), ast.Constant(0)]):
+            return _term(condition)
+        case ast.Call(ast.Name("where"), arguments):
+            return Op.THEN, *map(_term, arguments)
+        case ast.Call(ast.Name(name), arguments):
+            return Op[name.upper()], *map(_term, arguments)
+    raise AssertionError(f"templates do not allow {ast.unparse(node)}")
+
+
+def _binary(sign: ast.AST, left: Term, right: Term) -> Term:
+    if isinstance(left, float) and isinstance(right, float) and type(sign) in _ARITHMETIC:
+        return _ARITHMETIC[type(sign)](left, right)
+    match sign, left, right:
+        case ast.Add(), _, (Op.SQUARE, term):
+            return Op.ADD_SQUARE, left, term
+        case ast.Add(), _, (Op.INVERSE, term):
+            return Op.ADD_INVERSE, left, term
+        case ast.Mult(), _, _ if repr(left) == repr(right):  # == takes position 1 for number 1.0
+            return Op.SQUARE, left
+        case ast.Div(), 1.0, _ if isinstance(left, float):
+            return Op.INVERSE, right
+        case ast.Div(), _, float(divisor):
+            return Op.MULTIPLY, left, 1 / divisor  # as numexpr does, so that both round alike
+        case ast.Pow(), _, float(exponent):
+            return _power(left, exponent)
+        case ast.Mod(), _, _:
+            return Op.SUBTRACT, left, (Op.MULTIPLY, (Op.FLOOR, (Op.DIVIDE, left, right)), right)
+        case ast.NotEq(), _, _:
+            return Op.SUBTRACT_FROM, (Op.EQUAL, left, right), 1.0
+    return _OPS[type(sign)], left, right
+
+
+_OPS: dict[type, Op] = {
+    ast.Add: Op.ADD,
+    ast.Sub: Op.SUBTRACT,
+    ast.Mult: Op.MULTIPLY,
+    ast.Div: Op.DIVIDE,
+    ast.Pow: Op.POWER,
+    ast.BitAnd: Op.MINIMUM,
+    ast.BitOr: Op.MAXIMUM,
+    ast.Lt: Op.LESS,
+    ast.Gt: Op.GREATER,
+    ast.LtE: Op.LESS_EQUAL,
+    ast.GtE: Op.GREATER_EQUAL,
+    ast.Eq: Op.EQUAL,
+}
+
+
+def _power(base: Term, exponent: float) -> Term:
+    """Spell a fixed power in operations that have vector forms, as `pow` has not."""
+    if exponent == 1:
+        return base
+    if exponent in (0.5, 0.25):
+        return Op.SQRT, _power(base, 2 * exponent)
+    if not exponent.is_integer():
+        return Op.EXP, (Op.MULTIPLY, (Op.LOG, base), exponent)
+    if not 1 < exponent <= _LARGEST_UNROLLED_POWER:
+        return Op.POWER, base, exponent
+    even: Term = Op.SQUARE, _power(base, exponent // 2)
+    return (Op.MULTIPLY, even, base) if exponent % 2 else even
+
+
+def _fewer_divisions(term: Term) -> Term:
+    """A harmonic mean of n values in n - 1 divisions, where its definition has n + 1."""
+    if not isinstance(term, tuple):
+        return term
+    rewritten: Any = term[0], *map(_fewer_divisions, term[1:])
+    match rewritten:
+        case Op.ADD_INVERSE, (Op.INVERSE, left), right:
+            rewritten = Op.INVERSE, (Op.PARALLEL, left, right)
+        case Op.DIVIDE, left, (Op.INVERSE, right):
+            rewritten = Op.MULTIPLY, right, left
+    return cast(Term, rewritten)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.steps: Routine = []
+        self.slots = 0
+
+    def compute(self, term: Term) -> None:
+        """Leave `term` in the running value."""
+        if not isinstance(term, tuple):
+            term = Op.SET, term
+        op, (first, *rest) = term[0], term[1:]
+        if op is Op.THEN:
+            chosen, operand = map(self._operand, rest)
+            self.compute(first)
+            self.steps.append((op.value, chosen))
+            op = Op.ELSE
+        elif rest:
+            if op in REVERSED and isinstance(rest[0], tuple) and not isinstance(first, tuple):
+                op, first, rest = REVERSED[op], rest[0], [first]  # which saves a slot
+            operand = self._operand(rest[0])
+            self.compute(first)
+        elif isinstance(first, tuple):
+            operand = _RUNNING_VALUE
+            self.compute(first)
+        else:
+            operand = self._operand(first)
+        self.steps.append((op.value, operand))
+
+    def _operand(self, term: Term) -> Operand | int:
+        if not isinstance(term, tuple):
+            return (Source.NUMBER.value, 0, term) if isinstance(term, float) else term
+        slot, self.slots = self.slots, self.slots + 1
+        self.compute(term)
+        self.steps.append((Op.STORE.value, (Source.VALUE.value, slot, 0.0)))
+        return Source.SLOT.value, slot, 0.0
+
 
 Calls: TypeAlias = dict[tuple[Kernel, tuple[Operand, ...]], Operand]  # and each one's result
 Step: TypeAlias = tuple[int, Operand]

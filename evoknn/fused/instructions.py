@@ -3,7 +3,7 @@
 from enum import IntEnum, auto
 from typing import NamedTuple, TypeAlias
 
-from .._common import Floats
+from ..common import Floats
 
 FAR = 2.0**40  # a difference of half this or more is between values of different sorts
 

@@ -3,18 +3,21 @@
 Tables are C-ordered, by column and row, and their type is the precision in which to compute.
 """
 
+import hashlib
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
-from .._common import Floats, Integers
-from .compiling import compiled
+from ..common import Floats, Integers
 from .elementary import is_single, larger, smaller
 from .instructions import Code
-from .interpreter import evaluate
+from .interpreter import aligned, evaluate, fill, hold, prepare
 from .lanes import (
     ALIGNMENT,
     BYTES,
@@ -30,7 +33,20 @@ from .lanes import (
     width,
     zeros,
 )
-from .machine import aligned, fill, hold, prepare
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+def compiled(function: Function) -> Function:
+    # numba notices changes to the function's own file only, but names its cache after the function.
+    function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:12]
+    dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher.enable_caching()
+    return dispatcher  # type: ignore[no-any-return]
+
 
 Table = NDArray[np.floating[Any]]
 

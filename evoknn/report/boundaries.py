@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from scipy.ndimage import distance_transform_edt
 
-from .._common import listing
-from .needs import NothingToDraw, needing
-from .style import axes_for, colour, label, side_legend
+from ..common import listing
+from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
 _STEPS, _MOST_ROWS = 100, 1500
 _MOST_BY_COLOUR = 6  # classes; more have their names written on their regions

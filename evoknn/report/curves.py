@@ -7,10 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from .._common import listing
+from ..common import listing
 from ..roc import hull_area, roc_curve, roc_hull
-from .needs import NothingToDraw, needing
-from .style import axes_for, colour, label, side_legend
+from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
 
 def plot_roc(model: Any, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:

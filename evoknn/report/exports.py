@@ -7,8 +7,8 @@ from typing import Any
 from ..expression.nodes import Constant, Node, Variable
 from ..expression.operators import Infix
 from ..expression.trees import Nodes, fold
-from .outline import Box, outline, panels_of
 from .style import shorten
+from .trees import Box, outline, panels_of
 
 _ALL = 10**6
 _LATEX = str.maketrans(

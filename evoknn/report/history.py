@@ -7,8 +7,7 @@ from deap.tools import Logbook
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .needs import needing
-from .style import axes_for, colour, label, side_legend
+from .style import axes_for, colour, label, needing, side_legend
 
 _MOST_EVEN_SIZES = 40
 _ABOVE: dict[str, Any] = {

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from .._common import check_integer
-from .needs import needing
-from .style import axes_for, label
+from ..common import check_integer
+from .style import axes_for, label, needing
 
 
 def plot_importances(model: Any, ax: Axes | None = None, *, most: int = 25) -> Axes:

@@ -6,6 +6,19 @@ import matplotlib.pyplot as plt
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+
+class NothingToDraw(ValueError):
+    """The model, or the data, lacks what a picture shows."""
+
+
+def needing(model: Any, attribute: str, what: str) -> Any:
+    if not hasattr(model, "formulas_"):
+        raise ValueError(f"Expected a fitted model of evoknn, not {model!r:.80}.")
+    if not hasattr(model, attribute):
+        raise NothingToDraw(f"A {type(model).__name__} has no {what}.")
+    return getattr(model, attribute)
+
+
 _LONGEST = 40
 _COLOURS = [colormaps["tab10"](place) for place in range(10)]
 _COLOURS += [colormaps["tab20b"](place) for place in (*range(0, 20, 4), *range(3, 20, 4))]

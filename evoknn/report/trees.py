@@ -2,16 +2,47 @@
 
 import math
 import textwrap
+from base64 import b64encode
 from dataclasses import dataclass, field
-from typing import Any
+from html import escape
+from io import BytesIO
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from ..expression.panels import Panel
-from .outline import Box, outline, panels_of
-from .style import literal, shorten
+from ..distance.weights import is_weight
+from ..expression.grammar import format_tree
+from ..expression.nodes import Constant, Node
+from ..expression.trees import Nodes, Panel, fold
+from .style import literal, needing, shorten
+
+
+class Box(NamedTuple):
+    name: str
+    weight: str  # such as "0.5 × ", or nothing
+    children: list["Box"]
+
+
+def panels_of(source: Any) -> list[Panel]:
+    """Those of a fitted model, or the one of a tree."""
+    if isinstance(source, list) and source and isinstance(source[0], Node):
+        return [Panel("", [], [], source)]
+    return list(needing(source, "_panels", "trees")())
+
+
+def outline(tree: Nodes) -> Box:
+    def visit(node: Node, children: list[Box]) -> Box:
+        if is_weight(node) and not children[0].children:
+            factor, child = children
+            return child._replace(weight=f"{factor.name} × {child.weight}")
+        name = node.format() if isinstance(node, Constant) else node.name
+        return Box(name, "", children)
+
+    return fold(tree, visit)
+
 
 # Places are in characters across and lines down; these are their sizes at the full font size.
 _FONT, _CHARACTER, _LINE = 9, 0.082, 0.24  # points, inches, inches
@@ -103,3 +134,21 @@ def _draw(ax: Axes, layout: _Layout, left: float, top: float, size: float) -> No
     for x, y, text, style in layout.texts:
         options = {"va": "center", "size": size, "family": "monospace", **_STYLES[style]}
         ax.text(left + x, top + y, literal(text), in_layout=False, **options)
+
+
+def portrait(model: Any) -> dict[str, str]:
+    """A picture of the trees, and under it their formulas, which can be copied."""
+    panels, image = panels_of(model), BytesIO()
+    page = TreePage(panels)
+    figure = Figure(page.inches)  # unknown to pyplot, which would show it a second time
+    page.draw(figure.add_axes((0, 0, 1, 1)))
+    figure.savefig(image, format="png", dpi=100)
+    picture = b64encode(image.getvalue()).decode()
+    texts = ("\n".join([p.title, format_tree(p.tree), p.footnote]).strip() for p in panels)
+    formulas = "".join(f'<pre style="white-space: pre-wrap">{escape(text)}</pre>' for text in texts)
+    html = (
+        f"<div><code>{escape(repr(model))}</code><br>"
+        f'<img alt="The trees of the model" src="data:image/png;base64,{picture}">'
+        f"<details><summary>Formulas</summary>{formulas}</details></div>"
+    )
+    return {"text/html": html, "image/png": picture}

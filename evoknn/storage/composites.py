@@ -14,10 +14,9 @@ from ..combiner.calibration import Calibration
 from ..combiner.model import Combiner
 from ..combiner.prototypes import Prototypes, Sample
 from ..combiner.votes import NeighbourVote
-from ..data.encoding import Encoding
-from ..data.filling import Filling
+from ..data.encoding import Encoding, Imputer
 from ..estimators.base import TableEstimator
-from .values import Unsavable, floats, read_value, write_value
+from ..json_values import Unsavable, floats, read_value, write_value
 
 _SCALINGS: dict[str, Any] = {
     "standardised": views.Standardised,
@@ -33,12 +32,12 @@ _PROJECTIONS: dict[str, Any] = {
 }
 
 
-def write_filling(filling: Filling) -> dict[str, Any]:
+def write_filling(filling: Imputer) -> dict[str, Any]:
     return {"means": filling.means.tolist(), "incomplete": filling.incomplete}
 
 
-def read_filling(encoding: Encoding, data: Any) -> Filling:
-    return Filling(encoding, floats(data["means"]), data["incomplete"])
+def read_filling(encoding: Encoding, data: Any) -> Imputer:
+    return Imputer(encoding, floats(data["means"]), data["incomplete"])
 
 
 def write_composite(model: Any, write_model: Callable[[Any], Any]) -> dict[str, Any]:
@@ -56,7 +55,7 @@ def write_composite(model: Any, write_model: Callable[[Any], Any]) -> dict[str, 
     scores = list(model.training_scores_.values())
     return {
         "formulas": formulas,
-        "operators": write_value(list(next(iter(model._combiners.values())).pset._functions)),
+        "operators": write_value(list(next(iter(model._combiners.values())).pset.functions)),
         "own_components": model.components is not None,
         "components": [
             {"name": name, **_write_component(name, part, write_model)}
@@ -82,7 +81,7 @@ def read_composite(model: Any, data: Any, read_model: Callable[[Any], Any]) -> N
         }
     pset = CombinerSet(model.components_, operators=read_value(data["operators"]))
     # A repeated term is written as a multiple, whichever operators evolved.
-    reader = CombinerSet(model.components_, operators={*pset._functions, MULTIPLY})
+    reader = CombinerSet(model.components_, operators={*pset.functions, MULTIPLY})
     entries = {entry["class"]: entry for entry in data["formulas"]}
     model._combiners = {
         label: Combiner(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._common import Integers
+from ..common import Integers
 from ..distance import DistanceSet
 from ..distance.front import Entry, ScoredFront
 from ..distance.operators import ABSOLUTE
@@ -16,7 +16,7 @@ from ..expression.trees import Nodes, Tree
 from ..forest.growing import Member
 from ..forest.targets import Classes, Fitted, Numbers, Target
 from ..forest.views import Coordinates, Ranks, View
-from .values import floats, integers, read_value, write_value
+from ..json_values import floats, integers, read_value, write_value
 
 
 def _write_language(model: Any) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _write_language(model: Any) -> dict[str, Any]:
 
 def _read_language(model: Any, data: Any) -> DistanceSet:
     model._flagged = data["uses_flags"]
-    names = [*model._features, *(model._encoding.flags if model._flagged else ())]
+    names = [*model._features, *(model._encoding.indicators if model._flagged else ())]
     operators, differences = read_value(data["operators"]), read_value(data["differences"])
     return DistanceSet(names, operators=operators, differences=differences)
 

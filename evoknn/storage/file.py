@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from .._files import check_writable, digest_of, write_atomically
+from ..files import check_writable, digest_of, write_atomically
 from .models import read_model, write_model
 
 FORMAT, VERSION = "evoknn model", 1

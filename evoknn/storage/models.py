@@ -8,15 +8,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .. import estimators
-from .._common import check_names, check_table
+from ..common import check_names, check_table
 from ..data.encoding import Encoding
 from ..estimators.base import TableEstimator
 from ..estimators.forest import Forest
 from ..fused import choose_engine
-from .composites import read_composite, write_composite
-from .distances import read_forest, read_trees, write_forest, write_trees
-from .regions import read_regions, write_regions
-from .values import (
+from ..json_values import (
     Unsavable,
     floats,
     integers,
@@ -28,6 +25,9 @@ from .values import (
     write_table,
     write_value,
 )
+from .composites import read_composite, write_composite
+from .distances import read_forest, read_trees, write_forest, write_trees
+from .regions import read_regions, write_regions
 
 _CLASSES = {name: getattr(estimators, name) for name in estimators.__all__}
 _LIVE = "executor", "callbacks"
@@ -114,7 +114,7 @@ def _write_columns(model: TableEstimator) -> dict[str, Any]:
             }
             for place, values in encoding.categories.items()
         ],
-        "flags": [[name, *flag] for name, flag in encoding.flags.items()],
+        "flags": [[name, *flag] for name, flag in encoding.indicators.items()],
     }
 
 
@@ -123,9 +123,9 @@ def _read_columns(model: TableEstimator, data: Any) -> None:
     model.n_features_in_ = len(names)
     if data["named"]:
         model.feature_names_in_ = np.array(names, dtype=object)
-    encoding = model._encoding = Encoding(pd.DataFrame(), names, None, typed=True)
+    encoding = model._encoding = Encoding(names)
     for column in data["categories"]:
         values = [np.nan if value is None else read_value(value) for value in column["values"]]
         encoding.categories[column["column"]] = pd.Index(values, dtype=object)
         encoding.commonest[column["column"]] = column["commonest"]
-    encoding.flags = {name: (place, code) for name, place, code in data["flags"]}
+    encoding.indicators = {name: (place, code) for name, place, code in data["flags"]}

@@ -48,7 +48,11 @@ def hit_rate(y, proba):
 
 
 OWN = {
-    "operators": [*POWER_MEANS, WEIGHT, Operator("cap", "minimum({0}, {c})", constants={"c": (0, 5)})],
+    "operators": [
+        *POWER_MEANS,
+        WEIGHT,
+        Operator("cap", "minimum({0}, {c})", constants={"c": (0, 5)}),
+    ],
     "differences": {"angle": Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")},
 }
 GROUPS = np.arange(90) // 3

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from multiprocessing.pool import Pool
 from numbers import Integral
@@ -14,7 +14,9 @@ from typing import Any, Self, TypeVar
 
 import cloudpickle
 import loky
+import numpy as np
 
+from ..common import Integers
 from . import logs
 from .pools import OwnWorkers, PoolWorkers, Workers
 from .worker import RECORDS, Reply, Task
@@ -50,9 +52,9 @@ class ProcessMap:
             self._count = 1
 
     def __call__(self, function: Callable[..., Result], *iterables: Iterable[Any]) -> list[Result]:
-        return list(self._stream(function, list(zip(*iterables, strict=False)), singly=False))
+        return list(self.stream(function, list(zip(*iterables, strict=False)), singly=False))
 
-    def _stream(
+    def stream(
         self, function: Callable[..., Result], items: Sequence[tuple[Any, ...]], singly: bool
     ) -> Generator[Result, None, None]:
         """The results in order, each as soon as it is known. Closing it early stops the workers."""
@@ -149,3 +151,15 @@ def _chunks(total: int, workers: int) -> Iterator[slice]:
         stop = start + math.ceil((total - start) / (2 * workers))
         yield slice(start, stop)
         start = stop
+
+
+def in_blocks(
+    function: Callable[[Integers], Result], rows: int, size: int, n_jobs: int | None
+) -> list[Result]:
+    """`function` of each block's row numbers. The blocks do not depend on `n_jobs`."""
+    blocks = [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
+    threads = min(count_workers(n_jobs), len(blocks))
+    if threads < 2:
+        return list(map(function, blocks))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, blocks))

@@ -13,10 +13,10 @@ import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
-from .._common import Floats, Integers
-from ..combiner import ADD, DIVIDE, MULTIPLY, SUBTRACT
-from ..distance import POWER_MEANS, WEIGHT, Difference, Distance, Weight
-from ..expression import Operator
+from .combiner import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from .common import Floats, Integers
+from .distance import POWER_MEANS, WEIGHT, Difference, Distance, Weight
+from .expression import Operator
 
 _BUILT_IN: dict[str, Operator] = {
     **{mean.name: mean for mean in POWER_MEANS},
