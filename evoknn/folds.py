@@ -1,4 +1,4 @@
-"""Number each row's cross-validation fold. Rows of one fold are not each other's neighbours."""
+"""Divide rows into cross-validation folds, and draw samples of them."""
 
 from collections.abc import Iterable, Sized
 from numbers import Integral
@@ -11,21 +11,18 @@ from .common import Integers
 from .labels import encode_groups
 
 
-def keep_apart(cv: Any, X: Any, y: Integers, groups: Any, rng: Random) -> list[Integers]:
-    """The folds, and then any groups, since a splitter may ignore those."""
-    units = encode_groups(groups, len(y))
-    folds = assign_folds(cv, X, y, units, rng)
-    return [folds] if units is None else [folds, units]
+_RARE_CLASS_ROWS = 20  # a rare class needs neighbours of its own, whatever its share
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:
-    units = np.arange(len(y)) if groups is None else groups
+    """Number each row's fold. A group lies in one fold, unless a splitter ignores groups."""
+    group_ids = np.arange(len(y)) if groups is None else groups
     if isinstance(cv, str):
         if cv == "loo":
-            return units
+            return group_ids
     elif isinstance(cv, Integral):
         if int(cv) >= 2:
-            return _deal(int(cv), y, units, rng)
+            return _deal(int(cv), y, group_ids, rng)
     elif hasattr(cv, "split"):
         return _from_splits(cv.split(X, y, groups), len(y), type(cv).__name__)
     elif isinstance(cv, list) and all(isinstance(split, Sized) and len(split) == 2 for split in cv):
@@ -33,14 +30,14 @@ def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Ran
     raise ValueError(f"cv must be 2 or more folds, 'loo' or a splitter, not {cv!r:.80}.")
 
 
-def _deal(count: int, y: Integers, units: Integers, rng: Random) -> Integers:
+def _deal(count: int, y: Integers, group_ids: Integers, rng: Random) -> Integers:
     """Shuffle rows or whole groups, and deal them out class by class."""
-    tally = np.zeros((units.max() + 1, y.max() + 1), dtype=int)
-    np.add.at(tally, (units, y), 1)
+    tally = np.zeros((group_ids.max() + 1, y.max() + 1), dtype=int)
+    np.add.at(tally, (group_ids, y), 1)
     # A mixed group goes with its rarest class, which most needs to be spread over the folds.
     rarest = np.where(tally > 0, (tally > 0).sum(axis=0), np.inf).argmin(axis=1)
     order = np.lexsort(([rng.random() for _ in tally], rarest))
-    return (np.argsort(order) % count)[units]
+    return (np.argsort(order) % count)[group_ids]
 
 
 def _from_splits(splits: Iterable[Any], rows: int, name: str) -> Integers:
@@ -58,16 +55,19 @@ def _from_splits(splits: Iterable[Any], rows: int, name: str) -> Integers:
     )
 
 
-def count_neighbours(y: Integers, apart: list[Integers]) -> Integers:
-    """By class and row, how many rows share no label of `apart`, one array or two, with it."""
-
-    def sharing(labels: Integers) -> Integers:
-        tally = np.zeros((y.max() + 1, labels.max() + 1), dtype=np.intp)
-        np.add.at(tally, (y, labels), 1)
-        return tally[:, labels]
-
-    counts = np.bincount(y)[:, None] - np.sum([sharing(labels) for labels in apart], axis=0)
-    if len(apart) == 2:  # rows that share both labels were taken away twice
-        both = apart[0] * (apart[1].max() + 1) + apart[1]
-        counts += sharing(np.unique(both, return_inverse=True)[1])
-    return np.asarray(counts)
+def stratified(strata: Integers, size: int | None, rng: Random) -> Integers:
+    """Draw `size` row numbers, in order. Classes keep their shares, but rare ones get a few more."""
+    if size is None or size >= len(strata):
+        return np.arange(len(strata))
+    sizes = np.bincount(strata)
+    floors = np.minimum(sizes, np.clip(size // (2 * len(sizes)), 2, _RARE_CLASS_ROWS))
+    # The rest is shared out in proportion to what each class lacks of its due.
+    lack = np.maximum(sizes * size / len(strata) - floors, 0)
+    spare = max(size - floors.sum(), 0) / max(lack.sum(), 1)
+    counts = floors + np.diff((lack.cumsum() * spare).round(), prepend=0).astype(int)
+    members = np.split(np.argsort(strata, kind="stable"), sizes.cumsum()[:-1])
+    drawn = [
+        rows[rng.sample(range(len(rows)), min(count, len(rows)))]
+        for rows, count in zip(members, counts.tolist(), strict=True)
+    ]
+    return np.sort(np.concatenate(drawn))

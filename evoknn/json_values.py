@@ -9,20 +9,14 @@ from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from deap.tools import Logbook
 from numpy.typing import NDArray
 
-from .combiner import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from .common import Floats, Integers
-from .distance import POWER_MEANS, WEIGHT, Difference, Distance, Weight
 from .expression import Operator
 
-_BUILT_IN: dict[str, Operator] = {
-    **{mean.name: mean for mean in POWER_MEANS},
-    **{"weight": WEIGHT, "add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "divide": DIVIDE},
-}
-_TYPES: dict[str, type] = {kind.__name__: kind for kind in (Distance, Weight, float, bool)}
+# Each vocabulary adds its operators and types here, under the names that files know them by.
+BUILT_IN: dict[str, Any] = {"float": float, "bool": bool}
 
 
 class Unsavable(ValueError):
@@ -41,15 +35,17 @@ def write_value(value: Any) -> Any:
             return fspath(value)
         case tuple():
             return {"tuple": list(map(write_value, value))}
-        case list() | range() | set() | pd.Index() | pd.Series():
+        case list() | range() | set():
             return list(map(write_value, value))
         case Mapping():
             return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
-        case Difference():
-            return {"difference": value.template}
         case Operator():
-            names = [name for name, known in _BUILT_IN.items() if known == value]
+            names = [name for name, known in BUILT_IN.items() if known == value]
             return {"operator": names[0] if names else _write_operator(value)}
+        case object(template=str(template)):
+            return {"difference": template}
+        case object(to_list=to_list):  # a pandas Series or Index
+            return write_value(to_list())
     raise Unsavable(f"{value!r:.80} cannot be saved as JSON")
 
 
@@ -64,9 +60,9 @@ def read_value(data: Any) -> Any:
         case {"dict": pairs}:
             return dict(map(read_value, pairs))
         case {"difference": template}:
-            return Difference(template)
+            return BUILT_IN["Difference"](template)
         case {"operator": str(name)}:
-            return _BUILT_IN[name]
+            return BUILT_IN[name]
         case {"operator": parts}:
             return Operator(
                 parts["name"],
@@ -89,7 +85,7 @@ def _write_operator(operator: Operator) -> dict[str, Any]:
 
 
 def _type(name: str) -> type:
-    return _TYPES.get(name) or _own_type(name)
+    return known if isinstance(known := BUILT_IN.get(name), type) else _own_type(name)
 
 
 @cache

@@ -33,12 +33,6 @@ def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
     return codes
 
 
-def units_of(groups: ArrayLike | None, rows: int) -> Integers:
-    """What is left out together: each row's group, or the row alone."""
-    codes = encode_groups(groups, rows)
-    return np.arange(rows) if codes is None else codes
-
-
 def positive_code(classes: list[Any], pos_label: Any) -> int:
     if pos_label is None:
         return 1

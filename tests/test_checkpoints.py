@@ -28,7 +28,7 @@ from evoknn import (
 )
 from evoknn.cli import main
 from evoknn.distance import POWER_MEANS, WEIGHT
-from evoknn.estimators.fingerprint import fingerprint
+from evoknn.fingerprint import fingerprint
 
 QUICK = {"population_size": 10, "generations": 12, "patience": None, "random_state": 0}
 CAP = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)})

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from evoknn import auch
 from evoknn.combiner import ADD, CombinerSet, views
 from evoknn.combiner.prototypes import best_prototypes
-from evoknn.combiner.recipes import ShortRecipe
+from evoknn.combiner.learners import ShortRecipe
 from evoknn.combiner.votes import default_votes
 
 RNG = np.random.default_rng(0)

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from evoknn import Difference, KMeanClassifier, Operator
 from evoknn.combiner import PAPER_OPERATORS, AuchFitness, CombinerSet
 from evoknn.distance import POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.engines import InvalidDistance
+from evoknn.distance.scan import InvalidDistance
 from evoknn.distance.neighbours import Neighbourhood
 from evoknn.expression import TreeVariation
 from evoknn.expression.template import _FUNCTIONS

@@ -20,7 +20,7 @@ from evoknn import (
     KMeanClassifier,
 )
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.simplify import count_leaves, simplify, without
+from evoknn.distance.algebra import count_leaves, simplify, without
 
 tree = partial(DistanceTreeClassifier, generations=3, random_state=0)
 MODELS = {

@@ -21,7 +21,7 @@ from evoknn import (
 )
 from evoknn.distance import DistanceSet
 from evoknn.distance.regression_model import LocalModel, Smoothing
-from evoknn.forest.axes import between_means
+from evoknn.views import between_means
 from evoknn.forest.ensemble import weigh
 from evoknn.labels import ranges_of
 

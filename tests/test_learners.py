@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from evoknn.distance import POWER_MEANS, DistanceSet
 from evoknn.distance.operators import deviation
 from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
-from evoknn.distance.units import extent, in_units, spreads
+from evoknn.distance.scaling import extent, in_units, spreads
 
 PSET = DistanceSet(6, operators=POWER_MEANS)
 

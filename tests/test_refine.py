@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.engines import answer
+from evoknn.distance.scan import answer
 from evoknn.distance.front import size_of
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows

@@ -1,4 +1,18 @@
-"""Combiners: expressions over classifiers' scores, judged by the ROC convex hull."""
+"""Combiners: expressions over classifiers' scores, judged by the ROC convex hull.
+
+Attributes
+----------
+PAPER_OPERATORS : tuple of Operator
+    The paper's: the four below, `exp`, `log`, `abs`, `sin`, `cos`, `gt`, `lt`, `le` and `number`.
+ADD : Operator
+    `a + b`.
+SUBTRACT : Operator
+    `a - b`.
+MULTIPLY : Operator
+    `a * b`, which stops at ±1e100.
+DIVIDE : Operator
+    `a / b`, in which a divisor within 1e-9 of 0 counts as 1.
+"""
 
 from ..roc import hull_area, roc_hull
 from .fitness import AuchFitness

@@ -1,4 +1,4 @@
-"""Turn a combiner's output into a probability."""
+"""Turn a combiner's output into a probability, and choose the threshold that the user asks for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -18,13 +18,36 @@ THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
 
 
 class AuchFitness:
-    """Scores trees of `pset` on `scores`, which has a column for each of its components.
+    """A DEAP fitness function: the area under a combiner's ROC convex hull.
 
-    With `curve="thresholds"`, each of T = 0, 0.1, ..., 1 gives one ROC point, from the rows whose
-    output is at least 0; scores should then lie from 0 to 1. With `"continuous"`, the output at
-    T = 0.5 ranks the rows, and gives the full curve. The positive class is `pos_label`, by default
-    the greater of two labels. `engine` is `"numexpr"`, `"fused"`, or `"auto"` for the fused one
-    where numba is installed.
+    Call it with a tree. It returns `(area,)`, or minus infinity for a tree that gives NaN.
+
+    Parameters
+    ----------
+    scores : array or DataFrame
+        A column of scores for each of the set's components.
+    y : array
+        Each row's label, of two.
+    pset : CombinerSet
+        The set that the trees belong to.
+    curve : {"thresholds", "continuous"}, default="thresholds"
+        With "thresholds", each of T = 0, 0.1, ..., 1 gives one ROC point, so scores should lie from
+        0 to 1. With "continuous", the output at T = 0.5 ranks the rows, and gives the full curve.
+    pos_label : optional
+        The positive class, by default the greater label.
+    engine : {"auto", "numexpr", "fused"}, default="auto"
+        What computes the trees.
+
+    Methods
+    -------
+    roc_points
+
+    Examples
+    --------
+    >>> from evoknn.combiner import AuchFitness, CombinerSet
+    >>> pset = CombinerSet(["knn"])
+    >>> AuchFitness([[0.1], [0.3], [0.8]], [0, 0, 1], pset)(pset.parse("knn(T)"))
+    (1.0,)
     """
 
     def __init__(

@@ -1,95 +1,159 @@
-"""A finished combiner for one class: its tree, its threshold and its probabilities."""
+"""A fitted composite: its components, and a formula over them for each class."""
 
-import warnings
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from deap.tools import Logbook
 
-from ..common import Floats, Mask
-from ..expression.trees import Tree
-from ..roc import roc_curve
-from .calibration import Calibration, Preference, choose, youden
-from .fitness import THRESHOLDS, AuchFitness, merge_ties
-from .operators import LARGEST, Thresholded
+from ..common import Floats, Integers
+from ..data.encoding import Encoding, Imputer
+from ..evolution.budget import Budget
+from ..evolution.search import Search
+from ..expression import Operator
+from ..expression.trees import Panel
+from ..json_values import floats, read_history, read_value, write_history, write_value
+from ..model import Model
+from ..parallel.process_map import in_blocks
+from ..training import TrainingSet
+from .calibration import Preference
+from .components import Components, Tables
+from .formula import Combiner
+from .learners import ClassScores, Recipe
 from .primitive_set import CombinerSet
-from .recipes import Recipe
+
+_BLOCK_ROWS = 2048
 
 
-@dataclass(frozen=True)
-class Combiner:
-    """A row is positive where the `tree`'s output at `T` reaches the calibration's threshold."""
+@dataclass(frozen=True, repr=False, eq=False)
+class CompositeModel(Model):
+    """The dicts are by class label. With two classes they have one entry, for the positive one."""
 
-    pset: CombinerSet
-    tree: Tree
-    curve: str
-    T: float
-    calibration: Calibration
-    engine: str
+    data: TrainingSet
+    components: Components
+    combiners: Mapping[Any, Combiner]
+    training_scores: Mapping[Any, pd.DataFrame]
+    best_component: Mapping[Any, str]
+    history: Logbook
 
-    @classmethod
-    def fit(
-        cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None, prevalence: float
-    ) -> Self:
-        """Choose T and the threshold on the recipe's rows. No winner means the best component.
-
-        `prevalence` is the class's share of the whole table, which a sample may overstate.
-        """
-        pset, scores, positive = recipe.pset, recipe.scores, recipe.positive
-        tree = pset._component(recipe.ranking[0]) if winner is None else recipe.finish(winner)
-        candidates = THRESHOLDS[recipe.curve]
-        found = _evaluate(pset, tree, scores, candidates, recipe.engine)
-        index, threshold = 0, None
-        if prefer is not None:
-            index, threshold = _operating_point(found, positive, prevalence, prefer)
-        elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
-            points = AuchFitness(scores, positive, pset, engine=recipe.engine).roc_points(tree)
-            index, threshold = choose(points, prevalence, youden), 0.0
-        calibration = Calibration.fit(found[index], positive, prevalence)
-        if threshold is not None:
-            calibration = calibration.centred_on(threshold)
-        return cls(pset, tree, recipe.curve, float(candidates[index]), calibration, recipe.engine)
+    def with_data(self, data: TrainingSet, tables: Tables) -> Self:
+        """The same formulas, over components that are fitted to other rows."""
+        return replace(self, data=data, components=self.components.fit(data, tables))
 
     @property
-    def components(self) -> set[str]:
-        """The names of those that the tree uses."""
-        calls = (node for node in self.tree if node.arity)
-        return {node.name for node in calls if isinstance(node.operator, Thresholded)}
+    def used(self) -> set[str]:
+        """The names of the components that some formula uses."""
+        return {name for combiner in self.combiners.values() for name in combiner.components}
 
-    def proba(self, scores: Floats) -> Floats:
-        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]), self.engine)
-        return self.calibration(output)
+    def scores(self, tables: Tables, used_only: bool) -> dict[Any, Floats]:
+        """For each class that has a formula, the scores by row and component."""
+        scores = self.components.score(tables, self.data, self.used if used_only else None)
+        return {label: scores[self.data.labels.index(label)] for label in self.combiners}
 
-    def roc_points(self, scores: Floats, positive: Mask) -> Floats:
-        fitness = AuchFitness(scores, positive, self.pset, curve=self.curve, engine=self.engine)
-        return fitness.roc_points(self.tree)
+    def predict(self, tables: Tables, n_jobs: int | None) -> Floats:
+        labels = self.data.labels
 
+        def predict(block: Integers) -> Floats:
+            proba = np.zeros((len(block), len(labels)))
+            for label, scores in self.scores(tables[block], used_only=True).items():
+                proba[:, labels.index(label)] = self.combiners[label].proba(scores)
+            if len(self.combiners) == 1:
+                proba[:, 1 - labels.index(label)] = 1 - proba[:, labels.index(label)]
+            return np.asarray(proba / proba.sum(axis=1, keepdims=True))
 
-def _evaluate(
-    pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats, engine: str
-) -> Floats:
-    found = pset.evaluate(tree, scores, thresholds, engine=engine)
-    if np.isnan(found).any():
-        raise ValueError(f"{pset.format(tree)} gives NaN on these rows.")
-    return found.clip(-LARGEST, LARGEST)
+        return np.concatenate(in_blocks(predict, len(tables), _BLOCK_ROWS, n_jobs))
 
+    def attributes(self) -> dict[str, Any]:
+        combiners = self.combiners.items()
+        return {
+            "formulas_": {label: c.pset.format(c.tree) for label, c in combiners},
+            "T_": {label: c.T for label, c in combiners},
+            "thresholds_": {label: c.calibration.threshold for label, c in combiners},
+            "components_": self.components.by_name,
+            "training_scores_": self.training_scores,
+            "best_component_": self.best_component,
+            "history_": self.history,
+        }
 
-def _operating_point(
-    found: Floats, positive: Mask, prevalence: float, prefer: Preference
-) -> tuple[int, float]:
-    """The best row of `found`, and the threshold on it: midway between two of its outputs."""
-    candidates, points = [], []
-    for index, output in enumerate(found):
-        rates, least = roc_curve(positive, merge_ties(output))
-        beyond = 1 + np.abs(output).max()
-        levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
-        candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]
-        points.append(rates)
-    best = choose(rates := np.concatenate(points), prevalence, prefer)
-    if rates[best].tolist() in ([0, 0], [1, 1]):
-        warnings.warn(
-            f"The operating point calls {'every' if rates[best, 0] else 'no'} training row "
-            "positive: ask for a milder one.",
-            stacklevel=2,
+    def panels(self) -> list[Panel]:
+        note = "positive from {0.calibration.threshold:.4g}, at T = {0.T:g}"
+        if len(self.combiners) > 1:
+            note = "at T = {0.T:g}"
+        combiners = self.combiners.items()
+        return [Panel("Formula for", [str(k)], [1], c.tree, note.format(c)) for k, c in combiners]
+
+    def to_json(self, write_component: Callable[[str, Any], Any]) -> dict[str, Any]:
+        formulas = [
+            {"class": label, **combiner.to_json(), "best_component": self.best_component[label]}
+            for label, combiner in self.combiners.items()
+        ]
+        scores, parts = list(self.training_scores.values()), self.components
+        return {
+            "formulas": formulas,
+            "operators": write_value(list(next(iter(self.combiners.values())).pset.functions)),
+            "own_components": parts.are_users,
+            "components": [{"name": n, **write_component(n, c)} for n, c in parts.by_name.items()],
+            "filling": parts.imputer.to_json(),
+            "scored_rows": [r if isinstance(r, int) else str(r) for r in scores[0].index.tolist()],
+            "scores": [table.to_numpy().tolist() for table in scores],
+            "history": write_history(self.history),
+        }
+
+    @classmethod
+    def from_json(
+        cls,
+        saved: Any,
+        data: TrainingSet,
+        encoding: Encoding,
+        engine: str,
+        read_component: Callable[[Any, TrainingSet, Imputer], Any],
+    ) -> Self:
+        imputer = Imputer.from_json(saved["filling"], encoding)
+        parts = {part["name"]: read_component(part, data, imputer) for part in saved["components"]}
+        pset = CombinerSet(parts, operators=read_value(saved["operators"]))
+        entries = {entry["class"]: entry for entry in saved["formulas"]}
+        tables = (pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"])
+        return cls(
+            data,
+            Components(parts, imputer, saved["own_components"]),
+            {label: Combiner.from_json(entry, pset, engine) for label, entry in entries.items()},
+            dict(zip(entries, tables, strict=True)),
+            {label: entry["best_component"] for label, entry in entries.items()},
+            read_history(saved["history"]),
         )
-    return candidates[best]
+
+
+def learn_composite(
+    data: TrainingSet,
+    components: Components,
+    scores: Mapping[Any, pd.DataFrame],
+    rows: Integers,
+    recipe: type[Recipe],
+    operators: Sequence[Operator] | None,
+    prefer: Preference | None,
+    engine: str,
+    budget: Budget,
+) -> CompositeModel:
+    """Evolve a formula for each class in `scores`, which are those of the training `rows`."""
+    pset = CombinerSet(components.by_name, operators=recipe.operators if operators is None else operators)
+    learners, winners, history = {}, {}, Logbook()
+    for number, (label, table) in enumerate(scores.items()):
+        positive = data.y[rows] == data.labels.index(label)
+        learner = learners[label] = recipe(ClassScores(pset, table.to_numpy(), positive, engine))
+        search = Search(learner, learner.objective(), positive.astype(np.intp), budget, number)
+        if outcome := search.run(time_share=1 / (len(scores) - number)):
+            winners[label] = outcome.genome
+            history.extend({"label": label, **record} for record in outcome.evolution.logbook)
+
+    def make_model() -> CompositeModel:
+        shares = dict(zip(data.labels, np.bincount(data.y) / len(data), strict=True))
+        combiners = {
+            label: Combiner.fit(learner, winners.get(label), prefer, shares[label])
+            for label, learner in learners.items()
+        }
+        best = {label: pset.components[r.problem.ranking[0]] for label, r in learners.items()}
+        return CompositeModel(data, components, combiners, scores, best, history)
+
+    return budget.finish(make_model)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..expression.kernels import Kernel, Load
 from ..expression.nodes import Call, Constant, Node, call
 from ..expression.operators import Infix, Operator
+from ..json_values import BUILT_IN
 from ..expression.trees import Nodes
 
 LARGEST = 1e100  # products and quotients stop here
@@ -41,6 +42,9 @@ PAPER_OPERATORS = (
     Operator("le", "{0} <= {1}", returns=bool),
     Operator("number", "{0}", takes=[bool]),
 )
+
+
+BUILT_IN.update(add=ADD, subtract=SUBTRACT, multiply=MULTIPLY, divide=DIVIDE)
 
 
 class Thresholded(Operator):

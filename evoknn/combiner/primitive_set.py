@@ -26,8 +26,26 @@ class CombinerSet(ExpressionSet):
     """A `deap.gp.PrimitiveSetTyped` whose trees combine the scores of the named `components`.
 
     `name(t)` is a component's score minus `t`. The leaves are the threshold `T` and constants, and
-    a row is positive where the output is at least 0. `operators` is the complete list, by default
-    `PAPER_OPERATORS`. Numbers are of type `float`, and comparisons of type `bool`.
+    a row is positive where the output is at least 0. Numbers are of type `float`, and comparisons
+    of type `bool`.
+
+    Parameters
+    ----------
+    components : list of str
+        The components' names.
+    operators : list of Operator, optional
+        The complete list, by default `PAPER_OPERATORS`.
+
+    Methods
+    -------
+    parse, format, evaluate, to_numexpr
+
+    Examples
+    --------
+    >>> from evoknn.combiner import CombinerSet
+    >>> pset = CombinerSet(["knn", "bayes"])
+    >>> pset.evaluate(pset.parse("knn(T) + bayes(T)"), [[1, 0.75]], T=0.5)
+    array([0.75])
     """
 
     def __init__(
@@ -67,7 +85,7 @@ class CombinerSet(ExpressionSet):
             return node.operator not in self._scores[node.operator.column - 1 :][:1]
         return super().is_foreign(node)
 
-    def _component(self, index: int) -> Tree:
+    def component(self, index: int) -> Tree:
         """The tree `name(T)`."""
         return Tree([call(self._scores[index], float, 1), self.variables[0]])
 
@@ -82,7 +100,10 @@ _QUERY, _REFERENCE = Source.QUERY.value, Source.REFERENCE.value
 def outputs(
     tree: Nodes, columns: Floats, thresholds: Floats, largest: float, engine: str
 ) -> Floats:
-    """By threshold and row."""
+    """A tree's output, by threshold and row, on `columns` of scores by component and row.
+
+    No score or threshold may be larger than `largest`.
+    """
     program = _program(tree, largest)
     if choose_engine(engine) == "fused":
         from ..fused.scans import all_values  # needs numba

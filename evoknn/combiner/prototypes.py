@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..common import Floats, Integers, Mask, check_integer
+from ..json_values import floats
 from ..roc import auch
 
 _SAMPLES = 10
@@ -39,6 +41,15 @@ class Prototypes:
         """A score for each class. With more than two, a row's scores need not add up to 1."""
         scores = np.column_stack([sample.score(np.asarray(X)) for sample in self.samples])
         return np.column_stack([1 - scores, scores]) if len(self.samples) == 1 else scores
+
+    def to_json(self) -> dict[str, Any]:
+        samples = [{"rows": s.rows.tolist(), "positive": s.positive.tolist()} for s in self.samples]
+        return {"prototypes": {"size": int(self.size), "rank": self.rank, "samples": samples}}
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        samples = [Sample(floats(s["rows"]), np.array(s["positive"], bool)) for s in saved["samples"]]
+        return cls(saved["size"], saved["rank"], samples)
 
     def __repr__(self) -> str:
         return f"nearest of {self.size} prototype rows (sample ranked {self.rank} of {_SAMPLES})"

@@ -1,4 +1,16 @@
-"""Distance trees: their operators, their primitive set and their fitness."""
+"""Distance trees: their vocabulary, their fitness, and how one is learned.
+
+Attributes
+----------
+POWER_MEANS : tuple of Operator
+    `min`, `harmonic`, `geometric`, `mean`, `rms` and `max`, each of any number of children.
+WEIGHT : Operator
+    A weight times a distance, written `0.5 * hue`.
+NOT : Operator
+    `1 / (1 + d)`: two rows are near when `d` says that they differ.
+MISMATCH : Difference
+    The leaf for codes of categories: 0 if they are equal, and else 1.
+"""
 
 from .fitness import KMeanFitness
 from .operators import MISMATCH, NOT, POWER_MEANS, WEIGHT, Difference, Distance, Weight

@@ -3,39 +3,164 @@
 import logging
 import math
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Integers, Seed, seeded
-from ..expression.trees import Nodes
-from ..folds import keep_apart
+from ..common import Floats, Integers, Seed, check_integer, check_table, seeded
+from ..evolution.learner import Learner
+from ..evolution.selection import Score
+from ..expression.trees import Nodes, Tree
+from ..folds import assign_folds
 from ..fused import choose_engine
-from .cache import ArrayCache
-from .criterion import Slopes
-from .engines import InvalidDistance
-from .model import OutOfFold
-from .neighbours import Neighbourhood
+from ..training import TrainingSet
+from .algebra import factor_out, scaled, size_of, unweighted
+from .classification import Classification
+from .neighbours import NeighbourIndex
 from .primitive_set import DistanceSet
-from .rules import KS, Decision
-from .scoring import Scoring, scorer
+from .refinement import Candidate
+from .scaling import in_units
+from .scan import Found, InvalidDistance
+from .scoring import Scoring
+from .task import Task
 
 logger = logging.getLogger(__name__)
 
-_CACHE_BYTES = 32 * 2**20
-_CACHE_ENTRIES = 4096
+
+@dataclass(frozen=True)
+class Fitness:
+    """Scores trees by predicting each training row from those outside its fold and group."""
+
+    task: Task
+    index: NeighbourIndex
+
+    def __post_init__(self) -> None:
+        if not self.data.has_neighbours():
+            raise ValueError("cv and groups leave a row with no neighbours.")
+
+    @classmethod
+    def of(cls, data: TrainingSet, pset: DistanceSet, task: Task) -> Self:
+        # The engine is settled here, so that every worker uses the same.
+        return cls(task, NeighbourIndex(data, pset, choose_engine(task.engine)))
+
+    @property
+    def data(self) -> TrainingSet:
+        return self.index.data
+
+    def on(self, rows: Integers) -> Self:
+        """The same fitness on a sample of the rows."""
+        if len(rows) == len(self.data):
+            return self
+        try:
+            return replace(self, index=self.index.take(rows))
+        except ValueError as error:
+            raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
+
+    def neighbours(self, trees: Any, k: int, traced: bool = False) -> Found:
+        return self.task.find(self.index, trees, k, None, traced)
+
+    def scores(self, trees: Any, ks: Sequence[int]) -> list[float]:
+        """The score with each number of neighbours, from one pass over the rows."""
+        try:
+            found = self.neighbours(trees, max(ks))
+        except InvalidDistance as error:
+            logger.debug("worst fitness: %s", error)
+            return [-math.inf] * len(ks)
+        scores = (self.task.score(found, k, self.data) for k in ks)
+        return [-math.inf if math.isnan(score) else score for score in scores]
+
+
+@dataclass(frozen=True)
+class GenomeFitness:
+    """The objective of a search: a genome's score, less the `price` of each leaf that it costs.
+
+    It scores the trees exactly as their formulas will be printed.
+    """
+
+    learner: Learner[Any]
+    fitness: Fitness
+    spreads: Sequence[float] | None  # by column, what the learner's trees take it to be divided by
+    default_k: int
+    price: float = 0
+
+    def __call__(self, genome: Any) -> Score:
+        trees = self.trees(genome)
+        (score,) = self.fitness.scores(trees, [self.k(genome)])
+        penalty = self.price and self.price * self.learner.cost(genome, size_of(trees))
+        return score - penalty, *self.learner.tie_break(genome)
+
+    def on(self, rows: Integers) -> Self:
+        return replace(self, fitness=self.fitness.on(rows))
+
+    def trees(self, genome: Any) -> list[Tree]:
+        """The genome's trees in the data's own units."""
+        if isinstance(genome, Candidate):
+            return genome.in_units(self.spreads)
+        return [in_units(tree, self.spreads) for tree in self.learner.trees(genome)]
+
+    def k(self, genome: Any) -> int:
+        return self.learner.k(genome) or self.default_k
+
+    def size(self, genome: Any) -> int:
+        return size_of(self.learner.trees(genome))
+
+    def errors(self, genome: Any) -> Floats:
+        try:
+            found = self.fitness.neighbours(self.trees(genome), self.k(genome))
+        except InvalidDistance:
+            return np.full(len(self.fitness.data), np.inf)
+        return self.fitness.task.errors(found, self.fitness.data)
 
 
 class KMeanFitness:
-    """Scores one shared tree, or a list with a tree for each class in `classes`, on every row.
+    """A DEAP fitness function: the cross-validated score of a distance for classes.
 
-    `cv` is a number of stratified folds, `"loo"` or a splitter; `folds` holds each row's fold,
-    drawn once. Rows of one of the `groups` are never each other's neighbours. `rule` is `"mean"`
-    or `"vote"`. `scoring` is `"accuracy"`, `"balanced_accuracy"`, `"brier"`, `"auch"` or a function
-    of `(y, proba)` to maximise, where `y` holds each row's column in `proba`. `engine` is
-    `"numexpr"`, `"fused"`, or `"auto"` for the fused one where numba is installed. NaN in `X` is a
-    missing value.
+    Call it with one shared tree, or with a list that has a tree for each class in `classes`. It
+    returns `(score,)`. A tree that gives NaN or a negative distance scores minus infinity.
+
+    Parameters
+    ----------
+    X : array or DataFrame
+        The rows, as numbers. NaN is a missing value.
+    y : array
+        Their labels.
+    pset : DistanceSet
+        The set that the trees belong to.
+    k : int, default=3
+        The number of neighbours.
+    rule : {"mean", "vote"}, default="mean"
+        How neighbours decide a class.
+    cv : int, "loo" or splitter, default=10
+        The folds, which are drawn once.
+    groups : array, optional
+        Rows of one group are never each other's neighbours.
+    scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable, default="accuracy"
+        A function takes `(y, proba)`, where `y` holds each row's column in `proba`.
+    engine : {"auto", "numexpr", "fused"}, default="auto"
+        What computes the distances.
+    random_state : int, optional
+        Fixes the folds.
+
+    Attributes
+    ----------
+    classes : array
+        The labels, sorted.
+    folds : array
+        Each row's fold.
+
+    Methods
+    -------
+    predict_proba
+
+    Examples
+    --------
+    >>> from evoknn.distance import DistanceSet, KMeanFitness
+    >>> pset = DistanceSet(["signal", "noise"])
+    >>> fitness = KMeanFitness([[0, 0], [1, 9], [8, 1], [9, 8]], list("aabb"), pset, k=1, cv="loo")
+    >>> fitness(pset.parse("signal")), fitness(pset.parse("noise"))
+    ((1.0,), (0.0,))
     """
 
     def __init__(
@@ -52,63 +177,17 @@ class KMeanFitness:
         engine: str = "auto",
         random_state: Seed = None,
     ) -> None:
-        self._scorer = scorer(scoring)
-        # The engine is settled here, so that every worker uses the same.
-        neighbourhood = Neighbourhood(X, y, pset, k, choose_engine(engine))
-        self.classes, self._rule = neighbourhood.classes, rule
-        self._use(neighbourhood, keep_apart(cv, X, neighbourhood.y, groups, seeded(random_state)))
-
-    def _use(self, neighbourhood: Neighbourhood, apart: list[Integers]) -> None:
-        self._y, self._apart, self.folds = neighbourhood.y, apart, apart[0]
-        self._out_of_fold = OutOfFold(neighbourhood, self._rule, apart)
-        column_bytes = 8 * len(self._y) * max(neighbourhood.k, KS[-1])
-        self._cache = ArrayCache(min(_CACHE_ENTRIES, _CACHE_BYTES // column_bytes))
-
-    def _on(self, rows: Integers) -> Self:
-        """The same fitness on some of the rows, which keep their folds and include every class."""
-        part = copy(self)
-        try:
-            neighbourhood = self._out_of_fold.neighbourhood.take(rows)
-            part._use(neighbourhood, [labels[rows] for labels in self._apart])
-        except ValueError as error:
-            raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
-        return part
-
-    def _apart_by(self, labels: list[Integers]) -> Self:
-        """The same, with other folds, and perhaps groups."""
-        other = copy(self)
-        other._use(self._out_of_fold.neighbourhood, labels)
-        return other
-
-    def _at(self, k: int) -> Self:
-        """The same rows, folds and cache, for `k` neighbours."""
-        other = copy(self)
-        other._out_of_fold = self._out_of_fold.at(k)
-        return other
-
-    def _decide(self, trees: Nodes | Sequence[Nodes]) -> Decision:
-        return self._out_of_fold.decide(trees, self._cache, allow_single=True)
+        check_integer("k", k, 1)
+        self._k, self._task = k, Classification(rule=rule, scoring=scoring, engine=engine)
+        data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
+        data = replace(data, folds=assign_folds(cv, X, data.y, data.groups, seeded(random_state)))
+        self._fitness = Fitness.of(data, pset, self._task)
+        self.classes, self.folds = data.classes, data.folds
 
     def __call__(self, trees: Nodes | Sequence[Nodes]) -> tuple[float]:
-        """The score, as DEAP wants it. NaN or a negative distance scores minus infinity."""
-        return (self._scores(trees, [self._out_of_fold.neighbourhood.k])[0],)
-
-    def _scores(self, trees: Nodes | Sequence[Nodes], ks: Sequence[int]) -> list[float]:
-        """The score with each number of neighbours, from one pass over the rows."""
-        widest = self._out_of_fold.at(max(ks))
-        try:
-            nearest = widest.nearest(trees, self._cache, allow_single=True)
-        except InvalidDistance as error:
-            logger.debug("worst fitness: %s", error)
-            return [-math.inf] * len(ks)
-        decisions = (widest.rule([part[:k] for part in nearest], widest.counts) for k in ks)
-        scores = (self._scorer(self._y, decision) for decision in decisions)
-        return [-math.inf if math.isnan(score) else score for score in scores]
-
-    def _slopes(self, trees: Sequence[Nodes], scales: Floats, emphasis: Floats) -> Slopes:
-        return self._out_of_fold.slopes(trees, scales, emphasis)
+        return (self._fitness.scores(trees, [self._k])[0],)
 
     def predict_proba(self, trees: Nodes | Sequence[Nodes]) -> Floats:
-        """Each row's class probabilities, from its neighbours in the other folds."""
-        decision = self._decide(trees)
-        return decision.proba(decision.fit_beta(self._y))
+        """Return each row's class probabilities, from its neighbours in the other folds."""
+        found = self._fitness.neighbours(trees, self._k)
+        return self._task.held_out_proba(found, self._fitness.data)

@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from ..expression.nodes import Variable
-from ..expression.trees import Nodes, Tree, identity
-from .criterion import Fitness
-from .search import Trees
-from .simplify import count_leaves, simplify, without
-from .weights import unweighted
+from ..expression.trees import Tree
+from ..json_values import read_value, write_value
+from .algebra import simplify, size_of, without
+from .fitness import Fitness
+from .primitive_set import DistanceSet
+
+Trees: TypeAlias = list[Tree]
 
 _CUT_SHARE = 0.1  # of the features go at a time, so that wide formulas stay quick
 
@@ -22,46 +24,49 @@ class Entry(NamedTuple):
     k: int
     trees: Trees
 
+    def to_json(self, pset: DistanceSet) -> dict[str, Any]:
+        score, formulas = write_value(self.score), list(map(pset.format, self.trees))
+        return {"size": self.size, "score": score, "k": int(self.k), "formulas": formulas}
 
-def size_of(trees: Sequence[Nodes]) -> int:
-    """The number of leaves. Classes whose trees differ only by a factor share theirs."""
-    return sum({identity(unweighted(t)[1]): count_leaves(t) for t in trees}.values())
-
-
-class ScoredFront(NamedTuple):
-    """As a model file holds it."""
-
-    entries: list[Entry]
+    @classmethod
+    def from_json(cls, saved: Any, pset: DistanceSet) -> Self:
+        trees = pset.parse_each(saved["formulas"])
+        return cls(saved["size"], read_value(saved["score"]), saved["k"], trees)
 
 
 @dataclass
 class Front:
-    """When first asked, scores the `winner` with its `k`, and the rest with the best of `ks`."""
+    """When first read, scores the `winner` with its `k`, and the rest with their best."""
 
     fitness: Fitness
-    ks: Sequence[int]
     winner: Trees
     k: int
     others: Sequence[Trees]
 
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._entries)
+
     @cached_property
-    def entries(self) -> list[Entry]:
+    def _entries(self) -> list[Entry]:
         best: dict[int, Entry] = {}
         for trees in *self._cuts(self.winner), *self.others:
-            scores = self.fitness._scores(trees, self.ks)
-            entry = Entry(size_of(trees), max(scores), self.ks[scores.index(max(scores))], trees)
+            entry = self._score(trees, self.fitness.task.ks)
             if entry.score > (best[entry.size].score if entry.size in best else -math.inf):
                 best[entry.size] = entry
-        own = size_of(self.winner)  # it holds its place, so that the model is one of the rows
-        best[own] = Entry(own, self.fitness._scores(self.winner, [self.k])[0], self.k, self.winner)
+        own = self._score(self.winner, [self.k])
+        best[own.size] = own  # it holds its place, so that the model is one of the rows
         return [best[size] for size in sorted(best)]
+
+    def _score(self, trees: Trees, ks: Sequence[int]) -> Entry:
+        scores = self.fitness.scores(trees, ks)
+        return Entry(size_of(trees), max(scores), ks[scores.index(max(scores))], trees)
 
     def _cuts(self, trees: Trees) -> Iterator[Trees]:
         """Drop the features that are missed least, until each class has one left."""
         for _ in range(len(_columns(trees))):
             if not (columns := _columns(trees)):
                 return
-            scores = {c: max(self.fitness._scores(_cut(trees, c), self.ks)) for c in columns}
+            scores = {c: self._score(_cut(trees, c), self.fitness.task.ks).score for c in columns}
             order = sorted(columns, key=lambda column: -scores[column])
             step = math.ceil(len(columns) * _CUT_SHARE)
             for place, column in enumerate(order[: max(1, len(columns) // 3)], start=1):

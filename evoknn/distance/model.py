@@ -1,141 +1,134 @@
-"""Trees and a rule applied to stored rows: to those rows out of fold, and to new ones."""
+"""A fitted distance: trees, a number of neighbours, and the training rows."""
 
-from collections.abc import Sequence
-from copy import copy
-from dataclasses import replace
-from itertools import pairwise
-from typing import Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import cycle
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..common import Floats, Integers, check_choice
-from ..expression.trees import Nodes
-from ..folds import count_neighbours
+from ..common import Floats, Integers
+from ..evolution.loop import Evolution
+from ..expression.trees import Nodes, Panel
+from ..json_values import read_history, read_value, write_history, write_value
+from ..model import Model
 from ..parallel.process_map import in_blocks
-from .cache import ArrayCache
-from .criterion import Slopes
-from .engines import answer, matrix
-from .neighbours import Neighbourhood
-from .pairs import Rows, block_size
-from .rules import RULES, Decision, KMean
-from .scan import Scan
-from .weights import averaged
-
-_BETA_ROWS = 4000  # enough to choose one number
-_ODDS_STEP, _FLAT = 0.1, 0.01  # the most that a step moves a class's log odds; a slope worth half
-
-
-class OutOfFold:
-    """Decides stored rows from those that share none of their labels in `apart`.
-
-    It decides every row, or at `most` that many, evenly spaced in each class; `y` is their classes.
-    """
-
-    def __init__(
-        self,
-        neighbourhood: Neighbourhood,
-        rule: str,
-        apart: list[Integers],
-        most: int | None = None,
-    ) -> None:
-        check_choice("rule", rule, RULES)
-        self.neighbourhood, self.rule = neighbourhood, RULES[rule]
-        counts, order = count_neighbours(neighbourhood.y, apart), neighbourhood.order
-        if not counts.any(axis=0).all():
-            raise ValueError("cv and groups leave a row with no neighbours.")
-        labels = np.array(apart).take(order, axis=1)
-        self.queries = self.references = replace(neighbourhood.rows, labels=labels)
-        if most is not None and most < len(order):
-            places = np.arange(most) * len(order) // most
-            self.queries, order = self.references.take(places), order[places]
-        self.restore = np.argsort(order)
-        self.y, self.counts = neighbourhood.y[np.sort(order)], counts[:, np.sort(order)]
-
-    def at(self, k: int) -> Self:
-        other = copy(self)
-        other.neighbourhood = copy(self.neighbourhood)
-        other.neighbourhood.k = min(k, len(self.references))
-        return other
-
-    def nearest(
-        self,
-        trees: Nodes | Sequence[Nodes],
-        cache: ArrayCache | None = None,
-        allow_single: bool = False,
-    ) -> list[Floats]:
-        rows = self.queries, self.references
-        found = self.neighbourhood.nearest(trees, *rows, cache, allow_single)
-        return [part.take(self.restore, axis=1) for part in found]
-
-    def decide(
-        self,
-        trees: Nodes | Sequence[Nodes],
-        cache: ArrayCache | None = None,
-        allow_single: bool = False,
-    ) -> Decision:
-        return self.rule(self.nearest(trees, cache, allow_single), self.counts)
-
-    def slopes(self, trees: Sequence[Nodes], scales: Floats, emphasis: Floats) -> Slopes:
-        """Those of the k-Mean rule's Brier score, whichever the rule: a vote has none."""
-        stored, rows = self.neighbourhood, self.references
-        spans = [stored.edges] if len(trees) == 1 else list(map(np.array, pairwise(stored.edges)))
-        scans = (
-            Scan(t, rows, rows, e, stored.k, traced=True) for t, e in zip(trees, spans, strict=True)
-        )
-        found = [answer(scan, stored.engine, allow_single=True) for scan in scans]
-        distances, places = map(np.concatenate, zip(*found, strict=True))
-        distances, y = distances.astype(float), self.y[stored.order]
-        decision = KMean(list(scales[:, None, None] * distances), self.counts[:, stored.order])
-        beta = decision.fit_beta(y)
-        by_class = decision.slopes(y, beta) * (emphasis / emphasis.sum())[stored.order]
-        real = np.where(decision.real, distances, 0)
-        totals = real.sum(axis=1, keepdims=True)
-        shares = np.divide(real, totals, out=np.zeros_like(real), where=totals > 0)
-        scale_slopes = by_class.sum(axis=1)
-        steps = -_ODDS_STEP / beta * scale_slopes / (np.abs(scale_slopes).max() + _FLAT)
-        return Slopes(rows, distances, places, by_class[:, None] * shares, steps)
+from ..training import TrainingSet
+from .algebra import averaged, factor_out, size_of
+from .classification import Classification
+from .front import Entry
+from .neighbours import NeighbourIndex
+from .pairs import block_size
+from .primitive_set import DistanceSet
+from .regression import Regression
+from .scan import all_distances
+from .task import Task
 
 
-class NeighbourModel:
-    """A fitted classifier. Unless given, `beta` is fitted by leaving out each of the `units`."""
+@dataclass(frozen=True)
+class SearchRecord:
+    """What evolution leaves besides the trees."""
 
-    def __init__(
-        self,
-        neighbourhood: Neighbourhood,
-        trees: Sequence[Nodes],
-        rule: str,
-        units: Integers,
-        beta: float | None = None,
-    ) -> None:
-        held_out = OutOfFold(neighbourhood, rule, [units], _BETA_ROWS)
-        self.neighbourhood, self.rule, self.units = neighbourhood, held_out.rule, units
-        self.trees = neighbourhood.for_each_class(trees)
-        if beta is None:
-            beta = held_out.decide(trees).fit_beta(held_out.y) if rule == "mean" else 1.0
-        self.beta = beta
+    history: Any  # a DEAP logbook
+    fitness: float
+    front: Iterable[Entry] = ()
+    genes: Sequence[int] = ()  # the winner's, where they mean something to users
+    # These two are not saved.
+    genome: Any = None
+    last_generation: Evolution[Any] | None = None
 
-    def predict(
-        self, X: ArrayLike, n_jobs: int | None = None, stand_for: Integers | None = None
-    ) -> Floats:
-        """Probabilities. Rows that `stand_for` stored ones do not see those, nor their groups."""
-        stored = self.neighbourhood
-        queries, references = Rows.of(X, stored.pset.differences, stored.rows.gaps), stored.rows
-        counts = np.broadcast_to(stored.sizes[:, None], (len(stored.sizes), len(queries)))
-        if stand_for is not None:
-            queries = replace(queries, labels=self.units[None, stand_for])
-            references = replace(references, labels=self.units[None, stored.order])
-            counts = count_neighbours(stored.y, [self.units])[:, stand_for]
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DistanceModel(Model):
+    data: TrainingSet
+    pset: DistanceSet
+    trees: Sequence[Nodes]  # one for each class, or one for all
+    k: int
+    task: Task
+    search: SearchRecord | None = None
+    errors: Floats = field(default_factory=lambda: np.empty(0))  # of rows held out to calibrate
+
+    def calibrated(self) -> Self:
+        """The same trees, with the task's settings chosen by leaving out each row or group."""
+        task, errors = self.task.calibrate(self.index, self.trees, self.k)
+        return replace(self, task=task, errors=errors)
+
+    def with_data(self, data: TrainingSet) -> Self:
+        return replace(self, data=data).calibrated()
+
+    @cached_property
+    def index(self) -> NeighbourIndex:
+        return self.task.index(replace(self.data, folds=None), self.pset)
+
+    def predict(self, X: Floats, n_jobs: int | None, held_out: Integers | None = None) -> Floats:
+        """By row, a probability for each class, or one number.
+
+        If the rows are versions of the training rows `held_out`, they do not see those.
+        """
+        queries = self.index.queries(X, held_out)
 
         def predict(block: Integers) -> Floats:
-            found = stored.nearest(self.trees, queries.take(block), references)
-            return self.rule(found, counts[:, block]).proba(self.beta)
+            part = queries.take(block)
+            found = self.task.find(self.index, self.trees, self.k, part)
+            return self.task.predict(found, part, self.data)
 
-        return np.concatenate(in_blocks(predict, len(queries), block_size(references), n_jobs))
+        return np.concatenate(in_blocks(predict, len(X), block_size(self.index.references), n_jobs))
 
-    def distances(self, A: ArrayLike, B: ArrayLike, code: int | None) -> Floats:
-        """By the tree of the class with this `code`, or else the mean over the classes."""
-        stored = self.neighbourhood
-        tree = averaged(self.trees) if code is None else self.trees[code]
-        tables = (Rows.of(table, stored.pset.differences, stored.rows.gaps) for table in (A, B))
-        return matrix(tree, next(tables), next(tables), stored.engine)
+    def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
+        """Between all rows of A and B, by the tree of one class or else the mean of them all."""
+        trees = self.index.for_each_class(self.trees)
+        tree = averaged(trees) if code is None else trees[code]
+        return all_distances(tree, self.index.queries(A), self.index.queries(B), self.task.engine)
+
+    def formulas(self, trees: Sequence[Nodes] | None = None) -> Any:
+        """The text of these trees or its own: by class, or for a numeric target just the one."""
+        texts = [self.pset.format(tree) for tree in trees or self.trees]
+        return dict(zip(self.data.labels, cycle(texts), strict=False)) or texts[0]
+
+    def attributes(self) -> dict[str, Any]:
+        found = {"formulas_": self.formulas(), "k_": self.k, "size_": size_of(self.trees)}
+        if isinstance(self.task, Classification):
+            found["beta_"] = self.task.beta
+        if self.search is not None:
+            found |= {"history_": self.search.history, "fitness_": self.search.fitness}
+        return found
+
+    def panels(self, heading: str = "Distance") -> list[Panel]:
+        """A tree that classes share but for a factor is shown once."""
+        if not self.data.labels:
+            return [Panel(heading, [], [], self.trees[0])]
+        shared: dict[int, tuple[list[str], list[float], Nodes]] = {}
+        factors, shapes = factor_out(self.trees)
+        for label, factor, shape in zip(self.data.labels, cycle(factors), cycle(shapes)):
+            names, own_factors, _ = shared.setdefault(id(shape), ([], [], shape))
+            names.append(str(label))
+            own_factors.append(factor)
+        return [Panel(f"{heading} to", *group) for group in shared.values()]
+
+    def distance_to_json(self) -> dict[str, Any]:
+        """The distance alone, without its vocabulary or rows."""
+        formulas = list(map(self.pset.format, self.trees))
+        return {"formulas": formulas, "k": int(self.k), **self.task.to_json()}
+
+    def to_json(self) -> dict[str, Any]:
+        saved = self.distance_to_json() | self.pset.to_json()
+        if (search := self.search) is not None:
+            saved["fitness"] = write_value(search.fitness)
+            saved["front"] = [entry.to_json(self.pset) for entry in search.front]
+            saved["genes"] = list(search.genes)
+            saved["history"] = write_history(search.history)
+        return saved
+
+    @classmethod
+    def from_json(cls, saved: Any, data: TrainingSet, pset: DistanceSet, engine: str) -> Self:
+        task = (Regression if data.classes is None else Classification).from_json(saved, engine)
+        search = None
+        if "fitness" in saved:
+            search = SearchRecord(
+                read_history(saved["history"]),
+                read_value(saved["fitness"]),
+                [Entry.from_json(entry, pset) for entry in saved["front"]],
+                saved["genes"],
+            )
+        return cls(data, pset, pset.parse_each(saved["formulas"]), saved["k"], task, search)

@@ -11,14 +11,29 @@ from ..expression.kernels import Kernel
 from ..expression.nodes import Span
 from ..expression.operators import Infix, Operator, Reduction, try_kernel
 from ..expression.template import refuse, translate
+from ..json_values import BUILT_IN
 
 
 class Distance:
-    """The type of a tree, a subtree or a leaf: how far apart two rows are."""
+    """The type of a tree, a subtree or a leaf: how far apart two rows are.
+
+    Examples
+    --------
+    >>> from evoknn import Operator
+    >>> from evoknn.distance import Distance
+    >>> pick = Operator("pick", "where({0}, {1}, {2})", takes=[bool, Distance, Distance])
+    """
 
 
 class Weight:
-    """The type of a number that scales a distance, and is not one."""
+    """The type of a number that scales a distance. It evolves from 0.01 to 100.
+
+    Examples
+    --------
+    >>> from evoknn import Operator
+    >>> from evoknn.distance import Distance, Weight
+    >>> shrink = Operator("shrink", "{1} / (1 + {0})", takes=[Weight, Distance])
+    """
 
 
 # A zero child needs no test: 1/0 and log(0) are infinite, and the mean comes back as exactly 0.
@@ -45,9 +60,21 @@ def deviation(column: Floats) -> float:
 
 
 class Difference:
-    """A kind of leaf: a numexpr template over `{a}` and `{b}`, two rows' raw values in one column.
+    """A kind of leaf: how two rows' values in one column differ.
 
-    `{a}` is the row being classified and `{b}` its candidate neighbour.
+    Parameters
+    ----------
+    template : str
+        A numexpr template over the raw values: `{a}` of the row being predicted, and `{b}` of its
+        candidate neighbour.
+
+    Examples
+    --------
+    >>> from evoknn import Difference, KMeanClassifier
+    >>> angle = Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")
+    >>> model = KMeanClassifier(1, differences={0: angle}).fit([[5], [180]], ["north", "south"])
+    >>> model.predict([[350]]).tolist()
+    ['north']
     """
 
     def __init__(self, template: str) -> None:
@@ -68,14 +95,14 @@ class Difference:
             return np.abs(np.subtract(a, b, out=out), out=out)
         return self.kernel(a, b, out=out)
 
-    def _within(self, column: Floats) -> Floats:
+    def among_quantiles(self, column: Floats) -> Floats:
         """The differences between evenly spread quantiles of a column's known values."""
         ordered = np.sort(column[~np.isnan(column)])
         count = min(len(ordered), _QUANTILES)
         values = ordered[((np.arange(count) + 0.5) * len(ordered) / max(count, 1)).astype(int)]
         return self.between(values[:, None], values)
 
-    def _gap(self, column: Floats) -> float:
+    def missing_gap(self, column: Floats) -> float:
         """How far a missing value is from a known one: the rms difference of two known ones.
 
         Their mean difference would be too near: in a wide table, nearer than any real neighbour.
@@ -85,11 +112,11 @@ class Difference:
         if self == ABSOLUTE:
             known = column[~np.isnan(column)]
             return (math.sqrt(2) * deviation(known) if known.size else 0) or 1.0
-        differences = self._within(column)
+        differences = self.among_quantiles(column)
         valid = differences[np.isfinite(differences)]
         return (deviation(np.append(valid, -valid)) if valid.size else 0) or 1.0
 
-    def _or_missing(self, gap: float) -> Self:
+    def with_missing(self, gap: float) -> Self:
         """The same, with NaN at `gap` from any number, and at 0 from NaN."""
         known, other = self.kernel.source, copy(self)
         source = f"where({{0}} == {{0}}, where({{1}} == {{1}}, {known}, {gap!r}), "
@@ -108,4 +135,7 @@ class Difference:
 
 ABSOLUTE = Difference("abs({a} - {b})")
 MISMATCH = Difference("{a} != {b}")  # for the codes of categories
-PLAIN = frozenset([ABSOLUTE, MISMATCH])  # known to be symmetric, and of moderate size
+BUILT_IN_LEAVES = frozenset([ABSOLUTE, MISMATCH])  # known to be symmetric, and of moderate size
+
+BUILT_IN.update({mean.name: mean for mean in POWER_MEANS}, weight=WEIGHT)
+BUILT_IN.update(Distance=Distance, Weight=Weight, Difference=Difference)

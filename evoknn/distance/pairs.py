@@ -15,9 +15,9 @@ from ..expression.kernels import single_threaded
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
-from .operators import PLAIN, Difference
-from .ranges import difference_decades, suit
-from .singles import Singles
+from .operators import BUILT_IN_LEAVES, Difference
+from .precision import difference_decades, suit
+from .precision import Singles
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
@@ -32,7 +32,7 @@ class Rows:
     kinds: Sequence[Difference]
     gaps: Sequence[float]  # by column, how far a missing value is from a known one
     decades: float  # how large or small their differences can be
-    labels: Integers  # by kind and row: rows that agree in any kind are not neighbours
+    exclusions: Integers  # lines of fold or group ids: rows that share one are not neighbours
 
     @classmethod
     def of(
@@ -41,23 +41,23 @@ class Rows:
         differences: Mapping[str, Difference],
         gaps: Sequence[float] | None = None,
     ) -> Self:
-        """The `gaps` are by default this table's own."""
+        """Check and store a table. The `gaps` are by default measured on it."""
         values = check_table(table, list(differences), allow_nan=True)
         columns, kinds = np.array(values.T, order="C"), list(differences.values())
         if gaps is None:
-            gaps = [kind._gap(column) for kind, column in zip(kinds, columns, strict=True)]
-        no_labels = np.empty((0, len(values)), dtype=np.intp)
-        return cls(columns, kinds, gaps, difference_decades(values), no_labels)
+            gaps = [kind.missing_gap(column) for kind, column in zip(kinds, columns, strict=True)]
+        no_exclusions = np.empty((0, len(values)), dtype=np.intp)
+        return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 
     def take(self, order: Integers) -> Self:
-        columns, labels = self.columns.take(order, axis=1), self.labels.take(order, axis=1)
-        return replace(self, columns=columns, labels=labels)
+        columns, exclusions = (table.take(order, axis=1) for table in (self.columns, self.exclusions))
+        return replace(self, columns=columns, exclusions=exclusions)
 
     def leaves(self, queries: "Rows") -> list[Difference]:
-        """By column, how `queries` differ from these rows. Only incomplete ones pay for a test."""
+        """How `queries` differ from these rows, by column. Only incomplete columns test for NaN."""
         incomplete = (self.incomplete | queries.incomplete).tolist()
         return [
-            kind._or_missing(gap) if tested else kind
+            kind.with_missing(gap) if tested else kind
             for kind, gap, tested in zip(self.kinds, self.gaps, incomplete, strict=True)
         ]
 
@@ -80,7 +80,7 @@ class Measure:
         self.leaves = references.leaves(queries)
         self.queries, self.references = queries, references
         plain = all(
-            references.kinds[node.index] in PLAIN for node in tree if isinstance(node, Variable)
+            references.kinds[node.index] in BUILT_IN_LEAVES for node in tree if isinstance(node, Variable)
         )
         decades = max(queries.decades, references.decades)
         self.program = compile_tree(suit(tree, decades, plain_leaves=plain))

@@ -1,27 +1,46 @@
 """The primitive set of distance trees."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from numpy.typing import ArrayLike
 
-from ..common import Floats, check_integer, check_names, suggest
+from ..common import Floats, Mask, check_integer, check_names, suggest
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
 from ..expression.program import compile_tree, write_stages
-from ..expression.trees import Nodes
-from .operators import ABSOLUTE, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
+from ..expression.trees import Nodes, Tree
+from ..json_values import read_value, write_value
+from .operators import ABSOLUTE, MISMATCH, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
 from .pairs import Measure, Rows
 
 
 class DistanceSet(ExpressionSet):
     """A `deap.gp.PrimitiveSetTyped` whose trees are distances between rows.
 
-    `features` are the columns' names, or their number for `x0`, `x1`, ... `operators` is the
-    complete list, by default the power means and `WEIGHT`. `differences` maps a column's name or
-    position to its kind of leaf; the others use the absolute difference.
+    Parameters
+    ----------
+    features : list of str, or int
+        The columns' names, or their number for `x0`, `x1`, ...
+    operators : list of Operator, optional
+        The complete list, by default the power means and `WEIGHT`.
+    differences : dict, optional
+        A `Difference` by column name or position. Other columns use the absolute difference.
+
+    Methods
+    -------
+    parse, format, pairwise, to_numexpr
+
+    Examples
+    --------
+    >>> from evoknn.distance import DistanceSet
+    >>> pset = DistanceSet(["wheels", "windows"])
+    >>> pset.pairwise(pset.parse("max(wheels, 0.5 * windows)"), [[4, 6]], [[4, 2], [2, 6]])
+    array([[2., 2.]])
     """
 
     def __init__(
@@ -35,6 +54,29 @@ class DistanceSet(ExpressionSet):
         self.differences = _by_name(differences, self.features)
         operators = (*POWER_MEANS, WEIGHT) if operators is None else operators
         super().__init__(Distance, self.features, operators, [WEIGHTS])
+
+    @property
+    def numeric(self) -> Mask:
+        """Which columns are plain numbers, and neither categories nor of a user's own kind."""
+        return np.array([kind == ABSOLUTE for kind in self.differences.values()])
+
+    @property
+    def categorical(self) -> Mask:
+        return np.array([kind == MISMATCH for kind in self.differences.values()])
+
+    def parse_each(self, formulas: Sequence[str]) -> list[Tree]:
+        """Equal formulas become one object."""
+        parsed = {formula: self.parse(formula) for formula in set(formulas)}
+        return [parsed[formula] for formula in formulas]
+
+    def to_json(self) -> dict[str, Any]:
+        own = {name: kind for name, kind in self.differences.items() if kind != ABSOLUTE}
+        return {"operators": write_value(list(self.operators)), "differences": write_value(own)}
+
+    @classmethod
+    def from_json(cls, saved: Any, features: Sequence[str]) -> Self:
+        operators, differences = read_value(saved["operators"]), read_value(saved["differences"])
+        return cls(features, operators=operators, differences=differences)
 
     def to_numexpr(self, tree: Nodes) -> str:
         """The tree as a numexpr string over `a0`, `b0`, `a1`, ...: two rows' values by column.

@@ -11,22 +11,20 @@ from ..common import Floats, Integers, Mask
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 _TIE, _SINGLE_TIE = 1e-9, 1e-6
-KS = 1, 2, 3, 5, 8, 13, 21  # the numbers of neighbours that a search chooses among
 _BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
 
 
 class Decision(ABC):
-    """A rule applied to `nearest[class][rank, row]`, of which `counts[class, row]` are real.
+    """A rule applied to the distances of the nearest rows, by class, rank and row.
 
     Ties go to the tied class with the nearest single row, then to the first class.
     """
 
-    def __init__(self, nearest: Sequence[NDArray[Any]], counts: Integers) -> None:
-        self.tie = _SINGLE_TIE if any(part.dtype == np.float32 for part in nearest) else _TIE
-        distances = np.array(nearest, dtype=float)
-        self.counts = np.minimum(counts, distances.shape[1])
-        self.real = np.arange(distances.shape[1])[:, None] < counts[:, None]
-        leaders = self._leaders(distances) & (counts > 0)
+    def __init__(self, nearest: NDArray[Any]) -> None:
+        self.tie = _SINGLE_TIE if nearest.dtype == np.float32 else _TIE
+        distances = nearest.astype(float)
+        self.real = distances < np.inf  # a class may have fewer than k rows to offer
+        leaders = self._leaders(distances) & self.real[:, 0]
         closest = np.where(leaders, distances[:, 0], np.inf)
         self.winners: Integers = (leaders & self._is_smallest(closest)).argmax(axis=0)
 
@@ -60,7 +58,7 @@ class KMean(Decision):
     """The class with the smallest mean distance d wins, and `p(class) ∝ d ** -beta`."""
 
     def _leaders(self, distances: Floats) -> Mask:
-        counts, totals = self.counts, np.where(self.real, distances, 0).sum(axis=1)
+        counts, totals = self.real.sum(axis=1), np.where(self.real, distances, 0).sum(axis=1)
         means = np.divide(totals, counts, out=np.full(totals.shape, np.inf), where=counts > 0)
         self.means, leaders = means, self._is_smallest(means)
         # Relative to the best class, which is then 1 even at a distance of 0 or infinity.

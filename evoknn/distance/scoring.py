@@ -33,21 +33,6 @@ def numeric_scorer(scoring: object) -> Callable[[Floats, Floats], float]:
     raise ValueError(f"scoring must be 'r2' or a function of (y, predicted), not {scoring!r}.")
 
 
-def signature(scoring: Scoring, y: Integers) -> str:
-    """Tells scorings apart. A function is known by its answers, whatever variables they rest on."""
-    scorer(scoring)
-    if isinstance(scoring, str):
-        return scoring
-    truth, rng = y[:, None] == np.arange(y.max() + 1), np.random.RandomState(0)
-    vague, confident = (rng.dirichlet(np.full(y.max() + 1, a), len(y)) for a in (1, 0.2))
-    trials = (
-        share * truth + (1 - share) * noise
-        for noise in (vague, confident)
-        for share in (0, 0.1, 0.3, 0.6, 0.9)
-    )
-    return " ".join(f"{float(scoring(y, proba)):.9g}" for proba in trials)
-
-
 def _of_probabilities(
     score: Callable[[Integers, Floats], float], y: Integers, decision: Decision
 ) -> float:

@@ -1,4 +1,4 @@
-"""Where the default search begins: plain distances, tuned and cut to various lengths."""
+"""Where a search begins: weighted means of the features, tuned and cut to various lengths."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Integers
-from ..evolution.breeding import Score
+from ..evolution.selection import Score
 from ..expression.operators import Operator
-from .operators import MEAN, RMS
-from .refine import Candidate, Refinement
-from .relevance import informative, relevance
-from .search import Objective
-from .tuning import Plain, Tuner
+from ..views import informative, relevance
+from .fitness import GenomeFitness
+from .operators import MEAN, RMS, WEIGHT
+from .refinement import Candidate, Edits, Refinement
+from .tuning import Tuner, WeightedMean
 
 _RANDOM_STARTS = 50
 _CUT = 0.75  # of the leaves are kept at each cut
@@ -25,86 +24,84 @@ _ROUNDS = 8
 _RETUNING, _OTHER_POWER = 0.25, 2
 
 
-def find_starts(
-    search: Refinement, tuner: Tuner, X: Floats, y: Integers, width: int, rng: Random
-) -> None:
-    """Fill the search's `starts`, the best first. X has `width` features, and then flags."""
-    count = int(y.max()) + 1 if search.per_class else 1
-    if not (powers := plain_powers(search.pset.operators)):
-        search.starts = random_starts(search, count, rng)
-        return
-    columns = informative(X, search.pset.differences.values())
-    choices = (
-        [columns[columns < width], columns] if columns[0] < width <= columns[-1] else [columns]
-    )
-    priors = [np.ones(X.shape[1])]
-    if search.edits.weighs:
-        priors.append(relevance(X, search.pset.differences.values(), y))
-    plains = [
-        tuner.best_k(Plain(power, columns, prior[None, columns], np.ones(count)))
-        for columns, prior, power in product(choices, priors, powers)
-    ]
-    pool = _Pool(search, tuner)
-    for plain in plains:
-        pool.add(plain, plain, 0)
-    if search.edits.weighs:
-        for plain in plains:
-            pool.add_cuts(tuner.tune(plain), 0)
-        for _ in range(_ROUNDS):  # the leader is tuned again for as long as that pays
-            leader = pool.entries[0]
-            weights = leader.plain.weights
-            apart = replace(leader.plain, weights=weights.repeat(count // len(weights), axis=0))
-            # A leaf that was cut too early may earn its place once the others are tuned.
-            for plain in leader.uncut, leader.plain, *[apart] * (count > len(weights)):
-                pool.add_cuts(tuner.tune(plain), leader.rounds + 1)
-            if pool.entries[0] is leader:
-                break
-
-
-class _Entry(NamedTuple):
+class _Start(NamedTuple):
     score: Score
     candidate: Candidate
-    plain: Plain
-    uncut: Plain
-    rounds: int  # of tuning, after the first
+    mean: WeightedMean
+    uncut: WeightedMean
+    retunings: int
 
 
-class _Pool:
-    """Plain distances, the fittest first."""
+def tuned_starts(
+    tuner: Tuner, rng: Random, price: float, per_class: bool | str
+) -> Iterator[list[Candidate]]:
+    """Yield ever longer lists of starts, the best first, so that a fit can stop at any of them."""
+    pset, data, ks = tuner.pset, tuner.fitness.data, tuner.fitness.task.ks
+    count = len(data.labels) if per_class and data.labels else 1
+    if not start_powers(pset.operators):
+        yield random_starts(tuner, count, rng)
+        return
+    learner = Refinement(pset, ks, len(data), per_class)
+    objective = GenomeFitness(learner, tuner.fitness, tuner.spreads, ks[0], price)
+    starts: list[_Start] = []
 
-    def __init__(self, search: Refinement, tuner: Tuner) -> None:
-        self.search, self.objective = search, Objective(search, tuner.fitness, tuner.spreads)
-        self.entries: list[_Entry] = []
+    def add(mean: WeightedMean, uncut: WeightedMean, retunings: int) -> list[Candidate]:
+        paid = mean.weights[0] if per_class is True else mean.weights
+        edits = math.ceil(_RETUNING * retunings * paid.size) + _OTHER_POWER * (mean.power != MEAN)
+        candidate = mean.candidate(pset, edits)
+        starts.append(_Start(objective(candidate), candidate, mean, uncut, retunings))
+        starts.sort(key=lambda start: start.score, reverse=True)
+        return [start.candidate for start in starts]
 
-    def add(self, plain: Plain, uncut: Plain, rounds: int) -> None:
-        paid = plain.weights[0] if self.search.per_class is True else plain.weights
-        edits = math.ceil(_RETUNING * rounds * paid.size) + _OTHER_POWER * (plain.power != MEAN)
-        candidate = Candidate.of(plain, self.search.pset, edits)
-        self.entries.append(_Entry(self.objective(candidate), candidate, plain, uncut, rounds))
-        self.entries.sort(key=lambda entry: entry.score, reverse=True)
-        self.search.starts = [entry.candidate for entry in self.entries]  # Ctrl-C may come next
+    untuned = []
+    for mean in map(tuner.with_best_k, _untuned(tuner, count)):
+        untuned.append(mean)
+        yield add(mean, mean, 0)
+    if WEIGHT not in pset.operators:
+        return
+    for tuned in map(tuner.tune, untuned):
+        yield from (add(cut, tuned, 0) for cut in _cuts(tuned))
+    for _ in range(_ROUNDS):  # the leader is tuned again for as long as that pays
+        leader = starts[0]
+        # A leaf that was cut too early may earn its place once the others are tuned.
+        again = [leader.uncut, leader.mean]
+        if count > len(weights := leader.mean.weights):
+            again.append(replace(leader.mean, weights=weights.repeat(count, axis=0)))
+        for tuned in map(tuner.tune, again):
+            yield from (add(cut, tuned, leader.retunings + 1) for cut in _cuts(tuned))
+        if starts[0] is leader:
+            return
 
-    def add_cuts(self, uncut: Plain, rounds: int) -> None:
-        for cut in _cuts(uncut):
-            self.add(cut, uncut, rounds)
+
+def _untuned(tuner: Tuner, count: int) -> Iterator[WeightedMean]:
+    """Each power of the features, with indicators and without, weighted evenly and by relevance."""
+    pset, data = tuner.pset, tuner.fitness.data
+    useful, width = informative(data.X, pset.categorical), data.features.shape[1]
+    choices = [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
+    priors = [np.ones(data.X.shape[1])]
+    if WEIGHT in pset.operators:
+        priors.append(relevance(data.X, pset.categorical, data.strata))
+    for columns, prior, power in product(choices, priors, start_powers(pset.operators)):
+        yield WeightedMean(power, columns, prior[None, columns], np.ones(count))
 
 
-def _cuts(plain: Plain) -> Iterator[Plain]:
+def _cuts(mean: WeightedMean) -> Iterator[WeightedMean]:
     """Ever fewer of the heaviest leaves: with their weights, and with even ones."""
-    count = len(plain.columns)
+    count = len(mean.columns)
     while count:
-        yield (plain := plain.heaviest(count))
-        yield replace(plain, weights=np.ones((1, len(plain.columns))))
-        count = math.floor(len(plain.columns) * _CUT)
+        yield (mean := mean.heaviest(count))
+        yield replace(mean, weights=np.ones((1, len(mean.columns))))
+        count = math.floor(len(mean.columns) * _CUT)
 
 
-def plain_powers(operators: Sequence[Operator]) -> list[Operator]:
+def start_powers(operators: Sequence[Operator]) -> list[Operator]:
     """The Manhattan and Euclidean means, as far as the user allows; else any other means."""
     means = [operator for operator in operators if operator.variadic]
     return [power for power in means if power in (MEAN, RMS)] or means
 
 
-def random_starts(search: Refinement, count: int, rng: Random) -> list[Candidate]:
-    """For operators among which there is no mean to make a plain distance."""
-    trees = [search.edits.grow(rng) for _ in range(_RANDOM_STARTS)]
-    return [Candidate((tree,) * count, (1.0,) * count, rng.choice(search.ks)) for tree in trees]
+def random_starts(tuner: Tuner, count: int, rng: Random) -> list[Candidate]:
+    """For operators among which there is no mean. Each has one tree, for all `count` classes."""
+    edits, ks = Edits(tuner.pset), tuner.fitness.task.ks
+    trees = [edits.grow(rng) for _ in range(_RANDOM_STARTS)]
+    return [Candidate((tree,) * count, (1.0,) * count, rng.choice(ks)) for tree in trees]

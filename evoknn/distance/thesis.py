@@ -3,31 +3,49 @@
 import math
 from collections.abc import Sequence
 from random import Random
-from typing import Any
+from typing import Any, TypeAlias
 
-from ..evolution.breeding import Genes, IntegerGenes, Variation
+from ..evolution.variation import Genes, IntegerGenes, Variation
 from ..expression.trees import Nodes, Tree, over
 from ..expression.variation import TreeVariation
 from .operators import RMS
 from .primitive_set import DistanceSet
-from .search import DistanceSearch, Trees
-from .weights import weighted
+from ..evolution.learner import Learner
+from .algebra import weighted
 
 
-class _GeneticAlgorithm(DistanceSearch[Genes]):
+Trees: TypeAlias = list[Tree]
+
+# Those of Table 4.3, as the estimators' parameters.
+THESIS_SETTINGS: dict[str, Any] = {
+    "k": 3,
+    "rule": "mean",
+    "scale": False,
+    "scoring": "accuracy",
+    "cv": 10,
+    "population_size": 100,
+    "generations": 100,
+    "patience": None,
+    "sample_size": None,
+}
+
+
+class _GeneticAlgorithm(Learner[Genes]):
     def __init__(self, pset: DistanceSet, sizes: Sequence[int]) -> None:
         self.pset = pset
         self.genes = IntegerGenes(sizes, gene_rate=0.08)
-        self.vary = Variation(self.genes.crossover, self.genes.mutate, crossover_rate=0.35)
+        
+    def vary(self, parents: list[Genes], rng: Random) -> list[Genes]:
+        return Variation(self.genes.crossover, self.genes.mutate, crossover_rate=0.35)(parents, rng)
 
-    def start(self, size: int, rng: Random) -> list[Genes]:
+    def start(self, starts: Sequence[Any], size: int, rng: Random) -> list[Genes]:
         return [self.genes.create(rng) for _ in range(size)]
 
-    def write(self, genome: Genes) -> list[int]:
+    def to_json(self, genome: Genes) -> list[int]:
         return list(genome)
 
-    def read(self, data: Any) -> Genes:
-        return tuple(data)
+    def from_json(self, saved: Any) -> Genes:
+        return tuple(saved)
 
 
 class GroupingGA(_GeneticAlgorithm):
@@ -85,27 +103,20 @@ class WeightGA(_GeneticAlgorithm):
         return [over(RMS, leaves)]
 
 
-class TreeGP(DistanceSearch[Trees]):
+class TreeGP(Learner[Trees]):
     """`count` grown trees, each crossed only with the other parent's tree for the same class."""
 
     def __init__(self, pset: DistanceSet, count: int) -> None:
         self.pset, self.count = pset, count
         self.variation = TreeVariation(pset, max_operators=5, max_depth=3)
-        self.vary = Variation(self._crossover, self._mutate, crossover_rate=0.9)
+        
+    def vary(self, parents: list[Trees], rng: Random) -> list[Trees]:
+        return Variation(self.crossover, self._mutate, crossover_rate=0.9)(parents, rng)
 
-    def start(self, size: int, rng: Random) -> list[Trees]:
+    def start(self, starts: Sequence[Any], size: int, rng: Random) -> list[Trees]:
         return [[self.variation.grow(rng) for _ in range(self.count)] for _ in range(size)]
 
-    def trees(self, genome: Trees) -> Trees:
-        return genome
-
-    def write(self, genome: Trees) -> list[str]:
-        return list(map(self.pset.format, genome))
-
-    def read(self, data: Any) -> Trees:
-        return list(map(self.pset.parse, data))
-
-    def _crossover(self, first: Trees, second: Trees, rng: Random) -> tuple[Trees, Trees]:
+    def crossover(self, first: Trees, second: Trees, rng: Random) -> tuple[Trees, Trees]:
         first, second = list(first), list(second)
         for code in rng.sample(range(self.count), rng.randint(1, self.count)):
             first[code], second[code] = self.variation.crossover(first[code], second[code], rng)

@@ -1,7 +1,7 @@
-"""Find weights for a plain distance by following the gradient of its out-of-fold error.
+"""Find the weights of a weighted mean by following the gradient of its held-out error.
 
 Random edits need hundreds of tries for each weight. One pass over the rows gives the slope of all
-of them, so the search starts from a good distance, and is left to find its shape.
+of them, so a search starts from a good distance, and is left to find its shape.
 """
 
 from collections.abc import Sequence
@@ -12,13 +12,15 @@ from typing import Self
 import numpy as np
 
 from ..common import Floats, Integers
+from ..expression.nodes import rounded
 from ..expression.operators import Operator
 from ..expression.trees import Tree, over
-from .criterion import Fitness
+from .algebra import scaled, unweighted, weighted
+from .fitness import Fitness
 from .operators import MEAN, RMS, WEIGHTS
 from .primitive_set import DistanceSet
-from .units import in_units
-from .weights import scaled, weighted
+from .refinement import Candidate
+from .scaling import in_units
 
 _STEPS = 6
 _RATE = 0.3  # the typical step, in the logarithm of a weight
@@ -26,8 +28,8 @@ _NEGLIGIBLE = 1e-3  # of the steepest slope
 
 
 @dataclass(frozen=True)
-class Plain:
-    """The `power`, mean or rms, of weighted `columns`, with a scale for each class."""
+class WeightedMean:
+    """A distance of one level: a `power` mean of weighted `columns`, with a scale for each class."""
 
     power: Operator
     columns: Integers
@@ -36,6 +38,7 @@ class Plain:
     k: int = 1
 
     def trees(self, pset: DistanceSet) -> list[Tree]:
+        """A tree for each row of weights, without the scales."""
         leaves = [[pset.variables[column]] for column in self.columns.tolist()]
         return [over(self.power, list(map(weighted, row, leaves))) for row in self.weights.tolist()]
 
@@ -46,68 +49,78 @@ class Plain:
         kept = kept[weights[kept] >= min(WEIGHTS.low, weights.max())]
         return replace(self, columns=self.columns[kept], weights=self.weights[:, kept])
 
+    def candidate(self, pset: DistanceSet, edits: int = 0) -> Candidate:
+        """The same distance, rounded, in the form that evolves."""
+        shapes = [Tree(unweighted(in_units(tree, None))[1]) for tree in self.trees(pset)]
+        shapes = [shapes[shapes.index(shape)] for shape in shapes]
+        scales = tuple(map(rounded, self.scales.tolist()))
+        return Candidate(tuple(shapes * (len(scales) // len(shapes))), scales, self.k, edits)
+
 
 @dataclass(frozen=True)
 class Tuner:
-    """Tunes distances over features divided by their `spreads`, with k one of `ks`."""
+    """Tunes weighted means of features that are divided by their `spreads`."""
 
     fitness: Fitness
-    pset: DistanceSet
     spreads: Sequence[float] | None
-    ks: Sequence[int]
-    emphasis: Floats  # how much each row's error counts
+    emphasis: Floats | None = None  # how much each row's error counts, if not all alike
 
-    def plain_k(self) -> int:
+    @property
+    def pset(self) -> DistanceSet:
+        return self.fitness.index.pset
+
+    def untuned_k(self) -> int:
         """The k at which the Manhattan or Euclidean distance is fittest."""
+        if len(ks := self.fitness.task.ks) == 1:
+            return ks[0]
         leaves = [[variable] for variable in self.pset.variables]
         trees = (in_units(over(power, leaves), self.spreads) for power in (MEAN, RMS))
-        scores = np.max([self.fitness._scores([tree], self.ks) for tree in trees], axis=0)
-        return self.ks[int(scores.argmax())]
+        return ks[int(np.max([self.fitness.scores(tree, ks) for tree in trees], axis=0).argmax())]
 
-    def best_k(self, plain: Plain) -> Plain:
-        if len(self.ks) == 1:
-            return replace(plain, k=self.ks[0])
-        trees = cycle(self._in_units(plain).trees(self.pset))
-        scores = self.fitness._scores(list(map(scaled, plain.scales.tolist(), trees)), self.ks)
-        return replace(plain, k=self.ks[scores.index(max(scores))])
+    def with_best_k(self, mean: WeightedMean) -> WeightedMean:
+        if len(ks := self.fitness.task.ks) == 1:
+            return replace(mean, k=ks[0])
+        trees = cycle(self._in_units(mean).trees(self.pset))
+        scores = self.fitness.scores(list(map(scaled, mean.scales.tolist(), trees)), ks)
+        return replace(mean, k=ks[scores.index(max(scores))])
 
-    def tune(self, plain: Plain) -> Plain:
-        """A few steps of a set size from a distance with a sound k. More would overfit."""
-        momentum = np.zeros_like(plain.weights)
+    def tune(self, mean: WeightedMean) -> WeightedMean:
+        """Take a few steps of a set size, from a distance with a sound k. More would overfit."""
+        momentum = np.zeros_like(mean.weights)
         for step in range(_STEPS):
-            by_row, scale_steps = self.gradients(plain)
+            by_row, scale_steps = self.gradients(mean)
             gradient = by_row.sum(axis=2)
             # Scaling all of a class's weights is a matter for its scale, which moves more gently.
-            shares = plain.weights ** (2 if plain.power == RMS else 1)
+            shares = mean.weights ** (2 if mean.power == RMS else 1)
             gradient -= shares * (gradient.sum(axis=1) / shares.sum(axis=1))[:, None]
             gradient /= np.sqrt(np.mean(gradient**2)) or 1
             momentum = (momentum + gradient) / 2 if step else gradient
-            weights = plain.weights * np.exp(-_RATE * momentum.clip(-2, 2))
-            scales = plain.scales * np.exp(scale_steps[: len(plain.scales)])
+            weights = mean.weights * np.exp(-_RATE * momentum.clip(-2, 2))
+            scales = mean.scales * np.exp(scale_steps[: len(mean.scales)])
             weights /= weights.mean(axis=1, keepdims=True)
-            plain = replace(plain, weights=weights, scales=scales / scales.max())
-        return self.best_k(plain)
+            mean = replace(mean, weights=weights, scales=scales / scales.max())
+        return self.with_best_k(mean)
 
-    def gradients(self, plain: Plain) -> tuple[Floats, Floats]:
-        """By tree, leaf and row, the error's slope in the weight's logarithm; and `scale_steps`."""
-        plain = self._in_units(plain)
-        fitness = self.fitness._at(max(plain.k, 2))  # one neighbour alone gives a noisy slope
-        found = fitness._slopes(plain.trees(self.pset), plain.scales, self.emphasis)
-        steep = np.abs(found.slopes) > _NEGLIGIBLE * np.abs(found.slopes).max()
-        steep &= found.distances > 0
-        (codes, _, ours), theirs = np.nonzero(steep), found.places[steep]
-        count, rows, power = len(plain.weights), found.rows, 2 if plain.power == RMS else 1
-        trees, slopes, distances = codes % count, found.slopes[steep], found.distances[steep]
-        gradients, leaves = np.zeros((len(plain.columns), count * len(rows))), rows.leaves(rows)
-        for place, column in enumerate(plain.columns if len(slopes) else ()):
-            values = rows.columns[column]
+    def gradients(self, mean: WeightedMean) -> tuple[Floats, Floats]:
+        """The error's slope in each weight's logarithm, by tree, leaf and row; and scale steps."""
+        mean, index, data = self._in_units(mean), self.fitness.index, self.fitness.data
+        k = max(mean.k, 2)  # one neighbour alone gives a noisy slope
+        found = self.fitness.neighbours(mean.trees(self.pset), k, traced=True)
+        emphasis = np.ones(len(data)) if self.emphasis is None else self.emphasis
+        slopes, scale_steps = self.fitness.task.slopes(found, data, mean.scales, emphasis)
+        steep = (np.abs(slopes) > _NEGLIGIBLE * np.abs(slopes).max()) & (found.distances > 0)
+        (classes, _, ours), theirs = np.nonzero(steep), found.positions[steep]
+        count, power = len(mean.weights), 2 if mean.power == RMS else 1
+        trees, slopes, distances = classes % count, slopes[steep], found.distances[steep]
+        gradients = np.zeros((len(mean.columns), count * len(data)))
+        leaves, cells = index.references.leaves(index.references), trees * len(data) + ours
+        for place, column in enumerate(mean.columns if len(slopes) else ()):
+            values = np.ascontiguousarray(data.X[:, column])
             terms = leaves[column].between(values[ours], values[theirs])
-            shares = (terms * plain.weights[trees, place] / distances) ** power
-            gradients[place] = np.bincount(
-                trees * len(rows) + ours, slopes * shares, count * len(rows)
-            )
-        return gradients.reshape(-1, count, len(rows)).swapaxes(0, 1), found.scale_steps
+            shares = (terms * mean.weights[trees, place] / distances) ** power
+            gradients[place] = np.bincount(cells, slopes * shares, count * len(data))
+        return gradients.reshape(-1, count, len(data)).swapaxes(0, 1), scale_steps
 
-    def _in_units(self, plain: Plain) -> Plain:
-        spreads = [self.spreads[column] or 1 for column in plain.columns] if self.spreads else 1
-        return replace(plain, weights=plain.weights / spreads)
+    def _in_units(self, mean: WeightedMean) -> WeightedMean:
+        spreads = [self.spreads[column] or 1 for column in mean.columns] if self.spreads else 1
+        return replace(mean, weights=mean.weights / spreads)

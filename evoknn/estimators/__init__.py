@@ -1,9 +1,8 @@
-"""scikit-learn faces on the toolkit."""
+"""scikit-learn faces on the toolkit. Each checks its parameters, learns one model and keeps it."""
 
 from .composite import CompositeClassifier
-from .distance_tree import DistanceTreeClassifier
-from .forest_classifier import DistanceForestClassifier
-from .forest_regressor import DistanceForestRegressor
+from .distance_tree import DistanceTreeClassifier, DistanceTreeRegressor
+from .forest import DistanceForestClassifier, DistanceForestRegressor
 from .kmean import KMeanClassifier
 from .regional import RegionalClassifier
 from .weighted_knn import WeightedKNNClassifier
@@ -13,6 +12,7 @@ __all__ = [
     "DistanceForestClassifier",
     "DistanceForestRegressor",
     "DistanceTreeClassifier",
+    "DistanceTreeRegressor",
     "KMeanClassifier",
     "RegionalClassifier",
     "WeightedKNNClassifier",

@@ -1,65 +1,294 @@
-"""What every estimator shares: reading its input."""
+"""What every estimator shares: reading tables, setting up a run, and answering from its model."""
 
-from typing import Any
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..common import Floats, check_distinct, check_table
+from .. import format1
+from ..common import Floats, check_distinct, check_integer, check_table, listing, seeded
 from ..data.encoding import Encoding
-from ..expression.trees import Panel
-from ..labels import check_classes, encode
+from ..distance import MISMATCH, DistanceSet
+from ..distance.inspection import error_growth, nearest_rows
+from ..distance.operators import ABSOLUTE
+from ..evolution.budget import Budget
+from ..evolution.checkpoint import VERSION, Checkpoint
+from ..evolution.loop import Limits, check_callbacks
+from ..expression import Operator
+from ..fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
+from ..labels import encode
+from ..model import Model
+from ..parallel.process_map import ProcessMap, count_workers
+from ..training import TrainingSet
 
-CATEGORICAL_PARAMETER = """\
-categorical_features : list, optional
-    Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or of
-    pandas' `category` type need no marking.
-"""
+Folder: TypeAlias = str | PathLike[str] | None
+
+_LIVE = "executor", "callbacks"  # parameters that cannot be copied
 
 
-class TableEstimator(BaseEstimator):
-    """Learns from numbers, categories and missing values. It is fitted once it has `formulas_`."""
+def _has_distance(estimator: Any) -> bool:
+    return hasattr(estimator, "differences")
 
-    categorical_features: Any
-    _rows: Floats  # the codes of the training rows
+
+class Estimator(BaseEstimator):
+    """The base of all our estimators. A subclass is a dataclass of parameters, with a `fit`.
+
+    Once fitted it has an `encoding_` of the table's columns, and a `model_`.
+    """
+
+    takes_any_table: ClassVar[bool] = True  # so a composite need not fill or encode it first
+    model_: Any
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Predict each row's number, or its most probable class.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array
+            A prediction for each row.
+        """
+        outputs = self._outputs(X)
+        return self.classes_[outputs.argmax(axis=1)] if is_classifier(self) else outputs[:, 0]
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Predict each row's probability of each class.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        array
+            A column for each of `classes_`.
+        """
+        return self._outputs(X)
+
+    @available_if(_has_distance)
+    def pairwise(self, A: ArrayLike, B: ArrayLike | None = None, *, label: Any = None) -> Floats:
+        """Measure the learned distance between rows, for `metric="precomputed"`.
+
+        Parameters
+        ----------
+        A : array or DataFrame
+            The rows to measure from.
+        B : array or DataFrame, optional
+            The rows to measure to, by default `A`.
+        label : optional
+            Use this class's formula. By default it is the mean of the classes' formulas.
+
+        Returns
+        -------
+        array
+            A row for each of `A`, and a column for each of `B`.
+        """
+        first = self._encode(A)
+        second = first if B is None else self._encode(B)
+        distances = self.model_.distances(first, second, self._class_code(label))
+        if B is None:  # `not` and users' operators need not give 0 there
+            np.fill_diagonal(distances, 0)
+        return np.ascontiguousarray(distances)
+
+    @available_if(_has_distance)
+    def kneighbors(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        label: Any = None,
+    ) -> Any:
+        """Find each row's nearest training rows. Of equally near rows, the earlier comes first.
+
+        Parameters
+        ----------
+        X : array or DataFrame, optional
+            The rows to look up. By default, each training row, among all the others.
+        n_neighbors : int, optional
+            By default the model's k, or 5 for a forest.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        label : optional
+            Look only among this class's rows, by its own formula.
+
+        Returns
+        -------
+        distances : array
+            As `pairwise` measures them.
+        positions : array
+            Among the training rows.
+        """
+        check_is_fitted(self)
+        code, data = self._class_code(label), self.model_.data
+        pool = np.arange(len(data)) if code is None else np.flatnonzero(data.y == code)
+        most = len(pool) - (X is None)
+        count = max(1, min(getattr(self, "k_", 5), most)) if n_neighbors is None else n_neighbors
+        check_integer("n_neighbors", count, 1)
+        if count > most:
+            raise ValueError(f"n_neighbors is {count}, but there are only {most} rows to choose.")
+        queries = None if X is None else self._encode(X)
+        found = nearest_rows(self.model_, queries, pool, count, code, self.n_jobs)
+        return found if return_distance else found[1]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each feature's share of the error that swapping its values between rows adds."""
+        return _shares(self._error_growth().sum(axis=0))
+
+    @property
+    def class_importances_(self) -> pd.DataFrame:
+        """By class and feature, the same as `feature_importances_` for that class's probability."""
+        classes, shares = self.classes_, list(map(_shares, self._error_growth()))
+        return pd.DataFrame(np.array(shares), index=classes, columns=list(self.encoding_.names))
+
+    def _error_growth(self) -> Floats:
+        if not _has_distance(self):
+            raise AttributeError(f"A {type(self).__name__} has no importances.")
+        check_is_fitted(self)
+        if "error growth" not in (memo := self.model_.memo):
+            memo["error growth"] = error_growth(self.model_, self._add_indicators, self.n_jobs)
+        return np.asarray(memo["error growth"])
+
+    def _class_code(self, label: Any) -> int | None:
+        if label is not None and label not in (labels := self.model_.data.labels):
+            raise ValueError(f"label must be a class ({listing(labels) or 'none'}), not {label!r}.")
+        return None if label is None else int(self.model_.data.labels.index(label))
+
+    # Reading tables
+
+    def _read(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, indicators: bool = False
+    ) -> TrainingSet:
+        """Learn the columns' names and categories, and encode the training rows."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # a failed fit must not leave half of an older model
+        table = self._frame(X, reset=True)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
+        self.encoding_ = Encoding.learn(table, names, self._marked(), hasattr(X, "columns"))
+        codes = check_table(self.encoding_.codes(table), names, allow_nan=True)
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        y = column_or_1d(y, warn=True)
+        if is_classifier(self):
+            data = TrainingSet.of_classes(codes, _class_labels(y), groups)
+        else:
+            data = TrainingSet.of_numbers(codes, y, groups)
+        if not indicators:
+            return data
+        wide = self.encoding_.add_indicator_columns(codes)
+        return replace(data, X=wide, n_indicators=len(self.encoding_.indicators))
+
+    def _marked(self) -> Any:
+        return self.categorical_features
+
+    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame) and not X.empty:
+            check_distinct("column", map(str, X.columns))
+            table = X
+        else:  # NumPy would make text of the numbers in a list that has text too
+            values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+            table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return table
+
+    def _encode(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        codes = self.encoding_.codes(self._frame(X, reset=False))
+        return self._add_indicators(check_table(codes, self.encoding_.names, allow_nan=True))
+
+    def _add_indicators(self, codes: Floats) -> Floats:
+        uses_them = self.model_.data.n_indicators
+        return self.encoding_.add_indicator_columns(codes) if uses_them else codes
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        queries = self._encode(X)
+        return np.asarray(self.model_.predict(queries, self.n_jobs))
+
+    def _with_data(self, data: TrainingSet) -> Model:
+        """The same formulas, with other rows as neighbours."""
+        model: Model = self.model_.with_data(data)
+        return model
+
+    def _distance_set(self, data: TrainingSet, operators: Iterable[Operator] | None) -> DistanceSet:
+        """The vocabulary of distances between these rows."""
+        names = self.encoding_.names
+        kinds = DistanceSet(names, differences=self.differences).differences
+        for name in (names[place] for place in self.encoding_.categories):
+            if kinds[name] not in (ABSOLUTE, MISMATCH):
+                raise ValueError(
+                    f"differences has {kinds[name]!r} for {name!r}, but that is a column of "
+                    "categories, which only match or differ: give it as plain numbers."
+                )
+            kinds[name] = MISMATCH
+        indicators = self.encoding_.indicators if data.n_indicators else ()
+        return DistanceSet([*names, *indicators], operators=operators, differences=kinds)
+
+    # Setting up a run
+
+    def _budget(self, data: TrainingSet, pset: DistanceSet | None = None) -> Budget:
+        return Budget(
+            self.population_size,
+            Limits(self.generations, self.patience, self.max_time),
+            self.sample_size,
+            self._checkpoint(data, pset),
+            getattr(self, "selection", "tournament"),
+            check_callbacks(self.callbacks),
+            self.verbose,
+            ProcessMap(self.n_jobs, executor=self.executor),
+        )
+
+    def _checkpoint(self, data: TrainingSet, pset: DistanceSet | None) -> Checkpoint:
+        """The run's seed, and what an earlier fit of it saved."""
+        seed = seeded(self.random_state).getrandbits(53)
+        if self.checkpoint is None:
+            return Checkpoint(None, seed)
+        if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
+            raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
+        settings = {name: v for name, v in settings_of(self).items() if name not in RESUMABLE}
+        settings["random_state"] = None if self.random_state is None else seed
+        if callable(settings.get("scoring")):
+            settings["scoring"] = scoring_answers(self.scoring, data)
+        columns = self.encoding_.names, list(self.encoding_.categories), list(self.encoding_.indicators)
+        rows = data.features, data.y, data.labels, data.groups
+        name = fingerprint([VERSION, type(self), columns, rows, sorted(settings.items())])
+        path = Path(self.checkpoint).expanduser() / f"{name}.json"
+        older = None if path.exists() else format1.find_checkpoint(path.parent, self, data, pset, seed)
+        return older or Checkpoint(path, seed)
+
+    # What scikit-learn and Jupyter ask
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "formulas_")
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _learn_columns(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any]]:
-        """Learn the columns' names and categories; return the rows' codes, and `y` as an array."""
-        self.__dict__.pop("formulas_", None)  # a failed fit must not leave half of an older model
-        table = self._frame(X, reset=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
-        self._features = tuple(names)
-        self._encoding = Encoding.learn(table, names, self._marked(), hasattr(X, "columns"))
-        codes = check_table(self._encoding.codes(table), names, allow_nan=True)
-        if y is None:
-            raise ValueError("fit requires y to be passed, but the target y is None.")
-        return codes, column_or_1d(y, warn=True)
+    def __sklearn_clone__(self) -> Self:
+        clone: Self = BaseEstimator.__sklearn_clone__(copy(self))  # a copy has no live objects
+        vars(clone).update({name: vars(self)[name] for name in _LIVE if name in vars(self)})
+        return clone
 
-    def _more_rows(self, X: pd.DataFrame) -> Floats:
-        """The codes of the stored rows, and then of these."""
-        self._encoding.extend(X)
-        return np.vstack([self._rows, self._codes(X)])
-
-    def _stored_table(self) -> Any:
-        """The stored rows, as the methods take them."""
-        table = self._encoding.decode(self._rows)
-        return table if hasattr(self, "feature_names_in_") else table.to_numpy()
-
-    def _panels(self) -> list[Panel]:
-        """The trees that show this model."""
-        raise NotImplementedError
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: None if name in _LIVE else v for name, v in super().__getstate__().items()}
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """In a notebook, a fitted model draws itself."""
@@ -74,38 +303,39 @@ class TableEstimator(BaseEstimator):
         """What scikit-learn's `_repr_html_` calls."""
         return str(self._repr_mimebundle_()["text/html"])
 
-    def _marked(self) -> Any:
-        return self.categorical_features
 
-    def _codes(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        codes = self._encoding.codes(self._frame(X, reset=False))
-        return check_table(codes, self._features, allow_nan=True)
-
-    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, pd.DataFrame) and not X.empty:
-            check_distinct("column", map(str, X.columns))
-            table = X
-        else:  # NumPy would make text of the numbers in a list that has text too
-            values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-            table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return table
+def attach(estimator: Estimator, model: Model) -> None:
+    """Make an estimator fitted: give it the model, and the attributes that users read."""
+    count_workers(getattr(estimator, "n_jobs", None))  # a bad one should not wait for `predict`
+    classes = {} if model.data.classes is None else {"classes_": model.data.classes}
+    vars(estimator).update(model.attributes(), **classes, model_=model)
 
 
-class TableClassifier(ClassifierMixin, TableEstimator):
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Each row's most probable class."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[winners])
+def stored_table(estimator: Estimator, data: TrainingSet | None = None) -> Any:
+    """The training rows, in the form that the estimator's methods take."""
+    table = estimator.encoding_.decode((data or estimator.model_.data).features)
+    return table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
 
-    def _training_data(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[Any]]:
-        values, labels = self._learn_columns(X, y)
-        classes, codes = encode("y", labels, len(values))
-        if classes.dtype == object and not isinstance(classes[0], str):
-            classes = np.array(classes.tolist())  # numbers that pandas held as objects
-        if classes.dtype.kind == "f" and np.isinf(classes).any():
-            raise ValueError("y contains infinity, which is not a class.")
-        check_classification_targets(classes[codes])
-        check_classes(classes.tolist())
-        return values, classes[codes]
+
+def add_rows(estimator: Estimator, X: pd.DataFrame, y: ArrayLike) -> None:
+    """Keep an estimator's formulas, and make more rows its neighbours. They add no class."""
+    estimator.encoding_.extend(X)
+    data = estimator.model_.data
+    more = y if data.classes is None else np.searchsorted(data.classes, y)
+    rows = np.vstack([data.X, estimator._encode(X)])
+    data = replace(data, X=rows, y=np.append(data.y, more), groups=None, folds=None)
+    attach(estimator, estimator._with_data(data))
+
+
+def _class_labels(y: NDArray[Any]) -> NDArray[Any]:
+    classes, codes = encode("y", y, len(y))
+    if classes.dtype == object and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())  # numbers that pandas held as objects
+    if classes.dtype.kind == "f" and np.isinf(classes).any():
+        raise ValueError("y contains infinity, which is not a class.")
+    check_classification_targets(classes[codes])
+    return np.asarray(classes[codes])
+
+
+def _shares(values: Floats) -> Floats:
+    return values / (values.sum() or 1)

@@ -1,168 +1,292 @@
-"""A neighbour classifier whose distance is an evolved tree."""
+"""Neighbour models whose distance is an evolved tree."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Floats, Integers, Seed, check_choice, check_integer, check_number, listing
+from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
 from ..distance import POWER_MEANS, Difference, DistanceSet
+from ..distance.classification import Classification
+from ..distance.learning import learn_distance
 from ..distance.operators import deviation
-from ..distance.refine import Refinement
+from ..distance.refinement import Refinement
+from ..distance.regression import Regression
 from ..distance.scoring import Scoring
-from ..distance.search import DistanceSearch
-from ..distance.starts import find_starts
-from ..distance.thesis import GroupingGA, TreeGP
-from ..distance.tuning import Tuner
+from ..distance.starts import tuned_starts
+from ..distance.task import Task
+from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
+from ..evolution import Learner
 from ..evolution.loop import Callback
 from ..expression import Operator
-from .evolved_distance import THESIS, EvolvedDistanceClassifier
-from .evolving import Folder
+from ..training import TrainingSet
+from .base import Estimator, Folder, attach
+from .parameters import with_shared_parameters
+
+Tree = TypeVar("Tree", "DistanceTreeClassifier", "DistanceTreeRegressor")
+
+_THESIS_SEARCHES = "gp", "ga"
+_TREE_PARAMETERS = """
+search : {"refine", "gp", "ga"} or Learner
+    Small edits to a tuned distance, the thesis's genetic programming, its grouping GA, or your own.
+feature_groups : int
+    The GA's number of groups, clipped to half the number of features.
+operators : list of Operator
+    The complete list. By default the power means, and but for the thesis's searches also `WEIGHT`.
+k : int
+    The number of neighbours. By default "refine" evolves it, and other searches choose it first.
+"""
 
 
-class DistanceTreeClassifier(EvolvedDistanceClassifier):
-    """Evolve a distance, as a tree of power means over feature differences.
+def _front(model: Tree) -> pd.DataFrame:
+    """The best `score` found for each `size`, in leaves, with its `k` and `formulas`."""
+    check_is_fitted(model)
+    write = model.model_.formulas
+    rows = [(size, score, k, write(trees)) for size, score, k, trees in model.model_.search.front]
+    return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
+
+
+def _select(self: Tree, size: int) -> Tree:
+    """Choose another row of `front_`, such as a shorter formula.
+
+    Parameters
+    ----------
+    size : int
+        The row's number of leaves.
+
+    Returns
+    -------
+    estimator
+        A copy of this model that uses that row.
+    """
+    check_is_fitted(self)
+    search = self.model_.search
+    entries = {entry.size: entry for entry in search.front}
+    if size not in entries:
+        raise ValueError(f"size must be in front_ ({listing(entries, 40)}), not {size!r}.")
+    chosen, (_, score, k, trees) = copy(self), entries[size]
+    model = replace(self.model_, trees=trees, k=k, search=replace(search, fitness=score))
+    attach(chosen, model.calibrated())
+    return chosen
+
+
+@with_shared_parameters(_TREE_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class DistanceTreeClassifier(ClassifierMixin, Estimator):
+    """Evolve a distance for classes, as a tree of power means over feature differences.
 
     The defaults are our best advice; `thesis()` has the published settings.
 
     Parameters
     ----------
-    search : {"refine", "gp", "ga"}
-        Small edits to a tuned distance, the thesis's genetic programming, or its grouping GA.
     per_class : bool or "auto"
         A tree for each class, or one that they share. With "auto", "refine" scales the shared tree
         for each class, and gives a class its own where that pays for its size.
-    size_penalty : float
-        What a leaf costs in "refine", in rows: the score loses this over the number of rows.
-    scale : bool
-        Divide each feature by its standard deviation. The formulas include the scaling.
-    feature_groups : int
-        The GA's number of groups, clipped to half the number of features.
-    operators : list of Operator, optional
-        The complete list. By default the power means, and for "refine" also `WEIGHT`.
-    {shared}
+
+    Attributes
+    ----------
+    formulas_ : dict
+        Each class's distance, as text, in the data's own units.
+    k_, size_ : int
+        The number of neighbours, and of leaves. A tree that classes share counts once.
+    beta_ : float
+        How sharply probabilities fall with distance.
+    fitness_ : float
+        The winner's score, less any size penalty. Evolution chose by it, so it flatters.
+    front_ : DataFrame
+        The best `score` found for each `size`, with its `k` and `formulas`.
+    history_ : deap.tools.Logbook
+        `gen`, `nevals`, and the `max` and `avg` score, for each generation.
+    feature_importances_, class_importances_ : array, DataFrame
+        Each feature's share of the error that swapping its values adds: in all, and by class.
+
+    Examples
+    --------
+    >>> from evoknn import DistanceTreeClassifier, read_table
+    >>> X, y = read_table("iris")
+    >>> model = DistanceTreeClassifier(generations=5, random_state=0).fit(X, y)
+    >>> model.select(1).score(X, y) > 0.9  # with a formula of one leaf
+    True
     """
 
-    _spread = staticmethod(deviation)
+    search: str | Learner[Any] = "refine"
+    per_class: bool | str = "auto"
+    size_penalty: float = 0.1
+    scale: bool = True
+    feature_groups: int = 5
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    categorical_features: Any = None
+    k: int | None = None
+    rule: str = "mean"
+    scoring: Scoring = "brier"
+    cv: Any = 10
+    selection: Any = "tournament"
+    population_size: int = 20
+    generations: int = 50
+    patience: int | None = None
+    max_time: float | None = None
+    sample_size: int | None = 3000
+    checkpoint: Folder = None
+    engine: str = "auto"
+    n_jobs: int | None = None
+    executor: Any = None
+    callbacks: Sequence[Callback] | None = None
+    verbose: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        *,
-        search: str = "refine",
-        per_class: bool | str = "auto",
-        size_penalty: float = 0.1,
-        scale: bool = True,
-        feature_groups: int = 5,
-        operators: Sequence[Operator] | None = None,
-        differences: Mapping[Any, Difference] | None = None,
-        categorical_features: Any = None,
-        k: int | None = None,
-        rule: str = "mean",
-        scoring: Scoring = "brier",
-        cv: Any = 10,
-        population_size: int = 20,
-        generations: int = 50,
-        patience: int | None = None,
-        max_time: float | None = None,
-        sample_size: int | None = 3000,
-        checkpoint: Folder = None,
-        engine: str = "auto",
-        n_jobs: int | None = None,
-        executor: Any = None,
-        callbacks: Sequence[Callback] | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.search = search
-        self.per_class = per_class
-        self.size_penalty = size_penalty
-        self.scale = scale
-        self.feature_groups = feature_groups
-        self.operators = operators
-        self.differences = differences
-        self.categorical_features = categorical_features
-        self.k = k
-        self.rule = rule
-        self.scoring = scoring
-        self.cv = cv
-        self.population_size = population_size
-        self.generations = generations
-        self.patience = patience
-        self.max_time = max_time
-        self.sample_size = sample_size
-        self.checkpoint = checkpoint
-        self.engine = engine
-        self.n_jobs = n_jobs
-        self.executor = executor
-        self.callbacks = callbacks
-        self.verbose = verbose
-        self.random_state = random_state
+    front_ = property(_front)
+    select = _select
 
     @classmethod
     def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
-        """The settings of the thesis's Table 4.3, for `search` "gp" or "ga"."""
-        check_choice("search", search, ("gp", "ga"))
-        settings = {
-            **THESIS,
-            "per_class": True,
-            "feature_groups": 5,
-            "patience": 8 if search == "gp" else None,
-        }
-        return cls(search=search, **(settings | overrides))
+        """Make a classifier with the settings of the thesis's Table 4.3.
 
-    @property
-    def front_(self) -> pd.DataFrame:
-        """The best `score` found for each `size`, in leaves, with its `k` and `formulas`."""
-        check_is_fitted(self)
-        classes, write = self.classes_.tolist(), self._pset.format
-        rows = [
-            (size, score, k, {c: write(trees[i % len(trees)]) for i, c in enumerate(classes)})
-            for size, score, k, trees in self._front.entries
-        ]
-        return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
+        Parameters
+        ----------
+        search : {"gp", "ga"}, default="gp"
+            Its genetic programming, or its grouping GA.
+        **overrides
+            Parameters to set otherwise.
+        """
+        check_choice("search", search, _THESIS_SEARCHES)
+        own = {"per_class": True, "feature_groups": 5, "patience": 8 if search == "gp" else None}
+        return cls(search=search, **(THESIS_SETTINGS | own | overrides))
 
-    def select(self, size: int) -> Self:
-        """A copy of this model that uses the row of `front_` with that size."""
-        check_is_fitted(self)
-        entries = {entry.size: entry for entry in self._front.entries}
-        if size not in entries:
-            raise ValueError(f"size must be in front_ ({listing(entries, 40)}), not {size!r}.")
-        chosen, y = copy(self), self.classes_[self._strata]
-        _, chosen.fitness_, k, trees = entries[size]
-        chosen._adopt(trees, self._pset, k, self._rows, y, self._units)
-        return chosen
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again.
 
-    def _primitive_set(self) -> DistanceSet:
-        check_choice("search", self.search, ("refine", "gp", "ga"))
-        refine = self.search == "refine"
-        operators = POWER_MEANS if self.operators is None and not refine else self.operators
-        return self._distance_set(operators, flags=refine)
-
-    def _search(self, pset: DistanceSet, ks: Sequence[int], y: Integers) -> DistanceSearch[Any]:
+        Parameters
+        ----------
+        X : array or DataFrame
+            The training rows: numbers, categories and missing values.
+        y : array
+            Their target.
+        groups : array, optional
+            A label for each row, such as its patient. Rows of one group never vouch for each other.
+        """
+        data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
-        check_integer("feature_groups", self.feature_groups, 1)
-        check_number("size_penalty", self.size_penalty, 0, 1e6)
-        per_class = self.per_class if self.per_class == "auto" else bool(self.per_class)
-        if self.search == "refine":
-            return Refinement(pset, ks, len(y), penalty=self.size_penalty, per_class=per_class)
-        count = int(y.max()) + 1 if per_class is True else 1
-        return (
-            GroupingGA(pset, count, self.feature_groups)
-            if self.search == "ga"
-            else TreeGP(pset, count)
+        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine)
+        _fit(self, data, task, self.per_class if self.per_class == "auto" else bool(self.per_class))
+        return self
+
+
+@with_shared_parameters(_TREE_PARAMETERS)
+@dataclass(kw_only=True, repr=False, eq=False)
+class DistanceTreeRegressor(RegressorMixin, Estimator):
+    """Evolve one readable distance for a number, and predict by a plane through the neighbours.
+
+    Parameters
+    ----------
+    k : int
+        The number of neighbours, by default 32. Nearer ones count for more.
+    scoring : "r2" or callable
+        What evolution maximises, out of fold. A function takes `(y, predicted)`.
+
+    Attributes
+    ----------
+    formulas_ : str
+        The distance, as text, in the data's own units.
+    k_, size_, fitness_, front_, history_, feature_importances_
+        As in `DistanceTreeClassifier`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from evoknn import DistanceTreeRegressor
+    >>> X = np.random.default_rng(0).random((200, 3))
+    >>> DistanceTreeRegressor(generations=5, random_state=0).fit(X, np.sin(6 * X[:, 1])).size_
+    1
+    """
+
+    search: str | Learner[Any] = "refine"
+    size_penalty: float = 0.1
+    scale: bool = True
+    feature_groups: int = 5
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    categorical_features: Any = None
+    k: int | None = None
+    scoring: Any = "r2"
+    cv: Any = 10
+    selection: Any = "tournament"
+    population_size: int = 20
+    generations: int = 50
+    patience: int | None = None
+    max_time: float | None = None
+    sample_size: int | None = 3000
+    checkpoint: Folder = None
+    engine: str = "auto"
+    n_jobs: int | None = None
+    executor: Any = None
+    callbacks: Sequence[Callback] | None = None
+    verbose: bool = False
+    random_state: Seed = None
+
+    front_ = property(_front)
+    select = _select
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The training rows: numbers, categories and missing values.
+        y : array
+            Their target.
+        groups : array, optional
+            A label for each row, such as its patient. Rows of one group never vouch for each other.
+        """
+        data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
+        _fit(self, data, Regression(scoring=self.scoring, engine=self.engine), per_class=False)
+        return self
+
+
+def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> None:
+    check_flag("scale", tree.scale)
+    check_number("size_penalty", tree.size_penalty, 0, 1e6)
+    published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
+    pset = tree._distance_set(data, POWER_MEANS if published and tree.operators is None else tree.operators)
+    with tree._budget(data) as budget:
+        model = learn_distance(
+            data.with_folds(tree.cv, Random(budget.seed)),
+            task,
+            _learner(tree, pset, data, task, per_class),
+            budget,
+            find_starts=None if published else partial(tuned_starts, per_class=per_class),
+            spread=deviation if tree.scale else None,
+            size_penalty=0 if published else tree.size_penalty,
         )
+        attach(tree, model)
 
-    def _start(self, search: Any, tuner: Tuner, X: Floats, y: Integers, rng: Random) -> None:
-        if isinstance(search, Refinement):
-            find_starts(search, tuner, X, y, len(self._features), rng)
 
-    def _settings(self, y: Integers) -> dict[str, Any]:
-        settings = super()._settings(y)
-        if self.search != "refine":
-            del settings["size_penalty"]
-        return settings
+def _learner(
+    tree: Tree, pset: DistanceSet, data: TrainingSet, task: Task, per_class: bool | str
+) -> Learner[Any]:
+    check_integer("feature_groups", tree.feature_groups, 1)
+    count = len(data.labels) if per_class is True else 1
+    match tree.search:
+        case "refine":
+            return Refinement(pset, task.ks, min(len(data), tree.sample_size or len(data)), per_class)
+        case "gp":
+            return TreeGP(pset, count)
+        case "ga":
+            return GroupingGA(pset, count, tree.feature_groups)
+        case Learner() as learner:
+            learner = deepcopy(learner)  # the user's own stays as it was given
+            learner.pset = pset
+            return learner
+    raise ValueError(
+        f"search must be 'refine', 'gp', 'ga' or an instance of a Learner, not {tree.search!r}."
+    )

@@ -1,24 +1,29 @@
 """A neighbour classifier with a distance of the user's choosing."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 
-from ..common import listing
+from ..common import check_integer, listing
 from ..distance import NOT, POWER_MEANS, WEIGHT, Difference, DistanceSet
+from ..distance.classification import Classification
+from ..distance.model import DistanceModel
 from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
-from ..labels import units_of
-from .neighbour import NeighbourClassifier
+from .base import Estimator, attach
+from .parameters import with_shared_parameters
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
 
 
-class KMeanClassifier(NeighbourClassifier):
+@with_shared_parameters()
+@dataclass(repr=False, eq=False)
+class KMeanClassifier(ClassifierMixin, Estimator):
     """Classify by a fixed distance, on the features as they are given: it never scales.
 
     Parameters
@@ -28,49 +33,54 @@ class KMeanClassifier(NeighbourClassifier):
     distance : str, dict or list
         "euclidean", "manhattan" or a formula; or one of these for each class, by label or in the
         order of `classes_`.
-    rule : {"mean", "vote"}
-        The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
-    operators : list of Operator, optional
+    operators : list of Operator
         Operators that the formulas use, besides the power means, weights and `not`.
-    differences : dict, optional
-        A `Difference` by column name or position, in place of the absolute difference.
-    categorical_features : list, optional
-        Columns whose numbers are codes of categories: names, positions or a mask.
-    engine : {"auto", "numexpr", "fused"}
-        What computes the distances; "auto" is the fused engine where numba is installed.
-    n_jobs : int, optional
+    n_jobs : int
         Threads that predict; -1 is one for each core.
+
+    Attributes
+    ----------
+    formulas_, k_, size_, beta_, feature_importances_, class_importances_
+        As in `DistanceTreeClassifier`.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier
+    >>> model = KMeanClassifier(1, distance="max(x0, 0.1 * x1)").fit([[0, 9], [3, 0]], ["a", "b"])
+    >>> model.predict([[1, 0]]).tolist()
+    ['a']
     """
 
-    def __init__(
-        self,
-        k: int = 3,
-        *,
-        distance: str | Mapping[Any, str] | Sequence[str] = "euclidean",
-        rule: str = "mean",
-        operators: Sequence[Operator] | None = None,
-        differences: Mapping[Any, Difference] | None = None,
-        categorical_features: Any = None,
-        engine: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.distance = distance
-        self.rule = rule
-        self.operators = operators
-        self.differences = differences
-        self.categorical_features = categorical_features
-        self.engine = engine
-        self.n_jobs = n_jobs
+    k: int = 3
+    _: KW_ONLY
+    distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
+    rule: str = "mean"
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    categorical_features: Any = None
+    engine: str = "auto"
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Store the rows, and fit the probabilities' sharpness, leaving out each row or group."""
-        X, y = self._training_data(X, y)
+        """Store the rows, and calibrate the probabilities by leaving out each row or group.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The training rows: numbers, categories and missing values.
+        y : array
+            Their target.
+        groups : array, optional
+            A label for each row, such as its patient. Rows of one group never vouch for each other.
+        """
+        data = self._read(X, y, groups, indicators=True)
+        check_integer("k", self.k, 1)
         own = check_operators(self.operators) if self.operators else ()
         operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, NOT, *own)}
-        pset = self._distance_set(operators.values(), flags=True)
-        trees = [_tree(f, pset, X.shape[1]) for f in self._formulas(np.unique(y).tolist())]
-        self._adopt(trees, pset, self.k, X, y, units_of(groups, len(y)))
+        pset = self._distance_set(data, operators.values())
+        trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
+        task = Classification(rule=self.rule, engine=self.engine)
+        attach(self, DistanceModel(data, pset, trees, self.k, task).calibrated())
         return self
 
     def _formulas(self, classes: list[Any]) -> Sequence[str]:

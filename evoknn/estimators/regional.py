@@ -1,34 +1,35 @@
 """A classifier with a separate distance for each region of the data."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone, is_classifier
 
 from ..common import Floats, Seed, check_integer, seeded
-from ..expression.trees import Panel
-from ..labels import encode, encode_groups
-from .base import TableClassifier
+from ..regions import RegionalModel, find_regions
+from .base import Estimator, attach
 from .distance_tree import DistanceTreeClassifier
-from .evolving import EvolvingEstimator
-from .regions import find_regions
+from .parameters import with_shared_parameters
 
 
-class RegionalClassifier(TableClassifier):
+@with_shared_parameters()
+@dataclass(repr=False, eq=False)
+class RegionalClassifier(ClassifierMixin, Estimator):
     """Split the rows by a few thresholds, and evolve a separate model for each region.
 
     Parameters
     ----------
-    estimator : one of evoknn's evolving classifiers, optional
+    estimator : one of evoknn's evolving classifiers
         What each region gets a copy of, by default `DistanceTreeClassifier()`. Its `engine`,
         `n_jobs`, `checkpoint` and so on apply.
     regions : int
         At most so many. Each has at least 20 rows, and a quarter of an even share.
-    categorical_features : list, optional
+    categorical_features : list
         Columns whose numbers are codes of categories, by default the estimator's.
-    random_state : int, optional
+    random_state : int
         Fixes the split and the searches. By default it is the estimator's.
 
     Attributes
@@ -37,89 +38,72 @@ class RegionalClassifier(TableClassifier):
         Each region's fitted model, by its rule as text; or its label, if it has only one.
     formulas_ : dict
         The `formulas_` of each region that has a model, by its rule.
+
+    Examples
+    --------
+    >>> from evoknn import DistanceTreeClassifier, RegionalClassifier, read_table
+    >>> quick = DistanceTreeClassifier(generations=2, random_state=0)
+    >>> len(RegionalClassifier(quick).fit(*read_table("wine")).estimators_)
+    2
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        regions: int = 2,
-        categorical_features: Any = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.estimator = estimator
-        self.regions = regions
-        self.categorical_features = categorical_features
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    regions: int = 2
+    categorical_features: Any = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Find the regions, and fit each one's model on its rows.
 
         Ctrl-C keeps the models so far, gives the rest their first generation, and is raised again.
-        """
-        template = DistanceTreeClassifier() if self.estimator is None else self.estimator
-        if not (isinstance(template, EvolvingEstimator) and isinstance(template, TableClassifier)):
-            raise ValueError(
-                f"estimator must be an evolving classifier of evoknn, not {template!r}."
-            )
-        if isinstance(template.cv, list):
-            raise ValueError(
-                "The estimator's cv lists rows of the whole table: give it a splitter."
-            )
-        check_integer("regions", self.regions, 1)
-        codes, y = self._training_data(X, y)
-        template = clone(template).set_params(categorical_features=list(self._encoding.categories))
-        if self.random_state is not None:
-            template.set_params(random_state=self.random_state)
-        self.classes_, strata = encode("y", y, len(y))
-        self._rows, self._strata, units = codes, strata, encode_groups(groups, len(y))
-        # With no seed it is fixed all the same, so that a checkpoint's regions are found again.
-        rng, engine = seeded(template.random_state or 0), template.engine
-        self._regions = find_regions(
-            self._encoding, codes, strata, units, self.regions, engine, rng
-        )
 
-        table = self._given(X)
-        self.estimators_: dict[str, Any] = {}
-        interrupted = False
-        for rule, rows in self._regions.members(codes).items():
-            data = table.take(rows, axis=0), y[rows], None if units is None else units[rows]
-            if len(set(strata[rows])) == 1:
-                self.estimators_[rule] = y[rows].tolist()[0]
+        Parameters
+        ----------
+        X : array or DataFrame
+            The training rows: numbers, categories and missing values.
+        y : array
+            Their target.
+        groups : array, optional
+            A label for each row, such as its patient. Rows of one group never vouch for each other.
+        """
+        check_integer("regions", self.regions, 1)
+        data, template = self._read(X, y, groups), self._template()
+        # With no seed it is fixed all the same, so that a checkpoint's regions are found again.
+        rng = seeded(template.random_state or 0)
+        regions = find_regions(data, self.encoding_, self.regions, template.engine, rng)
+        table, models, interruption = self._given(X), {}, None
+        for rule, rows in regions.members(data.X).items():
+            part = data.take(rows)
+            if len(np.unique(part.y)) == 1:
+                models[rule] = data.labels[part.y[0]]
                 continue
-            model = self.estimators_[rule] = clone(template)
+            model = models[rule] = clone(template)
+            arguments = table.take(rows, axis=0), part.target, part.groups
             try:
-                if not interrupted:
-                    model.fit(*data)
-            except KeyboardInterrupt:
-                interrupted = True
-            if not hasattr(model, "formulas_"):
-                model.set_params(max_time=0, callbacks=None).fit(*data)
-        models = self.estimators_.items()
-        self.formulas_ = {rule: m.formulas_ for rule, m in models if hasattr(m, "formulas_")}
-        if interrupted:
-            raise KeyboardInterrupt
+                if interruption is None:
+                    model.fit(*arguments)
+            except KeyboardInterrupt as error:
+                interruption = error
+            if not hasattr(model, "model_"):
+                model.set_params(max_time=0, callbacks=None).fit(*arguments)
+        attach(self, RegionalModel(data, regions, models))
+        if interruption is not None:
+            raise interruption
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """Each row's probability of each class in `classes_`, from its region's model."""
-        codes, table = self._codes(X), self._given(X)
-        proba = np.zeros((len(codes), len(self.classes_)))
-        for rule, rows in self._regions.members(codes).items():
-            model = self.estimators_[rule]
-            if rule not in self.formulas_:
-                proba[rows] = self.classes_ == model
-            elif rows.size:
-                known = np.searchsorted(self.classes_, model.classes_)
-                proba[np.ix_(rows, known)] = model.predict_proba(table.take(rows, axis=0))
-        return proba
+    def _template(self) -> Any:
+        given = DistanceTreeClassifier() if self.estimator is None else self.estimator
+        if not (isinstance(given, Estimator) and is_classifier(given) and hasattr(given, "cv")):
+            raise ValueError(f"estimator must be an evolving classifier of evoknn, not {given!r}.")
+        if isinstance(given.cv, list):
+            raise ValueError("The estimator's cv lists rows of the whole table: give it a splitter.")
+        seed = {} if self.random_state is None else {"random_state": self.random_state}
+        return clone(given).set_params(categorical_features=list(self.encoding_.categories), **seed)
 
-    def _panels(self) -> list[Panel]:
-        return [
-            panel._replace(heading=f"Where {rule}: {panel.heading.lower()}")
-            for rule in self.formulas_
-            for panel in self.estimators_[rule]._panels()
-        ]
+    def _outputs(self, X: ArrayLike) -> Floats:
+        codes = self._encode(X)
+        return np.asarray(self.model_.predict(codes, self._given(X)))
 
     def _marked(self) -> Any:
         own = self.categorical_features

@@ -1,90 +1,108 @@
 """A neighbour classifier whose Euclidean distance has evolved weights."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Floats, Integers, Seed
-from ..distance import Difference, DistanceSet
+from ..common import Floats, Seed, check_flag
+from ..distance import Difference
+from ..distance.classification import Classification
+from ..distance.learning import learn_distance
+from ..distance.scaling import extent
 from ..distance.scoring import Scoring
-from ..distance.search import DistanceSearch
-from ..distance.thesis import WeightGA
-from ..distance.units import extent
+from ..distance.thesis import THESIS_SETTINGS, WeightGA
 from ..evolution.loop import Callback
-from .evolved_distance import THESIS, EvolvedDistanceClassifier
-from .evolving import Folder
+from .base import Estimator, Folder, attach
+from .parameters import with_shared_parameters
 
 
-class WeightedKNNClassifier(EvolvedDistanceClassifier):
+@with_shared_parameters()
+@dataclass(kw_only=True, repr=False, eq=False)
+class WeightedKNNClassifier(ClassifierMixin, Estimator):
     """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
 
     Parameters
     ----------
     scale : bool
         Divide each feature by its range. The formulas include the scaling.
-    {shared}
+    k : int or None
+        The number of neighbours. None chooses it before the search.
+
+    Attributes
+    ----------
+    weights_ : array
+        Each feature's weight, from 0.05 to 1, on the scaled features.
+    formulas_, k_, size_, beta_, fitness_, history_, feature_importances_, class_importances_
+        As in `DistanceTreeClassifier`.
+
+    Examples
+    --------
+    >>> from evoknn import WeightedKNNClassifier, read_table
+    >>> WeightedKNNClassifier(generations=3, random_state=0).fit(*read_table("iris")).weights_.shape
+    (4,)
     """
 
-    _spread = staticmethod(extent)
-
-    def __init__(
-        self,
-        *,
-        scale: bool = True,
-        differences: Mapping[Any, Difference] | None = None,
-        categorical_features: Any = None,
-        k: int | None = 3,
-        rule: str = "mean",
-        scoring: Scoring = "brier",
-        cv: Any = 10,
-        population_size: int = 30,
-        generations: int = 40,
-        patience: int | None = None,
-        max_time: float | None = None,
-        sample_size: int | None = 3000,
-        checkpoint: Folder = None,
-        engine: str = "auto",
-        n_jobs: int | None = None,
-        executor: Any = None,
-        callbacks: Sequence[Callback] | None = None,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.scale = scale
-        self.differences = differences
-        self.categorical_features = categorical_features
-        self.k = k
-        self.rule = rule
-        self.scoring = scoring
-        self.cv = cv
-        self.population_size = population_size
-        self.generations = generations
-        self.patience = patience
-        self.max_time = max_time
-        self.sample_size = sample_size
-        self.checkpoint = checkpoint
-        self.engine = engine
-        self.n_jobs = n_jobs
-        self.executor = executor
-        self.callbacks = callbacks
-        self.verbose = verbose
-        self.random_state = random_state
+    scale: bool = True
+    differences: Mapping[Any, Difference] | None = None
+    categorical_features: Any = None
+    k: int | None = 3
+    rule: str = "mean"
+    scoring: Scoring = "brier"
+    cv: Any = 10
+    population_size: int = 30
+    generations: int = 40
+    patience: int | None = None
+    max_time: float | None = None
+    sample_size: int | None = 3000
+    checkpoint: Folder = None
+    engine: str = "auto"
+    n_jobs: int | None = None
+    executor: Any = None
+    callbacks: Sequence[Callback] | None = None
+    verbose: bool = False
+    random_state: Seed = None
 
     @classmethod
     def thesis(cls, **overrides: Any) -> Self:
-        """The settings of the thesis's Table 4.3, which does not scale."""
-        return cls(**(THESIS | overrides))
+        """Make a classifier with the settings of the thesis's Table 4.3, which does not scale.
+
+        Parameters
+        ----------
+        **overrides
+            Parameters to set otherwise.
+        """
+        return cls(**(THESIS_SETTINGS | overrides))
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            The training rows: numbers, categories and missing values.
+        y : array
+            Their target.
+        groups : array, optional
+            A label for each row, such as its patient. Rows of one group never vouch for each other.
+        """
+        data = self._read(X, y, groups)
+        check_flag("scale", self.scale)
+        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(self.k)
+        learner, spread = WeightGA(self._distance_set(data, None)), extent if self.scale else None
+        with self._budget(data) as budget:
+            data = data.with_folds(self.cv, Random(budget.seed))
+            model = learn_distance(data, task, learner, budget, spread=spread)
+            assert model.search is not None
+            attach(self, replace(model, search=replace(model.search, front=(), genes=model.search.genome)))
+        return self
 
     @property
     def weights_(self) -> Floats:
-        """Each feature's weight, from 0.05 to 1, on the scaled features."""
         check_is_fitted(self)
-        return np.array(WeightGA.weights(self._genome))
-
-    def _primitive_set(self) -> DistanceSet:
-        return self._distance_set(None, flags=False)
-
-    def _search(self, pset: DistanceSet, ks: Sequence[int], y: Integers) -> DistanceSearch[Any]:
-        return WeightGA(pset)
+        return np.array(WeightGA.weights(self.model_.search.genes))

@@ -1,14 +1,16 @@
-"""The evolution loop and the parallel map. Nothing here knows about neighbours."""
+"""The evolution loop, its parts and the parallel map. Nothing here knows about neighbours."""
 
 from ..parallel.process_map import ProcessMap, WorkerError
-from .adaptive import AdaptiveVariation
-from .breeding import IntegerGenes, Tournament, Variation
+from .learner import Learner
 from .loop import Evolution, evolve
+from .selection import Tournament
+from .variation import AdaptiveVariation, IntegerGenes, Variation
 
 __all__ = [
     "AdaptiveVariation",
     "Evolution",
     "IntegerGenes",
+    "Learner",
     "ProcessMap",
     "Tournament",
     "Variation",

@@ -7,15 +7,20 @@ from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from time import monotonic
-from typing import Any, Self
+import math
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 
 from ..files import digest_of, write_atomically
+from .learner import Learner
+from .loop import Evolution, Genome, new_logbook
+from .selection import Score
 
 logger = logging.getLogger(__name__)
 
-FORMAT, VERSION = "evoknn checkpoint", 1
+FORMAT, VERSION = "evoknn checkpoint", 2
 _WORK_PER_SAVE = 20  # times as long as the last save took
 
 
@@ -28,7 +33,9 @@ class Checkpoint:
 
     def __init__(self, path: Path | None, seed: int) -> None:
         self.path, self.seed = path, seed
-        self._searches: list[dict[str, Any]] = []
+        self.searches: list[dict[str, Any]] = []
+        # What a run that an earlier release began must go on using, in place of today's defaults.
+        self.inherited: dict[str, Any] = {}
         self._unsaved: dict[int, Callable[[], dict[str, Any]]] = {}
         self._due, self._failing = monotonic(), False
         if path is None:
@@ -38,20 +45,23 @@ class Checkpoint:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists():
             content = _read(path)
-            self.seed, self._searches = content["seed"], content["searches"]
-            reached = ", ".join(dict.fromkeys(str(s["generation"]) for s in self._searches))
+            self.seed, self.searches = content["seed"], content["searches"]
+            reached = ", ".join(dict.fromkeys(str(s["generation"]) for s in self.searches))
             # A warning is seen with no logging set up, and a silent resume would mislead.
             logger.warning("Resuming from %s, saved at generation %s.", path, reached)
         elif not os.access(path.parent, os.W_OK):
             raise PermissionError(f"The checkpoint folder {path.parent} is not writable.")
 
     def saved(self, number: int) -> dict[str, Any] | None:
-        return self._searches[number] if number < len(self._searches) else None
+        """The latest state of a search, if it has begun."""
+        if number in self._unsaved:
+            return self._unsaved[number]()
+        return self.searches[number] if number < len(self.searches) else None
 
     def detach(self, number: int) -> "Checkpoint":
         """One search, as number 0 of a checkpoint with a seed of its own and no file."""
         part = Checkpoint(None, Random(f"{self.seed}/{number}").getrandbits(53))
-        part._searches = self._searches[number : number + 1]
+        part.searches = self.searches[number : number + 1]
         return part
 
     def update(self, number: int, write: Callable[[], dict[str, Any]]) -> None:
@@ -65,8 +75,8 @@ class Checkpoint:
             return
         began = monotonic()
         for number, write in self._unsaved.items():
-            self._searches[number : number + 1] = [write()]
-        content = {"run": self.path.stem, "seed": self.seed, "searches": self._searches}
+            self.searches[number : number + 1] = [write()]
+        content = {"run": self.path.stem, "seed": self.seed, "searches": self.searches}
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -90,6 +100,70 @@ class Checkpoint:
         self._save()
 
 
+class Leader(NamedTuple, Generic[Genome]):
+    """A genome, as it was when it took the lead."""
+
+    generation: int
+    genome: Genome
+    score: Score
+
+
+@dataclass(frozen=True)
+class Snapshot(Generic[Genome]):
+    """All that a search needs in order to go on from the end of a generation."""
+
+    state: Evolution[Genome]
+    leaders: tuple[Leader[Genome], ...]
+    random: tuple[Any, ...]  # the generator's state
+    memory: dict[str, Any]  # the learner's
+
+    def to_json(self, learner: Learner[Genome]) -> dict[str, Any]:
+        state = self.state
+        return {
+            "generation": state.generation,
+            "leaders": [
+                [generation, learner.to_json(genome), list(map(_finite, score))]
+                for generation, genome, score in self.leaders
+            ],
+            "population": list(map(learner.to_json, state.population)),
+            "scores": [list(map(_finite, score)) for score in state.scores],
+            # Ctrl-C may have come when the logbook was one generation ahead.
+            "logbook": [
+                record | {name: _finite(record[name]) for name in ("max", "avg")}
+                for record in state.logbook[: state.generation + 1]
+            ],
+            "memory": self.memory,
+            "random": self.random,
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], learner: Learner[Genome]) -> Self:
+        leaders = tuple(
+            Leader(generation, learner.from_json(genome), tuple(map(float, score)))
+            for generation, genome, score in saved["leaders"]
+        )
+        scores = [tuple(map(float, score)) for score in saved["scores"]]
+        state = Evolution(
+            generation=saved["generation"],
+            population=list(map(learner.from_json, saved["population"])),
+            scores=scores,
+            best=leaders[-1].genome,
+            best_score=max(scores),  # every selection keeps the best
+            improved_at=leaders[-1].generation,
+            logbook=new_logbook(
+                record | {name: float(record[name]) for name in ("max", "avg")}
+                for record in saved["logbook"]
+            ),
+        )
+        version, words, spare = saved["random"]
+        return cls(state, leaders, (version, tuple(words), spare), saved["memory"])
+
+
+def _finite(number: float) -> float | str:
+    """JSON has no infinity, so that becomes text."""
+    return number if math.isfinite(number) else str(number)
+
+
 def _read(path: Path) -> dict[str, Any]:
     def damaged(reason: object) -> ValueError:
         return ValueError(
@@ -108,7 +182,7 @@ def _read(path: Path) -> dict[str, Any]:
             f"The checkpoint {path} has format version {version}, newer than this evoknn's "
             f"{VERSION}: upgrade evoknn, or use another folder."
         )
-    if version != VERSION or digest != digest_of(content):
+    if version not in range(1, VERSION + 1) or digest != digest_of(content):
         raise damaged("it has changed since it was written")
     if content["run"] != path.stem:
         raise damaged("it is of another run")

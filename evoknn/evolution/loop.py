@@ -8,31 +8,59 @@ from dataclasses import dataclass, replace
 from random import Random
 from statistics import fmean
 from time import monotonic
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from deap import tools
 
-from ..common import Seed, check_integer, seeded
-from .breeding import Genome, Score, Tournament
-from .limits import Limits
+from ..common import Seed, check_integer, check_number, seeded
 from .progress import progress_bar
+from .selection import Choice, Score, Tournament, best_first
 
 logger = logging.getLogger(__name__)
+
+Genome = TypeVar("Genome")
 
 
 @dataclass(frozen=True)
 class Evolution(Generic[Genome]):
-    """A run after `generation` generations: what callbacks are shown and `evolve` returns."""
+    """A run after some generations: what callbacks are shown, and what `evolve` returns.
+
+    Parameters
+    ----------
+    generation : int
+        The number of the latest generation, counting from 0.
+    population : list
+        Its genomes.
+    scores : list of tuple
+        Their scores.
+    best : object
+        The best genome of all generations. The earliest wins a tie.
+    best_score : tuple
+        Its score.
+    improved_at : int
+        The generation in which `best` took the lead.
+    logbook : deap.tools.Logbook
+        `gen`, `nevals`, and the `max` and `avg` score, for each generation.
+    stopped_by : str or None, default=None
+        Once the run is over: "callback", "generations", "patience" or "max_time".
+
+    Examples
+    --------
+    >>> from evoknn.evolution import evolve
+    >>> state = evolve([1, 2], float, lambda parents, rng: parents, patience=3)
+    >>> state.generation, state.best, state.stopped_by
+    (3, 2, 'patience')
+    """
 
     generation: int
     population: list[Genome]
     scores: list[Score]
-    best: Genome  # of all generations; the earliest wins a tie
+    best: Genome
     best_score: Score
-    improved_at: int  # the generation in which `best` took the lead
+    improved_at: int
     logbook: tools.Logbook
-    stopped_by: str | None = None  # "callback", "generations", "patience" or "max_time"
+    stopped_by: str | None = None
 
 
 Callback: TypeAlias = Callable[[Evolution[Any]], object]
@@ -55,36 +83,98 @@ def evolve(
     verbose: bool = False,
     random_state: Seed = None,
 ) -> Evolution[Genome]:
-    """Maximise `evaluate`, starting from `population`, which is generation 0.
+    """Evolve any kind of genome, to maximise a function of it.
 
-    A genome is any value that can be deep-copied and compared with `==`. Scores are numbers, or
-    tuples compared from the left; NaN is the worst. Each generation keeps the `elite` best and
-    replaces the rest with `vary(parents, rng)`, one child for each parent, where the parents are
-    copies of those at the indices `select(scores, count, rng)`. A child equal to its parent keeps
-    the parent's score.
+    Parameters
+    ----------
+    population : iterable
+        Generation 0. A genome is any value that can be deep-copied and compared with `==`.
+    evaluate : callable
+        Gives a genome's score: a number, or a tuple compared from the left. NaN is the worst.
+    vary : callable
+        `vary(parents, rng)` gives one child for each parent. The parents are copies. A child
+        that equals its parent keeps the parent's score.
+    select : callable, default=Tournament(3)
+        `select(scores, count, rng)` gives the positions of the parents.
+    elite : int, default=1
+        So many of the best survive each generation.
+    generations : int, default=100
+        Stop after this generation.
+    patience : int, optional
+        Stop after this many generations with no better score.
+    max_time : float, optional
+        Stop with the first generation that ends after this many seconds.
+    callbacks : list of callable, optional
+        Each is given the `Evolution` after every generation, and stops it by returning True.
+    map : callable, default=map
+        What applies `evaluate` to a generation, such as a `ProcessMap`.
+    verbose : bool, default=False
+        Show a progress bar.
+    random_state : int or generator, optional
+        Fixes the run.
 
-    The run ends after `generations`, after `patience` generations with no better score, with the
-    first generation to finish after `max_time` seconds, or when a callback, called with the
-    `Evolution` after each generation, returns True.
+    Returns
+    -------
+    Evolution
+        The last generation, and the best genome of all.
+
+    Examples
+    --------
+    >>> from evoknn.evolution import evolve
+    >>> def step(parents, rng):
+    ...     return [number + rng.choice([-1, 1]) for number in parents]
+    >>> evolve([0] * 10, lambda number: -abs(number - 7), step, random_state=0).best
+    7
     """
-    loop = Loop(lambda generation: evaluate, vary, select, elite, map, seeded(random_state))
+    population, rng = list(population), seeded(random_state)
     limits = Limits(generations, patience, max_time)
-    return loop.run(list(population), limits, check_callbacks(callbacks), verbose)
+    check_integer("elite", elite, 0)
+    if (size := len(population)) <= elite:
+        raise ValueError(f"A population of {size} leaves no room beside an elite of {elite}.")
+
+    def choose(state: Evolution[Genome]) -> Choice:
+        parents = select(state.scores, size - elite, rng)
+        return Choice(best_first(state.scores)[:elite], list(parents))
+
+    loop = Loop(lambda generation: evaluate, vary, choose, map, rng)
+    return loop.run(population, limits, check_callbacks(callbacks), verbose)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a run ends."""
+
+    generations: int
+    patience: int | None
+    max_time: float | None
+
+    def __post_init__(self) -> None:
+        check_integer("generations", self.generations, 0)
+        if self.patience is not None:
+            check_integer("patience", self.patience, 1)
+        if self.max_time is not None:
+            check_number("max_time", self.max_time, 0)
+
+    def reached(self, generation: int, improved_at: int, seconds: float = -math.inf) -> str | None:
+        """The name of the limit that ends a run at this point, if any does."""
+        if generation >= self.generations:
+            return "generations"
+        if self.patience is not None and generation - improved_at >= self.patience:
+            return "patience"
+        return "max_time" if self.max_time is not None and seconds >= self.max_time else None
 
 
 @dataclass(frozen=True)
 class Loop(Generic[Genome]):
-    """`evolve`, able to go on from an earlier state, and to change what it maximises.
+    """Selects, varies and scores, generation after generation.
 
-    Where `objective(generation)` is a new function, everyone is scored afresh, and the best so
-    far is whoever scores highest then. Callbacks see an earlier state again, so that one which
-    stopped the run there does so once more.
+    Where `objective(generation)` is a new function, as on a new sample of rows, everyone is scored
+    afresh, and the best so far is whoever scores highest then.
     """
 
     objective: Callable[[int], Evaluate[Genome]]
     vary: Callable[[list[Genome], Random], Sequence[Genome]]
-    select: Callable[[Sequence[Score], int, Random], Sequence[int]]
-    elite: int
+    choose: Callable[[Evolution[Genome]], Choice]
     map: Map
     rng: Random
 
@@ -95,6 +185,10 @@ class Loop(Generic[Genome]):
         callbacks: Sequence[Callback],
         verbose: bool,
     ) -> Evolution[Genome]:
+        """Go on from a population, or from an earlier state.
+
+        Callbacks see that state again, so that one which stopped the run there does so once more.
+        """
         began, done = monotonic(), start.generation if isinstance(start, Evolution) else 0
         with progress_bar(done, limits.generations, verbose) as show:
             state = start if isinstance(start, Evolution) else self._first(start)
@@ -103,55 +197,45 @@ class Loop(Generic[Genome]):
                 show(state.generation, state.best_score[0])
                 if stops(callbacks, state):
                     return replace(state, stopped_by="callback")
-                if limit := limits.reached(
-                    state.generation, state.improved_at, monotonic() - began
-                ):
+                seconds = monotonic() - began
+                if limit := limits.reached(state.generation, state.improved_at, seconds):
                     return replace(state, stopped_by=limit)
                 state = self._next(state)
 
     def _first(self, population: list[Genome]) -> Evolution[Genome]:
-        check_integer("elite", self.elite, 0)
-        if (size := len(population)) <= self.elite:
-            raise ValueError(
-                f"A population of {size} leaves no room beside an elite of {self.elite}."
-            )
-        unborn = Evolution(-1, [], [], population[0], Score(), 0, new_logbook())
-        return self._after(unborn, population, [None] * size, self.objective(0))
+        before = Evolution(-1, [], [], population[0], Score(), 0, new_logbook())
+        return self._score(before, population, [None] * len(population))
 
     def _next(self, state: Evolution[Genome]) -> Evolution[Genome]:
         population, scores = state.population, state.scores
-        elite = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[: self.elite]
-        chosen = self.select(scores, len(population) - self.elite, self.rng)
-        children = self.vary([deepcopy(population[index]) for index in chosen], self.rng)
-        if len(children) != len(chosen):
-            raise ValueError(f"vary gave {len(children)} children for {len(chosen)} parents.")
-        known: list[Score | None] = [scores[index] for index in elite]
+        survivors, parents = self.choose(state)
+        children = self.vary([deepcopy(population[place]) for place in parents], self.rng)
+        if len(children) != len(parents):
+            raise ValueError(f"vary gave {len(children)} children for {len(parents)} parents.")
+        known: list[Score | None] = [scores[place] for place in survivors]
         known += [
-            scores[index] if (child == population[index]) is True else None
-            for child, index in zip(children, chosen, strict=True)
+            scores[place] if (child == population[place]) is True else None
+            for child, place in zip(children, parents, strict=True)
         ]
-        before, evaluate = self.objective(state.generation), self.objective(state.generation + 1)
-        if evaluate is not before:
+        if self.objective(state.generation) is not self.objective(state.generation + 1):
             state, known = replace(state, best_score=Score()), [None] * len(known)
-        return self._after(state, [*(population[i] for i in elite), *children], known, evaluate)
+        return self._score(state, [*(population[place] for place in survivors), *children], known)
 
-    def _after(
-        self,
-        state: Evolution[Genome],
-        population: list[Genome],
-        known: list[Score | None],
-        evaluate: Evaluate[Genome],
+    def _score(
+        self, state: Evolution[Genome], population: list[Genome], known: list[Score | None]
     ) -> Evolution[Genome]:
         """The generation after `state`: this population, with the scores that are not `known`."""
+        generation = state.generation + 1
         new = [genome for genome, score in zip(population, known, strict=True) if score is None]
-        results = iter(self.map(evaluate, new))
+        results = iter(self.map(self.objective(generation), new))
         scores = [comparable(next(results)) if score is None else score for score in known]
-        generation, top = state.generation + 1, scores.index(max(scores))
+        top = scores.index(max(scores))
         state.logbook.record(gen=generation, nevals=len(new), **_statistics(scores))
         state = replace(state, generation=generation, population=population, scores=scores)
         if scores[top] <= state.best_score:
             return state
-        improved_at = generation if top >= self.elite else state.improved_at
+        # A leader that is only scored afresh has not improved.
+        improved_at = state.improved_at if top == 0 and not state.best_score else generation
         return replace(state, best=population[top], best_score=scores[top], improved_at=improved_at)
 
 

@@ -1,33 +1,219 @@
-"""What a learner tells the evolution loop."""
+"""One search of a fit: a learner in the loop, on samples of a large table, saved as it goes."""
 
-from abc import ABC, abstractmethod
+import logging
+import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from random import Random
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple, Protocol, Self
 
-from .breeding import Genome, Tournament
-from .loop import Callback
+import numpy as np
+
+from ..common import Floats, Integers
+from ..folds import stratified
+from .budget import Budget
+from .checkpoint import Leader, Snapshot
+from .learner import Learner
+from .loop import Callback, Evolution, Genome, Loop, Map, comparable, new_logbook
+from .selection import Choice, Score, find_selection
+
+logger = logging.getLogger(__name__)
+
+# Generations to a sample: long enough to repay sending it, and too short to learn it by heart.
+_EPOCH = 5
+_FINALISTS = 8
+FINAL_SAMPLE_FACTOR = 4
 
 
-class Search(ABC, Generic[Genome]):
-    """A kind of genome: where it starts, how it breeds, and how it is saved."""
+class Objective(Protocol):
+    """What a search maximises. Workers are sent it."""
 
-    select = Tournament(3)
-    vary: Callable[[list[Genome], Random], Sequence[Genome]]
-    callbacks: Sequence[Callback] = ()
+    def __call__(self, genome: Any) -> Score: ...
 
-    @abstractmethod
-    def start(self, size: int, rng: Random) -> list[Genome]:
-        """The first population."""
+    def on(self, rows: Integers) -> Self:
+        """The same objective on some of its rows."""
 
-    @abstractmethod
-    def write(self, genome: Genome) -> Any:
-        """A genome as JSON data, for a checkpoint."""
+    def trees(self, genome: Any) -> Any:
+        """What users see of a genome."""
 
-    @abstractmethod
-    def read(self, data: Any) -> Genome:
-        """The genome that `write` gave this data for."""
+    def size(self, genome: Any) -> int: ...
 
-    def memory(self) -> dict[str, float]:
-        """What the search has learned about breeding. A checkpoint restores it in place."""
-        return {}
+    def errors(self, genome: Any) -> Floats:
+        """The error on each row."""
+
+
+class Outcome(NamedTuple, Generic[Genome]):
+    genome: Genome
+    score: Score
+    contenders: list[Genome]  # each that has been in the lead, and the last population
+    evolution: Evolution[Any]  # the end of the search, as callbacks see it
+
+
+class Search(Generic[Genome]):
+    """Search `number` of a fit. It has its own generator, so each can be resumed separately.
+
+    `strata` has each row's class, by which samples are drawn.
+    """
+
+    def __init__(
+        self,
+        learner: Learner[Genome],
+        objective: Objective,
+        strata: Integers,
+        budget: Budget,
+        number: int = 0,
+    ) -> None:
+        self.learner, self.objective, self.strata = learner, objective, strata
+        self.budget, self.number, self.seed = budget, number, f"{budget.seed}/{number}"
+        self.select = find_selection(budget.selection, learner.tournament_size)
+        self.rng = Random(self.seed)
+        self.is_sampled = budget.sample_size is not None and budget.sample_size < len(strata)
+        self._on_sample = lru_cache(maxsize=1)(self._draw_sample)
+        saved = budget.checkpoint.saved(number)
+        self.latest = None if saved is None else Snapshot.from_json(saved, learner)
+
+    def run(self, starts: Sequence[Genome] = (), time_share: float = 1) -> Outcome[Genome] | None:
+        """Evolve, and return the winner; or None if the fit was stopped before there was any."""
+        budget = self.budget
+        if not budget.interruption:
+            with budget.interruptible():
+                self._evolve(starts, budget.seconds_left * time_share)
+        if self.latest is None:
+            return None
+        outcome = self._outcome(self.latest)
+        if outcome.score[0] > -math.inf:
+            return outcome
+        if budget.interruption:
+            return None
+        raise ValueError(
+            "Every tree gave NaN or a negative distance, or scored NaN: "
+            "check the operators and the scoring."
+        )
+
+    def _evolve(self, starts: Sequence[Genome], seconds: float) -> None:
+        learner, budget = self.learner, self.budget
+        start: list[Genome] | Evolution[Genome]
+        if self.latest is None:
+            start = learner.start(starts, budget.population_size, self.rng)
+            self._check_start(start)
+        else:
+            start = self.latest.state
+            self._check_saved_scores(start)
+            if self._last_generation(self.latest) is not None:
+                return
+            self.rng.setstate(self.latest.random)
+            learner.memory.update(self.latest.memory)
+        loop = Loop(self._objective_at, learner.vary, self._choose, budget.workers, self.rng)
+        callbacks = [self._remember, *(partial(self._call, each) for each in budget.callbacks)]
+        loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
+
+    def _objective_at(self, generation: int) -> Objective:
+        """One function throughout an epoch, which is how the loop knows that its scores hold."""
+        return self._on_sample(generation // _EPOCH) if self.is_sampled else self.objective
+
+    def _draw_sample(self, name: object, factor: int = 1) -> Objective:
+        """It depends on the seed and the name alone, so a resumed run sees the same samples."""
+        size = factor * (self.budget.sample_size or len(self.strata))
+        return self.objective.on(stratified(self.strata, size, Random(f"{self.seed}/{name}")))
+
+    def _choose(self, state: Evolution[Genome]) -> Choice:
+        objective = self._objective_at(state.generation)
+        population = _Population(state.population, state.scores, objective, self.budget.workers)
+        return self.select(population, self.rng)
+
+    def _remember(self, state: Evolution[Genome]) -> None:
+        if self.latest is not None and state is self.latest.state:  # the one that was resumed
+            return
+        self.learner.observe(state)
+        leaders = () if self.latest is None else self.latest.leaders
+        if state.improved_at == state.generation:
+            leaders += (Leader(state.generation, state.best, state.best_score),)
+        self.latest = Snapshot(state, leaders, self.rng.getstate(), deepcopy(self.learner.memory))
+        self.budget.checkpoint.update(self.number, partial(self.latest.to_json, self.learner))
+
+    def _call(self, callback: Callback, state: Evolution[Genome]) -> object:
+        return callback(self._as_trees(state))
+
+    def _as_trees(self, state: Evolution[Genome]) -> Evolution[Any]:
+        trees: Callable[[Genome], Any] = self.objective.trees
+        return replace(state, best=trees(state.best), population=list(map(trees, state.population)))
+
+    def _outcome(self, latest: Snapshot[Genome]) -> Outcome[Genome]:
+        """The winner within the limits, which may be lower than those of a saved run."""
+        end = self._last_generation(latest)
+        end = latest.state.generation if end is None else end
+        leaders = [leader for leader in latest.leaders if leader.generation <= end]
+        _, genome, score = leaders[-1]
+        if self.is_sampled and not self.budget.interruption:
+            with self.budget.interruptible():
+                genome, score = self._final(leaders)
+        state = replace(latest.state, best=genome, logbook=new_logbook(latest.state.logbook[: end + 1]))
+        contenders = [leader.genome for leader in leaders]
+        contenders += state.population if end == state.generation else []
+        return Outcome(genome, score, contenders, self.budget.finish(partial(self._as_trees, state)))
+
+    def _final(self, leaders: list[Leader[Genome]]) -> tuple[Genome, Score]:
+        """The best, on a larger sample, of the first leader and those of the latest samples."""
+        champions = {leader.generation // _EPOCH: leader.genome for leader in leaders}
+        finalists = [leaders[0].genome, *list(champions.values())[-_FINALISTS:]]
+        objective = self._draw_sample("final", FINAL_SAMPLE_FACTOR)
+        scores = list(map(comparable, self.budget.workers(objective, finalists)))
+        return finalists[scores.index(max(scores))], max(scores)
+
+    def _last_generation(self, latest: Snapshot[Genome]) -> int | None:
+        """The generation with which the limits end this run, if it has come so far."""
+        improvements, improved_at = {leader.generation for leader in latest.leaders}, 0
+        for generation in range(latest.state.generation + 1):
+            improved_at = generation if generation in improvements else improved_at
+            if self.budget.limits.reached(generation, improved_at):
+                return generation
+        return None
+
+    def _check_start(self, population: list[Genome]) -> None:
+        """Find a fault in a user's learner now, and not when a long run is resumed."""
+        learner, name = self.learner, type(self.learner).__name__
+        if len(population) != (size := self.budget.population_size):
+            raise ValueError(f"{name} began with {len(population)} genomes, not {size}.")
+        if self.budget.checkpoint.path is not None:
+            try:
+                restored = learner.from_json(learner.to_json(population[-1]))
+                if learner.trees(restored) != learner.trees(population[-1]):
+                    raise ValueError("it gives other trees")
+            except Exception as error:  # a genome of the wrong kind may fail in any way
+                raise ValueError(
+                    f"A checkpoint needs {name}'s from_json to undo its to_json, but: {error}."
+                ) from error
+
+    def _check_saved_scores(self, saved: Evolution[Genome]) -> None:
+        """A fingerprint cannot see all that a user's function reads, but its effect shows."""
+        found = self.budget.workers(self._objective_at(saved.generation), saved.population)
+        if not np.allclose(list(map(comparable, found)), saved.scores, rtol=1e-4):
+            logger.warning(
+                "The trees in %s score differently now. If the scoring or a component has changed, "
+                "and not just the engine, this model is out of date: use a new folder.",
+                self.budget.checkpoint.path or "the checkpoint",
+            )
+
+
+@dataclass
+class _Population:
+    """A generation as a selection sees it."""
+
+    genomes: Sequence[Any]
+    scores: Sequence[Score]
+    objective: Objective
+    map: Map
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [self.objective.size(genome) for genome in self.genomes]
+
+    @cached_property
+    def trees(self) -> list[Any]:
+        return [self.objective.trees(genome) for genome in self.genomes]
+
+    @cached_property
+    def errors(self) -> Floats:
+        return np.array(list(self.map(self.objective.errors, self.genomes)))

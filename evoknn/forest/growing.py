@@ -1,98 +1,138 @@
-"""Grow one member of a forest. This is the work that a worker process is sent."""
+"""Grow a forest: learn a distance for each member, in parallel, and give each its share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
+from deap.tools import Logbook
 from threadpoolctl import threadpool_limits
 
 from ..common import Floats
-from ..distance import DistanceSet
-from ..distance.operators import deviation
-from ..distance.refine import Candidate, Refinement
-from ..distance.search import Objective, Trees
+from ..distance import WEIGHT, DistanceSet
+from ..distance.learning import learn_distance
+from ..distance.refinement import Candidate, Refinement
+from ..distance.regression import Regression
 from ..distance.starts import random_starts
-from ..distance.tuning import Plain, Tuner
-from ..distance.units import spreads
+from ..distance.task import Task
+from ..distance.tuning import Tuner, WeightedMean
+from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
-from ..evolution.limits import Limits
-from ..evolution.loop import Evolution
-from ..evolution.run import Problem, Run, check_outcome
-from ..evolution.sampling import stratified
-from ..expression.kernels import single_threaded
-from ..expression.operators import Operator
-from .styles import Style, Stylist
-from .targets import Fitted, Target
-from .views import View
+from ..evolution.loop import Evolution, Limits, stops
+from ..evolution.progress import progress_bar
+from ..fused import choose_engine
+from ..training import TrainingSet
+from .members import Plan, Planner
+from .model import ForestModel, Member
 
 _PROBE_ROWS = 64
+_JUDGED_ROWS = 2000  # enough to weigh the members
+_TOLERANCE = 2  # standard errors behind the best, at which a member's share falls to 1 / e
+_SLIGHTEST = 0.01  # of the best one's share: less does not repay the time of asking
 
 
-@dataclass(frozen=True)
-class Member:
-    view: View
-    fitted: Fitted
-    reach: float  # its typical distance between two rows
+def grow_forest(
+    data: TrainingSet, pset: DistanceSet, task: Task, size: int, budget: Budget
+) -> ForestModel:
+    """Grow `size` members, or as many as there is time for."""
+    # The engine is settled here, so that every worker uses the same.
+    settled = replace(task, engine=choose_engine(task.engine), calibration_rows=_JUDGED_ROWS)
+    planner, limits = Planner(data, pset, budget.sample_size), replace(budget.limits, max_time=None)
+    grow = _Grower(planner, settled, budget.population_size, limits)
+    jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
+    grown: list[_Grown] = []
+    with (
+        budget.interruptible(),
+        threadpool_limits(1),  # so that threads that set it too cannot undo one another
+        closing(budget.workers.stream(grow, jobs, singly=True)) as results,
+        progress_bar(0, size, budget.verbose, "member") as show,
+    ):
+        for number, result in enumerate(results):
+            grown.append(result)
+            budget.checkpoint.update(number, result.saved.copy)
+            show(len(grown), max(each.evolution.best_score[0] for each in grown))
+            if stops(budget.callbacks, result.evolution) or not budget.seconds_left:
+                break
+    budget.require(grown)
+
+    def make_model() -> ForestModel:
+        history, members = Logbook(), []
+        for number, (member, _, evolution, _) in enumerate(grown):
+            history.extend({"member": number, **record} for record in evolution.logbook)
+            own_task = replace(member.distance.task, engine=task.engine)
+            members.append(replace(member, distance=replace(member.distance, task=own_task)))
+        return ForestModel(data, pset, members, weigh(np.array([g.errors for g in grown])), history)
+
+    return budget.finish(make_model)
 
 
-class Grown(NamedTuple):
+def weigh(errors: Floats) -> Floats:
+    """Each member's share, given `errors` by member and row.
+
+    Members that the rows cannot tell from the best count alike, and clearly worse ones fade. So a
+    small table averages many, and a large one picks few.
+    """
+    behind = errors - errors[errors.mean(axis=1).argmin()]
+    standard_error = np.sqrt(np.mean(behind**2) / behind.shape[1]) or 1
+    weights = np.exp(-behind.mean(axis=1) / standard_error / _TOLERANCE)
+    weights[weights < _SLIGHTEST] = 0
+    return np.asarray(weights / weights.sum())
+
+
+class _Grown(NamedTuple):
     member: Member
-    errors: Floats  # of some training rows, each left out
-    state: Evolution[Trees]
+    errors: Floats  # of some training rows, each held out
+    evolution: Evolution[Any]
     saved: dict[str, Any]  # for the checkpoint
 
 
 @dataclass(frozen=True)
-class Grower:
-    stylist: Stylist
-    target: Target
-    operators: Sequence[Operator]
-    sample_size: int | None
+class _Grower:
+    """The work that a worker process is sent."""
+
+    planner: Planner
+    task: Task
     population_size: int
     limits: Limits
 
-    def __call__(self, number: int, checkpoint: Checkpoint) -> Grown:
+    def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
         # Linear algebra rounds differently on more threads, and the model must not depend on them.
-        with threadpool_limits(1), single_threaded():
-            rng = Random(checkpoint.seed)
-            return self._grow(self.stylist.draw(number, rng), checkpoint, rng)
+        with threadpool_limits(1), Budget(self.population_size, self.limits, None, checkpoint) as budget:
+            if saved := checkpoint.saved(0):
+                return self._grow(Plan.from_json(saved["plan"], self.planner.ranks), budget)
+            return self._grow(self.planner.draw(number, Random(checkpoint.seed)), budget)
 
-    def _grow(self, style: Style, checkpoint: Checkpoint, rng: Random) -> Grown:
-        target, X = self.target, style.view(self.stylist.X)
-        kinds = style.view.differences(self.stylist.kinds)
-        pset = DistanceSet(kinds, operators=self.operators, differences=kinds)
-        rows = stratified(target.strata, self.sample_size, rng)
-        divisors = spreads(X, pset, deviation)
-        fitness = target.fitness(X, pset)._on(rows)
-        search, weights = Refinement(pset, target.ks, len(rows)), style.weights
-        if style.power is None:
-            search.starts = random_starts(search, target.outputs, rng)
-        else:
-            tuner = Tuner(fitness, pset, divisors, target.ks, style.emphasis[rows])
-            plain = Plain(
-                style.power, np.arange(len(weights)), weights[None], np.ones(target.outputs)
-            )
-            if search.edits.weighs:
-                plain = tuner.tune(tuner.best_k(plain))
-            else:
-                plain = tuner.best_k(replace(plain, weights=np.ones_like(plain.weights)))
-            search.starts = [Candidate.of(plain.heaviest(len(weights)), pset)]
-            weights = plain.weights[0]
-
-        objective = Objective(search, fitness, divisors)
-        run = Run(Problem(search, lambda _: objective, rows, objective.trees), None, checkpoint, 0)
-        run.advance(self.population_size, self.limits, (), map, verbose=False)
-        outcome = check_outcome(run.outcome(self.limits))
-        trees, k = objective.trees(outcome.genome), outcome.genome.k
-        fitted, errors = target.settle(X, Fitted(pset, trees, k, weights, rng.getrandbits(32)))
-        probe = X[:: math.ceil(len(X) / _PROBE_ROWS)]
-        reach = float(target.model(X, fitted).distances(probe, probe, None).mean())
-        assert run.latest is not None
-        state = replace(run.shown(run.latest.state), best=trees, logbook=outcome.logbook)
-        return Grown(
-            Member(style.view, fitted, reach or 1), errors, state, run.latest.write(search)
+    def _grow(self, plan: Plan, budget: Budget) -> _Grown:
+        whole, task = self.planner.data, self.task
+        data = replace(whole, X=plan.view(whole.X), n_indicators=0)
+        task = replace(task, seed=plan.seed) if isinstance(task, Regression) else task
+        learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks, len(plan.rows))
+        model = learn_distance(
+            data, task, learner, budget, find_starts=partial(_start, plan), rows=plan.rows
         )
+        probe = data.X[:: math.ceil(len(data) / _PROBE_ROWS)]
+        reach = float(model.distances(probe, probe, None).mean()) or 1
+        bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
+        saved = budget.require(budget.checkpoint.saved(0)) | {"plan": plan.to_json()}
+        evolution = budget.require(model.search and model.search.last_generation)
+        return _Grown(Member(plan.view, bare, reach), model.errors, evolution, saved)
+
+
+def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list[Candidate]]:
+    """A member's one start: the weighted mean of its plan, tuned."""
+    count, width = len(tuner.fitness.data.labels) or 1, len(tuner.pset.features)
+    if plan.weights is None:  # it is resumed
+        return
+    if plan.power is None:
+        yield random_starts(tuner, count, rng)
+        return
+    has_weights, tuner = WEIGHT in tuner.pset.operators, replace(tuner, emphasis=plan.emphasis)
+    weights = plan.weights if has_weights else np.ones(width)
+    mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
+    mean = tuner.with_best_k(mean)
+    yield [(tuner.tune(mean) if has_weights else mean).heaviest(width).candidate(tuner.pset)]

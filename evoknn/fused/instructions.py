@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from ..common import Floats
 
+FARTHEST = 1e300  # a scan's greatest distance, since infinity means that there is no neighbour
 FAR = 2.0**40  # a difference of half this or more is between values of different sorts
 
 

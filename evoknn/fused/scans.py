@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..common import Floats, Integers
 from .elementary import is_single, larger, smaller
-from .instructions import Code
+from .instructions import FARTHEST, Code
 from .interpreter import aligned, evaluate, fill, hold, prepare
 from .lanes import (
     ALIGNMENT,
@@ -177,8 +177,10 @@ def _smallest_values(
         fill(labels, kinds, query_labels, start)
         for row in range(start if mirrored else low, high):
             values = evaluate(machine, 0, address(references, row), stride, zero)
-            if not is_single(zero) and not every(values >= 0.0):
-                return False
+            if not is_single(zero):
+                if not every(values >= 0.0):
+                    return False
+                values = smaller(values, spread(FARTHEST, values))
             for kind in range(len(kinds)):
                 same = load(address(labels, 0), kind * lanes, zero) == reference_labels[kind, row]
                 values = where(same, math.inf, values)

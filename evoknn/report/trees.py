@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..distance.weights import is_weight
+from ..distance.algebra import is_weight
 from ..expression.grammar import format_tree
 from ..expression.nodes import Constant, Node
 from ..expression.trees import Nodes, Panel, fold

@@ -1,0 +1,112 @@
+"""A finished combiner for one class: its tree, its threshold and its probabilities."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..common import Floats, Mask
+from ..expression.trees import Tree
+from ..roc import roc_curve
+from .calibration import Calibration, Preference, choose, youden
+from .fitness import THRESHOLDS, AuchFitness, merge_ties
+from .operators import LARGEST, MULTIPLY, Thresholded
+from .primitive_set import CombinerSet
+from .learners import Recipe
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """A row is positive where the `tree`'s output at `T` reaches the calibration's threshold."""
+
+    pset: CombinerSet
+    tree: Tree
+    curve: str
+    T: float
+    calibration: Calibration
+    engine: str
+
+    @classmethod
+    def fit(
+        cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None, prevalence: float
+    ) -> Self:
+        """Choose T and the threshold on the recipe's rows. No winner means the best component.
+
+        `prevalence` is the class's share of the whole table, which a sample may overstate.
+        """
+        problem = recipe.problem
+        pset, scores, positive = problem.pset, problem.scores, problem.positive
+        tree = pset.component(problem.ranking[0]) if winner is None else recipe.finish(winner)
+        candidates = THRESHOLDS[recipe.curve]
+        found = _evaluate(pset, tree, scores, candidates, problem.engine)
+        index, threshold = 0, None
+        if prefer is not None:
+            index, threshold = _operating_point(found, positive, prevalence, prefer)
+        elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
+            points = AuchFitness(scores, positive, pset, engine=problem.engine).roc_points(tree)
+            index, threshold = choose(points, prevalence, youden), 0.0
+        calibration = Calibration.fit(found[index], positive, prevalence)
+        if threshold is not None:
+            calibration = calibration.centred_on(threshold)
+        return cls(pset, tree, recipe.curve, float(candidates[index]), calibration, problem.engine)
+
+    @property
+    def components(self) -> set[str]:
+        """The names of those that the tree uses."""
+        calls = (node for node in self.tree if node.arity)
+        return {node.name for node in calls if isinstance(node.operator, Thresholded)}
+
+    def proba(self, scores: Floats) -> Floats:
+        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]), self.engine)
+        return self.calibration(output)
+
+    def roc_points(self, scores: Floats, positive: Mask) -> Floats:
+        fitness = AuchFitness(scores, positive, self.pset, curve=self.curve, engine=self.engine)
+        return fitness.roc_points(self.tree)
+
+    def to_json(self) -> dict[str, Any]:
+        line = self.calibration
+        return {
+            "formula": self.pset.format(self.tree),
+            "T": self.T,
+            "curve": self.curve,
+            "calibration": {"scale": line.scale, "slope": line.slope, "centre": line.centre},
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any, pset: CombinerSet, engine: str) -> Self:
+        # A repeated term is written as a multiple, whichever operators evolved.
+        reader = CombinerSet(pset.components, operators={*pset.functions, MULTIPLY})
+        line = Calibration(*(saved["calibration"][key] for key in ("scale", "slope", "centre")))
+        return cls(pset, reader.parse(saved["formula"]), saved["curve"], saved["T"], line, engine)
+
+
+def _evaluate(
+    pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats, engine: str
+) -> Floats:
+    found = pset.evaluate(tree, scores, thresholds, engine=engine)
+    if np.isnan(found).any():
+        raise ValueError(f"{pset.format(tree)} gives NaN on these rows.")
+    return found.clip(-LARGEST, LARGEST)
+
+
+def _operating_point(
+    found: Floats, positive: Mask, prevalence: float, prefer: Preference
+) -> tuple[int, float]:
+    """The best row of `found`, and the threshold on it: midway between two of its outputs."""
+    candidates, points = [], []
+    for index, output in enumerate(found):
+        rates, least = roc_curve(positive, merge_ties(output))
+        beyond = 1 + np.abs(output).max()
+        levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
+        candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]
+        points.append(rates)
+    best = choose(rates := np.concatenate(points), prevalence, prefer)
+    if rates[best].tolist() in ([0, 0], [1, 1]):
+        warnings.warn(
+            f"The operating point calls {'every' if rates[best, 0] else 'no'} training row "
+            "positive: ask for a milder one.",
+            stacklevel=2,
+        )
+    return candidates[best]

@@ -1,0 +1,132 @@
+"""Rewrite distance trees: put weights on and take them off, simplify, and drop a feature."""
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+from ..expression.nodes import Call, Constant, Node, call, rounded
+from ..expression.trees import Nodes, Panel, Tree, over
+from .operators import MEAN, WEIGHT, WEIGHTS, Distance
+
+
+from collections.abc import Hashable
+
+from ..expression.nodes import Call, Constant, Node, Variable
+from ..expression.operators import Operator
+from ..expression.trees import Nodes, Tree, branches, fold, identity, join, over
+from .operators import GEOMETRIC, HARMONIC, MAX, MEAN, MIN, RMS, Distance
+
+
+_POWERS: dict[Operator, int] = {HARMONIC: -1, MEAN: 1, RMS: 2}
+
+
+def is_weight(node: Node) -> bool:
+    return isinstance(node, Call) and node.operator == WEIGHT
+
+
+def weighted(weight: float, tree: Nodes) -> list[Node]:
+    return [call(WEIGHT, Distance, 2), WEIGHTS.node(weight), *tree]
+
+
+def unweighted(tree: Nodes) -> tuple[float, Nodes]:
+    """The positive weight on a whole tree, or else 1, and the rest of it."""
+    if is_weight(tree[0]) and isinstance(tree[1], Constant) and tree[1].value > 0:
+        return tree[1].value, tree[2:]
+    return 1.0, tree
+
+
+def factor_out(trees: Sequence[Nodes]) -> tuple[list[float], list[Nodes]]:
+    """Each tree's weight, and the rest of it. Equal rests are one object."""
+    factors, rests = zip(*map(unweighted, trees), strict=True)
+    return list(factors), [rests[rests.index(rest)] for rest in rests]
+
+
+def scaled(factor: float, tree: Nodes) -> Tree:
+    """`tree` times a factor, which is rounded, and merged with any that it has."""
+    own, rest = unweighted(tree)
+    return Tree(rest if (factor := rounded(factor * own)) == 1 else weighted(factor, rest))
+
+
+def averaged(trees: Sequence[Nodes]) -> Tree:
+    """The mean of the trees, in which those that differ only by a factor are one."""
+    totals: dict[int, tuple[float, Nodes]] = {}
+    for factor, rest in zip(*factor_out(trees), strict=True):
+        totals[id(rest)] = totals.get(id(rest), (0.0, rest))[0] + factor, rest
+    return over(MEAN, [weighted(w * len(totals) / len(trees), t) for w, t in totals.values()])
+
+
+def size_of(trees: Sequence[Nodes]) -> int:
+    """The number of leaves. Classes whose trees differ only by a factor share theirs."""
+    rests = {id(rest): rest for rest in factor_out(trees)[1]}
+    return sum(isinstance(node, Variable) for rest in rests.values() for node in rest)
+
+
+def leaf_weights(tree: Nodes) -> dict[int, float]:
+    """By column, the product of the weights above its leaf; of several leaves, the largest."""
+
+    def visit(node: Node, children: list[list[tuple[int, float]]]) -> list[tuple[int, float]]:
+        if isinstance(node, Variable | Constant):
+            return [(node.index, 1.0) if isinstance(node, Variable) else (-1, node.value)]
+        factor = children[0][0][1] if is_weight(node) and len(children[0]) == 1 else 1
+        return [(column, factor * w) for child in children for column, w in child if column >= 0]
+
+    return dict(sorted(fold(tree, visit)))
+
+
+
+
+def simplify(tree: Nodes, *, weights: bool = True) -> Tree:
+    """Merge each mean with the like means under it, and its repeated children with one another.
+
+    The distance is the same but for the rounding of weights. Without `weights`, only `min` and
+    `max` are merged, which needs no new ones.
+    """
+
+    def visit(node: Node, children: list[Nodes]) -> Nodes:
+        if is_weight(node) and isinstance(children[0][0], Constant) and children[0][0].value > 0:
+            return list(scaled(children[0][0].value, children[1]))
+        if isinstance(node, Call):
+            if node.operator in (MIN, MAX) or (weights and node.operator in _POWERS):
+                return _merge(node.operator, children)
+            if node.operator == GEOMETRIC and children.count(children[0]) == len(children):
+                return children[0]
+        return list(join(node, children))
+
+    return Tree(fold(tree, visit))
+
+
+def _merge(operator: Operator, children: list[Nodes]) -> Nodes:
+    # Each distinct term, with its weight and its share of the mean wherever it occurs.
+    terms: dict[Hashable, tuple[Nodes, list[tuple[float, float]]]] = {}
+    for child in children:
+        outer, rest = unweighted(child)
+        nested = isinstance(rest[0], Call) and rest[0].operator == operator
+        parts: list[Nodes] = list(branches(Tree(rest), 0)) if nested else [rest]
+        for inner, term in map(unweighted, parts):
+            uses = terms.setdefault(identity(term), (term, []))[1]
+            uses.append((outer * inner, 1 / len(children) / len(parts)))
+
+    def weight(uses: list[tuple[float, float]]) -> float:
+        largest = max(uses)[0]
+        if (power := _POWERS.get(operator)) is None:
+            return largest if operator == MAX else min(uses)[0]
+        total = len(terms) * sum(share * (weight / largest) ** power for weight, share in uses)
+        return float(largest * total ** (1 / power))
+
+    return list(over(operator, [scaled(weight(uses), term) for term, uses in terms.values()]))
+
+
+def without(tree: Nodes, column: int) -> Tree | None:
+    """The tree with no leaf for `column`, or None if nothing is left.
+
+    An operator that loses a child it needs gives way to another child.
+    """
+
+    def visit(node: Node, children: list[Nodes | None]) -> Nodes | None:
+        kept = [child for child in children if child is not None]
+        if len(kept) == len(children):
+            return None if isinstance(node, Variable) and node.index == column else join(node, kept)
+        if node.ret is not Distance or not (heirs := [c for c in kept if c[0].ret is Distance]):
+            return None
+        return over(node.operator, heirs) if node.operator.variadic else heirs[0]
+
+    return Tree(left) if (left := fold(tree, visit)) else None

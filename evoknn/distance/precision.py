@@ -1,0 +1,142 @@
+"""Choose the precision and the form in which to compute a tree, by how large its values can be.
+
+Sizes are in decades: a value has `d` of them if it is 0 or lies between 10**-d and 10**d.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..common import Floats
+from ..fused.instructions import FAR, Operand, Source
+from .operators import MISMATCH, BUILT_IN_LEAVES, Difference
+
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ..common import Floats
+from ..expression.nodes import Call, Constant, Node, Variable, call
+from ..expression.operators import Reduction
+from ..expression.trees import Nodes, fold
+from .operators import GEOMETRIC, POWER_MEANS, RMS, WEIGHT, Distance
+
+# Two singles hold 14 digits, so a column's closest values then differ to 5 digits or better.
+_FINEST_STEP = 1e-9
+
+
+class Singles:
+    """A table in single precision, for measuring its rows against one another at twice the speed.
+
+    Each column, less its median, is the sum of two `columns`: the nearest single and the rest.
+    Categories and missing values are put `FAR` apart, which the interpreter reads as one gap.
+    By column, `leaves` say how to read it, `extents` is the largest difference, and `decades`
+    bounds the size of all differences. It is infinite where singles would not do.
+    """
+
+    def __init__(self, columns: Floats, kinds: Sequence[Difference], gaps: Sequence[float]) -> None:
+        self.columns = np.zeros((2 * len(columns), columns.shape[1]), dtype=np.float32)
+        self.leaves: list[Operand] = []
+        self.extents: list[float] = []
+        self.decades: list[float] = []
+        with np.errstate(over="ignore", invalid="ignore"):
+            for column, kind, gap in zip(columns, kinds, gaps, strict=True):
+                self._add(column, kind, gap)
+
+    def _add(self, column: Floats, kind: Difference, gap: float) -> None:
+        place, missing = 2 * len(self.leaves), np.isnan(column)
+        known = np.sort(column[~missing])
+        if kind == MISMATCH or not known.size:
+            values = FAR * np.unique(column, return_inverse=True)[1]
+            steps, extent, far = np.array([gap]), gap, True
+        else:
+            values, far = column - known[len(known) // 2], bool(missing.any())
+            steps, extent = np.diff(known), float(known[-1] - known[0])
+            if far:
+                values = np.where(missing, 2 * FAR, values / gap)
+                steps, extent = np.append(steps, gap), max(extent, gap)
+        self.columns[place] = values
+        self.columns[place + 1] = values - self.columns[place]
+        near = Source.SPLIT_DIFFERENCE if self.columns[place + 1].any() else Source.DIFFERENCE
+        source, factor = (Source.FAR_DIFFERENCE, gap) if far else (near, 1.0)
+        finest = float(steps.min(where=steps > 0, initial=np.inf))
+        suits = kind in BUILT_IN_LEAVES and not (far and extent > gap * FAR / 4)
+        self.leaves.append((source.value, place, factor))
+        self.extents.append(extent)
+        self.decades.append(_decades(finest, extent) if suits else math.inf)
+
+
+def _decades(step: float, extent: float) -> float:
+    if extent == 0:
+        return 0
+    return max(-math.log10(step), math.log10(extent)) if step > _FINEST_STEP * extent else math.inf
+
+
+_DOUBLE_DECADES, _SINGLE_DECADES = 295, 33  # with room for sums
+_DIGITS = 17  # two floats can differ by this many decades less than either
+# Past this ratio between its leaves' extents, a single would round the smaller leaves away.
+_WIDEST_RATIO = 1e4
+_BUILT_IN = frozenset([WEIGHT, *POWER_MEANS])
+
+# Seven times slower than squaring, but it neither overflows nor vanishes.
+_CAREFUL_RMS = Reduction("rms", join="hypot({0}, {1})", finish="{0} / sqrt({n})")
+# Saves a logarithm for each child, where the product fits in a float.
+_QUICK_GEOMETRIC = Reduction("geometric", join="{0} * {1}", finish="({0}) ** (1 / {n})")
+
+
+def difference_decades(values: Floats) -> float:
+    """The size of any difference between two of `values`."""
+    return _DIGITS + float(np.abs(np.log10(np.abs(values[np.abs(values) > 0]))).max(initial=0))
+
+
+def suit(tree: Nodes, leaf_decades: float, *, plain_leaves: bool) -> list[Node]:
+    """The same distance, with each mean in its quickest form that is safe."""
+    decades = leaf_decades + fold(tree, _weight_decades)
+    # What a user's template makes of its inputs is unknown, so it earns no shortcut.
+    return _forms(tree, decades, _DOUBLE_DECADES, plain_leaves and _is_built_in(tree))
+
+
+def suit_single(tree: Nodes, singles: Singles) -> list[Node] | None:
+    """Like `suit`, for single precision; or None where that is not safe."""
+    leaves = [
+        (node.index, before.value if isinstance(before, Constant) else 1)
+        for before, node in pairwise([None, *tree])
+        if isinstance(node, Variable)
+    ]
+    if not _is_built_in(tree):
+        return None
+    decades = max(singles.decades[column] for column, _ in leaves) + fold(tree, _weight_decades)
+    extents = [extent for column, weight in leaves if (extent := weight * singles.extents[column])]
+    if (
+        2 * decades > _SINGLE_DECADES
+        or max(extents, default=0) > _WIDEST_RATIO * min(extents, default=0)
+        or any(node.value < 0 for node in tree if isinstance(node, Constant))
+    ):
+        return None
+    return _forms(tree, decades, _SINGLE_DECADES, bounded=True)
+
+
+def _is_built_in(tree: Nodes) -> bool:
+    return all(node.operator in _BUILT_IN for node in tree if isinstance(node, Call))
+
+
+def _forms(tree: Nodes, decades: float, limit: float, bounded: bool) -> list[Node]:
+    def form(node: Node) -> Node:
+        if isinstance(node, Call):
+            if 2 * decades > limit and node.operator == RMS:
+                return call(_CAREFUL_RMS, Distance, node.arity)
+            if bounded and node.arity * decades < limit and node.operator == GEOMETRIC:
+                return call(_QUICK_GEOMETRIC, Distance, node.arity)
+        return node
+
+    return [form(node) for node in tree]
+
+
+def _weight_decades(node: Node, children: list[float]) -> float:
+    if isinstance(node, Constant):
+        return abs(math.log10(abs(node.value) or 1))
+    is_mean = isinstance(node, Call) and node.operator.variadic
+    return max(children) if is_mean else sum(children)

@@ -1,0 +1,82 @@
+"""The documentation of parameters that several estimators share, written once."""
+
+import re
+from collections.abc import Callable
+from inspect import cleandoc, signature
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_SHARED = """
+operators : list of Operator
+    The complete list. By default the power means and `WEIGHT`.
+differences : dict
+    A `Difference` by column name or position, in place of the absolute difference.
+categorical_features : list
+    Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or
+    of pandas' `category` type need no marking.
+rule : {"mean", "vote"}
+    The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
+scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
+    What evolution maximises, out of fold. A function takes `(y, proba)`, where `y` holds each
+    row's column in `proba`.
+size_penalty : float
+    What a leaf costs, in rows: the score loses this over the number of rows. The thesis's
+    searches have no penalty.
+scale : bool
+    Divide each feature by its standard deviation. The formulas include the scaling.
+cv : int, "loo" or splitter
+    The folds of the score.
+selection : {"tournament", "nsga2", "lexicase"}, Tournament or callable
+    Who breeds and who survives: by score alone, by score against size, or row by row. A function
+    takes `(individuals, k)`, as DEAP's do.
+population_size : int
+    The number of individuals in a generation.
+generations : int
+    Stop after this generation.
+patience : int
+    Stop after this many generations with no improvement.
+max_time : float
+    Stop after about this many seconds, with the best model so far.
+sample_size : int or None
+    In a larger table, the search scores a changing sample of this many rows. None scores them all.
+checkpoint : path
+    A folder in which the run is saved as it goes, and from which fitting again resumes it.
+engine : {"auto", "numexpr", "fused"}
+    What computes the formulas; "auto" is the fused engine where numba works.
+n_jobs : int
+    Processes that evolve, and threads that predict; -1 is one for each core. The model does not
+    depend on it.
+executor : Executor, multiprocessing.Pool or Dask Client
+    A pool to use instead. Clones share it and the callbacks; pickling or copying drops both.
+callbacks : list of callable
+    Each is given the `Evolution` after every generation, and stops it by returning True. Its
+    individuals are trees, or for a distance lists of trees, which `str` shows as formulas.
+verbose : bool
+    Show progress.
+random_state : int
+    Fixes the folds and the search.
+"""
+
+_SECTION = re.compile(r"(?<=Parameters\n-{10}\n).*?(?=\n\n)", re.DOTALL)
+_ENTRY = re.compile(r"^(\w+) : (.*)((?:\n .*)*)", re.MULTILINE)
+
+
+def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
+    """Complete a class's Parameters section: every parameter, in order, with its default.
+
+    The class's own entries come first, then those in `more`, then the shared ones.
+    """
+
+    def complete(cls: Class) -> Class:
+        doc = cleandoc(cls.__doc__ or "")  # python -OO leaves none
+        own = "\n".join([_SHARED, *more, *_SECTION.findall(doc)])
+        known, lines = {name: rest for name, *rest in _ENTRY.findall(own)}, []
+        for name, parameter in signature(cls).parameters.items() if _SECTION.search(doc) else ():
+            kind, text = known[name]
+            default = "optional" if parameter.default is None else f"default={parameter.default!r}"
+            lines.append(f"{name} : {kind}, {default}{text}")
+        cls.__doc__ = _SECTION.sub(lambda _: "\n".join(lines), doc)
+        return cls
+
+    return complete

@@ -1,0 +1,97 @@
+"""What a search asks of a kind of genome."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
+from random import Random
+from typing import Any, Generic
+
+from ..expression.trees import Tree
+from .loop import Evolution, Genome
+
+
+class Learner(ABC, Generic[Genome]):
+    """A kind of genome: how it starts, how it varies, which trees it stands for, and its JSON.
+
+    Subclass it, and give an instance to a tree estimator as `search`. Only `vary` is required: by
+    default a genome is a list of trees, one for each class or one for all, and the search starts
+    from the tuned distances. For another genome, also define `from_start`, `trees`, `to_json` and
+    `from_json`. Draw random numbers from `rng` alone, so that a seed fixes the model.
+
+    Trees are over scaled features, so a typical difference is about 1. The estimator turns them
+    into the data's own units.
+
+    Attributes
+    ----------
+    pset : DistanceSet
+        The table's columns and the estimator's operators. `fit` sets it on a copy of the learner.
+    memory : dict
+        Whatever the learner has learned about breeding, as JSON data. Checkpoints keep it.
+
+    Methods
+    -------
+    vary, start, from_start, trees, k, cost, observe, to_json, from_json
+
+    Examples
+    --------
+    >>> from evoknn import DistanceTreeClassifier, read_table
+    >>> from evoknn.evolution import Learner
+    >>> from evoknn.expression import TreeVariation
+    >>> class Nudge(Learner):
+    ...     def vary(self, parents, rng):
+    ...         edit = TreeVariation(self.pset).point_mutation
+    ...         return [[edit(tree, rng) for tree in trees] for trees in parents]
+    >>> model = DistanceTreeClassifier(search=Nudge(), generations=3, random_state=0)
+    >>> len(model.fit(*read_table("iris")).history_)
+    4
+    """
+
+    pset: Any
+    tournament_size = 3
+
+    @abstractmethod
+    def vary(self, parents: list[Genome], rng: Random) -> Sequence[Genome]:
+        """Return one child for each parent. The parents are copies, so you may change them."""
+
+    def start(self, starts: Sequence[Genome], size: int, rng: Random) -> list[Genome]:
+        """Return the first `size` genomes: by default the best `starts`, and children of them."""
+        best = list(starts[: math.ceil(size / 2)])
+        parents = [deepcopy(genome) for genome in rng.choices(best, k=size - len(best))]
+        return [*best, *self.vary(parents, rng)]
+
+    def from_start(self, start: Any) -> Any:
+        """Return the genome for a tuned distance, which has `start.trees` and `start.k`."""
+        return start.trees
+
+    def trees(self, genome: Any) -> list[Tree]:
+        """Return the trees that a genome stands for: one for each class, or one for all."""
+        return list(genome)
+
+    def k(self, genome: Genome) -> int | None:
+        """Return the genome's number of neighbours, or None to use that of the best start."""
+        return None
+
+    def cost(self, genome: Genome, size: int) -> float:
+        """Return what `size_penalty` is charged on: by default the `size`, in leaves."""
+        return size
+
+    def tie_break(self, genome: Genome) -> tuple[float, ...]:
+        """Return numbers to maximise among genomes of equal score."""
+        return ()
+
+    def observe(self, state: Evolution[Genome]) -> None:  # noqa: B027
+        """Look at each generation once it is scored, perhaps to update `memory`."""
+
+    def to_json(self, genome: Genome) -> Any:
+        """Return a genome as JSON data, for a checkpoint: by default its formulas."""
+        return [self.pset.format(tree) for tree in self.trees(genome)]
+
+    def from_json(self, saved: Any) -> Any:
+        """Return the genome that `to_json` wrote."""
+        return [self.pset.parse(formula) for formula in saved]
+
+    @cached_property
+    def memory(self) -> dict[str, Any]:
+        return {}

@@ -1,0 +1,160 @@
+"""Open the model files and checkpoints of format 1, which release 0.1.0 wrote.
+
+Everything that only those files need is here, so that the rest of the code is free to change.
+Nothing here may change what it computes: the files in `tests/release_1` hold it to that.
+"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from .combiner.votes import NeighbourVote
+from .common import Floats, Integers
+from .distance import DistanceSet
+from .distance.regression import plane_coordinates
+from .distance.scoring import numeric_scorer
+from .evolution.checkpoint import Checkpoint
+from .fingerprint import RESUMABLE, WHERE_AND_HOW, fingerprint, scoring_answers, settings_of
+from .forest.members import Plan, View
+from .json_values import floats
+from .training import TrainingSet
+from .views import Ranks, Standardiser, between_means, between_neighbours, informative, relevance
+
+_LATER_PARAMETERS = frozenset(["selection"])
+
+
+def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) -> dict[str, Any]:
+    """A saved estimator as format 2 has it. `names` are those of the columns of `data`."""
+    saved = {"front": [], "genes": [], **saved}
+    for part in saved.get("components", ()):
+        if "vote" in part:
+            part["format 1 vote"] = part.pop("vote")
+    for member in saved.get("members", ()):
+        member["rule"] = "mean"
+        if "smoothing" in member:  # its plane was not saved, but measured from these weights
+            view = View.from_json(member, Ranks.from_json(saved["ranks"]))
+            pset = view.vocabulary(DistanceSet.from_json(saved, names))
+            plane = plane_coordinates(view(data.X), pset, floats(member["weights"]))
+            member["plane"] = plane.to_json()
+    return saved
+
+
+def find_checkpoint(
+    folder: Path, estimator: Any, data: TrainingSet, pset: DistanceSet | None, seed: int
+) -> Checkpoint | None:
+    """The checkpoint that 0.1.0 would have resumed for this fit, if the folder has it.
+
+    It keeps its name, so that it is treated in the same way however often it is resumed.
+    """
+    encoding = estimator.encoding_
+    settings = {name: v for name, v in _settings(estimator).items() if name not in RESUMABLE}
+    settings["random_state"] = None if estimator.random_state is None else seed
+    if data.classes is None:
+        settings["scoring"] = scoring_answers(numeric_scorer(estimator.scoring), data)
+    elif callable(scoring := settings.get("scoring")):
+        settings["scoring"] = " ".join(scoring_answers(scoring, data))
+    elif "scoring" in settings:
+        settings["scoring"] = scoring or "brier"
+    if settings.get("search", "refine") != "refine":
+        del settings["size_penalty"]
+    values, codes = np.unique(data.target, return_inverse=True)
+    table = [data.features, encoding.names, codes, values.tolist(), data.groups]
+    if encoding.categories:
+        table += [list(encoding.categories), list(encoding.indicators)]
+    name = fingerprint([type(estimator), table, sorted(settings.items())], _settings)
+    if not (path := folder / f"{name}.json").exists():
+        return None
+    checkpoint = Checkpoint(path, seed)
+    checkpoint.inherited = {"vote": Vote}
+    if pset is not None and hasattr(estimator, "n_estimators"):
+        for number, member in enumerate(checkpoint.searches):
+            own_seed = checkpoint.detach(number).seed
+            member["plan"] = _plan(data, pset, estimator.sample_size, number, own_seed).to_json()
+    return checkpoint
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    """Every parameter counted, defaults too. One that came later counts only if it is used."""
+    ignored = WHERE_AND_HOW | (_LATER_PARAMETERS - settings_of(estimator).keys())
+    given = estimator.get_params(deep=False)
+    return {name: value for name, value in given.items() if name not in ignored}
+
+
+def _plan(data: TrainingSet, pset: DistanceSet, sample_size: int | None, number: int, seed: int) -> Plan:
+    """A forest's checkpoint did not keep its members' views, so they are drawn as they were then."""
+    rng, X, categorical = Random(seed), data.X, pset.categorical
+    ranks = Ranks.learn(X, pset.numeric & bool(number // 3 % 2))
+    generator = np.random.default_rng(rng.getrandbits(64))
+    emphasis = generator.exponential(size=len(X))
+    prior = relevance(X, categorical, data.strata) ** rng.choice((0, 1))
+    useful = pool = informative(X, categorical)
+    if pool[0] < data.features.shape[1] and rng.random() < 0.5:
+        pool = pool[pool < data.features.shape[1]]
+    count = max(min(2, len(pool)), math.ceil(rng.choice((0.5, 1)) * len(pool)))
+    columns = generator.choice(pool, count, replace=False, p=prior[pool] / prior[pool].sum())
+
+    linear = pset.numeric | (categorical & (np.nan_to_num(X).max(axis=0) < 2))
+    weights = prior * (linear & np.isin(np.arange(X.shape[1]), useful))
+    standardiser = Standardiser.learn(ranks(X), categorical, weights, 100)
+    axes = np.empty((len(standardiser.columns), 0))
+    if number % 3 and data.strata.any():
+        rows = data.sample(1000, rng)
+        Z, shrink = standardiser(ranks(X)[rows]), math.exp(rng.uniform(*np.log((0.003, 0.3))))
+        find_axes = between_neighbours if number % 3 == 1 else between_means
+        axes = find_axes(Z, data.strata[rows], emphasis[rows], shrink)[0]
+        axes = axes[:, (Z @ axes).std(axis=0) > 1e-6]
+    view = View(ranks, np.sort(columns), standardiser, axes)
+    return Plan(view, data.sample(sample_size, rng), rng.getrandbits(32))
+
+
+class Vote(NeighbourVote):
+    """A composite's votes are fitted again from the rows, so they must see them as they did."""
+
+    def learn_scaling(self, X: Floats) -> Callable[[Floats], Floats]:
+        if self.scaling == "class shares":
+            return super().learn_scaling(X)
+        return _Scaling(X, ranked=self.scaling == "ranked")
+
+    def learn_projection(self, scaled: Floats) -> Floats:
+        if self.projection in ("everything", "chosen"):
+            return super().learn_projection(scaled)
+        means = _class_means(scaled, self.y)
+        if self.projection == "weighted":
+            return np.diag(means.std(axis=0))
+        if self.projection == "most relevant":
+            order = np.argsort(-means.std(axis=0), kind="stable")
+            return np.eye(scaled.shape[1])[:, order[: self.arguments[0]]]
+        within = (scaled - means).T @ (scaled - means) / len(scaled) + 0.1 * np.eye(scaled.shape[1])
+        whiten = np.linalg.inv(np.linalg.cholesky(within)).T
+        axes = np.linalg.svd(means @ whiten, full_matrices=False).Vh[: self.y.max()]
+        return np.asarray(whiten @ axes.T)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format 1 vote": super().to_json()["vote"]}
+
+
+class _Scaling:
+    def __init__(self, X: Floats, ranked: bool) -> None:
+        self.sorted_columns = np.sort(X.T) if ranked else None
+        X = self._ranks(X)
+        self.size = np.abs(X).max(axis=0) + ~X.any(axis=0)
+        self.centre = np.mean(X / self.size, axis=0)
+        self.unit = np.where(np.ptp(X, axis=0) > 0, np.std(X / self.size, axis=0), np.inf)
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.asarray((self._ranks(X) / self.size - self.centre) / self.unit)
+
+    def _ranks(self, X: Floats) -> Floats:
+        if self.sorted_columns is None:
+            return X
+        pairs = zip(self.sorted_columns, X.T, strict=True)
+        return np.column_stack([known.searchsorted(x) + known.searchsorted(x, "right") for known, x in pairs])
+
+
+def _class_means(scaled: Floats, y: Integers) -> Floats:
+    """Each row's class's mean."""
+    return np.array([scaled[y == code].mean(axis=0) for code in range(y.max() + 1)])[y]

@@ -1,0 +1,152 @@
+"""Regions of a table in which different features matter, and a model for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from .common import Floats, Integers
+from .data.encoding import Encoding, Imputer
+from .distance import MISMATCH, DistanceSet
+from .distance.classification import Classification
+from .distance.fitness import Fitness
+from .distance.operators import MEAN, deviation
+from .distance.scaling import column_spreads
+from .distance.tuning import Tuner, WeightedMean
+from .expression.trees import Panel
+from .model import Model
+from .training import TrainingSet
+
+_SAMPLE, _K = 3000, 5
+_FEWEST_ROWS = 20
+_LARGEST = 1e30  # scikit-learn's trees work in single precision
+
+
+class Split(NamedTuple):
+    """Rows whose `column` is at most `cut` are `low`. None is a region."""
+
+    column: int
+    cut: float
+    low: "Split | None"
+    high: "Split | None"
+
+    def to_json(self) -> dict[str, Any]:
+        low, high = (side and side.to_json() for side in (self.low, self.high))
+        return {"column": self.column, "cut": self.cut, "low": low, "high": high}
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self | None:
+        if saved is None:
+            return None
+        return cls(saved["column"], saved["cut"], *map(cls.from_json, (saved["low"], saved["high"])))
+
+
+@dataclass(frozen=True)
+class Regions:
+    imputer: Imputer
+    root: Split | None
+
+    def members(self, codes: Floats) -> dict[str, Integers]:
+        """Each region's rule, and its rows."""
+        return dict(self._walk(self.root, self.imputer(codes), np.arange(len(codes)), {}))
+
+    def _walk(
+        self, split: Split | None, X: Floats, rows: Integers, known: dict[tuple[str, bool], str]
+    ) -> Iterator[tuple[str, Integers]]:
+        """A later bound on one side of a feature takes the place of an earlier one."""
+        if split is None:
+            yield " and ".join(known.values()) or "everywhere", rows
+            return
+        name, below = self.imputer.names[split.column], X[rows, split.column] <= split.cut
+        low, high = f"{name} <= {split.cut:.8g}", f"{name} > {split.cut:.8g}"
+        if split.column >= len(self.imputer.numbers):
+            low, high = f"not {name}", name
+        yield from self._walk(split.low, X, rows[below], known | {(name, False): low})
+        yield from self._walk(split.high, X, rows[~below], known | {(name, True): high})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegionalModel(Model):
+    data: TrainingSet
+    regions: Regions
+    estimators: dict[str, Any]  # by rule; a region of one class has just its label
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        """The regions that have a model."""
+        return {rule: part for rule, part in self.estimators.items() if hasattr(part, "model_")}
+
+    def predict(self, codes: Floats, table: Any) -> Floats:
+        """The probabilities of rows that are given both as `codes` and as the user's `table`."""
+        labels = self.data.labels
+        proba = np.zeros((len(codes), len(labels)))
+        for rule, rows in self.regions.members(codes).items():
+            part = self.estimators[rule]
+            if rule not in self.fitted:
+                proba[rows, labels.index(part)] = 1
+            elif rows.size:
+                known = list(map(labels.index, part.model_.data.labels))
+                proba[np.ix_(rows, known)] = part.predict_proba(table.take(rows, axis=0))
+        return proba
+
+    def attributes(self) -> dict[str, Any]:
+        formulas = {rule: part.formulas_ for rule, part in self.fitted.items()}
+        return {"formulas_": formulas, "estimators_": self.estimators}
+
+    def panels(self) -> list[Panel]:
+        return [
+            panel._replace(heading=f"Where {rule}: {panel.heading.lower()}")
+            for rule, part in self.fitted.items()
+            for panel in part.model_.panels()
+        ]
+
+    def to_json(self, write_estimator: Callable[[Any], Any]) -> dict[str, Any]:
+        regions = [
+            {"rule": rule, **({"model": write_estimator(p)} if rule in self.fitted else {"label": p})}
+            for rule, p in self.estimators.items()
+        ]
+        root, imputer = self.regions.root, self.regions.imputer
+        return {"splits": root and root.to_json(), "regions": regions, "filling": imputer.to_json()}
+
+    @classmethod
+    def from_json(
+        cls, saved: Any, data: TrainingSet, encoding: Encoding, read_estimator: Callable[[Any], Any]
+    ) -> Self:
+        imputer = Imputer.from_json(saved["filling"], encoding)
+        regions = Regions(imputer, Split.from_json(saved["splits"]))
+        parts = (read_estimator(r["model"]) if "model" in r else r["label"] for r in saved["regions"])
+        return cls(data, regions, dict(zip(regions.members(data.X), parts, strict=True)))
+
+
+def find_regions(data: TrainingSet, encoding: Encoding, count: int, engine: str, rng: Random) -> Regions:
+    """Find at most `count` regions.
+
+    Each row's gradient says which features should count for more around it, and a small decision
+    tree finds where the gradients differ most.
+    """
+    imputer, rows = Imputer.learn(encoding, data.X), data.sample(_SAMPLE, rng)
+    sample, width = data.take(rows[np.argsort(data.y[rows], kind="stable")]), data.X.shape[1]
+    pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
+    fitness = Fitness.of(sample, pset, Classification(engine=engine))
+    even = WeightedMean(MEAN, np.arange(width), np.ones((1, width)), np.ones(len(data.labels)), _K)
+    gradients = Tuner(fitness, column_spreads(data.X, pset, deviation)).gradients(even)[0][0].T
+    inputs = imputer(sample.X).clip(-_LARGEST, _LARGEST)
+    for most in range(count, 1, -1):
+        fewest = max(_FEWEST_ROWS, len(rows) // (4 * most))
+        tree = DecisionTreeRegressor(max_leaf_nodes=most, min_samples_leaf=fewest, random_state=0)
+        tree.fit(inputs, gradients / (gradients.std() or 1))
+        regions = Regions(imputer, _splits(tree.tree_, 0))
+        # A region of one group could not be cross-validated.
+        if all(len(set(data.group_ids[part])) > 1 for part in regions.members(data.X).values()):
+            return regions
+    return Regions(imputer, None)
+
+
+def _splits(tree: Any, node: int) -> Split | None:
+    if tree.children_left[node] < 0:
+        return None
+    sides = (_splits(tree, side[node]) for side in (tree.children_left, tree.children_right))
+    return Split(int(tree.feature[node]), float(f"{tree.threshold[node]:.8g}"), *sides)

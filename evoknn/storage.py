@@ -1,0 +1,221 @@
+"""Model files: versioned JSON, which loads without running any code."""
+
+import json
+import warnings
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from . import __version__, estimators, format1
+from .combiner.model import CompositeModel
+from .combiner.prototypes import Prototypes
+from .combiner.votes import NeighbourVote
+from .common import check_table
+from .data.encoding import Encoding, Imputer
+from .distance import DistanceSet
+from .distance.model import DistanceModel
+from .estimators.base import Estimator, attach, stored_table
+from .files import check_writable, digest_of, write_atomically
+from .forest.model import ForestModel
+from .fused import choose_engine
+from .json_values import Unsavable, read_value, write_value
+from .model import Model
+from .regions import RegionalModel
+from .training import TrainingSet
+
+__all__ = ["ModelFileError", "load", "save"]
+
+FORMAT, VERSION = "evoknn model", 2
+
+_CLASSES = {name: getattr(estimators, name) for name in estimators.__all__}
+_LIVE = "executor", "callbacks"
+
+
+class ModelFileError(ValueError):
+    """A file that is no model, is damaged, or is from a newer evoknn.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from evoknn.storage import ModelFileError, load
+    >>> _ = Path("other.json").write_text("[]")
+    >>> try:
+    ...     load("other.json")
+    ... except ModelFileError as error:
+    ...     print(error)
+    other.json is not a model file: save, or fit --out, makes one.
+    """
+
+
+def save(model: Any, path: str | PathLike[str]) -> None:
+    """Write a fitted model as JSON. The file holds the training rows, which may be private.
+
+    Parameters
+    ----------
+    model : estimator
+        One of evoknn's, fitted.
+    path : path
+        The file, which is replaced atomically.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, save
+    >>> save(KMeanClassifier().fit([[0], [9]], ["low", "high"]), "model.json")
+    """
+    check_writable(Path(path))
+    content = _write_estimator(model)
+    header = {"format": FORMAT, "version": VERSION, "evoknn": __version__}
+    text = _layout(header | {"sha256": digest_of(content), "model": content})
+    write_atomically(Path(path), text + "\n")
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Read the model that `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path
+        The file. A bad one raises `ModelFileError`.
+
+    Returns
+    -------
+    estimator
+        Fitted, as it was saved.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, load, save
+    >>> save(KMeanClassifier().fit([[0], [9]], ["low", "high"]), "model.json")
+    >>> load("model.json").predict([[1]]).tolist()
+    ['low']
+    """
+    if not Path(path).exists():
+        raise FileNotFoundError(f"There is no model file {str(path)!r}.")
+    try:
+        file = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ModelFileError(f"{path} is not a model file, or is damaged: {error}.") from None
+    if not isinstance(file, dict) or file.get("format") != FORMAT:
+        raise ModelFileError(f"{path} is not a model file: save, or fit --out, makes one.")
+    if isinstance(version := file.get("version"), int) and version > VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, newer than this evoknn's {VERSION}: "
+            "upgrade evoknn."
+        )
+    if version not in range(1, VERSION + 1) or file.get("sha256") != digest_of(file.get("model")):
+        raise ModelFileError(f"{path} is damaged: it has changed since it was written.")
+    try:
+        model = _read_estimator(file["version"], file["model"])
+        model.predict(stored_table(model)[:1])  # parts that do not fit together show here
+    except Exception as error:  # whatever is wrong inside, the cause is the file
+        raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+    return model
+
+
+def _write_estimator(estimator: Any) -> dict[str, Any]:
+    if type(estimator) not in _CLASSES.values():
+        raise ValueError(
+            f"save takes one of evoknn's own estimators, not {estimator!r:.80}: use pickle."
+        )
+    check_is_fitted(estimator)
+    match model := estimator.model_:
+        case CompositeModel():
+            own = model.to_json(_write_component)
+        case RegionalModel():
+            own = model.to_json(_write_estimator)
+        case _:
+            own = model.to_json() | {"uses_flags": bool(model.data.n_indicators)}
+    columns = estimator.encoding_.to_json() | {"named": hasattr(estimator, "feature_names_in_")}
+    return _write_settings(estimator) | own | {"columns": columns} | model.data.to_json()
+
+
+def _read_estimator(version: int, saved: Any) -> Any:
+    estimator, data = _read_settings(saved), TrainingSet.from_json(saved)
+    encoding = estimator.encoding_ = Encoding.from_json(saved["columns"])
+    check_table(data.X, names := list(encoding.names), allow_nan=True)
+    estimator.n_features_in_ = len(names)
+    if saved["columns"]["named"]:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    if saved.get("uses_flags"):
+        X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]
+        data = replace(data, X=X, n_indicators=len(encoding.indicators))
+    if version == 1:
+        saved = format1.upgrade_model(saved, data, names)
+    model: Model
+    if "regions" in saved:
+        model = RegionalModel.from_json(saved, data, encoding, partial(_read_estimator, version))
+    elif "components" in saved:
+        read = partial(_read_component, version)
+        model = CompositeModel.from_json(saved, data, encoding, estimator.engine, read)
+        if model.components.are_users:
+            estimator.components = clone(model.components.by_name, safe=False)
+    else:
+        kind = ForestModel if "members" in saved else DistanceModel
+        model = kind.from_json(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
+    attach(estimator, model)
+    return estimator
+
+
+def _write_component(name: str, component: Any) -> dict[str, Any]:
+    if isinstance(component, Estimator):
+        return {"model": _write_estimator(component)}
+    if isinstance(component, Prototypes | NeighbourVote):
+        return component.to_json()
+    raise Unsavable(
+        f"Component {name!r} is a {type(component).__name__}, from another library, and a model "
+        "file cannot hold its code: save this composite with pickle or joblib."
+    )
+
+
+def _read_component(version: int, saved: Any, data: TrainingSet, imputer: Imputer) -> Any:
+    if "model" in saved:
+        return _read_estimator(version, saved["model"])
+    if "prototypes" in saved:
+        return Prototypes.from_json(saved["prototypes"])
+    kind, key = (NeighbourVote, "vote") if "vote" in saved else (format1.Vote, "format 1 vote")
+    return kind.from_json(saved[key], imputer.names).fit(imputer(data.X), data.y)
+
+
+def _write_settings(estimator: Any) -> dict[str, Any]:
+    parameters = {}
+    for name, value in estimator.get_params(deep=False).items():
+        if name == "estimator" and value is not None:
+            parameters[name] = _write_settings(value)
+        elif name not in (*_LIVE, "components"):  # a composite saves those itself
+            try:
+                parameters[name] = write_value(value)
+            except Unsavable as error:
+                warnings.warn(
+                    f"The file leaves out {name}, as {error}. The model predicts the same, but set "
+                    "it again before you fit.",
+                    stacklevel=4,
+                )
+    return {"class": type(estimator).__name__, "parameters": parameters}
+
+
+def _read_settings(saved: Any) -> Any:
+    parameters = {
+        name: _read_settings(value) if name == "estimator" and value else read_value(value)
+        for name, value in saved["parameters"].items()
+        if name not in _LIVE
+    }
+    if parameters.get("engine") == "fused" and choose_engine("auto") != "fused":
+        parameters["engine"] = "auto"  # a model must open where numba is not installed
+    return _CLASSES[saved["class"]](**parameters)
+
+
+def _layout(value: Any, indent: str = "\n") -> str:
+    """JSON with a line for each entry or row, and not for each number."""
+    inner = indent + " "
+    if isinstance(value, dict) and any(isinstance(part, dict | list) for part in value.values()):
+        parts = (f"{_layout(key)}: {_layout(part, inner)}" for key, part in value.items())
+        return "{" + inner + f",{inner}".join(parts) + indent + "}"
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        return "[" + inner + f",{inner}".join(_layout(part, inner) for part in value) + indent + "]"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)

@@ -1,0 +1,198 @@
+"""Other ways to see a table's columns: standardised, as ranks, by relevance, or along axes.
+
+Distances, forests and the composite's votes all draw on these. A mask named `categorical` marks the
+columns that hold codes of categories.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .common import Floats, Integers, Mask
+from .json_values import floats, integers
+
+_KNOTS = 256
+_FARTHEST = 1e6  # in deviations; beyond it, a wild value would overflow when squared
+_NEIGHBOURS = 5
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """Centres some `columns` and multiplies them by `weights`, for linear algebra.
+
+    A missing number is at the mean, and a category counts as being the first one or not.
+    """
+
+    columns: Integers
+    categorical: Mask
+    centres: Floats
+    weights: Floats
+
+    @classmethod
+    def learn(cls, X: Floats, categorical: Mask, weights: Floats, most: int) -> Self:
+        """Keep the `most` columns of greatest weight, with deviations in proportion to it."""
+        count = min(most, max(1, int((weights > 0).sum())))
+        columns = np.sort(np.argsort(-weights, kind="stable")[:count])
+        chosen, categorical = X[:, columns], categorical[columns]
+        values = np.ma.masked_invalid(np.where(categorical, chosen == 0, chosen))
+        size = np.abs(values.filled(0)).max(axis=0) + (values.filled(0) == 0).all(axis=0)
+        small = values / size  # so that no square overflows
+        centres, spreads = small.mean(0).filled(0) * size, small.std(0).filled(0) * size
+        weights = weights[columns] / (np.sqrt(np.mean(weights[columns] ** 2)) or 1)
+        varies = values.max(axis=0).filled(0) > values.min(axis=0).filled(0)
+        return cls(columns, categorical, centres, weights / np.where(varies, spreads, np.inf))
+
+    def __call__(self, X: Floats) -> Floats:
+        values = np.where(self.categorical, X[:, self.columns] == 0, X[:, self.columns])
+        with np.errstate(over="ignore"):
+            return np.nan_to_num((values - self.centres) * self.weights).clip(-_FARTHEST, _FARTHEST)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "columns": self.columns.tolist(),
+            "coded": self.categorical.tolist(),
+            "centres": self.centres.tolist(),
+            "weights": self.weights.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        columns, categorical = integers(saved["columns"]), np.array(saved["coded"], bool)
+        return cls(columns, categorical, floats(saved["centres"]), floats(saved["weights"]))
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Turns numbers into their share of the way up the training rows, which tames long tails."""
+
+    curves: Mapping[int, tuple[Floats, Floats]]  # by column: some values, and their ranks
+
+    @classmethod
+    def learn(cls, X: Floats, numeric: Mask) -> Self:
+        curves = {}
+        for place in np.flatnonzero(numeric).tolist():
+            values, counts = np.unique(X[~np.isnan(X[:, place]), place], return_counts=True)
+            if (count := len(values)) > 2:
+                knots = np.linspace(0, count - 1, min(count, _KNOTS)).round().astype(int)
+                ranks = (counts.cumsum() - counts / 2) / counts.sum()
+                curves[place] = values[knots], ranks[knots]
+        return cls(curves)
+
+    def __call__(self, X: Floats) -> Floats:
+        ranked = X.copy()
+        for place, curve in self.curves.items():
+            ranked[:, place] = np.interp(X[:, place], *curve)
+        return ranked
+
+    def to_json(self) -> list[Any]:
+        return [
+            {"column": column, "values": values.tolist(), "ranks": ranks.tolist()}
+            for column, (values, ranks) in self.curves.items()
+        ]
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        return cls({c["column"]: (floats(c["values"]), floats(c["ranks"])) for c in saved})
+
+
+def informative(X: Floats, categorical: Mask) -> Integers:
+    """The columns that are neither constant nor a new category in each row; or else the first."""
+    counts = np.array([len(np.unique(column)) for column in X.T])
+    useful = (counts > 1) & ~(categorical & (counts == len(X)))
+    return np.flatnonzero(useful) if useful.any() else np.arange(1)
+
+
+def relevance(X: Floats, categorical: Mask, y: Integers) -> Floats:
+    """A positive weight for each column, from how the classes differ in its level and its spread.
+
+    A column that says nothing alone may matter beside others, so it keeps about twice what chance
+    would give it. The larger the table, the less that is.
+    """
+    # The share of a column's variance that random classes explain.
+    chance = max(y.max(), 1) / len(y)
+    shares = [
+        max(_of_categories(column, y) - (len(np.unique(column)) - 3) * chance, 0)
+        if is_category
+        else _of_numbers(column, y)
+        for column, is_category in zip(X.T, categorical, strict=True)
+    ]
+    weights = np.sqrt(np.array(shares) + 2 * chance)
+    return np.asarray(weights / weights.mean())
+
+
+def _of_numbers(column: Floats, y: Integers) -> float:
+    _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2)[codes] - len(column) / 2
+    return _explained(ranks, y) + _explained(ranks**2, y)
+
+
+def _explained(values: Floats, y: Integers) -> float:
+    means = np.bincount(y, values) / np.bincount(y)
+    return float(means[y].var() / values.var()) if np.ptp(values) else 0.0
+
+
+def _of_categories(column: Floats, y: Integers) -> float:
+    """Chi-squared over the number of rows: what `_explained` gives, summed over all codings."""
+    codes = np.unique(column, return_inverse=True)[1]
+    tally = np.zeros((codes.max() + 1, y.max() + 1))
+    np.add.at(tally, (codes, y), 1)
+    return float((tally**2 / tally.sum(axis=0) / tally.sum(axis=1, keepdims=True)).sum() - 1)
+
+
+# The next two functions find axes along which classes differ. Each takes centred rows, their
+# classes, how much each row counts, and how far to shrink the scatter within classes towards a
+# sphere. It gives the axes as columns, and each one's merit.
+
+
+def between_means(Z: Floats, y: Integers, counts: Floats, shrink: float) -> tuple[Floats, Floats]:
+    """Fisher's discriminants: one fewer than there are classes."""
+    members = np.eye(y.max() + 1)[y] * counts[:, None]
+    means = (members.T @ Z / members.sum(axis=0)[:, None])[y]
+    between = _scatter(means - np.average(Z, axis=0, weights=counts), counts)
+    axes, ratios = _discriminants(_scatter(Z - means, counts), between, shrink)
+    kept = max(1, y.max())
+    return axes[:, :kept], ratios[:kept] ** 0.25
+
+
+def between_neighbours(
+    Z: Floats, y: Integers, counts: Floats, shrink: float
+) -> tuple[Floats, Floats]:
+    """The same, from each row's steps to near rows of its own class and of the nearest other.
+
+    These follow curved borders, which the classes' means cannot show.
+    """
+    squares = (Z**2).sum(axis=1)
+    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * Z @ Z.T, 0))
+    np.fill_diagonal(distances, distances.max())  # a lone row is its own neighbour, but no near one
+    within, reach, centres = np.zeros((Z.shape[1],) * 2), [], []
+    for code in range(y.max() + 1):
+        members = np.flatnonzero(y == code)
+        count = min(_NEIGHBOURS, len(members))
+        nearest = members[distances[:, members].argpartition(count - 1, axis=1)[:, :count]]
+        reach.append(np.take_along_axis(distances, nearest, axis=1).mean(axis=1))
+        centres.append(Z[nearest].mean(axis=1))
+        steps = (Z[members, None] - Z[nearest[members]]).reshape(-1, Z.shape[1])
+        within += _scatter(steps, counts[members].repeat(count)) * counts[members].sum()
+    rows, others = np.arange(len(y)), np.array(reach) + 1e-12
+    own, others[y, rows] = others[y, rows], np.inf
+    border = np.minimum(own / others.min(axis=0), 1) ** 2  # rows deep in their class say little
+    between = _scatter(Z - np.array(centres)[others.argmin(axis=0), rows], counts * border)
+    axes, ratios = _discriminants(within / (within.diagonal().mean() or 1), between, shrink)
+    return axes, ratios**0.5
+
+
+def _scatter(offsets: Floats, counts: Floats) -> Floats:
+    return np.asarray((offsets.T * counts) @ offsets / (counts.sum() or 1))
+
+
+def _discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Floats, Floats]:
+    """Axes of unit scatter `within`, by their scatter `between`, as a share of the largest."""
+    variances, directions = np.linalg.eigh(within + shrink * np.eye(len(within)))
+    whiten = directions / np.sqrt(variances)
+    ratios, rotation = np.linalg.eigh(whiten.T @ between @ whiten)
+    return (whiten @ rotation)[:, ::-1], np.maximum(ratios[::-1] / (ratios[-1] or 1), 1e-6)
+
+
+
