@@ -1,9 +1,10 @@
-"""The commands and their flags."""
+"""The commands, their flags, and checks of the paths that they are to write."""
 
 import argparse
 from pathlib import Path
 
 from .. import __version__
+from ..files import check_writable
 
 
 def parser() -> argparse.ArgumentParser:
@@ -114,3 +115,20 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     add("--max-fpr", type=float, metavar="RATE", help="best sensitivity within this rate, 0 to 1")
     add("--min-sensitivity", type=float, metavar="RATE", help="fewest false positives at this rate")
     add("--costs", type=float, nargs=2, metavar=("FP", "FN"), help="least cost of the two errors")
+
+
+def check_output(path: Path, *inputs: str) -> None:
+    """Refuse, before any long work, an --out that cannot be written or is an input."""
+    check_writable(path)
+    for other in map(Path, inputs):
+        if path.exists() and other.exists() and path.samefile(other):
+            raise ValueError(
+                f"--out would overwrite {other}, which is an input: give another name."
+            )
+
+
+def prepare_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise ValueError(f"--pictures must be a folder, but {folder} is a file.")
+    folder.mkdir(parents=True, exist_ok=True)
+    check_writable(folder / "trees.dot")

@@ -22,7 +22,7 @@ from ..estimators import (
 from ..estimators.evolving import EvolvingEstimator
 from ..roc import auc, auch
 from ..storage import save
-from .output import check_output, prepare_folder
+from .arguments import check_output, prepare_folder
 from .reading import read_data
 from .show import describe, write_pictures
 

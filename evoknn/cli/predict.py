@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from ..data.files import PARQUET, WORKBOOKS, open_sheet
-from ..data.matching import match_columns, surprises
-from ..data.numerals import is_number
+from ..data.matching import match_columns, prediction_notes
+from ..data.sheet import is_number
 from ..data.tables import find_column
 from ..files import write_atomically
 from ..storage import load
-from .output import check_output
+from .arguments import check_output
 
 
 def predict(arguments: Namespace) -> None:
@@ -30,7 +30,7 @@ def predict(arguments: Namespace) -> None:
     sheet = open_sheet(Path(arguments.data), *options, model._features)
     table = match_columns(sheet, model._encoding, arguments.decimal)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
-    for note in surprises(sheet, table, model._encoding):
+    for note in prediction_notes(sheet, table, model._encoding):
         print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
     if arguments.proba:
@@ -39,8 +39,8 @@ def predict(arguments: Namespace) -> None:
         result.insert(0, "prediction", model.classes_[proba.argmax(axis=1)])
     else:
         result = pd.DataFrame({"prediction": model.predict(X)})
-    result["prediction"] = result["prediction"].map(_as_text)
-    copied = copied.map(_as_text).rename(columns=_as_text).reset_index(drop=True)
+    result["prediction"] = result["prediction"].map(_escape_formula)
+    copied = copied.map(_escape_formula).rename(columns=_escape_formula).reset_index(drop=True)
     result = pd.concat([copied, result], axis=1)
     text = result.to_csv(index=False, lineterminator="\r\n" if arguments.out else "\n")
     if arguments.out:
@@ -51,7 +51,7 @@ def predict(arguments: Namespace) -> None:
         print(text, end="")
 
 
-def _as_text(label: Any) -> Any:
-    """A spreadsheet would run a label such as `=A1` as a formula. A lone sign is harmless."""
+def _escape_formula(label: Any) -> Any:
+    """The label, after an apostrophe if a spreadsheet would run it as a formula, as `=A1`."""
     risky = isinstance(label, str) and len(label) > 1 and label.lstrip()[:1] in ("=", "+", "-", "@")
     return f"'{label}" if risky and not is_number(label) else label

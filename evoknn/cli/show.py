@@ -14,7 +14,7 @@ from ..estimators.forest import Forest
 from ..expression.grammar import format_tree
 from ..files import write_atomically
 from ..storage import load
-from .output import prepare_folder
+from .arguments import prepare_folder
 
 
 def show(arguments: Namespace) -> None:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .numerals import is_number, to_numbers
-from .sheet import MISSING
+from .sheet import MISSING, is_number, to_numbers
 
 _FEW_NUMBERS, _MOST_WHOLE_CLASSES = 12, 100
 _ENOUGH_ROWS = 20  # to tell an identifier by its values
@@ -26,7 +25,7 @@ def as_categories(column: "pd.Series[str]") -> "pd.Series[Any]":
 
 def as_numbers(column: "pd.Series[str]", decimal: str, advice: str) -> "pd.Series[float]":
     values = to_numbers(column, decimal)
-    if len(faults := _words(column, values)):
+    if len(faults := _non_numbers(column, values)):
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
         raise ValueError(
             f"Column {column.name!r} has {faults.iloc[0]!r:.60}, not a finite number, on line "
@@ -35,7 +34,7 @@ def as_numbers(column: "pd.Series[str]", decimal: str, advice: str) -> "pd.Serie
     return values
 
 
-def _words(column: "pd.Series[str]", values: "pd.Series[float]") -> "pd.Series[str]":
+def _non_numbers(column: "pd.Series[str]", values: "pd.Series[float]") -> "pd.Series[str]":
     others = column[values.isna()]
     return (
         others[[cell.lower() not in _NUMBER_MISSING for cell in others]] if len(others) else others
@@ -43,22 +42,22 @@ def _words(column: "pd.Series[str]", values: "pd.Series[float]") -> "pd.Series[s
 
 
 def holds_numbers(column: "pd.Series[str]", decimal: str) -> bool:
-    """Mostly numbers; but a few levels such as 2, 3, 4 and "5more" are categories."""
+    """Whether a column is mostly numbers. A few levels such as 2, 3 and "5more" are not."""
     values = to_numbers(column, decimal)
-    words = _words(column, values)
+    words = _non_numbers(column, values)
     levels = values.nunique() <= _FEW_NUMBERS and len(words) >= max(3, len(column) / 10)
     varied = values.nunique() > max(_FEW_NUMBERS, words.nunique())  # beside many of one word
     return varied or (values.count() > len(words) and not levels)
 
 
-def is_index(cells: Sequence[str]) -> bool:
-    """Whether these could name rows: all different, and none a fraction."""
+def could_be_index(cells: Sequence[str]) -> bool:
+    """Whether these cells could name rows: all differ, and none is a fraction."""
     return len(set(cells)) == len(cells) and not any(
         is_number(c) and not c.isdecimal() for c in cells
     )
 
 
-def useless(column: "pd.Series[str]", decimal: str) -> str | None:
+def reason_to_leave_out(column: "pd.Series[str]", decimal: str) -> str | None:
     """Why a column is no feature, if it is none."""
     known = column[~column.isin(MISSING)]
     if known.empty:
@@ -85,7 +84,7 @@ def _identifies_rows(values: "pd.Series[float]") -> bool:
 
 
 def is_continuous(column: "pd.Series[str]", decimal: str) -> bool:
-    """Classes are text, or a few numbers, or whole ones of which each has some rows."""
+    """Whether a target has too many different numbers, for its rows, to be classes."""
     values = to_numbers(column, decimal)
     if values.notna().mean() <= 0.5:
         return False
@@ -96,11 +95,11 @@ def is_continuous(column: "pd.Series[str]", decimal: str) -> bool:
 
 
 def as_labels(column: "pd.Series[str]") -> "pd.Series[Any]":
-    """Labels stay text, such as "None" or "007", unless all are plainly written integers."""
+    """Class labels: integers if all are plainly written so, and else text, such as "007"."""
     return column.astype(int if column.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else str)
 
 
-def case_twins(column: "pd.Series[Any]") -> list[str]:
+def case_variants(column: "pd.Series[Any]") -> list[str]:
     """Words that differ only in letter case. Single letters often do so by design."""
     words = pd.Series([v for v in column.unique() if isinstance(v, str) and len(v) > 1], dtype=str)
     return list(words[words.str.casefold().duplicated(keep=False)])

@@ -61,7 +61,7 @@ class Encoding:
             self.categories[place] = pd.Index([*known, *unseen], dtype=object)
 
     def decode(self, codes: Floats) -> pd.DataFrame:
-        """The table that has these codes, none of them unseen."""
+        """The inverse of `codes`, for rows with no unseen category."""
         table = pd.DataFrame(codes, columns=list(self.names))
         for place, known in self.categories.items():
             table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
@@ -72,7 +72,7 @@ class Encoding:
         return f"{self.names[place]}={'?' if pd.isna(value) else value}"
 
     def codes(self, table: pd.DataFrame) -> Floats:
-        """A column of numbers for each of the table's."""
+        """The table as floats: each category's code, and each number as it is."""
         values = np.empty(table.shape)
         for place, (_, column) in enumerate(table.items()):
             known = self.categories.get(place)
@@ -130,7 +130,7 @@ def _positions(marked: Any, names: tuple[str, ...]) -> set[int]:
 
 
 def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
-    """A frame's column is `typed`. An array's may hold numbers as text."""
+    """Whether a column is categories. In an array, which is not `typed`, text may be numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if types.is_numeric_dtype(column) or types.infer_dtype(column.dropna()) in _NUMBERS:

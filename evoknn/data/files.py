@@ -8,14 +8,14 @@ from types import ModuleType
 
 import charset_normalizer
 import pandas as pd
+from sklearn import datasets
 
 from ..common import check_distinct, listing, suggest
-from .declared import SIGNATURE, read_declared
-from .delimited import split_cells
-from .grid import find_table
-from .named import NAMED_SETS, load_named
+from .arff import SIGNATURE, read_arff
+from .layout import find_table, split_cells
 from .sheet import MOST_BYTES, Sheet, as_text, check_size
 
+NAMED_SETS = {"iris": datasets.load_iris, "wine": datasets.load_wine}  # a first run needs no file
 WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 PARQUET = ".parquet", ".pq"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -28,10 +28,12 @@ def open_sheet(
     sheet: str | None,
     names: Collection[str] = (),
 ) -> Sheet:
-    """`names` are the columns that are expected, if any are."""
+    """A file's cells. `names`, the columns that a model expects, help to find the header."""
     if not path.exists() or path.is_dir():
         if str(path) in NAMED_SETS:
-            return Sheet(as_text(load_named(str(path))), decimal=".")
+            bunch = NAMED_SETS[str(path)](as_frame=True)
+            table = bunch.data.assign(target=bunch.target_names[bunch.target])
+            return Sheet(as_text(table), decimal=".")
         raise FileNotFoundError(
             f"There is no file {str(path)!r}; give a table's file or one of {listing(NAMED_SETS)}."
         )
@@ -45,7 +47,7 @@ def open_sheet(
         return _read_parquet(path)
     text = _read_text(path, encoding)
     if SIGNATURE.match(text):
-        return read_declared(path, text)
+        return read_arff(path, text)
     found = find_table(path, split_cells(path, text), header, names)
     return replace(found, semicolons=text.count(";") >= len(found.cells))
 
@@ -69,7 +71,7 @@ def _read_text(path: Path, encoding: str | None) -> str:
     return str(found)
 
 
-def _extra(module: str, extra: str) -> ModuleType:
+def _import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
@@ -82,7 +84,7 @@ def _extra(module: str, extra: str) -> ModuleType:
 def _read_workbook(
     path: Path, header: bool | None, sheet: str | None, names: Collection[str]
 ) -> Sheet:
-    calamine = _extra("python_calamine", "excel")
+    calamine = _import_extra("python_calamine", "excel")
     try:
         with pd.ExcelFile(path, engine="calamine") as book:
             known = list(map(str, book.sheet_names))
@@ -103,7 +105,7 @@ def _read_workbook(
 
 
 def _read_parquet(path: Path) -> Sheet:
-    parquet = _extra("pyarrow.parquet", "parquet")
+    parquet = _import_extra("pyarrow.parquet", "parquet")
     try:
         shape = parquet.read_metadata(path)
     except (ValueError, OSError) as error:

@@ -8,13 +8,13 @@ from ..common import listing
 from . import columns
 from .encoding import Encoding
 from .sheet import Sheet
-from .tables import mark_of
+from .tables import choose_decimal
 
 _TRUTHS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 
 
 def match_columns(sheet: Sheet, encoding: Encoding, decimal: str | None) -> pd.DataFrame:
-    """By name, in any letter case; a file with no header and just the features goes by position."""
+    """The model's columns, found by name in any letter case, or by position with no header."""
     cells, names = sheet.cells, list(encoding.names)
     if cells.empty:
         raise ValueError("The table has no rows to predict.")
@@ -32,7 +32,7 @@ def match_columns(sheet: Sheet, encoding: Encoding, decimal: str | None) -> pd.D
         )
     cells = cells[list(found.values())].set_axis(names, axis="columns")
     coded = [names[place] for place in encoding.categories]
-    mark = mark_of(sheet, cells.drop(columns=coded), decimal)
+    mark = choose_decimal(sheet, cells.drop(columns=coded), decimal)
     table = {
         name: _categories(cells[name], encoding.categories[place])
         if place in encoding.categories
@@ -43,14 +43,14 @@ def match_columns(sheet: Sheet, encoding: Encoding, decimal: str | None) -> pd.D
 
 
 def _categories(column: "pd.Series[str]", known: "pd.Index[Any]") -> "pd.Series[Any]":
-    """A model fitted in Python may know `True`, `" a"` or `"NA"` where the file has their text."""
+    """The model's categories for these cells. One fitted in Python may know `True` or `"NA"`."""
     by_text = {str(value).strip(): value for value in known.dropna()}
     values = columns.as_categories(column).astype(object)
     return values.mask(column.isin(by_text), column.map(by_text).astype(object))
 
 
-def surprises(sheet: Sheet, table: pd.DataFrame, encoding: Encoding) -> list[str]:
-    """What someone who lays the predictions beside the file should know."""
+def prediction_notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding) -> list[str]:
+    """Notes on lines that get no prediction, and on categories that the model has not seen."""
     notes, lines = list(sheet.notes), sheet.cells.index
     if skipped := sorted(set(range(lines[0], lines[-1])) - set(lines)):
         notes.append(

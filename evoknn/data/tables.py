@@ -11,8 +11,7 @@ import pandas as pd
 from ..common import check_choice, listing, suggest
 from . import columns
 from .files import open_sheet
-from .numerals import decimal_mark
-from .sheet import MISSING, TARGET_NAMES, Sheet
+from .sheet import MISSING, TARGET_NAMES, Sheet, decimal_mark
 
 logger = logging.getLogger(__name__)
 
@@ -48,21 +47,36 @@ def read_table(
 
     Parameters
     ----------
-    target : str or int, optional
-        By default the file's declared output; or the column named target, class or label; or the
-        last one, if it holds a few repeated values and is text or the file has no header.
-    header : bool, optional
+    path : str or path
+        The file, or the name of a built-in set.
+    target : str or int, default=None
+        The column to predict. By default the file's declared output; or the column named target,
+        class or label; or the last, if it holds a few repeated values and is text or has no name.
+    header : bool, default=None
         Whether the first row holds names, where the file leaves that in doubt.
-    task : {"classification", "regression"}, optional
-        By default, numbers that look continuous are for regression. Only then are `y` floats.
-    ignore, categorical, keep : list, optional
+    task : {"classification", "regression"}, default=None
+        By default, numbers that look continuous are for regression.
+    ignore, categorical, keep : list of str or int, default=()
         Columns to leave out, to read as categories, and to keep whatever they look like.
-    decimal : {".", ","}, optional
+    decimal : {".", ","}, default=None
         The decimal mark, where the file leaves that in doubt.
-    encoding : str, optional
-        For text that is not UTF-8, UTF-16 or Windows-1252.
-    sheet : str, optional
-        The name of a workbook's sheet, by default the first.
+    encoding : str, default=None
+        The code page of text that is not UTF-8, UTF-16 or Windows-1252.
+    sheet : str, default=None
+        The name of a workbook's sheet. By default the first.
+
+    Returns
+    -------
+    X : DataFrame
+        Columns of floats and of type `category`, with NaN for a missing value.
+    y : Series
+        Floats for regression. Class labels are integers or text.
+
+    Examples
+    --------
+    >>> X, y = read_table("iris", ignore=["sepal width (cm)"])
+    >>> X.shape, y.unique().tolist()
+    ((150, 3), ['setosa', 'versicolor', 'virginica'])
     """
     opened = open_sheet(Path(path), header, encoding, sheet)
     X, y, notes = split_table(opened, target, task, ignore, categorical, keep, decimal)
@@ -72,11 +86,11 @@ def read_table(
 
 
 def is_numeric(y: "pd.Series[Any]") -> bool:
-    """`read_table` gives floats for a target to regress on, and never for classes."""
+    """Whether a target from `read_table` is for regression: only then is it floats."""
     return y.dtype.kind == "f"
 
 
-def mark_of(sheet: Sheet, cells: pd.DataFrame, decimal: str | None) -> str:
+def choose_decimal(sheet: Sheet, cells: pd.DataFrame, decimal: str | None) -> str:
     if decimal is not None:
         check_choice("decimal", decimal, (".", ","))
     return decimal or sheet.decimal or decimal_mark(cells, sheet.semicolons)
@@ -104,7 +118,7 @@ def split_table(
         for given in (ignore, categorical, keep)
     )
     cells = sheet.cells.drop(columns=list(ignored))
-    mark = mark_of(sheet, cells, decimal)
+    mark = choose_decimal(sheet, cells, decimal)
     name = _guess_target(sheet, cells, mark) if target is None else find_column(names, target)
     if name in ignored:
         raise ValueError(f"Column {name!r} is both the target and ignored.")
@@ -121,15 +135,15 @@ def split_table(
     for column in cells.columns.drop(name):
         # A row index saved by pandas or R would pass for a feature, and leak the classes' order.
         unnamed = column.startswith("Unnamed: ")
-        is_index = unnamed and not features and columns.is_index(cells[column].tolist())
-        reason = "row index" if is_index else columns.useless(cells[column], mark)
+        is_index = unnamed and not features and columns.could_be_index(cells[column].tolist())
+        reason = "row index" if is_index else columns.reason_to_leave_out(cells[column], mark)
         if reason is None or column in kept | coded:
             features[column] = _feature(cells[column], column in coded, mark)
         elif not (unnamed and reason == "empty"):
             notes.append(f"left out {column!r} ({reason})")
     for read in y, *features.values():
-        if twins := columns.case_twins(read):
-            notes.append(f"in {read.name!r}, {listing(twins)} count as different values")
+        if variants := columns.case_variants(read):
+            notes.append(f"in {read.name!r}, {listing(variants)} count as different values")
     if not features:
         raise ValueError(
             f"No feature is left ({'; '.join(notes) or 'all are ignored'}): see --keep."

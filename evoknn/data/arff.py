@@ -15,8 +15,8 @@ _ROLES = re.compile(r"^[ \t]*@(input|output)s?[ \t]+(.*)", _FLAGS)
 _ATTRIBUTE = r"""^([ \t]*@attribute)[ \t]+('[^'\n]*'|"[^"\n]*"|[^\s{]+)[ \t]*"""
 
 
-def read_declared(path: Path, text: str) -> Sheet:
-    """The target is KEEL's declared output, or else the last column, as is ARFF's custom."""
+def read_arff(path: Path, text: str) -> Sheet:
+    """The file's table. Its target is KEEL's declared output, or else the last column."""
     text = re.sub(r"\r\n?", "\n", text)
     outputs = [names.strip() for role, names in _ROLES.findall(text) if role.lower() == "output"]
     check_size(path, text.count("\n"), text.lower().count("@attribute"))
@@ -36,7 +36,7 @@ def read_declared(path: Path, text: str) -> Sheet:
 
 
 def _plain_arff(text: str) -> str:
-    """Without KEEL's roles and ranges, and with dates as text. Lines keep their numbers."""
+    """The text without KEEL's roles and ranges, and with dates declared as strings."""
     text = re.sub(_ATTRIBUTE, r"\1 \2 ", _ROLES.sub("", text), flags=_FLAGS)
     # The library would cut the decimals off an "integer".
     text = re.sub(_ATTRIBUTE + r" (?:real|integer)\b.*", r"\1 \2 real", text, flags=_FLAGS)
