@@ -25,20 +25,23 @@ def auch(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any = None) -> flo
 
 def roc_hull(points: ArrayLike) -> Floats:
     """The corners of the convex hull of (FPR, TPR) `points`, from (0, 0) up and over to (1, 1)."""
-    return np.array(_corners(_rates(points)))
+    return np.array(_hull_corners(_check_points(points)))
 
 
 def hull_area(points: ArrayLike) -> float:
     """The area under the convex hull of (FPR, TPR) `points`, with (0, 0) and (1, 1)."""
-    return area_under_hull(_rates(points))
+    return area_under_hull(_check_points(points))
 
 
 def area_under_hull(rates: Floats) -> float:
-    """`hull_area` of points that need no checking."""
-    return math.fsum((x1 - x0) * (y0 + y1) for (x0, y0), (x1, y1) in pairwise(_corners(rates))) / 2
+    """`hull_area` without the checks on its input, for use in inner loops."""
+    return (
+        math.fsum((x1 - x0) * (y0 + y1) for (x0, y0), (x1, y1) in pairwise(_hull_corners(rates)))
+        / 2
+    )
 
 
-def _rates(points: ArrayLike) -> Floats:
+def _check_points(points: ArrayLike) -> Floats:
     rates = np.asarray(points, dtype=float)
     rates = rates if rates.size else np.empty((0, 2))
     if rates.ndim != 2 or rates.shape[1] != 2 or not ((rates >= 0) & (rates <= 1)).all():
@@ -46,7 +49,7 @@ def _rates(points: ArrayLike) -> Floats:
     return rates
 
 
-def _corners(rates: Floats) -> list[tuple[float, float]]:
+def _hull_corners(rates: Floats) -> list[tuple[float, float]]:
     hull = [(0.0, 0.0)]
     for x, y in [*sorted(rates.tolist()), (1.0, 1.0)]:
         if y <= hull[-1][1] and (x, y) != (1, 1):  # a corner is above all points to its left
@@ -61,13 +64,13 @@ def _corners(rates: Floats) -> list[tuple[float, float]]:
 
 
 def auc(positive: Mask, scores: Floats) -> float:
-    """The area under the curve itself."""
+    """The area under the ROC curve."""
     x, y = roc_curve(positive, scores)[0].T
     return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)
 
 
 def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
-    """Points from (0, 0), and for each the least score that it calls positive."""
+    """The curve's points from (0, 0), and for each the lowest score that counts as positive."""
     order = np.argsort(-scores)
     ranked = scores[order]
     last = np.append(ranked[1:] != ranked[:-1], True)  # tied scores cross a threshold together

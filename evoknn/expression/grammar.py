@@ -1,4 +1,4 @@
-"""Formulas as text. Nothing here is evaluated.
+"""Write trees as formulas, and parse formulas into trees without calling `eval`.
 
 formula = atom {symbol atom}            * and / bind before + and -; all go left to right
 atom    = ["-"] number | name | name "(" formula {"," formula} ")" | "(" formula ")"
@@ -8,24 +8,26 @@ name    = a word | "any text in quotes"
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ..common import suggest
-from .nodes import Call, Node, Span, Variable, call
-from .operators import NAME, Infix, Operator
+from .nodes import Call, Node, call
+from .operators import NAME, Infix
 from .trees import Nodes, Tree, fold
+
+if TYPE_CHECKING:
+    from .primitive_set import ExpressionSet
 
 MAX_CHARACTERS = 1_000_000
 MAX_NODES = 50_000
 MAX_DEPTH = 100
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
-_ATOM = 3
+_ATOM_PRECEDENCE = 3
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<mark>\S)""",
+    |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<symbol>\S)""",
     re.VERBOSE,
 )
 
@@ -37,7 +39,7 @@ class FormulaError(ValueError):
 def format_tree(tree: Nodes) -> str:
     def write(node: Node, children: list[tuple[str, int]]) -> tuple[str, int]:
         if not (isinstance(node, Call) and isinstance(node.operator, Infix)):
-            return node.format(*(text for text, _ in children)), _ATOM
+            return node.format(*(text for text, _ in children)), _ATOM_PRECEDENCE
         (left, left_level), (right, right_level) = children
         level = _PRECEDENCE[node.name]
         left = left if left_level >= level else f"({left})"
@@ -47,88 +49,78 @@ def format_tree(tree: Nodes) -> str:
     return fold(tree, write)[0]
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    """What the names and numbers of a formula mean."""
-
-    kind: type
-    variables: Mapping[str, Variable]
-    operators: Sequence[Operator]
-    spans: Mapping[type, Span]
-
-
-def parse_tree(text: str, vocabulary: Vocabulary) -> Tree:
+def parse_tree(text: str, pset: "ExpressionSet") -> Tree:
     if not isinstance(text, str):
         raise TypeError(f"A formula is text, not {text!r}.")
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(
             f"The formula has {len(text)} characters; the limit is {MAX_CHARACTERS}."
         )
-    return Tree(_Resolver(text, vocabulary).nodes(_Reader(text).read(), vocabulary.kind))
+    return Tree(_TreeBuilder(text, pset).nodes(_Parser(text).read(), pset.ret))
 
 
-class _Phrase(NamedTuple):
-    """A token, with the phrases that it applies to."""
+class _Syntax(NamedTuple):
+    """A node of the untyped syntax tree: a token and its arguments."""
 
-    sort: str
+    category: str
     text: str
     position: int
-    children: tuple["_Phrase", ...] = ()
+    children: tuple["_Syntax", ...] = ()
     height: int = 0
 
 
-def _fail(text: str, phrase: _Phrase, reason: str) -> NoReturn:
-    start = max(0, phrase.position - 40)
-    excerpt = re.sub(r"\s", " ", text[start : phrase.position + 40])
-    caret = " " * (phrase.position - start) + "^"
+def _fail(text: str, part: _Syntax, reason: str) -> NoReturn:
+    start = max(0, part.position - 40)
+    excerpt = re.sub(r"\s", " ", text[start : part.position + 40])
+    caret = " " * (part.position - start) + "^"
     raise FormulaError(
-        f"Bad formula at character {phrase.position + 1}: {reason}\n  {excerpt}\n  {caret}"
+        f"Bad formula at character {part.position + 1}: {reason}\n  {excerpt}\n  {caret}"
     ) from None
 
 
-class _Reader:
-    """Finds the shape of a formula, whatever its words mean."""
+class _Parser:
+    """A recursive-descent parser. It checks the syntax only, not names or types."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.tokens = (_Phrase(str(m.lastgroup), m[0], m.start()) for m in _TOKEN.finditer(text))
-        self.end = _Phrase("end", "", len(text))
+        self.tokens = (_Syntax(str(m.lastgroup), m[0], m.start()) for m in _TOKEN.finditer(text))
+        self.end = _Syntax("end", "", len(text))
         self.next = next(self.tokens, self.end)
         self.size = 0
 
-    def read(self) -> _Phrase:
-        phrase = self._formula(0)
+    def read(self) -> _Syntax:
+        part = self._formula(0)
         self._expect("", "the end of the formula")
-        return phrase
+        return part
 
-    def _formula(self, depth: int, above: int = 0) -> _Phrase:
+    def _formula(self, depth: int, min_level: int = 1) -> _Syntax:
         left = self._atom(depth)
-        while (level := _PRECEDENCE.get(self.next.text, 0)) > above:
+        while (level := _PRECEDENCE.get(self.next.text, 0)) >= min_level:
             symbol = self._take()
-            left = self._node(symbol, left, self._formula(depth, level))
+            left = self._node(symbol, left, self._formula(depth, level + 1))
         return left
 
-    def _atom(self, depth: int) -> _Phrase:
+    def _atom(self, depth: int) -> _Syntax:
         token = self._take()
         self._check_depth(token, depth)
         if token.text == "(":
             inner = self._formula(depth + 1)
             self._expect(")", "')'")
             return inner
-        if token.text == "-" and self.next.sort == "number":
-            return self._node(_Phrase("number", "-" + self._take().text, token.position))
-        if token.sort in ("mark", "end"):
+        if token.text == "-" and self.next.category == "number":
+            return self._node(_Syntax("number", "-" + self._take().text, token.position))
+        if token.category in ("symbol", "end"):
             self._unexpected(token, "a name, a number or '('")
-        if token.sort == "number" or self.next.text != "(":
+        if token.category == "number" or self.next.text != "(":
             return self._node(token)
-        children: list[_Phrase] = []
+        children: list[_Syntax] = []
         while not children or self.next.text == ",":
             self._take()
             children.append(self._formula(depth + 1))
         self._expect(")", "',' or ')'")
         return self._node(token, *children)
 
-    def _node(self, token: _Phrase, *children: _Phrase) -> _Phrase:
+    def _node(self, token: _Syntax, *children: _Syntax) -> _Syntax:
         self.size += 1
         if self.size > MAX_NODES:
             _fail(self.text, token, f"it is larger than the limit of {MAX_NODES} nodes.")
@@ -136,11 +128,11 @@ class _Reader:
         self._check_depth(token, height)
         return token._replace(children=children, height=height)
 
-    def _check_depth(self, token: _Phrase, depth: int) -> None:
+    def _check_depth(self, token: _Syntax, depth: int) -> None:
         if depth > MAX_DEPTH:
             _fail(self.text, token, f"it is nested deeper than the limit of {MAX_DEPTH} levels.")
 
-    def _take(self) -> _Phrase:
+    def _take(self) -> _Syntax:
         token, self.next = self.next, next(self.tokens, self.end)
         return token
 
@@ -148,7 +140,7 @@ class _Reader:
         if (token := self._take()).text != text:
             self._unexpected(token, wanted)
 
-    def _unexpected(self, token: _Phrase, wanted: str) -> NoReturn:
+    def _unexpected(self, token: _Syntax, wanted: str) -> NoReturn:
         if token.text == '"':
             _fail(self.text, token, "this quote is never closed.")
         found = repr(token.text[:40]) if token.text else "nothing"
@@ -156,60 +148,57 @@ class _Reader:
         _fail(self.text, token, f"expected {wanted}, found {found}.{hint}")
 
 
-class _Resolver:
-    """Turns phrases into typed nodes."""
+class _TreeBuilder:
+    """Turns a syntax tree into typed nodes, looking up its names in a primitive set."""
 
-    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self.text = text
-        self.vocabulary = vocabulary
-        self.operators = {operator.name: operator for operator in vocabulary.operators}
+    def __init__(self, text: str, pset: "ExpressionSet") -> None:
+        self.text, self.pset = text, pset
+        self.variables = {variable.name: variable for variable in pset.variables}
+        self.operators = {operator.name: operator for operator in pset.operators}
 
-    def nodes(self, phrase: _Phrase, kind: type) -> Iterator[Node]:
-        node = self._call(phrase) if phrase.children else self._leaf(phrase, kind)
+    def nodes(self, part: _Syntax, kind: type) -> Iterator[Node]:
+        node = self._call(part) if part.children else self._leaf(part, kind)
         if node.ret is not kind:
-            _fail(self.text, phrase, f"expected {self._a(kind)}, found {self._a(node.ret)}.")
+            _fail(self.text, part, f"expected {self._noun(kind)}, found {self._noun(node.ret)}.")
         yield node
-        for place, child in enumerate(phrase.children):
+        for place, child in enumerate(part.children):
             yield from self.nodes(child, node.args[place])
 
-    def _call(self, phrase: _Phrase) -> Node:
-        name, count = self._name(phrase), len(phrase.children)
+    def _call(self, part: _Syntax) -> Node:
+        name, count = self._name(part), len(part.children)
         if (operator := self.operators.get(name)) is None:
-            _fail(self.text, phrase, f"no operator {name[:40]!r}; {suggest(name, self.operators)}")
-        node = call(operator, self.vocabulary.kind, count)
+            _fail(self.text, part, f"no operator {name[:40]!r}; {suggest(name, self.operators)}")
+        node = call(operator, self.pset.ret, count)
         if node.arity != count:
-            _fail(self.text, phrase, f"{name} takes {node.arity} argument(s), not {count}.")
+            _fail(self.text, part, f"{name} takes {node.arity} argument(s), not {count}.")
         return node
 
-    def _leaf(self, phrase: _Phrase, kind: type) -> Node:
-        if phrase.sort == "number":
-            return self._constant(phrase, kind)
-        if (name := self._name(phrase)) in self.operators and name not in self.vocabulary.variables:
-            _fail(self.text, phrase, f"{name} needs its arguments, in brackets.")
-        if name not in (variables := self.vocabulary.variables):
-            _fail(self.text, phrase, f"no feature {name[:40]!r}; {suggest(name, variables)}")
-        return variables[name]
+    def _leaf(self, part: _Syntax, kind: type) -> Node:
+        if part.category == "number":
+            return self._constant(part, kind)
+        if (name := self._name(part)) in self.operators and name not in self.variables:
+            _fail(self.text, part, f"{name} needs its arguments, in brackets.")
+        if name not in self.variables:
+            _fail(self.text, part, f"no feature {name[:40]!r}; {suggest(name, self.variables)}")
+        return self.variables[name]
 
-    def _name(self, phrase: _Phrase) -> str:
+    def _name(self, part: _Syntax) -> str:
         try:
-            return json.loads(phrase.text, strict=False) if phrase.sort == "quoted" else phrase.text
+            return json.loads(part.text, strict=False) if part.category == "quoted" else part.text
         except json.JSONDecodeError:
-            _fail(self.text, phrase, r"in a quoted name, write a backslash as \\.")
+            _fail(self.text, part, r"in a quoted name, write a backslash as \\.")
 
-    def _constant(self, phrase: _Phrase, kind: type) -> Node:
-        value = float(phrase.text)
-        if (span := self.vocabulary.spans.get(kind)) is None:
-            _fail(self.text, phrase, f"expected {self._a(kind)}, found a number.")
+    def _constant(self, part: _Syntax, kind: type) -> Node:
+        value = float(part.text)
+        if (span := self.pset._spans.get(kind)) is None:
+            _fail(self.text, part, f"expected {self._noun(kind)}, found a number.")
         if not math.isfinite(value):
-            _fail(self.text, phrase, "this number is too large.")
-        if span.log and phrase.text.startswith("-"):
-            _fail(self.text, phrase, f"a {span.name} cannot be negative.")
+            _fail(self.text, part, "this number is too large.")
+        if span.log and part.text.startswith("-"):
+            _fail(self.text, part, f"a {span.name} cannot be negative.")
         return span.node(value)
 
-    def _a(self, kind: type) -> str:
+    def _noun(self, kind: type) -> str:
         name = kind.__name__.lower()
-        return (
-            f"a number ({name})"
-            if kind in self.vocabulary.spans and kind is not bool
-            else f"a {name}"
-        )
+        is_number = kind in self.pset._spans and kind is not bool
+        return f"a number ({name})" if is_number else f"a {name}"

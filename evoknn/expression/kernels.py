@@ -1,4 +1,4 @@
-"""Run small pieces of numexpr source, each compiled once."""
+"""Kernels: small numexpr expressions, each compiled once and shared by all trees."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -23,14 +23,14 @@ class Kernel(NamedTuple):
 
 
 class Load(NamedTuple):
-    """Input number `column`."""
+    """A step of a program that fetches one input column."""
 
     column: int
 
 
 @lru_cache(maxsize=4096)
 def _compile(kernel: Kernel, thread: int) -> Callable[..., Floats]:
-    """`thread` only keys the cache: a program that two threads share corrupts the heap."""
+    """Compile once for each `thread`, since sharing a numexpr program corrupts memory."""
     names = [f"v{index}" for index in range(kernel.arity)]
     program: Callable[..., Floats] = numexpr.NumExpr(
         kernel.source.format(*names), [(name, np.float64) for name in names], truediv=True
@@ -61,5 +61,5 @@ class _ThreadLimit:
                     numexpr.set_num_threads(self._previous)
 
 
-# Kernels run on blocks too small to repay waking numexpr's threads, and `n_jobs` owns the cores.
+# Our arrays are too small to gain from numexpr's threads, and `n_jobs` already uses the cores.
 single_threaded = _ThreadLimit()

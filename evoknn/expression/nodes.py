@@ -1,4 +1,4 @@
-"""The three kinds of node. They are DEAP's own, made immutable in use and safe to pickle."""
+"""The nodes of a tree: constants, variables and operator calls, as picklable DEAP nodes."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from .operators import NAME, Infix, Operator
 
 
 def rounded(value: float) -> float:
-    """Keep three significant digits, so that the printed formula is the whole model."""
+    """Round to three significant digits, so that a short printed formula is exact."""
     return float(f"{value:.3g}")
 
 
@@ -24,39 +24,39 @@ def _quoted(name: str) -> str:
 
 @dataclass(frozen=True)
 class Span:
-    """The range in which a type of constant evolves. With no `kind`, it is a type of its own."""
+    """A type of constant and the range in which it evolves. With no `kind`, it is a new type."""
 
     name: str
     low: float
     high: float
     kind: type | None = None
-    log: bool = False  # a factor: drawn and nudged on a logarithmic scale, and never negative
+    log: bool = False  # vary on a logarithmic scale and never below 0, as suits a weight
 
     @property
     def node(self) -> type["Constant"]:
-        return _ephemeral(self)
+        return _constant_class(self)
 
     def draw(self, rng: random.Random) -> "Constant":
         if self.log:
-            return self._clip(self.low * (self.high / self.low) ** rng.random())
-        return self._clip(rng.uniform(self.low, self.high))
+            return self._rounded_node(self.low * (self.high / self.low) ** rng.random())
+        return self._rounded_node(rng.uniform(self.low, self.high))
 
     def nudge(self, value: float, rng: random.Random) -> "Constant":
         if self.log:
-            return self._clip(value * math.exp(rng.gauss(0, 0.8)))
-        return self._clip(rng.gauss(value, (self.high - self.low) / 5))
+            return self._rounded_node(value * math.exp(rng.gauss(0, 0.8)))
+        return self._rounded_node(rng.gauss(value, (self.high - self.low) / 5))
 
-    def _clip(self, value: float) -> "Constant":
+    def _rounded_node(self, value: float) -> "Constant":
         if self.log:
             value = rounded(value)
-        else:  # to a hundredth of the range or finer, however far that lies from 0
+        else:  # fixed decimals: three significant digits would be too few for 1000 to 1004
             places = 2 - math.floor(math.log10(self.high - self.low or 1))
             value = round(value, 0 if self.kind is bool else places) + 0.0  # never -0.0
         return self.node(min(max(value, self.low), self.high))
 
 
 class Constant(gp.Terminal):
-    """A number in a tree. Each `Span` has a subclass, which DEAP takes for an ephemeral."""
+    """A number in a tree. Each `Span` has a subclass, which is a DEAP ephemeral constant."""
 
     span: ClassVar[Span]
     args: ClassVar[tuple[type, ...]] = ()
@@ -79,23 +79,23 @@ class Constant(gp.Terminal):
         return self.format()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _constant, (self.span, self.value)
+        return _unpickle_constant, (self.span, self.value)
 
 
 @cache
-def _ephemeral(span: Span) -> type[Constant]:
-    # MetaEphemeral's constructor takes no base class, and what it builds pickles by address.
+def _constant_class(span: Span) -> type[Constant]:
+    # Bypass MetaEphemeral's constructor: it takes no base class, and its classes pickle badly.
     node: Any = type.__new__(gp.MetaEphemeral, span.name, (Constant,), {"span": span})
     node.name, node.ret = span.name, span.kind or node
     return node  # type: ignore[no-any-return]
 
 
-def _constant(span: Span, value: float) -> Constant:
+def _unpickle_constant(span: Span, value: float) -> Constant:
     return span.node(value)
 
 
 class Variable(gp.Terminal):
-    """Input number `index`. Its name is for people only."""
+    """A leaf that reads input column `index`. `name` is what formulas call it."""
 
     def __init__(self, index: int, name: str, kind: type) -> None:
         super().__init__(name, True, kind)
@@ -110,7 +110,7 @@ class Variable(gp.Terminal):
 
 
 class Call(gp.Primitive):
-    """An operator with a definite number of arguments. Make one with `call`."""
+    """An inner node: an operator with a fixed number of arguments. Make one with `call`."""
 
     def __init__(self, operator: Operator, kind: type, children: int) -> None:
         constants = [
@@ -121,7 +121,7 @@ class Call(gp.Primitive):
         super().__init__(operator.name, arguments, operator.returns or kind)
         self.operator = operator
         self.key: Hashable = (operator.name, operator.kernel.source, children)
-        self._recipe = (operator, kind, children)
+        self._call_arguments = (operator, kind, children)
 
     def format(self, *arguments: str) -> str:
         if isinstance(self.operator, Infix):
@@ -132,12 +132,12 @@ class Call(gp.Primitive):
         return f"{self.name}/{self.arity}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return call, self._recipe
+        return call, self._call_arguments
 
 
 @lru_cache(maxsize=4096)
 def call(operator: Operator, kind: type, children: int) -> Call:
-    """The node for `operator` in trees of type `kind`, with `children` if its arity is free."""
+    """The node for `operator` in trees of type `kind`. Only variadic ones use `children`."""
     return Call(operator, kind, children if operator.variadic else operator.arity)
 
 

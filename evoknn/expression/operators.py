@@ -1,4 +1,4 @@
-"""Operators as data: one template serves evolution, workers, printing and parsing."""
+"""Operators, each defined once by a template from which both engines compute it."""
 
 import math
 import re
@@ -40,7 +40,7 @@ class Operator:
             raise ValueError(f"An operator's name is a word such as 'soft_or', not {name!r}.")
         self.name = name
         self.template = template
-        self.constants = {key: _bounds(key, pair) for key, pair in (constants or {}).items()}
+        self.constants = {key: _check_range(key, pair) for key, pair in (constants or {}).items()}
         self.arity = _count_children(template, self.constants)
         self.takes = _child_types(name, takes, self.arity)
         if returns is not None and not isinstance(returns, type):
@@ -48,18 +48,19 @@ class Operator:
         self.returns = returns
         fields = [*map(str, range(self.arity)), *self.constants]
         self.kernel = Kernel(translate(template, fields), len(fields))
-        self._try_out()
+        self._check_finite()
 
     def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
-        """What to run once `done` of a node's `total` arguments are ready."""
+        """The steps to run when `done` of a node's `total` arguments have been computed."""
         return [self.kernel] if done == total else []
 
-    def _try_out(self) -> None:
+    def _check_finite(self) -> None:
+        """Refuse a template that is not finite at all 0s or all 1s; warn of other test inputs."""
         count = self.arity
         uniform = [[0.0] * count, [1.0] * count]
         mixed = [
-            [odd if place == child else rest for place in range(count)]
-            for child, (odd, rest) in product(range(count), [(0.0, 1.0), (1.0, 0.0), (0.5, 20.0)])
+            [one if place == child else others for place in range(count)]
+            for child, (one, others) in product(range(count), [(0.0, 1.0), (1.0, 0.0), (0.5, 20.0)])
         ]
         ranges = np.array(list(self.constants.values())).reshape(-1, 2)
         settings = [ranges[:, 0], ranges.mean(axis=1), ranges[:, 1]]
@@ -103,34 +104,42 @@ class Reduction(Operator):
     """
 
     variadic = True
-    WIDTH = 16  # children folded by one kernel, which bounds both its inputs and live buffers
+    WIDTH = 16  # children joined by one kernel; this limits its inputs and the arrays in memory
 
     def __init__(self, name: str, *, term: str = "{0}", join: str, finish: str = "{0}") -> None:
         self.term, self.join, self.finish = term, join, finish
-        super().__init__(name, _fold(term, join, finish, 2, 2, carried=False).source)
+        super().__init__(
+            name, _reduction_kernel(term, join, finish, 2, 2, has_partial=False).source
+        )
 
     def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         if total == 1 or (done < total and done % self.WIDTH):
             return []
         finish = self.finish if done == total else "{0}"
-        fresh = (done - 1) % self.WIDTH + 1
-        return [_fold(self.term, self.join, finish, fresh, total, carried=done > self.WIDTH)]
+        count = (done - 1) % self.WIDTH + 1
+        return [
+            _reduction_kernel(
+                self.term, self.join, finish, count, total, has_partial=done > self.WIDTH
+            )
+        ]
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
 
 
 @lru_cache(maxsize=4096)
-def _fold(term: str, join: str, finish: str, fresh: int, total: int, carried: bool) -> Kernel:
-    """Join `fresh` children, after the running result `{0}` if one is `carried`."""
-    joined = "{0}" if carried else term
-    for index in range(1, carried + fresh):
+def _reduction_kernel(
+    term: str, join: str, finish: str, count: int, total: int, has_partial: bool
+) -> Kernel:
+    """A kernel that joins `count` children. If `has_partial`, `{0}` is the result so far."""
+    joined = "{0}" if has_partial else term
+    for index in range(1, has_partial + count):
         joined = join.format(joined, term.format(f"{{{index}}}"))
-    return Kernel(finish.format(joined, n=float(total)), carried + fresh)
+    return Kernel(finish.format(joined, n=float(total)), has_partial + count)
 
 
 def try_kernel(template: str, kernel: Kernel, *inputs: Floats) -> Floats:
-    """Run a template for the first time, explaining whatever numexpr makes of it."""
+    """Run a template's kernel, turning any failure into an error that quotes the template."""
     try:
         with np.errstate(all="ignore"):
             result = kernel(*inputs)
@@ -141,7 +150,7 @@ def try_kernel(template: str, kernel: Kernel, *inputs: Floats) -> Floats:
     return result
 
 
-def _bounds(name: str, pair: tuple[float, float]) -> tuple[float, float]:
+def _check_range(name: str, pair: tuple[float, float]) -> tuple[float, float]:
     try:
         low, high = map(float, pair)
     except (TypeError, ValueError):

@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 from deap import gp
 
 from ..common import check_distinct
-from .grammar import Vocabulary, format_tree, parse_tree
+from .grammar import format_tree, parse_tree
 from .nodes import Call, Constant, Node, Span, Variable, call
 from .operators import Operator
 from .trees import Nodes, Tree
 
-# DEAP's generators pick among registered primitives alike, so wide ones would give huge trees.
-# Parsing and our own variation make wider nodes on demand.
+# DEAP's generators pick uniformly among registered primitives, so registering nodes with many
+# children would give huge trees. Parsing and `TreeVariation` make those when they are needed.
 _REGISTERED_ARITIES = (2, 3, 4)
 
 
@@ -33,7 +33,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
             for operator in self.operators
             for children in (_REGISTERED_ARITIES if operator.variadic else [operator.arity])
         ]
-        self._spans = _spans_for(calls, kind, spans)
+        self._spans = _spans_by_type(calls, kind, spans)
         for node in calls:
             self.primitives[node.ret].append(node)
         self.terminals[kind].extend(self.variables)
@@ -49,8 +49,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
 
     def parse(self, formula: str) -> Tree:
         """Read a formula, raising `FormulaError` with the place of any fault."""
-        variables = {variable.name: variable for variable in self.variables}
-        return parse_tree(formula, Vocabulary(self.ret, variables, self.operators, self._spans))
+        return parse_tree(formula, self)
 
     def format(self, tree: Nodes) -> str:
         """Write a tree as text that parses back to the same tree."""
@@ -58,7 +57,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         return format_tree(tree)
 
     def check(self, tree: Nodes) -> None:
-        """Refuse what is no tree, and a tree of another set, which would read the wrong columns."""
+        """Raise an error unless `tree` is a tree whose variables are columns of this set."""
         if not (isinstance(tree, Sequence) and tree and isinstance(tree[0], Node)):
             raise TypeError(f"Expected a tree, not {tree!r:.60}; parse makes one from text.")
         for node in tree:
@@ -76,13 +75,13 @@ class ExpressionSet(gp.PrimitiveSetTyped):
     def _call(self, operator: Operator, children: int) -> Call:
         return call(operator, self.ret, children)
 
-    def _fixed(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse_change(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             f"A {type(self).__name__} is fixed once made, since its trees run on numexpr: "
             "give it its names and operators=[..., Operator(name, template)] when you make it."
         )
 
-    addPrimitive = addTerminal = addEphemeralConstant = addADF = renameArguments = _fixed
+    addPrimitive = addTerminal = addEphemeralConstant = addADF = renameArguments = _refuse_change
 
 
 def check_operators(operators: Iterable[Operator]) -> tuple[Operator, ...]:
@@ -93,8 +92,8 @@ def check_operators(operators: Iterable[Operator]) -> tuple[Operator, ...]:
     return listed
 
 
-def _spans_for(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> dict[type, Span]:
-    """The constants of each type. A type with no variables needs one, to serve as its leaf."""
+def _spans_by_type(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> dict[type, Span]:
+    """The `Span` for each type. Types other than `kind` have only constants as leaves."""
     known = {span.kind: span for span in given}
     spans = {kind: known[kind]} if kind in known else {}
     spans |= {

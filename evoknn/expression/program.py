@@ -39,7 +39,7 @@ def compile_tree(tree: Nodes) -> Program:
 
 
 class _Scratch(threading.local):
-    """Each thread's arrays, kept because fresh memory costs more than the arithmetic done in it."""
+    """Each thread's reusable arrays. Allocating new ones costs more than the arithmetic."""
 
     def __init__(self) -> None:
         self.arrays: list[Floats] = []
@@ -56,10 +56,10 @@ _scratch = _Scratch()
 
 
 def run(program: Program, load: Callable[[int, Floats], Floats], shape: tuple[int, ...]) -> Floats:
-    """Evaluate over arrays that broadcast to `shape`, keeping each as small as it can be.
+    """Evaluate a program on inputs that broadcast to `shape`.
 
-    `load(column, out)` returns an input's values, in `out` if it needs the room. The result may
-    be scratch memory, which this thread's next run overwrites.
+    `load(column, out)` returns an input's values, and may write them to `out`. The result may be
+    a reused array that this thread's next run overwrites, so copy it to keep it.
     """
     stack: list[tuple[Floats, bool]] = []  # each value, and whether it is scratch
     free: list[Floats] = []
@@ -87,7 +87,7 @@ def run(program: Program, load: Callable[[int, Floats], Floats], shape: tuple[in
 
 
 _MAX_INPUTS = 62
-# numexpr has 255 registers and Python nests 200 deep; either takes at least two tokens apiece.
+# This keeps an expression within numexpr's 255 registers and Python's 200 levels of nesting.
 _MAX_TOKENS = 350
 
 _INPUT = re.compile(r"\b(?:[abcs][0-9]+|T)\b")
@@ -96,9 +96,9 @@ _INNERMOST = re.compile(r"\([^()]*\)")
 
 
 def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
-    """One expression, after a line `s0 = ...` for each part that it has no room for.
+    """The program as numexpr source. Parts too large for one expression become lines `s0 = ...`.
 
-    `leaf(column)` is an input's source, with names like `a0`, `b0`, `c0` or `T`.
+    `leaf(column)` returns the source of an input, using names like `a0`, `b0`, `c0` or `T`.
     """
     lines: list[str] = []
     stack: list[str] = []
@@ -109,7 +109,7 @@ def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
         arguments = stack[-step.arity :]
         del stack[-step.arity :]
         for place in sorted(range(step.arity), key=lambda place: -len(arguments[place])):
-            if _fits(_apply(step, arguments)):
+            if _within_limits(_apply(step, arguments)):
                 break
             lines.append(f"s{len(lines)} = {arguments[place]}")
             arguments[place] = f"s{len(lines) - 1}"
@@ -127,6 +127,6 @@ def _is_atom(text: str) -> bool:
     return re.fullmatch(r"[\w.]+", text) is not None
 
 
-def _fits(text: str) -> bool:
+def _within_limits(text: str) -> bool:
     inputs = set(_INPUT.findall(text))
     return len(inputs) <= _MAX_INPUTS and len(_TOKEN.findall(text)) <= _MAX_TOKENS

@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"\{(\w*)\}")
 
 
 def placeholders(template: str) -> set[str]:
-    """The names that stand in braces."""
+    """The names in braces in a template."""
     if not isinstance(template, str):
         raise TypeError(f"A template is text, such as '{{0}} + {{1}}', not {template!r}.")
     return set(_PLACEHOLDER.findall(template))
@@ -47,7 +47,7 @@ def translate(template: str, fields: Sequence[str]) -> str:
     if unknown := sorted(found - set(fields)):
         allowed = ", ".join(f"{{{field}}}" for field in fields)
         refuse(template, f"{{{unknown[0]}}} is not one of its placeholders, {allowed}.")
-    # Python reads a placeholder as a set of one item, which no other text can imitate.
+    # Python parses `{0}` as a set of one number, so that is how `_Rewriter` finds placeholders.
     text = _PLACEHOLDER.sub(lambda match: f"{{{fields.index(match[1])}}}", template)
     try:
         return ast.unparse(_Rewriter(template).number(ast.parse(text.strip(), mode="eval").body))
@@ -74,7 +74,7 @@ class _Rewriter:
             case ast.Constant(int(value) | float(value)):
                 if abs(value) > 1e308:
                     refuse(self.template, "a number in it is too large.")
-                # Floats overflow at once where integers, as in 9**9**9, would run for ever.
+                # As floats, 9**9**9 overflows at once; as integers, it would run for ever.
                 return ast.Constant(float(value))
             case ast.UnaryOp(ast.USub() | ast.UAdd() as op, operand):
                 return ast.UnaryOp(op, self.number(operand))

@@ -1,4 +1,4 @@
-"""Walk and edit DEAP's flat, prefix-ordered trees without changing them."""
+"""Read DEAP's flat, prefix-ordered trees, and build edited copies of them."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -19,7 +19,7 @@ def identity(tree: Nodes) -> Hashable:
 
 
 def fold(tree: Nodes, combine: Callable[[Node, list[T]], T]) -> T:
-    """Give each node the results of its children, from the leaves up, at any depth."""
+    """Call `combine(node, results of its children)` from the leaves up; return the last result."""
     stack: list[T] = []
     for node in reversed(tree):
         children = [stack.pop() for _ in range(node.arity)]
@@ -57,7 +57,7 @@ def graft(tree: Tree, index: int, replacement: Nodes) -> Tree:
 
 
 class Panel(NamedTuple):
-    """One tree, which serves each of the `labels` once it is multiplied by that label's factor."""
+    """A captioned tree, shared by the classes in `labels`, each with its own entry of `factors`."""
 
     heading: str  # the words before the labels, such as "Distance to"
     labels: Sequence[str]

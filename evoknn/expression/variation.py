@@ -53,20 +53,22 @@ class TreeVariation:
         return self._grow(self.pset.ret, self.max_depth, rng)
 
     def half_and_half(self, rng: Random, max_depth: int = 6) -> Tree:
-        """A grown or a full tree, with a depth limit drawn from 2 to `max_depth`."""
+        """A random tree by ramped half-and-half, with a depth limit from 2 to `max_depth`."""
         levels = min(rng.randint(min(2, max_depth), max_depth), self.max_depth)
-        return self._grow(self.pset.ret, levels, rng, inner=rng.choice([0.5, 1.0]))
+        return self._grow(self.pset.ret, levels, rng, operator_rate=rng.choice([0.5, 1.0]))
 
-    def _grow(self, kind: type, levels: int, rng: Random, inner: float | None = None) -> Tree:
-        """`inner` is the chance of an operator where there is room, unless at the root."""
+    def _grow(
+        self, kind: type, levels: int, rng: Random, operator_rate: float | None = None
+    ) -> Tree:
+        """A random tree. Below its root, a node is an operator with chance `operator_rate`."""
         nodes: list[Node] = []
         pending, operators = [(kind, 0)], 0
         while pending:
             kind, depth = pending.pop()
             calls = self._calls(kind, rng.randint(2, max(2, self.max_children // 2)))
-            room = calls and depth < levels and operators < self.max_operators
-            chance = inner or len(calls) / (len(calls) + len(self.pset.terminals[kind]))
-            if room and (depth == 0 or rng.random() < chance):
+            has_room = calls and depth < levels and operators < self.max_operators
+            chance = operator_rate or len(calls) / (len(calls) + len(self.pset.terminals[kind]))
+            if has_room and (depth == 0 or rng.random() < chance):
                 nodes.append(rng.choice(calls))
                 operators += 1
                 pending.extend((argument, depth + 1) for argument in reversed(nodes[-1].args))
@@ -90,7 +92,7 @@ class TreeVariation:
 
     def point_mutation(self, tree: Tree, rng: Random, rate: float = 0.1) -> Tree:
         """Replace each node, the root too, with probability `rate`, keeping the tree's shape."""
-        return Tree(self._alternative(node, rng) if rng.random() < rate else node for node in tree)
+        return Tree(self._similar_node(node, rng) if rng.random() < rate else node for node in tree)
 
     def subtree_mutation(self, tree: Tree, rng: Random) -> Tree:
         """Replace a random subtree by a new one, up to 3 levels deep."""
@@ -115,8 +117,8 @@ class TreeVariation:
             (_is_variadic, self._group_children),
         ]
         for _ in range(_TRIES):
-            suits, edit = rng.choice(edits)
-            if places := [index for index, node in enumerate(tree) if suits(node)]:
+            applies_to, edit = rng.choice(edits)
+            if places := [index for index, node in enumerate(tree) if applies_to(node)]:
                 index = rng.choice(places)
                 child = graft(tree, index, edit(tree, index, rng))
                 if child != tree and self.allows(child):
@@ -126,14 +128,14 @@ class TreeVariation:
     # Each edit returns the subtree that takes the place of the one at `index`.
 
     def _replace(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
-        return [self._alternative(tree[index], rng), *subtree(tree, index)[1:]]
+        return [self._similar_node(tree[index], rng), *subtree(tree, index)[1:]]
 
     def _wrap(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
         return self._enclose([subtree(tree, index)], rng) or subtree(tree, index)
 
     def _unwrap(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
-        heirs = [branch for branch in branches(tree, index) if branch[0].ret is tree[index].ret]
-        return rng.choice(heirs) if heirs else subtree(tree, index)
+        same_type = [branch for branch in branches(tree, index) if branch[0].ret is tree[index].ret]
+        return rng.choice(same_type) if same_type else subtree(tree, index)
 
     def _add_child(self, tree: Tree, index: int, rng: Random) -> Sequence[Node]:
         leaf = self._leaf(tree[index].ret, rng)
@@ -154,7 +156,7 @@ class TreeVariation:
     def _enclose(
         self, parts: Sequence[Sequence[Node]], rng: Random, among: Sequence[Operator] = ()
     ) -> Sequence[Node]:
-        """Put `parts` under a new node of their type, and make up its other arguments."""
+        """A random operator over `parts`, with random other arguments; empty if none fits."""
         kind = parts[0][0].ret
         calls = [node for node in self._calls(kind, 2) if node.args.count(kind) >= len(parts)]
         if not (calls := [node for node in calls if not among or node.operator in among]):
@@ -163,17 +165,17 @@ class TreeVariation:
         places = [place for place, argument in enumerate(root.args) if argument is kind]
         given = dict(zip(rng.sample(places, len(parts)), parts, strict=True))
         children = [
-            given.get(place) or self._argument(argument, rng)
+            given.get(place) or self._random_argument(argument, rng)
             for place, argument in enumerate(root.args)
         ]
         return list(join(root, children))
 
-    def _argument(self, kind: type, rng: Random) -> Sequence[Node]:
+    def _random_argument(self, kind: type, rng: Random) -> Sequence[Node]:
         """A leaf; or for a type with no variables, perhaps an operator that returns it."""
         levels = 0 if kind is self.pset.ret else rng.randint(0, 1)
         return list(self._grow(kind, levels, rng))
 
-    def _alternative(self, node: Node, rng: Random) -> Node:
+    def _similar_node(self, node: Node, rng: Random) -> Node:
         if isinstance(node, Constant):
             return node.span.nudge(node.value, rng)
         if isinstance(node, Variable):
@@ -182,7 +184,7 @@ class TreeVariation:
         return rng.choice([other for other in calls if other.args == node.args] or [node])
 
     def _calls(self, kind: type, children: int) -> list[Call]:
-        """A node for each operator that returns `kind`, with `children` where arity is free."""
+        """A node for each operator that returns `kind`. Variadic ones get `children` children."""
         return [
             self.pset._call(operator, children)
             for operator in self.pset.operators

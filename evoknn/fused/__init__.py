@@ -1,7 +1,9 @@
-"""The fused engine: one interpreter, compiled once by numba, that runs any tree on vectors of rows.
+"""The fused engine: one interpreter, compiled once by numba, that runs any tree on many rows.
 
-`routines` and `assembly` turn a program into `instructions`. `scans` runs them on the
-`interpreter`, which is written in `lanes`; only these, and what they import, need numba.
+It is "fused" because it picks the nearest neighbours as it computes, and stores no distance matrix.
+`assembly` translates a tree's program into `instructions`, and `scans` runs the `interpreter` on
+them for all pairs of rows. `lanes` and `elementary` are the interpreter's SIMD arithmetic.
+Only `assembly` and `instructions` can be imported without numba.
 """
 
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Join the routines of a program's kernels into the code that the interpreter runs."""
+"""Translate a program into the interpreter's instructions. `single` means float32."""
 
 import ast
 import operator
@@ -14,7 +14,7 @@ from .instructions import LAST_IN_SINGLE, REVERSED, Code, Op, Operand, Source
 
 # An argument's position, a number, or an operation and its terms.
 Term: TypeAlias = int | float | tuple[Op, *tuple["Term", ...]]
-# Operations, each with its operand or the position of the argument that is.
+# A kernel's instructions. An integer in place of an operand is the position of an argument.
 Routine: TypeAlias = list[tuple[int, Operand | int]]
 
 _RUNNING_VALUE = (Source.VALUE.value, 0, 0.0)
@@ -28,9 +28,9 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
 
 
 @lru_cache(maxsize=4096)
-def routine(kernel: Kernel, single: bool) -> Routine:
+def _routine(kernel: Kernel, single: bool) -> Routine:
     source = kernel.source.format(*(f"v{index}" for index in range(kernel.arity)))
-    term, writer = _term(ast.parse(source, mode="eval").body), _Writer()
+    term, writer = _term(ast.parse(source, mode="eval").body), _RoutineWriter()
     writer.compute(_fewer_divisions(term) if single else term)
     assert not single or max(op for op, _ in writer.steps) <= LAST_IN_SINGLE, source
     return writer.steps
@@ -67,7 +67,7 @@ def _binary(sign: ast.AST, left: Term, right: Term) -> Term:
             return Op.ADD_SQUARE, left, term
         case ast.Add(), _, (Op.INVERSE, term):
             return Op.ADD_INVERSE, left, term
-        case ast.Mult(), _, _ if repr(left) == repr(right):  # == takes position 1 for number 1.0
+        case ast.Mult(), _, _ if repr(left) == repr(right):  # 1 == 1.0, but 1 is an argument
             return Op.SQUARE, left
         case ast.Div(), 1.0, _ if isinstance(left, float):
             return Op.INVERSE, right
@@ -99,7 +99,7 @@ _OPS: dict[type, Op] = {
 
 
 def _power(base: Term, exponent: float) -> Term:
-    """Spell a fixed power in operations that have vector forms, as `pow` has not."""
+    """Rewrite a constant power using operations that are vectorised, which `pow` is not."""
     if exponent == 1:
         return base
     if exponent in (0.5, 0.25):
@@ -113,7 +113,7 @@ def _power(base: Term, exponent: float) -> Term:
 
 
 def _fewer_divisions(term: Term) -> Term:
-    """A harmonic mean of n values in n - 1 divisions, where its definition has n + 1."""
+    """Rewrite a harmonic mean of n values to use n - 1 divisions instead of n + 1."""
     if not isinstance(term, tuple):
         return term
     rewritten: Any = term[0], *map(_fewer_divisions, term[1:])
@@ -125,13 +125,13 @@ def _fewer_divisions(term: Term) -> Term:
     return cast(Term, rewritten)
 
 
-class _Writer:
+class _RoutineWriter:
     def __init__(self) -> None:
         self.steps: Routine = []
         self.slots = 0
 
     def compute(self, term: Term) -> None:
-        """Leave `term` in the running value."""
+        """Add the instructions that make `term` the running value."""
         if not isinstance(term, tuple):
             term = Op.SET, term
         op, (first, *rest) = term[0], term[1:]
@@ -161,7 +161,7 @@ class _Writer:
         return Source.SLOT.value, slot, 0.0
 
 
-Calls: TypeAlias = dict[tuple[Kernel, tuple[Operand, ...]], Operand]  # and each one's result
+Calls: TypeAlias = dict[tuple[Kernel, tuple[Operand, ...]], Operand]  # each call to its result
 Step: TypeAlias = tuple[int, Operand]
 
 _PRODUCT = Kernel("{0} * {1}", 2)
@@ -169,39 +169,41 @@ _PRODUCT = Kernel("{0} * {1}", 2)
 _SET, _STORE = Op.SET.value, Op.STORE.value
 _VALUE, _NUMBER, _SLOT = Source.VALUE.value, Source.NUMBER.value, Source.SLOT.value
 _DIFFERENCES = Source.DIFFERENCE.value, Source.SPLIT_DIFFERENCE.value, Source.FAR_DIFFERENCE.value
-_OF_REFERENCE = *_DIFFERENCES, Source.REFERENCE.value
+_READS_REFERENCE = *_DIFFERENCES, Source.REFERENCE.value
 _REVERSED = {op.value: other.value for op, other in REVERSED.items()}
 
 
 def assemble(
     program: Program, leaf: Callable[[int], Operand | Kernel], *, single: bool = False
 ) -> Code:
-    """`leaf(column)` is an input: an operand, or a kernel of the query's and reference's values."""
-    calls, result = _calls(program, leaf)
-    once: Calls = {}
-    each: Calls = {}
+    """Translate a program. `leaf(column)` gives an operand, or a kernel of (query, reference)."""
+    calls, result = _distinct_calls(program, leaf)
+    per_query: Calls = {}
+    per_pair: Calls = {}
     varying = set()
     for call, slot in calls.items():
-        if slot == result or any(x[0] in _OF_REFERENCE or x in varying for x in call[1]):
-            each[call] = slot
+        if slot == result or any(x[0] in _READS_REFERENCE or x in varying for x in call[1]):
+            per_pair[call] = slot
             varying.add(slot)
         else:
-            once[call] = slot
-    sections = _steps(once, single), _steps(each, single) or [(_SET, result)]
+            per_query[call] = slot
+    sections = _steps(per_query, single), _steps(per_pair, single) or [(_SET, result)]
     read = {operand[1] for steps in sections for _, operand in steps if operand[0] == _SLOT}
-    first, rest = (_rows(steps, read) for steps in sections)
+    first, rest = (_flatten(steps, read) for steps in sections)
     return Code(np.array(first + rest, dtype=float).reshape(-1, 4), len(first) // 4)
 
 
-def _calls(program: Program, leaf: Callable[[int], Operand | Kernel]) -> tuple[Calls, Operand]:
+def _distinct_calls(
+    program: Program, leaf: Callable[[int], Operand | Kernel]
+) -> tuple[Calls, Operand]:
     calls: Calls = {}
 
     def apply(kernel: Kernel, *arguments: Operand) -> Operand:
         if kernel == _PRODUCT and arguments[0][0] == _NUMBER and arguments[1][0] in _DIFFERENCES:
             (_, _, weight), (source, column, factor) = arguments
             return source, column, weight * factor
-        # Equal subtrees get one slot, and so are computed once. Results count down from -1, and
-        # routines' own slots up from 0.
+        # Equal subtrees share a slot, and so are computed once. Results use slots -1, -2, ...,
+        # which leaves 0, 1, ... for temporary values inside a routine.
         return calls.setdefault((kernel, arguments), (_SLOT, -1 - len(calls), 0.0))
 
     stack: list[Operand] = []
@@ -220,21 +222,23 @@ def _calls(program: Program, leaf: Callable[[int], Operand | Kernel]) -> tuple[C
 
 def _steps(calls: Calls, single: bool) -> list[Step]:
     steps: list[Step] = []
-    held = None  # the result that the running value still holds, which need not be fetched
+    in_value = None  # the result that the running value still holds, which need not be fetched
     for (kernel, arguments), result in calls.items():
-        own = [(op, arguments[x] if isinstance(x, int) else x) for op, x in routine(kernel, single)]
+        own = [
+            (op, arguments[x] if isinstance(x, int) else x) for op, x in _routine(kernel, single)
+        ]
         op, operand = own[0]
-        if operand == held:
+        if operand == in_value:
             own[:1] = [] if op == _SET else [(op, (_VALUE, 0, 0.0))]
-        elif op == _SET and len(own) > 1 and own[1][1] == held and own[1][0] in _REVERSED:
+        elif op == _SET and len(own) > 1 and own[1][1] == in_value and own[1][0] in _REVERSED:
             own[:2] = [(_REVERSED[own[1][0]], operand)]
         steps += *own, (_STORE, (_VALUE, result[1], 0.0))
-        held = result
+        in_value = result
     return steps
 
 
-def _rows(steps: Iterable[Step], read: set[int]) -> list[float]:
-    """The steps as flat numbers, but for those that store a result that nothing reads."""
+def _flatten(steps: Iterable[Step], read: set[int]) -> list[float]:
+    """The steps as one list of numbers, leaving out stores of results that are never read."""
     rows: list[float] = []
     for op, operand in steps:
         if op != _STORE or operand[1] >= 0 or operand[1] in read:

@@ -1,4 +1,4 @@
-"""Elementary functions of `Lanes`, to a few units in the last place. numba has only scalar ones."""
+"""exp, log and sine for `Lanes`, accurate to a few ulps. numba has only scalar versions."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ from .lanes import (
     width,
 )
 
-# Each constant in parts, so that a whole multiple of it is subtracted with no rounding.
+# Each constant is a sum of parts, so that subtracting a multiple of it loses no precision.
 _LN2 = (0.693359375, -2.1219444005469058e-4)
 _HALF_PI = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
 LARGEST_ANGLE = 1e9
@@ -35,7 +35,7 @@ def is_single(x: Any) -> bool:
 
 @inlined
 def smaller(a: Any, b: Any) -> Any:
-    """`b` if either is NaN, which makes it one instruction."""
+    """The minimum, in one machine instruction. It is `b` if either is NaN."""
     return where(a < b, a, b)
 
 
@@ -58,7 +58,7 @@ def exp(x: Any) -> Any:
     bounded = smaller(larger(x, -limit), limit)
     n = nearest_integer(bounded * (1 / math.log(2)))
     rest = fma(n, -_LN2[1], fma(n, -_LN2[0], bounded))
-    half = floor(n * 0.5)  # in two steps, the scaling reaches both ends of the range
+    half = floor(n * 0.5)  # 2**n may not fit in a float, so multiply by it in two halves
     result = _series(rest, _EXP, 8 if is_single(x) else 14) * two_to(half) * two_to(n - half)
     return where(x == x, result, x)
 
@@ -77,7 +77,7 @@ def log(x: Any) -> Any:
 
 @inlined
 def sine(x: Any, quarter_turns: float) -> Any:
-    """The sine of `x`, up to `LARGEST_ANGLE`, plus whole quarter turns: one gives the cosine."""
+    """sin(x + quarter_turns * pi / 2), for `x` up to `LARGEST_ANGLE`. 1 gives the cosine."""
     n = nearest_integer(x * (2 / math.pi))
     rest = fma(n, -_HALF_PI[2], fma(n, -_HALF_PI[1], fma(n, -_HALF_PI[0], x)))
     turns = (n + quarter_turns) * 0.25

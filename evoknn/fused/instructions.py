@@ -5,18 +5,18 @@ from typing import NamedTuple, TypeAlias
 
 from ..common import Floats
 
-FAR = 2.0**40  # a difference of half this or more is between values of different sorts
+FAR = 2.0**40  # marks a category or a missing value in single precision; see `FAR_DIFFERENCE`
 
 
 class Source(IntEnum):
     """Where `x` comes from, given the instruction's `index` and `number`.
 
-    The interpreter takes the first three as a range.
+    The three differences must come first, since the interpreter tests for them with `<=`.
     """
 
     DIFFERENCE = 0  # number * abs(query - reference), in column `index`
-    SPLIT_DIFFERENCE = auto()  # the same, of values that are the sum of that column and the next
-    FAR_DIFFERENCE = auto()  # the same again, but a `FAR` difference counts as 1
+    SPLIT_DIFFERENCE = auto()  # the same, for values stored as the sum of two float32 columns
+    FAR_DIFFERENCE = auto()  # as the last, but a difference of `FAR / 2` or more counts as 1
     VALUE = auto()
     NUMBER = auto()
     SLOT = auto()
@@ -25,9 +25,9 @@ class Source(IntEnum):
 
 
 class Op(IntEnum):
-    """The new value is `f(x)` or `f(value, x)`. A function of templates has its own name here.
+    """How the running value is updated: to `f(x)` or `f(value, x)`. Conditions are 1 or 0.
 
-    Conditions are 1 and 0. The order matters: each comment below heads a range.
+    Functions are named as in templates. Members are compared by order, so keep them in their group.
     """
 
     SET = 0
@@ -83,7 +83,7 @@ class Op(IntEnum):
     ARCTANH = auto()
 
 
-# What does the same with `value` and `x` exchanged.
+# For each operation, the one that gives the same result with `value` and `x` swapped.
 REVERSED = {
     Op.ADD: Op.ADD,
     Op.MULTIPLY: Op.MULTIPLY,
@@ -104,4 +104,4 @@ Operand: TypeAlias = tuple[int, int, float]  # source, index, number
 
 class Code(NamedTuple):
     rows: Floats  # (op, source, index, number) for each instruction
-    once: int  # so many at the start do not depend on the reference row
+    once: int  # how many leading instructions do not depend on the reference row

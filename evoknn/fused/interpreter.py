@@ -1,4 +1,4 @@
-"""Run assembled code for one reference row against a tile of query rows, one in each lane."""
+"""Run instructions for one reference row against a tile: one `Lanes` vector of query rows."""
 
 import math
 from typing import Any
@@ -33,7 +33,7 @@ def aligned(size: int, like: Any) -> Any:
 
 @inlined
 def prepare(code: Any, queries: Any) -> Any:
-    """The pointers that `evaluate` takes, the columns used, the tile, and all that to `hold`."""
+    """Allocate memory: `evaluate`'s pointers, a mask of columns used, the tile, what to `hold`."""
     steps, numbers = np.empty(3 * len(code), np.intp), np.empty(len(code), queries.dtype)
     used = np.zeros(len(queries), np.bool_)
     low = high = 0
@@ -49,7 +49,7 @@ def prepare(code: Any, queries: Any) -> Any:
             used[index] = used[index + 1] = True
     lanes = width(zeros(queries))
     tile = aligned(len(queries) * lanes, queries)
-    slots = aligned((high - low + 3) * lanes, queries)  # the first two are spare
+    slots = aligned((high - low + 3) * lanes, queries)  # the first two are `spare`
     machine = (
         address(steps, 0),
         address(numbers, 0),
@@ -63,16 +63,16 @@ def prepare(code: Any, queries: Any) -> Any:
 
 @inlined
 def hold(memory: Any) -> bool:
-    """numba frees an array after its last mention, whatever still points into it.
+    """Keep `memory` allocated up to this call. Scans `return hold(memory)`, True, on success.
 
-    So a scan ends with `return hold(memory)`. That is True, which is how it reports success.
+    numba frees an array after its last use by name, even if pointers to it remain.
     """
     return len(memory[0]) > 0
 
 
 @inlined
 def fill(tile: Any, used: Any, table: Any, first: int) -> None:
-    """Copy a tile's worth of the `used` columns. Spare lanes repeat the last row."""
+    """Copy the `used` columns into the tile, from row `first`. The last row pads the tile."""
     zero, rows = zeros(table), table.shape[1]
     lanes = width(zero)
     for column in range(len(used)):
@@ -90,7 +90,7 @@ _TINY = 1e-37  # turns 0 / 0 into 0
 
 @inlined
 def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) -> Any:
-    """Start at instruction `first`. `reference` points into a table, and `value` gives the type."""
+    """Each tile row's result, from instruction `first` on. `value` only sets the precision."""
     code, numbers, length, tile, slots, spare = machine
     lanes = width(value)
     step = first
@@ -145,7 +145,7 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
         elif op == Op.LOG:
             value = log(x)
         elif not is_single(value):
-            value = _other(op, value, x, spare)
+            value = _double_precision_op(op, value, x, spare)
         step += 1
     return value
 
@@ -166,9 +166,9 @@ def _difference(
 
 @inlined
 def _sum_differences(machine: Any, step: int, reference: Any, stride: int, value: Any) -> Any:
-    """Run this instruction and the like ones after it; return the next step and the value.
+    """Run consecutive instructions that add differences; return the next step and the value.
 
-    Most of a wide tree is such a run, and in a loop of its own the value stays in registers.
+    Most of a large tree is such a sum, and a loop of its own keeps the value in registers.
     """
     code, _, length, _, _, _ = machine
     op, source = code[3 * step], code[3 * step + 1]
@@ -181,12 +181,12 @@ def _sum_differences(machine: Any, step: int, reference: Any, stride: int, value
 
 @inlined
 def _keep_nan(value: Any, result: Any) -> Any:
-    """Single precision runs only trees that cannot give NaN."""
+    """`result`, or NaN where `value` is NaN. Trees run in single precision never give NaN."""
     return result if is_single(value) else where(value == value, result, value)
 
 
 @inlined
-def _other(op: int, value: Any, x: Any, spare: Any) -> Any:
+def _double_precision_op(op: int, value: Any, x: Any, spare: Any) -> Any:
     one, lanes = spread(1.0, x), width(x)
     if op == Op.SUBTRACT:
         return value - x
@@ -216,12 +216,12 @@ def _other(op: int, value: Any, x: Any, spare: Any) -> Any:
     store(spare, 0, value)
     store(spare, lanes, x)
     for lane in range(lanes):
-        spare[lane] = _scalar(op, np.float64(spare[lane]), np.float64(spare[lanes + lane]))
+        spare[lane] = _scalar_op(op, np.float64(spare[lane]), np.float64(spare[lanes + lane]))
     return load(spare, 0, x)
 
 
 @njit(error_model="numpy")
-def _scalar(op: int, value: float, x: float) -> Any:
+def _scalar_op(op: int, value: float, x: float) -> Any:
     if op == Op.POWER:
         return math.pow(value, x)
     if op == Op.HYPOT:

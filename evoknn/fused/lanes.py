@@ -1,7 +1,7 @@
-"""`Lanes`: a numba type that is a vector of numbers, with NumPy's arithmetic.
+"""`Lanes`: a SIMD vector type for numba, with elementwise arithmetic. Each element is a lane.
 
-It is an LLVM vector, which becomes whatever registers the processor has. Loops over arrays would
-keep every intermediate value in memory, and vectorise only when the compiler saw fit.
+It compiles to an LLVM vector, which stays in the processor's registers. Loops over arrays would
+keep every intermediate value in memory, and the compiler might not vectorise them.
 """
 
 import operator
@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 ALIGNMENT = 64 if "+avx512f" in _FEATURES else 32  # the bytes in a register
-BYTES = 8 * ALIGNMENT  # enough work to hide the cost of decoding an instruction
+BYTES = 8 * ALIGNMENT  # in a `Lanes`: enough work to hide the cost of decoding an instruction
 
 inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
@@ -41,8 +41,8 @@ def _shuffle(builder: Any, first: Any, second: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(first, second, mask)
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
-    """`value` as `lanes`: a number goes into every one."""
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    """`value` as a vector of type `lanes`. A single number is repeated in every lane."""
     if isinstance(given, Lanes):
         return value
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
@@ -51,23 +51,23 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) ->
     return _shuffle(builder, first, empty, [0] * lanes.count)
 
 
-def _elementwise(function: Any, emit: Callable[..., Any], *, test: bool = False) -> Any:
-    """Teach numba `function` of lanes and numbers, as `emit(builder, *vectors)`."""
+def _elementwise(function: Any, emit: Callable[..., Any], *, is_comparison: bool = False) -> Any:
+    """Define `function` for lanes and numbers. `emit(builder, *vectors)` writes its LLVM code."""
 
-    def numbers(*given: Any) -> Any:
+    def numeric_lanes(*given: Any) -> Any:
         return next((t for t in given if isinstance(t, Lanes) and t.dtype != types.boolean), None)
 
     @type_callable(function)
     def infer(context: Any) -> Any:
         def result(a: Any, b: Any = None, c: Any = None) -> Any:
-            lanes = numbers(a, b, c)
-            return Lanes(types.boolean, lanes.count) if lanes and test else lanes
+            lanes = numeric_lanes(a, b, c)
+            return Lanes(types.boolean, lanes.count) if lanes and is_comparison else lanes
 
         return result
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, pairs = numbers(*signature.args), zip(values, signature.args, strict=False)
-        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+        lanes, pairs = numeric_lanes(*signature.args), zip(values, signature.args, strict=False)
+        return emit(builder, *(_broadcast(context, builder, *pair, lanes) for pair in pairs))
 
     lower_builtin(function, Lanes, types.VarArg(types.Any))(lower)
     lower_builtin(function, types.Number, Lanes)(lower)
@@ -89,12 +89,11 @@ def _comparison(sign: str) -> Callable[..., Any]:
     return lambda builder, a, b: method(builder, sign, a, b)
 
 
-def _format(vector: Any) -> tuple[Any, Any, Any]:
-    """Constants as wide as `vector`: the bits in a mantissa, 2 to that power, and that plus the
-    exponent's bias.
+def _float_constants(vector: Any) -> tuple[Any, Any, Any]:
+    """Three constant vectors: the mantissa's bits m, 2**m, and 2**m plus the exponent's bias.
 
-    A whole number added to that power of 2 stands in its last bits. This converts between floats
-    and integers, which processors before AVX-512 would do for one double at a time.
+    Adding a whole number to 2**m puts it in the float's lowest bits. This converts between floats
+    and integers in vector registers, which processors before AVX-512 cannot otherwise do.
     """
     info = np.finfo(np.float32 if vector.type.element == ir.FloatType() else np.float64)
     integers, whole = ir.VectorType(ir.IntType(info.bits), vector.type.count), 2.0**info.nmant
@@ -104,13 +103,13 @@ def _format(vector: Any) -> tuple[Any, Any, Any]:
 
 
 def _two_to(builder: Any, powers: Any) -> Any:
-    shift, _, biased = _format(powers)
+    shift, _, biased = _float_constants(powers)
     bits = builder.bitcast(builder.fadd(powers, biased), shift.type)
     return builder.bitcast(builder.shl(bits, shift), powers.type)
 
 
 def _exponent(builder: Any, vector: Any) -> Any:
-    shift, power, biased = _format(vector)
+    shift, power, biased = _float_constants(vector)
     last = builder.lshr(builder.bitcast(vector, shift.type), shift)
     bits = builder.or_(last, builder.bitcast(power, shift.type))
     return builder.fsub(builder.bitcast(bits, vector.type), biased)
@@ -124,12 +123,12 @@ _elementwise(operator.add, ir.IRBuilder.fadd)
 _elementwise(operator.sub, ir.IRBuilder.fsub)
 _elementwise(operator.mul, ir.IRBuilder.fmul)
 _elementwise(operator.truediv, ir.IRBuilder.fdiv)
-_elementwise(operator.lt, _comparison("<"), test=True)
-_elementwise(operator.le, _comparison("<="), test=True)
-_elementwise(operator.gt, _comparison(">"), test=True)
-_elementwise(operator.ge, _comparison(">="), test=True)
-_elementwise(operator.eq, _comparison("=="), test=True)
-_elementwise(operator.ne, _comparison("!="), test=True)
+_elementwise(operator.lt, _comparison("<"), is_comparison=True)
+_elementwise(operator.le, _comparison("<="), is_comparison=True)
+_elementwise(operator.gt, _comparison(">"), is_comparison=True)
+_elementwise(operator.ge, _comparison(">="), is_comparison=True)
+_elementwise(operator.eq, _comparison("=="), is_comparison=True)
+_elementwise(operator.ne, _comparison("!="), is_comparison=True)
 _elementwise(abs, _llvm("fabs"))
 sqrt = _function(_llvm("sqrt"))
 floor = _function(_llvm("floor"))
@@ -160,7 +159,7 @@ def count(typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def address(typing: Any, array: Any, offset: Any) -> Any:
-    """A pointer to an element of a C-ordered array. Unlike a view, it counts no references."""
+    """A pointer to an element of a C-ordered array, which avoids a view's reference counting."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = values[0]
@@ -173,7 +172,7 @@ def address(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def zeros(typing: Any, array: Any) -> Any:
-    """Lanes of the array's type."""
+    """Lanes of zeros, of the array's dtype."""
     lanes = Lanes(array.dtype, 8 * BYTES // array.dtype.bitwidth)
     return lanes(array), lambda context, *_: context.get_constant_null(lanes)
 
@@ -189,7 +188,7 @@ def _vector_at(builder: Any, pointer: Any, offset: Any, kind: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, pointer: Any, offset: Any, like: Any) -> Any:
-    """As many numbers as `like` has lanes, of the pointer's own type."""
+    """Read as many numbers as `like` has lanes, from `pointer + offset`."""
     lanes = Lanes(pointer.dtype, like.count)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -210,10 +209,10 @@ def store(typing: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
 
 @intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
-    """A number in every one of lanes `like` these."""
+    """Lanes of the same type as `like`, with `value` in every one."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[0], value, like)
+        return _broadcast(context, builder, values[0], value, like)
 
     return like(value, like), lower
 
@@ -222,7 +221,7 @@ def spread(typing: Any, value: Any, like: Any) -> Any:
 def transpose_block(typing: Any, source: Any, target: Any) -> Any:
     """Transpose a square of `ALIGNMENT` bytes a side, between matrices with `BYTES` to a row."""
     side, row = (8 * size // source.dtype.bitwidth for size in (ALIGNMENT, BYTES))
-    zipped = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
+    interleaved = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = context.get_value_type(Lanes(source.dtype, side))
@@ -231,11 +230,11 @@ def transpose_block(typing: Any, source: Any, target: Any) -> Any:
             builder.load(_vector_at(builder, values[0], start, kind), typ=kind, align=1)
             for start in starts
         ]
-        for _ in range(side.bit_length() - 1):  # so many perfect shuffles make a transpose
+        for _ in range(side.bit_length() - 1):  # interleaving log2(side) times transposes
             lines = [
                 _shuffle(builder, upper, lower, half)
                 for upper, lower in zip(lines[: side // 2], lines[side // 2 :], strict=True)
-                for half in (zipped[:side], zipped[side:])
+                for half in (interleaved[:side], interleaved[side:])
             ]
         for start, line in zip(starts, lines, strict=True):
             builder.store(line, _vector_at(builder, values[1], start, kind), align=1)

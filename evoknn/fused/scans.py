@@ -1,6 +1,6 @@
-"""Run assembled code over all pairs of rows.
+"""Run the interpreter over all pairs of a query row and a reference row.
 
-Tables are C-ordered, by column and row, and their type is the precision in which to compute.
+A table is a C-ordered array of shape (columns, rows). Its dtype sets the precision.
 """
 
 import hashlib
@@ -40,7 +40,7 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 
 
 def compiled(function: Function) -> Function:
-    # numba notices changes to the function's own file only, but names its cache after the function.
+    # numba's cache misses changes to the other files, so put a hash of them all in its name.
     function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:12]
     dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
@@ -50,11 +50,11 @@ def compiled(function: Function) -> Function:
 
 Table = NDArray[np.floating[Any]]
 
-_STEPS_PER_CALL = 2**31  # instructions times pairs: compiled code cannot hear Ctrl-C
+_STEPS_PER_CALL = 2**31  # instructions times pairs; Ctrl-C is only noticed between calls
 
 
 def all_values(code: Code, queries: Floats, references: Floats) -> Floats:
-    """The result for each reference row and query row."""
+    """The result for every pair, with shape (references, queries)."""
     found = _padded((references.shape[1],), queries)
     for batch in _batches(found, len(code.rows) * references.shape[1]):
         _all_values(*code, queries, references, *batch, found)
@@ -62,9 +62,7 @@ def all_values(code: Code, queries: Floats, references: Floats) -> Floats:
 
 
 def count_signs(code: Code, queries: Floats, references: Floats, split: int) -> Integers | None:
-    """By reference, how many results are at least 0 among the queries before `split`, and among
-    the rest; or None if any is NaN.
-    """
+    """Count each reference's results >= 0 before query `split`, and from it on; None if NaN."""
     counts = np.zeros((references.shape[1], 2), dtype=np.intp)
     return counts if _count_signs(*code, queries, references, split, counts) else None
 

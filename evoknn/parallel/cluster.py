@@ -12,10 +12,10 @@ from . import worker
 from .pools import Workers
 
 
-class _Function(WorkerPlugin):
-    """The scheduler gives a plugin to every worker, those that join later too.
+class _FunctionPlugin(WorkerPlugin):
+    """Carries the pickled function to every Dask worker, including those that join later.
 
-    Scattered data would be lost with its workers, and would draw all tasks to its first holder.
+    `Client.scatter` would lose it when a worker dies, and send all tasks to the first to hold it.
     """
 
     def __init__(self, pickled: bytes) -> None:
@@ -25,7 +25,7 @@ class _Function(WorkerPlugin):
 class DaskWorkers(Workers):
     """A user's `Client`. Its scheduler runs a lost worker's tasks again."""
 
-    fatal = (BrokenExecutor, KilledWorker)
+    death_errors = (BrokenExecutor, KilledWorker)
 
     def __init__(self, client: Client) -> None:
         if client.status in ("closing", "closed"):
@@ -36,12 +36,12 @@ class DaskWorkers(Workers):
     def capacity(self) -> int:
         return int(sum(self.client.nthreads().values())) or 1
 
-    def offer(self, digest: bytes, pickled: bytes) -> None:
+    def preload(self, digest: bytes, pickled: bytes) -> None:
         if digest != self.digest:
-            self._withdraw()
+            self._remove_plugin()
             self.digest, self.plugin = digest, f"evoknn-{uuid4().hex}"
             with suppress(OSError):  # a worker was lost meanwhile; any that lacks it will ask
-                self.client.register_plugin(_Function(pickled), name=self.plugin)
+                self.client.register_plugin(_FunctionPlugin(pickled), name=self.plugin)
 
     def submit(self, task: worker.Task) -> Future[worker.Reply | None]:
         # As bytes, since Dask would search the task's lists and tuples for tasks of its own.
@@ -52,9 +52,9 @@ class DaskWorkers(Workers):
 
     def close(self, kill: bool) -> None:
         self.executor.shutdown(wait=False)  # which cancels what is left of our tasks
-        self._withdraw()
+        self._remove_plugin()
 
-    def _withdraw(self) -> None:
+    def _remove_plugin(self) -> None:
         if self.plugin and self.client.status == "running":
             with suppress(OSError, KeyError, ValueError):  # a worker is lost, or never had it
                 self.client.unregister_worker_plugin(self.plugin)

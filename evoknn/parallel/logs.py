@@ -11,7 +11,7 @@ from typing import Any
 
 from multiprocessing_logging import MultiProcessingHandler
 
-_PATIENCE = 2.0  # seconds without a record: a worker that died while logging blocks the queue
+_DRAIN_TIMEOUT = 2.0  # seconds; a worker that died while logging blocks the queue for ever
 
 
 def deliver(record: logging.LogRecord) -> None:
@@ -76,7 +76,7 @@ class Receiver(MultiProcessingHandler):
         self._queue = context.Queue()
         method = multiprocessing.get_start_method(allow_none=True)
         super().__init__("evoknn-worker-logs", self._delivery)
-        # The base class made a queue, which fixed a start method that is the user's to choose.
+        # The base class's queue set the global start method as a side effect, so restore it.
         multiprocessing.set_start_method(method, force=True)
 
     @property
@@ -85,7 +85,7 @@ class Receiver(MultiProcessingHandler):
 
     @queue.setter
     def queue(self, default: Any) -> None:
-        default.close()  # of the default context, so our workers could not inherit it
+        default.close()  # discard the base class's queue, which loky's workers cannot inherit
 
     def finish(self) -> None:
         """Deliver what the workers, which have exited, left on the queue."""
@@ -94,7 +94,7 @@ class Receiver(MultiProcessingHandler):
         seen = -1
         while seen < self._delivery.count:
             seen = self._delivery.count
-            if self._delivery.finished.wait(_PATIENCE):
+            if self._delivery.finished.wait(_DRAIN_TIMEOUT):
                 break
         self.close()
 

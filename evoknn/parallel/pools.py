@@ -14,26 +14,26 @@ from .logs import Receiver
 
 
 class Workers:
-    """A user's `concurrent.futures` executor, which stays theirs to shut down."""
+    """The base of all pools: a user's `concurrent.futures` executor, which we never shut down."""
 
-    fatal: tuple[type[Exception], ...] = (BrokenExecutor,)  # what a worker's death is raised as
+    death_errors: tuple[type[Exception], ...] = (BrokenExecutor,)  # raised when a worker dies
 
     def __init__(self, executor: Any) -> None:
         self.executor = executor
 
     def capacity(self) -> int:
-        """How many tasks to hold at once, unless the user says."""
+        """How many tasks to run at once if `n_jobs` is not given."""
         return int(loky.cpu_count())
 
-    def offer(self, digest: bytes, pickled: bytes) -> None:
-        """Hear of the function that the next tasks will run. Most workers ask for it themselves."""
+    def preload(self, digest: bytes, pickled: bytes) -> None:
+        """Send the function ahead of its tasks. By default, each worker asks for it instead."""
 
     def submit(self, task: worker.Task) -> Future[worker.Reply | None]:
         future: Future[worker.Reply | None] = self.executor.submit(worker.run, task)
         return future
 
     def check(self) -> None:
-        """Raise if a worker has died unnoticed. Executors notice for themselves."""
+        """Raise if a worker has died. Only pools that cannot detect this need it."""
 
     def close(self, kill: bool) -> None:
         pass
@@ -55,13 +55,13 @@ class PoolWorkers(Workers):
 
     def check(self) -> None:
         self.processes.update(self.executor._pool)  # the pool has no public list of its workers
-        fine = (None, 0) if self.executor._maxtasksperchild else (None,)  # 0 is then a retirement
-        if any(process.exitcode not in fine for process in self.processes):
+        normal_exits = (None, 0) if self.executor._maxtasksperchild else (None,)
+        if any(process.exitcode not in normal_exits for process in self.processes):
             raise BrokenExecutor("A process of the pool ended abruptly.")
 
 
-class OwnWorkers(Workers):
-    """A loky pool: unlike the standard ones, it needs no `__main__` guard and suits notebooks."""
+class LokyWorkers(Workers):
+    """Our own pool, from loky, which needs no `__main__` guard and works in notebooks."""
 
     def __init__(self, count: int) -> None:
         context = get_context("loky")
@@ -79,7 +79,7 @@ class OwnWorkers(Workers):
         queues = [self.executor._call_queue, self.logs.queue]
         self.executor.shutdown(kill_workers=kill)
         self.logs.finish()
-        # loky does not wait for its queues' threads, and an exit that overtakes one warns.
+        # loky does not wait for its queues' threads, and Python warns if it exits before they do.
         for queue in queues:
             if queue._thread is not None and not kill:
                 queue._thread.join(1)

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..common import Integers
 from . import logs
-from .pools import OwnWorkers, PoolWorkers, Workers
+from .pools import LokyWorkers, PoolWorkers, Workers
 from .worker import RECORDS, Reply, Task
 
 Result = TypeVar("Result")
@@ -45,7 +45,7 @@ class ProcessMap:
             )
         self._executor = executor
         self._count = count_workers(n_jobs)
-        self._fills_executor = n_jobs is None and executor is not None
+        self._uses_all_workers = n_jobs is None and executor is not None
         self._workers: Workers | None = None
         if executor is None and self._count > 1 and multiprocessing.current_process().daemon:
             warnings.warn("A daemon process cannot start workers: using n_jobs=1.", stacklevel=2)
@@ -57,16 +57,16 @@ class ProcessMap:
     def stream(
         self, function: Callable[..., Result], items: Sequence[tuple[Any, ...]], singly: bool
     ) -> Generator[Result, None, None]:
-        """The results in order, each as soon as it is known. Closing it early stops the workers."""
+        """Yield results in order, as they come. With `singly`, each item is a task of its own."""
         if self._executor is None and self._count == 1:
             yield from (function(*arguments) for arguments in items)
             return
-        # Known by its content, so that a function whose data has changed is sent again.
+        # Workers cache the function by a hash of its pickle, so changed data is sent again.
         pickled = cloudpickle.dumps(function)
         workers = self._workers = self._workers or self._connect()
         try:
             yield from self._gather(workers, pickled, items, singly)
-        except workers.fatal as error:
+        except workers.death_errors as error:
             self._release(kill=True)
             raise WorkerError(
                 "A worker process died: it crashed, ran out of memory or was killed, or could not "
@@ -82,10 +82,10 @@ class ProcessMap:
         self, workers: Workers, pickled: bytes, items: Sequence[Any], singly: bool
     ) -> Iterator[Any]:
         digest, log_levels = hashlib.sha256(pickled).digest(), logs.levels()
-        workers.offer(digest, pickled)
-        count = workers.capacity() if self._fills_executor else self._count
+        workers.preload(digest, pickled)
+        count = workers.capacity() if self._uses_all_workers else self._count
         results: dict[int, Any] = {}
-        chunks, given = _chunks(len(items), len(items) if singly else count), 0
+        chunks, yielded = _chunks(len(items), len(items) if singly else count), 0
         running: dict[Future[Reply | None], slice] = {}
 
         def submit(chunk: slice, function: bytes | None) -> None:
@@ -93,12 +93,12 @@ class ProcessMap:
             running[workers.submit(task)] = chunk
 
         while True:
-            # With one task for each worker, the one that asks for the function is the one free.
+            # One task per worker, so a resent task reaches the worker that lacked the function.
             for chunk in islice(chunks, count - len(running)):
                 submit(chunk, None)
-            while given in results:
-                yield results.pop(given)
-                given += 1
+            while yielded in results:
+                yield results.pop(yielded)
+                yielded += 1
             if not running:
                 return
             workers.check()
@@ -113,7 +113,7 @@ class ProcessMap:
 
     def _connect(self) -> Workers:
         if self._executor is None:
-            return OwnWorkers(self._count)
+            return LokyWorkers(self._count)
         if hasattr(self._executor, "scheduler_info"):
             from .cluster import DaskWorkers  # needs Dask
 
@@ -156,7 +156,7 @@ def _chunks(total: int, workers: int) -> Iterator[slice]:
 def in_blocks(
     function: Callable[[Integers], Result], rows: int, size: int, n_jobs: int | None
 ) -> list[Result]:
-    """`function` of each block's row numbers. The blocks do not depend on `n_jobs`."""
+    """Apply `function` to each block of `size` row numbers, in `n_jobs` threads."""
     blocks = [np.arange(start, min(start + size, rows)) for start in range(0, rows, size)]
     threads = min(count_workers(n_jobs), len(blocks))
     if threads < 2:

@@ -24,7 +24,7 @@ class Task(NamedTuple):
     pickled: bytes | None  # left out until a worker asks for it
     items: Sequence[tuple[Any, ...]]
     log_levels: dict[str, int]
-    parent: int
+    parent: int  # the id of the process that sent the task
 
 
 class Reply(NamedTuple):
@@ -32,24 +32,24 @@ class Reply(NamedTuple):
     records: list[logging.LogRecord]
 
 
-class _Worker(threading.local):
+class _WorkerState(threading.local):
     def __init__(self) -> None:
         self.functions: dict[bytes, Callable[..., Any]] = {}
         self.log_queue: Any = None
 
 
-_worker = _Worker()
+_state = _WorkerState()
 
 
 def start(log_queue: Any, parent: int) -> None:
     """Prepare a worker of our own pool."""
-    _worker.log_queue = log_queue
+    _state.log_queue = log_queue
     numexpr.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops us
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _die_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
@@ -57,7 +57,7 @@ def _die_with(parent: int) -> None:
 
 def run(task: Task) -> Reply | None:
     """Apply the task's function to its items, or return None to ask for the function."""
-    functions = _worker.functions
+    functions = _state.functions
     if task.digest not in functions:
         if task.pickled is None:
             return None
@@ -66,13 +66,14 @@ def run(task: Task) -> Reply | None:
         functions[task.digest] = pickle.loads(task.pickled)
 
     # A user's pool has no queue to the parent, so its records travel with the results.
-    # Threads share their process's handlers, which are not ours to swap.
-    held: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    alone = os.getpid() != task.parent and threading.current_thread() is threading.main_thread()
+    # A worker that is only a thread shares its log handlers with others, so leave those alone.
+    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    is_thread = os.getpid() == task.parent or threading.current_thread() != threading.main_thread()
+    queue = _state.log_queue or records
     try:
-        with redirected(_worker.log_queue or held, task.log_levels) if alone else nullcontext():
+        with nullcontext() if is_thread else redirected(queue, task.log_levels):
             results = [functions[task.digest](*arguments) for arguments in task.items]
     except Exception as error:
-        vars(error)[RECORDS] = [held.get() for _ in range(held.qsize())]
+        vars(error)[RECORDS] = [records.get() for _ in range(records.qsize())]
         raise
-    return Reply(results, [held.get() for _ in range(held.qsize())])
+    return Reply(results, [records.get() for _ in range(records.qsize())])

@@ -1,10 +1,9 @@
 """Pictures of models and runs, and formulas as LaTeX and Graphviz DOT."""
 
-from .boundaries import plot_decision_regions
 from .curves import plot_roc
 from .exports import to_dot, to_latex
+from .features import plot_decision_regions, plot_importances
 from .history import plot_front, plot_history
-from .importances import plot_importances
 from .trees import plot_trees
 
 __all__ = [

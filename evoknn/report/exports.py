@@ -10,7 +10,7 @@ from ..expression.trees import Nodes, fold
 from .style import shorten
 from .trees import Box, outline, panels_of
 
-_ALL = 10**6
+_UNCUT = 10**6
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "#$%&_{}"}
     | {
@@ -37,23 +37,25 @@ def to_latex(source: Any) -> str:
     """
     paragraphs = []
     for panel in panels_of(source):
-        title = panel.title and f"{_text(panel.title)}:"
-        paragraphs.append(f"{title} ${_mathematics(panel.tree)}$ {_text(panel.footnote)}".strip())
+        title = panel.title and f"{_latex_text(panel.title)}:"
+        paragraphs.append(
+            f"{title} ${_latex_formula(panel.tree)}$ {_latex_text(panel.footnote)}".strip()
+        )
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _text(text: str) -> str:
-    return _LIGATURE.sub(r"\1\\kern0pt ", shorten(text, _ALL).translate(_LATEX))
+def _latex_text(text: str) -> str:
+    return _LIGATURE.sub(r"\1\\kern0pt ", shorten(text, _UNCUT).translate(_LATEX))
 
 
-def _mathematics(tree: Nodes) -> str:
+def _latex_formula(tree: Nodes) -> str:
     def write(node: Node, children: list[tuple[str, bool]]) -> tuple[str, bool]:
-        """The text, and whether it is a sum."""
+        """The LaTeX, and whether it needs brackets inside a product."""
         if isinstance(node, Constant):
             digits, _, power = node.format().partition("e")
             number = digits + (f" \\times 10^{{{int(power)}}}" if power else "")
             return number, node.value < 0
-        name, texts = f"\\text{{{_text(node.name)}}}", [text for text, _ in children]
+        name, texts = f"\\text{{{_latex_text(node.name)}}}", [text for text, _ in children]
         if isinstance(node, Variable):
             return name, False
         if not isinstance(node.operator, Infix):
@@ -76,18 +78,18 @@ def to_dot(source: Any) -> str:
 
     def write(box: Box) -> int:
         number, shape = next(numbers), "ellipse" if box.children else "box"
-        lines.append(f"    n{number} [label={_quoted(box.weight + box.name)}, shape={shape}]")
+        lines.append(f"    n{number} [label={_dot_string(box.weight + box.name)}, shape={shape}]")
         for child in list(map(write, box.children)):
             lines.append(f"    n{number} -> n{child}")
         return number
 
     for place, panel in enumerate(panels_of(source)):
         caption = "; ".join(filter(None, [panel.title, panel.footnote]))
-        lines += f"  subgraph cluster_{place} {{", f"    label={_quoted(caption)}"
+        lines += f"  subgraph cluster_{place} {{", f"    label={_dot_string(caption)}"
         write(outline(panel.tree))
         lines.append("  }")
     return "\n".join([*lines, "}\n"])
 
 
-def _quoted(text: str) -> str:
-    return f'"{shorten(text, _ALL).translate(_DOT)}"'
+def _dot_string(text: str) -> str:
+    return f'"{shorten(text, _UNCUT).translate(_DOT)}"'

@@ -1,4 +1,4 @@
-"""The course of evolution, and the formulas of each size that it found."""
+"""Plots of a search: fitness by generation, and score against size of formula."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from .style import axes_for, colour, label, needing, side_legend
 
-_MOST_EVEN_SIZES = 40
-_ABOVE: dict[str, Any] = {
+_MAX_LINEAR_SIZE = 40
+_LEGEND_ABOVE: dict[str, Any] = {
     "loc": "lower left",
     "bbox_to_anchor": (0, 1),
     "ncols": 3,
@@ -47,7 +47,7 @@ def plot_history(history: Any, ax: Axes | None = None) -> Axes:
             marker="." * (len(table) < 2),
         )
         ax.plot(table["gen"], table["avg"], label="population mean")
-        ax.legend(**_ABOVE)
+        ax.legend(**_LEGEND_ABOVE)
     ax.set(xlabel="generation", ylabel="fitness")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return ax
@@ -67,10 +67,10 @@ def plot_front(model: Any, ax: Axes | None = None) -> Axes:
     ax.plot(front["size"], front["score"], "o", color=colour(0), label="formulas")
     ax.plot(own["size"], own["score"], "o", ms=13, mfc="none", mec=colour(3), label="this model")
     ax.set(xlabel="leaves", ylabel="cross-validated score on the training rows")
-    if front["size"].max() > _MOST_EVEN_SIZES:
+    if front["size"].max() > _MAX_LINEAR_SIZE:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.legend(**_ABOVE)
+    ax.legend(**_LEGEND_ABOVE)
     return ax

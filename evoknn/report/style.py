@@ -1,4 +1,4 @@
-"""What all the pictures share."""
+"""What all the plots share: checks on the model, axes, colours, labels and legends."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ class NothingToDraw(ValueError):
 
 
 def needing(model: Any, attribute: str, what: str) -> Any:
+    """A fitted model's `attribute`. If it has none, the error calls that `what`."""
     if not hasattr(model, "formulas_"):
         raise ValueError(f"Expected a fitted model of evoknn, not {model!r:.80}.")
     if not hasattr(model, attribute):
@@ -34,13 +35,13 @@ def colour(place: int) -> Any:
 
 
 def shorten(name: object, longest: int = _LONGEST) -> str:
-    """One printable line. Long names often differ only at the end, so the middle is cut."""
+    """`name` as one printable line, cut in the middle since long names often differ at the end."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
 def literal(text: str) -> str:
-    """Text that matplotlib will not take for mathematics."""
+    """Escape text so that matplotlib does not read it as mathematics."""
     return text.replace("$", r"\$")
 
 
@@ -49,7 +50,7 @@ def label(name: object, longest: int = _LONGEST) -> str:
 
 
 def side_legend(ax: Axes, handles: list[Any], labels: list[str]) -> None:
-    """matplotlib would leave out a label that starts with an underscore."""
+    """Put a legend beside the axes. Labels are set last, or matplotlib would hide `_name`."""
     legend = ax.legend(
         handles,
         ["-"] * len(labels),

@@ -21,13 +21,15 @@ from .style import literal, needing, shorten
 
 
 class Box(NamedTuple):
+    """A node as it is drawn. A constant weight joins the box of the subtree that it multiplies."""
+
     name: str
     weight: str  # such as "0.5 × ", or nothing
     children: list["Box"]
 
 
 def panels_of(source: Any) -> list[Panel]:
-    """Those of a fitted model, or the one of a tree."""
+    """The captioned trees of a fitted model, or a single tree with no caption."""
     if isinstance(source, list) and source and isinstance(source[0], Node):
         return [Panel("", [], [], source)]
     return list(needing(source, "_panels", "trees")())
@@ -44,7 +46,7 @@ def outline(tree: Nodes) -> Box:
     return fold(tree, visit)
 
 
-# Places are in characters across and lines down; these are their sizes at the full font size.
+# x is measured in characters and y in lines. These are their sizes at the full font size.
 _FONT, _CHARACTER, _LINE = 9, 0.082, 0.24  # points, inches, inches
 _GAP, _NARROWEST = 5, 48
 _LARGEST = 40  # inches
@@ -63,7 +65,7 @@ class _Layout:
             self.height += 0.8
 
     def place(self, box: Box, x: float) -> float:
-        """Put a box and all under it, and return the box's line."""
+        """Lay out a box at `x` and its children to the right; return its y."""
         text = box.weight + shorten(box.name)
         end = x + len(text)
         lines = [self.place(child, end + _GAP) for child in box.children]
@@ -95,7 +97,7 @@ def plot_trees(source: Any, ax: Axes | None = None) -> Axes:
 
 
 class TreePage:
-    """Many trees go in columns that make a roughly square page, which is `inches` wide and high."""
+    """Lays trees out in a roughly square grid. `inches` is its width and height."""
 
     def __init__(self, panels: list[Panel]) -> None:
         layouts = list(map(_lay_out, panels))
@@ -109,7 +111,7 @@ class TreePage:
         self.inches = tuple(self.full * min(1, _LARGEST / self.full.max()))
 
     def draw(self, ax: Axes) -> None:
-        """The font shrinks to fit."""
+        """Draw the page on `ax`, shrinking the font if it would not fit."""
         shrink = min(1, *np.array(ax.get_window_extent().size) / ax.figure.dpi / self.full)
         for number, row in enumerate(self.rows):
             for column, layout in enumerate(row):
@@ -137,7 +139,7 @@ def _draw(ax: Axes, layout: _Layout, left: float, top: float, size: float) -> No
 
 
 def portrait(model: Any) -> dict[str, str]:
-    """A picture of the trees, and under it their formulas, which can be copied."""
+    """What a notebook shows for a model: its trees and formulas, by MIME type."""
     panels, image = panels_of(model), BytesIO()
     page = TreePage(panels)
     figure = Figure(page.inches)  # unknown to pyplot, which would show it a second time

@@ -1,4 +1,4 @@
-"""What a model predicts over the plane of two features."""
+"""How a model uses its features: their importances, and its predictions over two of them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
-from ..common import listing
+from ..common import check_integer, listing
 from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
-_STEPS, _MOST_ROWS = 100, 1500
-_MOST_BY_COLOUR = 6  # classes; more have their names written on their regions
+_GRID_STEPS, _MAX_ROWS = 100, 1500
+_MAX_UNLABELLED = 6  # with more classes than this, each region has its name written on it
 _MARKERS = "os^"
 
 
@@ -39,39 +40,46 @@ def plot_decision_regions(
         raise NothingToDraw(
             f"features must be two of the numeric ones that vary: {listing(numeric)}."
         )
-    spans = (_span(table[name]) for name in features)
-    across, up = np.meshgrid(*spans)
+    spans = (_grid_values(table[name]) for name in features)
+    grid_x, grid_y = np.meshgrid(*spans)
     typical = {
         name: table[name].median() if name in numeric else table[name].mode(dropna=False)[0]
         for name in table
     }
-    grid = pd.DataFrame(typical | dict(zip(features, (across.ravel(), up.ravel()), strict=True)))
+    grid = pd.DataFrame(
+        typical | dict(zip(features, (grid_x.ravel(), grid_y.ravel()), strict=True))
+    )
     found = model.predict(grid if hasattr(model, "feature_names_in_") else grid.to_numpy())
 
-    ax, rows = axes_for(ax, 7.5, 5), np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS]
+    ax, rows = axes_for(ax, 7.5, 5), np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS]
     xs, ys = (table[name].to_numpy()[rows] for name in features)
     dots: dict[str, Any] = {"s": 18, "edgecolors": "white", "linewidths": 0.4}
     if hasattr(model, "classes_"):
-        count, codes = len(model.classes_), np.searchsorted(model.classes_, found).reshape(up.shape)
+        count, codes = (
+            len(model.classes_),
+            np.searchsorted(model.classes_, found).reshape(grid_y.shape),
+        )
         pale = ListedColormap([0.7 + 0.3 * np.array(colour(code)) for code in range(count)])
-        ax.pcolormesh(across, up, codes, cmap=pale, vmin=-0.5, vmax=count - 0.5, rasterized=True)
+        ax.pcolormesh(
+            grid_x, grid_y, codes, cmap=pale, vmin=-0.5, vmax=count - 0.5, rasterized=True
+        )
         handles = [
             ax.scatter(
                 xs[own], ys[own], color=colour(code), marker=_MARKERS[code // 10 % 3], **dots
             )
             for code, own in enumerate(model._strata[rows] == np.arange(count)[:, None])
         ]
-        for code in np.unique(codes) if count > _MOST_BY_COLOUR else ():
+        for code in np.unique(codes) if count > _MAX_UNLABELLED else ():
             depths = distance_transform_edt(np.pad(codes == code, 1))[1:-1, 1:-1]
             if depths.max() > 3:  # in the middle of its widest part
-                where = across.flat[depths.argmax()], up.flat[depths.argmax()]
+                where = grid_x.flat[depths.argmax()], grid_y.flat[depths.argmax()]
                 ax.text(
                     *where, label(model.classes_[code], 16), ha="center", va="center", weight="bold"
                 )
         side_legend(ax, handles, [label(name, 24) for name in model.classes_])
     else:
         limits = {"vmin": model._y.min(), "vmax": model._y.max()}
-        mesh = ax.pcolormesh(across, up, found.reshape(up.shape), rasterized=True, **limits)
+        mesh = ax.pcolormesh(grid_x, grid_y, found.reshape(grid_y.shape), rasterized=True, **limits)
         ax.scatter(xs, ys, c=model._y[rows], **limits, **dots)
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
     ax.set(xlabel=label(features[0], 60), ylabel=label(features[1], 50))
@@ -84,6 +92,38 @@ def plot_decision_regions(
     return ax
 
 
-def _span(column: "pd.Series[float]") -> Any:
+def _grid_values(column: "pd.Series[float]") -> Any:
     margin = (column.max() - column.min()) / 20
-    return np.linspace(column.min() - margin, column.max() + margin, _STEPS)
+    return np.linspace(column.min() - margin, column.max() + margin, _GRID_STEPS)
+
+
+def plot_importances(model: Any, ax: Axes | None = None, *, most: int = 25) -> Axes:
+    """Draw the `most` important features: by class, or as bars for two classes or numbers."""
+    check_integer("most", most, 1)
+    shares = needing(model, "feature_importances_", "feature importances")
+    order = np.argsort(-shares, kind="stable")[:most]
+    names, classes = (
+        [label(model._features[place]) for place in order],
+        getattr(model, "classes_", ()),
+    )
+    margin, height = 0.08 * max(map(len, names)), 1.3 + 0.27 * len(names)
+    if len(classes) <= 2:
+        ax = axes_for(ax, 4.5 + margin, height)
+        ax.barh(range(len(order)), shares[order])
+        ax.invert_yaxis()
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.set_xlabel("importance")
+    else:
+        labels = ["all", *(label(name, 24) for name in classes)]
+        slanted = max(map(len, labels)) > 3
+        ax = axes_for(ax, min(40, 2.2 + margin + 0.36 * len(labels)), height + slanted)
+        table = np.vstack([shares, model.class_importances_])[:, order].T
+        image = ax.imshow(table, cmap="Blues", vmin=0, aspect="auto")
+        ax.figure.colorbar(image, ax=ax, label="importance", format=PercentFormatter(1))
+        ax.set_xticks(
+            range(len(labels)), labels, rotation=45 * slanted, ha="right" if slanted else "center"
+        )
+        ax.axvline(0.5, color="white", lw=3)
+        ax.set_xlabel("class")
+    ax.set_yticks(range(len(names)), names)
+    return ax
