@@ -53,7 +53,9 @@ def scoring_answers(scoring: Callable[[Any, Floats], float], data: TrainingSet) 
     else:
         noises = [rng.dirichlet(np.full(len(data.classes), spread), len(y)) for spread in (1, 0.2)]
         shares = 0, 0.1, 0.3, 0.6, 0.9
-        trials = [share * data.outputs + (1 - share) * noise for noise in noises for share in shares]
+        trials = [
+            share * data.outputs + (1 - share) * noise for noise in noises for share in shares
+        ]
     return [f"{float(scoring(y, trial)):.9g}" for trial in trials]
 
 

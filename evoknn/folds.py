@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from .common import Integers
-from .labels import encode_groups
-
 
 _RARE_CLASS_ROWS = 20  # a rare class needs neighbours of its own, whatever its share
 

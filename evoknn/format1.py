@@ -84,7 +84,9 @@ def _settings(estimator: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in ignored}
 
 
-def _plan(data: TrainingSet, pset: DistanceSet, sample_size: int | None, number: int, seed: int) -> Plan:
+def _plan(
+    data: TrainingSet, pset: DistanceSet, sample_size: int | None, number: int, seed: int
+) -> Plan:
     """A forest's checkpoint did not keep its members' views, so they are drawn as they were then."""
     rng, X, categorical = Random(seed), data.X, pset.categorical
     ranks = Ranks.learn(X, pset.numeric & bool(number // 3 % 2))
@@ -152,7 +154,9 @@ class _Scaling:
         if self.sorted_columns is None:
             return X
         pairs = zip(self.sorted_columns, X.T, strict=True)
-        return np.column_stack([known.searchsorted(x) + known.searchsorted(x, "right") for known, x in pairs])
+        return np.column_stack(
+            [known.searchsorted(x) + known.searchsorted(x, "right") for known, x in pairs]
+        )
 
 
 def _class_means(scaled: Floats, y: Integers) -> Floats:

@@ -1,7 +1,7 @@
 """Regions of a table in which different features matter, and a model for each."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Self
 
@@ -41,7 +41,9 @@ class Split(NamedTuple):
     def from_json(cls, saved: Any) -> Self | None:
         if saved is None:
             return None
-        return cls(saved["column"], saved["cut"], *map(cls.from_json, (saved["low"], saved["high"])))
+        return cls(
+            saved["column"], saved["cut"], *map(cls.from_json, (saved["low"], saved["high"]))
+        )
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,10 @@ class RegionalModel(Model):
 
     def to_json(self, write_estimator: Callable[[Any], Any]) -> dict[str, Any]:
         regions = [
-            {"rule": rule, **({"model": write_estimator(p)} if rule in self.fitted else {"label": p})}
+            {
+                "rule": rule,
+                **({"model": write_estimator(p)} if rule in self.fitted else {"label": p}),
+            }
             for rule, p in self.estimators.items()
         ]
         root, imputer = self.regions.root, self.regions.imputer
@@ -117,11 +122,15 @@ class RegionalModel(Model):
     ) -> Self:
         imputer = Imputer.from_json(saved["filling"], encoding)
         regions = Regions(imputer, Split.from_json(saved["splits"]))
-        parts = (read_estimator(r["model"]) if "model" in r else r["label"] for r in saved["regions"])
+        parts = (
+            read_estimator(r["model"]) if "model" in r else r["label"] for r in saved["regions"]
+        )
         return cls(data, regions, dict(zip(regions.members(data.X), parts, strict=True)))
 
 
-def find_regions(data: TrainingSet, encoding: Encoding, count: int, engine: str, rng: Random) -> Regions:
+def find_regions(
+    data: TrainingSet, encoding: Encoding, count: int, engine: str, rng: Random
+) -> Regions:
     """Find at most `count` regions.
 
     Each row's gradient says which features should count for more around it, and a small decision

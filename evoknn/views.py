@@ -193,6 +193,3 @@ def _discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Floa
     whiten = directions / np.sqrt(variances)
     ratios, rotation = np.linalg.eigh(whiten.T @ between @ whiten)
     return (whiten @ rotation)[:, ::-1], np.maximum(ratios[::-1] / (ratios[-1] or 1), 1e-6)
-
-
-

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from evoknn.distance.cache import ArrayCache
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics, model_selection
@@ -13,7 +14,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from evoknn import Difference, KMeanClassifier, Operator, auch
 from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, engines
-from evoknn.distance.cache import ArrayCache
 
 EUCLIDEAN = "rms(x0, x1, x2)"
 

@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from evoknn.distance.regression_model import LocalModel, Smoothing
+from evoknn.forest.ensemble import weigh
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -20,10 +22,8 @@ from evoknn import (
     Operator,
 )
 from evoknn.distance import DistanceSet
-from evoknn.distance.regression_model import LocalModel, Smoothing
-from evoknn.views import between_means
-from evoknn.forest.ensemble import weigh
 from evoknn.labels import ranges_of
+from evoknn.views import between_means
 
 FORESTS = [DistanceForestClassifier, DistanceForestRegressor]
 each_forest = pytest.mark.parametrize(

@@ -6,18 +6,17 @@ from functools import partial
 import numpy as np
 import pytest
 import synthetic
+from evoknn.distance.regression_fitness import LocalFitness
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.scan import answer
 from evoknn.distance.front import size_of
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows
-from evoknn.distance.regression_fitness import LocalFitness
-from evoknn.distance.scan import Scan
+from evoknn.distance.scan import Scan, answer
 from evoknn.distance.scoring import numeric_scorer
 from evoknn.distance.tuning import Plain, Tuner
 

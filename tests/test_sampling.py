@@ -3,6 +3,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from evoknn.evolution.sampling import stratified
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -10,7 +11,6 @@ from sklearn.naive_bayes import GaussianNB
 
 from evoknn import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClassifier
 from evoknn.distance import DistanceSet, KMeanFitness
-from evoknn.evolution.sampling import stratified
 
 QUICK = {"population_size": 6, "generations": 11, "random_state": 0}
 

@@ -17,16 +17,17 @@ from ..estimators import (
     DistanceForestClassifier,
     DistanceForestRegressor,
     DistanceTreeClassifier,
+    DistanceTreeRegressor,
     WeightedKNNClassifier,
 )
-from ..estimators.evolving import EvolvingEstimator
+from ..estimators.base import Estimator, add_rows
 from ..roc import auc, auch
 from ..storage import save
 from .arguments import check_output, prepare_folder
 from .reading import read_data
 from .show import describe, write_pictures
 
-_METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
+_METHODS: dict[str, Callable[..., Estimator]] = {
     "tree": DistanceTreeClassifier,
     "gp": partial(DistanceTreeClassifier.thesis, search="gp"),
     "ga": partial(DistanceTreeClassifier.thesis, search="ga"),
@@ -34,6 +35,7 @@ _METHODS: dict[str, Callable[..., EvolvingEstimator]] = {
     "composite": CompositeClassifier,
     "forest": DistanceForestClassifier,
 }
+_REGRESSORS = {"tree": DistanceTreeRegressor, "forest": DistanceForestRegressor}
 
 
 def fit(arguments: Namespace) -> None:
@@ -59,7 +61,7 @@ def _finish(
 ) -> None:
     if arguments.out:  # first, so that a fault in a report cannot cost the model
         whole = deepcopy(model)
-        whole._add_rows(X[test], y[test])
+        add_rows(whole, X[test], y[test])
         save(whole, arguments.out)
     describe(model)
     report_scores(model, method, X, y, test)
@@ -69,11 +71,11 @@ def _finish(
         write_pictures(model, arguments.pictures, arguments.format, (X[test], y[test]))
 
 
-def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> EvolvingEstimator:
-    if is_numeric(y) and method != "forest":
+def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
+    if is_numeric(y) and method not in _REGRESSORS:
         raise ValueError(
             f"--method {method} predicts classes, but column {y.name!r} is read as numbers: "
-            "give --method forest, or --task classification."
+            "give --method forest or tree, or --task classification."
         )
     if arguments.members is not None and method != "forest":
         raise ValueError("--members needs --method forest.")
@@ -104,7 +106,7 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> EvolvingEs
     given = {name: value for name, value in options.items() if value is not None}
     if arguments.sample_size is not None:
         given["sample_size"] = arguments.sample_size or None
-    make = DistanceForestRegressor if is_numeric(y) else _METHODS[method]
+    make = _REGRESSORS[method] if is_numeric(y) else _METHODS[method]
     return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
 
 

@@ -27,10 +27,10 @@ def predict(arguments: Namespace) -> None:
             "This model predicts numbers, which have no probabilities: leave out --proba."
         )
     options = arguments.header, arguments.encoding, arguments.sheet
-    sheet = open_sheet(Path(arguments.data), *options, model._features)
-    table = match_columns(sheet, model._encoding, arguments.decimal)
+    sheet = open_sheet(Path(arguments.data), *options, model.encoding_.names)
+    table = match_columns(sheet, model.encoding_, arguments.decimal)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
-    for note in prediction_notes(sheet, table, model._encoding):
+    for note in prediction_notes(sheet, table, model.encoding_):
         print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
     if arguments.proba:

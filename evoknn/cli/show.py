@@ -10,7 +10,6 @@ import pandas as pd
 
 from ..common import listing
 from ..estimators import CompositeClassifier, DistanceTreeClassifier
-from ..estimators.forest import Forest
 from ..expression.grammar import format_tree
 from ..files import write_atomically
 from ..storage import load
@@ -26,9 +25,9 @@ def show(arguments: Namespace) -> None:
         "numbers" if classes is None else f"{len(classes)} classes: {listing(classes.tolist(), 30)}"
     )
     k = f" with k={model.k_}" if hasattr(model, "k_") else ""
-    print(f"{type(model).__name__}{k}, holding {len(model._rows)} rows; predicts {target}")
-    names = model._features
-    print_columns(names, [names[place] for place in model._encoding.categories])
+    print(f"{type(model).__name__}{k}, holding {len(model.model_.data)} rows; predicts {target}")
+    names = model.encoding_.names
+    print_columns(names, [names[place] for place in model.encoding_.categories])
     describe(model)
     if hasattr(model, "front_"):
         print_front(model)
@@ -40,16 +39,18 @@ _MOST_FEATURES, _MOST_NAMES = 10, 30
 
 
 def describe(model: Any) -> None:
-    if isinstance(model, Forest):
+    if hasattr(model, "axes_"):
         print(f"\nA forest of {len(model.weights_)} distances, {(model.weights_ > 0).sum()} in use")
-    for panel in model._panels():
+    for panel in model.model_.panels():
         print(f"\n{panel.title}\n  {format_tree(panel.tree)}")
         if panel.footnote:
             print(f"  {panel.footnote}")
     if isinstance(model, CompositeClassifier):
         _print_components(model)
     if hasattr(model, "feature_importances_"):
-        shares = pd.Series(model.feature_importances_, model._features).nlargest(_MOST_FEATURES)
+        shares = pd.Series(model.feature_importances_, model.encoding_.names).nlargest(
+            _MOST_FEATURES
+        )
         print("\nMost important features")
         for name, share in shares[shares >= 0.005].items():
             print(f"  {share:4.0%}  {name}")
@@ -62,10 +63,9 @@ def print_front(model: DistanceTreeClassifier) -> None:
 
 
 def _print_components(model: CompositeClassifier) -> None:
-    used = {name for combiner in model._combiners.values() for name in combiner.components}
     print("\nComponents")
     for name, component in model.components_.items():
-        if name in used:
+        if name in model.model_.used:
             print(f"  {name}: {component}")
 
 

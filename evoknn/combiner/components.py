@@ -7,14 +7,12 @@ from random import Random
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .votes import NeighbourVote
 from ..common import Floats, Integers, Mask, check_names
 from ..data.encoding import Imputer
 from ..training import TrainingSet
@@ -34,7 +32,10 @@ class Tables:
         reads_categories = (
             isinstance(component, ColumnTransformer)
             or getattr(component, "takes_any_table", False)
-            or (hasattr(component, "__sklearn_tags__") and get_tags(component).input_tags.categorical)
+            or (
+                hasattr(component, "__sklearn_tags__")
+                and get_tags(component).input_tags.categorical
+            )
         )
         return self.given if reads_categories else self.filled
 
@@ -64,7 +65,9 @@ class Components:
             component.fit(tables.suited_to(component), part.target, **options)
         return replace(self, by_name=fitted)
 
-    def score(self, tables: Tables, data: TrainingSet, only: Collection[str] | None = None) -> Floats:
+    def score(
+        self, tables: Tables, data: TrainingSet, only: Collection[str] | None = None
+    ) -> Floats:
         """Scores from 0 to 1, by class, row and component; zeros for those not asked."""
         scores = np.zeros((len(data.labels), len(tables), len(self.by_name)))
         for place, (name, component) in enumerate(self.by_name.items()):
@@ -72,7 +75,9 @@ class Components:
                 found = _class_scores(component, tables.suited_to(component), data.classes)
                 found = np.asarray(found, dtype=float).T
                 if found.shape != scores.shape[:2] or not np.isfinite(found).all():
-                    raise ValueError(f"Component {name!r} must score every row and class, with no NaN.")
+                    raise ValueError(
+                        f"Component {name!r} must score every row and class, with no NaN."
+                    )
                 scores[:, :, place] = found
         return scores
 

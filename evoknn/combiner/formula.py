@@ -11,9 +11,9 @@ from ..expression.trees import Tree
 from ..roc import roc_curve
 from .calibration import Calibration, Preference, choose, youden
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
+from .learners import Recipe
 from .operators import LARGEST, MULTIPLY, Thresholded
 from .primitive_set import CombinerSet
-from .learners import Recipe
 
 
 @dataclass(frozen=True)

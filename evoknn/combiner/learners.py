@@ -25,7 +25,6 @@ from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .operators import ADD, MULTIPLY, PAPER_OPERATORS
 from .primitive_set import CONSTANTS, CombinerSet, outputs
 
-
 _NODE_COST = 1e-4
 
 
@@ -40,7 +39,9 @@ class ClassScores:
 
     def settled(self) -> Self:
         """The same, ready for workers: one engine for them all, and scores column by column."""
-        return replace(self, scores=np.asfortranarray(self.scores), engine=choose_engine(self.engine))
+        return replace(
+            self, scores=np.asfortranarray(self.scores), engine=choose_engine(self.engine)
+        )
 
     @cached_property
     def ranking(self) -> Integers:

@@ -114,7 +114,9 @@ class CompositeModel(Model):
         parts = {part["name"]: read_component(part, data, imputer) for part in saved["components"]}
         pset = CombinerSet(parts, operators=read_value(saved["operators"]))
         entries = {entry["class"]: entry for entry in saved["formulas"]}
-        tables = (pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"])
+        tables = (
+            pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"]
+        )
         return cls(
             data,
             Components(parts, imputer, saved["own_components"]),
@@ -137,7 +139,9 @@ def learn_composite(
     budget: Budget,
 ) -> CompositeModel:
     """Evolve a formula for each class in `scores`, which are those of the training `rows`."""
-    pset = CombinerSet(components.by_name, operators=recipe.operators if operators is None else operators)
+    pset = CombinerSet(
+        components.by_name, operators=recipe.operators if operators is None else operators
+    )
     learners, winners, history = {}, {}, Logbook()
     for number, (label, table) in enumerate(scores.items()):
         positive = data.y[rows] == data.labels.index(label)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ..expression.kernels import Kernel, Load
 from ..expression.nodes import Call, Constant, Node, call
 from ..expression.operators import Infix, Operator
-from ..json_values import BUILT_IN
 from ..expression.trees import Nodes
+from ..json_values import BUILT_IN
 
 LARGEST = 1e100  # products and quotients stop here
 LARGEST_EXPONENT = 50

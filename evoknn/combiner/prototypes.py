@@ -48,7 +48,9 @@ class Prototypes:
 
     @classmethod
     def from_json(cls, saved: Any) -> Self:
-        samples = [Sample(floats(s["rows"]), np.array(s["positive"], bool)) for s in saved["samples"]]
+        samples = [
+            Sample(floats(s["rows"]), np.array(s["positive"], bool)) for s in saved["samples"]
+        ]
         return cls(saved["size"], saved["rank"], samples)
 
     def __repr__(self) -> str:

@@ -121,7 +121,9 @@ class _Standardised:
     def __init__(self, X: Floats, ranked: bool) -> None:
         everything = np.ones(X.shape[1], bool)
         self.ranks = Ranks.learn(X, everything & ranked)
-        self.standardiser = Standardiser.learn(self.ranks(X), ~everything, 1.0 * everything, X.shape[1])
+        self.standardiser = Standardiser.learn(
+            self.ranks(X), ~everything, 1.0 * everything, X.shape[1]
+        )
 
     def __call__(self, X: Floats) -> Floats:
         return self.standardiser(self.ranks(X))
@@ -154,5 +156,3 @@ class _ClassShares:
                 for share in shares
             ]
         )
-
-

@@ -81,9 +81,7 @@ def find_table(
     if len(first) == width - 1 and not any(map(is_number, first)):
         if not any(cells[-1] for cells in body):
             first.append("")
-        elif width > 2 and could_be_index(
-            [cells[0] for cells in body]
-        ):  # R's row names
+        elif width > 2 and could_be_index([cells[0] for cells in body]):  # R's row names
             first.insert(0, "")
     if not any(map(is_number, first)) and any(is_number(c) for cells in body[:3] for c in cells):
         for line in [line for line, cells in rows.items() if cells == first][1:]:

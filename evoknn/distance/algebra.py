@@ -1,20 +1,11 @@
 """Rewrite distance trees: put weights on and take them off, simplify, and drop a feature."""
 
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections.abc import Hashable, Sequence
 
-from ..expression.nodes import Call, Constant, Node, call, rounded
-from ..expression.trees import Nodes, Panel, Tree, over
-from .operators import MEAN, WEIGHT, WEIGHTS, Distance
-
-
-from collections.abc import Hashable
-
-from ..expression.nodes import Call, Constant, Node, Variable
+from ..expression.nodes import Call, Constant, Node, Variable, call, rounded
 from ..expression.operators import Operator
 from ..expression.trees import Nodes, Tree, branches, fold, identity, join, over
-from .operators import GEOMETRIC, HARMONIC, MAX, MEAN, MIN, RMS, Distance
-
+from .operators import GEOMETRIC, HARMONIC, MAX, MEAN, MIN, RMS, WEIGHT, WEIGHTS, Distance
 
 _POWERS: dict[Operator, int] = {HARMONIC: -1, MEAN: 1, RMS: 2}
 
@@ -70,8 +61,6 @@ def leaf_weights(tree: Nodes) -> dict[int, float]:
         return [(column, factor * w) for child in children for column, w in child if column >= 0]
 
     return dict(sorted(fold(tree, visit)))
-
-
 
 
 def simplify(tree: Nodes, *, weights: bool = True) -> Tree:

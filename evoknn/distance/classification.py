@@ -53,7 +53,9 @@ class Classification(Task):
         steps = -_ODDS_STEP / beta * by_scale / (np.abs(by_scale).max() + _HALF_STEP_SLOPE)
         return Slopes(by_class[:, None] * shares, steps)
 
-    def calibrate(self, index: NeighbourIndex, trees: Sequence[Nodes], k: int) -> tuple[Self, Floats]:
+    def calibrate(
+        self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
+    ) -> tuple[Self, Floats]:
         rows = index.spread_evenly(self.calibration_rows)
         part = index.data.take(rows)
         decision = RULES[self.rule](index.find(trees, k, index.queries(part.X, rows)).distances)

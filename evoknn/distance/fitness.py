@@ -16,7 +16,7 @@ from ..expression.trees import Nodes, Tree
 from ..folds import assign_folds
 from ..fused import choose_engine
 from ..training import TrainingSet
-from .algebra import factor_out, scaled, size_of, unweighted
+from .algebra import size_of
 from .classification import Classification
 from .neighbours import NeighbourIndex
 from .primitive_set import DistanceSet

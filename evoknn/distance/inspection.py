@@ -22,13 +22,20 @@ class HasDistance(Protocol):
     @property
     def data(self) -> TrainingSet: ...
 
-    def predict(self, X: Floats, n_jobs: int | None, held_out: Integers | None = None) -> Floats: ...
+    def predict(
+        self, X: Floats, n_jobs: int | None, held_out: Integers | None = None
+    ) -> Floats: ...
 
     def distances(self, A: Floats, B: Floats, code: int | None) -> Floats: ...
 
 
 def nearest_rows(
-    model: HasDistance, X: Floats | None, pool: Integers, count: int, code: int | None, n_jobs: int | None
+    model: HasDistance,
+    X: Floats | None,
+    pool: Integers,
+    count: int,
+    code: int | None,
+    n_jobs: int | None,
 ) -> tuple[Floats, Integers]:
     """The distances and positions of the `count` nearest of the training rows in `pool`.
 

@@ -56,7 +56,11 @@ class NeighbourIndex:
         their folds or groups.
         """
         rows = Rows.of(X, self.pset.differences, self.references.gaps)
-        return rows if held_out is None else replace(rows, exclusions=self.data.exclusions[:, held_out])
+        return (
+            rows
+            if held_out is None
+            else replace(rows, exclusions=self.data.exclusions[:, held_out])
+        )
 
     def find(self, trees: Any, k: int, queries: Rows | None = None, traced: bool = False) -> Found:
         """The k nearest rows of each class, by that class's tree or by one shared tree.

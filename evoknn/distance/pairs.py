@@ -16,8 +16,7 @@ from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
 from .operators import BUILT_IN_LEAVES, Difference
-from .precision import difference_decades, suit
-from .precision import Singles
+from .precision import Singles, difference_decades, suit
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
@@ -50,7 +49,9 @@ class Rows:
         return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 
     def take(self, order: Integers) -> Self:
-        columns, exclusions = (table.take(order, axis=1) for table in (self.columns, self.exclusions))
+        columns, exclusions = (
+            table.take(order, axis=1) for table in (self.columns, self.exclusions)
+        )
         return replace(self, columns=columns, exclusions=exclusions)
 
     def leaves(self, queries: "Rows") -> list[Difference]:
@@ -80,7 +81,9 @@ class Measure:
         self.leaves = references.leaves(queries)
         self.queries, self.references = queries, references
         plain = all(
-            references.kinds[node.index] in BUILT_IN_LEAVES for node in tree if isinstance(node, Variable)
+            references.kinds[node.index] in BUILT_IN_LEAVES
+            for node in tree
+            if isinstance(node, Variable)
         )
         decades = max(queries.decades, references.decades)
         self.program = compile_tree(suit(tree, decades, plain_leaves=plain))

@@ -5,15 +5,6 @@ Sizes are in decades: a value has `d` of them if it is 0 or lies between 10**-d 
 
 import math
 from collections.abc import Sequence
-
-import numpy as np
-
-from ..common import Floats
-from ..fused.instructions import FAR, Operand, Source
-from .operators import MISMATCH, BUILT_IN_LEAVES, Difference
-
-
-import math
 from itertools import pairwise
 
 import numpy as np
@@ -22,7 +13,17 @@ from ..common import Floats
 from ..expression.nodes import Call, Constant, Node, Variable, call
 from ..expression.operators import Reduction
 from ..expression.trees import Nodes, fold
-from .operators import GEOMETRIC, POWER_MEANS, RMS, WEIGHT, Distance
+from ..fused.instructions import FAR, Operand, Source
+from .operators import (
+    BUILT_IN_LEAVES,
+    GEOMETRIC,
+    MISMATCH,
+    POWER_MEANS,
+    RMS,
+    WEIGHT,
+    Difference,
+    Distance,
+)
 
 # Two singles hold 14 digits, so a column's closest values then differ to 5 digits or better.
 _FINEST_STEP = 1e-9

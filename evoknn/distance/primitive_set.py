@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Mask, check_integer, check_names, suggest

@@ -92,7 +92,9 @@ class Refinement(Learner[Candidate]):
         return cost + self.edit_cost * genome.edits + _K_COST / genome.k
 
     def tie_break(self, genome: Candidate) -> tuple[float, ...]:
-        return (-sum(map(len, genome.shapes if self.per_class is True else genome.distinct_shapes)),)
+        return (
+            -sum(map(len, genome.shapes if self.per_class is True else genome.distinct_shapes)),
+        )
 
     def to_json(self, genome: Candidate) -> dict[str, Any]:
         formulas = [self.pset.format(shape) for shape in genome.shapes]

@@ -73,13 +73,18 @@ class Regression(Task):
         slopes[outermost, np.arange(len(y))] -= slopes.sum(axis=0)
         return Slopes(slopes[None], 0 * scales)
 
-    def calibrate(self, index: NeighbourIndex, trees: Sequence[Nodes], k: int) -> tuple[Self, Floats]:
+    def calibrate(
+        self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
+    ) -> tuple[Self, Floats]:
         data, rows = index.data, index.spread_evenly(self.calibration_rows)
         spreads, weights = column_spreads(data.X, index.pset, deviation), np.zeros(data.X.shape[1])
         for column, weight in leaf_weights(trees[0]).items():
             weights[column] = weight * spreads[column]
         task = replace(self, coordinates=plane_coordinates(data.X, index.pset, weights))
-        queries, settings = index.queries(data.X[rows], rows), list(product(_SHARPNESSES[:3], _RIDGES))
+        queries, settings = (
+            index.queries(data.X[rows], rows),
+            list(product(_SHARPNESSES[:3], _RIDGES)),
+        )
         predicted = task._read_planes(self.find(index, trees, k, queries), queries, data, settings)
         errors = ((predicted - data.y[rows]) / (np.ptp(data.y) or 1)) ** 2
         sharpness, ridge = settings[best := int(errors.sum(axis=1).argmin())]
@@ -89,7 +94,11 @@ class Regression(Task):
         return self._read_planes(found, queries, data, [(self.sharpness, self.ridge)]).T
 
     def _read_planes(
-        self, found: Found, queries: Rows, data: TrainingSet, settings: Sequence[tuple[float, float]]
+        self,
+        found: Found,
+        queries: Rows,
+        data: TrainingSet,
+        settings: Sequence[tuple[float, float]],
     ) -> Floats:
         """The predictions, by setting of sharpness and ridge, and by query."""
         assert self.coordinates is not None

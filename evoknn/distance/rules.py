@@ -1,7 +1,6 @@
 """From nearest distances to a class and to probabilities: the k-Mean and majority-vote rules."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np

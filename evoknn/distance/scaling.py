@@ -1,7 +1,6 @@
 """Scaling, as weights on a tree's leaves, so that a formula reads in the data's own units."""
 
 from collections.abc import Callable, Sequence
-
 from typing import TypeAlias
 
 import numpy as np
@@ -9,10 +8,9 @@ import numpy as np
 from ..common import Floats
 from ..expression.nodes import Node, Variable, rounded
 from ..expression.trees import Nodes, Tree, fold, join
+from .algebra import is_weight, weighted
 from .operators import ABSOLUTE, MISMATCH, Difference
 from .primitive_set import DistanceSet
-from .algebra import is_weight, weighted
-
 
 Spread: TypeAlias = Callable[[Floats], float]
 

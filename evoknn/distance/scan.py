@@ -8,27 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common import Floats, Integers
-from ..expression.kernels import single_threaded
-from ..expression.trees import Nodes
-from .pairs import Measure, Rows, tiles, upper_tiles
-
-
-from ..common import Floats
 from ..expression.grammar import format_tree
+from ..expression.kernels import Kernel, single_threaded
+from ..expression.program import compile_tree
 from ..expression.trees import Nodes
 from ..fused import choose_engine
-from .pairs import Measure, Rows
-
-
-import numpy as np
-
-from ..common import Floats
-from ..expression.kernels import Kernel
-from ..expression.program import compile_tree
 from ..fused.assembly import assemble
 from ..fused.instructions import FARTHEST, Code, Operand, Source
 from .operators import ABSOLUTE
-from .pairs import Measure
+from .pairs import Measure, Rows, tiles, upper_tiles
 from .precision import suit_single
 
 
@@ -142,7 +130,6 @@ def _merge_traced(best: Floats, positions: Integers, candidates: Floats, first: 
     earlier = np.take_along_axis(positions, np.minimum(chosen, k - 1), axis=1)
     positions[:] = np.where(chosen < k, earlier, chosen - k + first)
     best[:] = np.take_along_axis(both, chosen, axis=1)
-
 
 
 def _scan_fused(scan: Scan) -> Found | None:

@@ -60,7 +60,9 @@ class Task(ABC):
         """The slopes of the squared error, in which each row counts by its `emphasis`."""
 
     @abstractmethod
-    def calibrate(self, index: NeighbourIndex, trees: Sequence[Nodes], k: int) -> tuple[Self, Floats]:
+    def calibrate(
+        self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
+    ) -> tuple[Self, Floats]:
         """Choose the settings that prediction needs, and give the held-out rows' squared errors."""
 
     @abstractmethod

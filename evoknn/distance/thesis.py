@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any, TypeAlias
 
+from ..evolution.learner import Learner
 from ..evolution.variation import Genes, IntegerGenes, Variation
 from ..expression.trees import Nodes, Tree, over
 from ..expression.variation import TreeVariation
+from .algebra import weighted
 from .operators import RMS
 from .primitive_set import DistanceSet
-from ..evolution.learner import Learner
-from .algebra import weighted
-
 
 Trees: TypeAlias = list[Tree]
 
@@ -34,7 +33,7 @@ class _GeneticAlgorithm(Learner[Genes]):
     def __init__(self, pset: DistanceSet, sizes: Sequence[int]) -> None:
         self.pset = pset
         self.genes = IntegerGenes(sizes, gene_rate=0.08)
-        
+
     def vary(self, parents: list[Genes], rng: Random) -> list[Genes]:
         return Variation(self.genes.crossover, self.genes.mutate, crossover_rate=0.35)(parents, rng)
 
@@ -109,7 +108,7 @@ class TreeGP(Learner[Trees]):
     def __init__(self, pset: DistanceSet, count: int) -> None:
         self.pset, self.count = pset, count
         self.variation = TreeVariation(pset, max_operators=5, max_depth=3)
-        
+
     def vary(self, parents: list[Trees], rng: Random) -> list[Trees]:
         return Variation(self.crossover, self._mutate, crossover_rate=0.9)(parents, rng)
 

@@ -265,11 +265,17 @@ class Estimator(BaseEstimator):
         settings["random_state"] = None if self.random_state is None else seed
         if callable(settings.get("scoring")):
             settings["scoring"] = scoring_answers(self.scoring, data)
-        columns = self.encoding_.names, list(self.encoding_.categories), list(self.encoding_.indicators)
+        columns = (
+            self.encoding_.names,
+            list(self.encoding_.categories),
+            list(self.encoding_.indicators),
+        )
         rows = data.features, data.y, data.labels, data.groups
         name = fingerprint([VERSION, type(self), columns, rows, sorted(settings.items())])
         path = Path(self.checkpoint).expanduser() / f"{name}.json"
-        older = None if path.exists() else format1.find_checkpoint(path.parent, self, data, pset, seed)
+        older = (
+            None if path.exists() else format1.find_checkpoint(path.parent, self, data, pset, seed)
+        )
         return older or Checkpoint(path, seed)
 
     # What scikit-learn and Jupyter ask

@@ -155,13 +155,17 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         check_choice("recipe", self.recipe, RECIPES)
         check_sizes(self.sizes)
         if self.selection == "lexicase":
-            raise ValueError("selection='lexicase' needs an error for each row, which a ROC curve lacks.")
+            raise ValueError(
+                "selection='lexicase' needs an error for each row, which a ROC curve lacks."
+            )
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         targets = self._targets(data.labels, prefer is not None or self.pos_label is not None)
         with self._budget(data) as budget:
             components, rows, scores = self._fit_components(X, data, budget)
             index, names = _index(X, len(data))[rows], list(components.by_name)
-            frames = {data.labels[code]: pd.DataFrame(scores[code], index, names) for code in targets}
+            frames = {
+                data.labels[code]: pd.DataFrame(scores[code], index, names) for code in targets
+            }
             recipe = RECIPES[self.recipe]
             model = learn_composite(
                 data, components, frames, rows, recipe, self.operators, prefer, self.engine, budget
@@ -257,7 +261,9 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             rows = np.flatnonzero(~first)
             return fitted, rows, fitted.score(tables[rows], data)
         vote = budget.checkpoint.inherited.get("vote", NeighbourVote)
-        components = Components(given or default_votes(imputer.names, rng, vote), imputer, are_users)
+        components = Components(
+            given or default_votes(imputer.names, rng, vote), imputer, are_users
+        )
         rows = data.sample(self.sample_size and self.sample_size * FINAL_SAMPLE_FACTOR, rng)
         return components.fit(data, tables), rows, components.score_out_of_fold(data, tables, rows)
 

@@ -257,7 +257,9 @@ def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> No
     check_flag("scale", tree.scale)
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
     published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
-    pset = tree._distance_set(data, POWER_MEANS if published and tree.operators is None else tree.operators)
+    pset = tree._distance_set(
+        data, POWER_MEANS if published and tree.operators is None else tree.operators
+    )
     with tree._budget(data) as budget:
         model = learn_distance(
             data.with_folds(tree.cv, Random(budget.seed)),
@@ -278,7 +280,9 @@ def _learner(
     count = len(data.labels) if per_class is True else 1
     match tree.search:
         case "refine":
-            return Refinement(pset, task.ks, min(len(data), tree.sample_size or len(data)), per_class)
+            return Refinement(
+                pset, task.ks, min(len(data), tree.sample_size or len(data)), per_class
+            )
         case "gp":
             return TreeGP(pset, count)
         case "ga":

@@ -97,7 +97,9 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         if not (isinstance(given, Estimator) and is_classifier(given) and hasattr(given, "cv")):
             raise ValueError(f"estimator must be an evolving classifier of evoknn, not {given!r}.")
         if isinstance(given.cv, list):
-            raise ValueError("The estimator's cv lists rows of the whole table: give it a splitter.")
+            raise ValueError(
+                "The estimator's cv lists rows of the whole table: give it a splitter."
+            )
         seed = {} if self.random_state is None else {"random_state": self.random_state}
         return clone(given).set_params(categorical_features=list(self.encoding_.categories), **seed)
 

@@ -93,13 +93,18 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
         """
         data = self._read(X, y, groups)
         check_flag("scale", self.scale)
-        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(self.k)
+        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(
+            self.k
+        )
         learner, spread = WeightGA(self._distance_set(data, None)), extent if self.scale else None
         with self._budget(data) as budget:
             data = data.with_folds(self.cv, Random(budget.seed))
             model = learn_distance(data, task, learner, budget, spread=spread)
             assert model.search is not None
-            attach(self, replace(model, search=replace(model.search, front=(), genes=model.search.genome)))
+            attach(
+                self,
+                replace(model, search=replace(model.search, front=(), genes=model.search.genome)),
+            )
         return self
 
     @property

@@ -2,13 +2,13 @@
 
 import json
 import logging
+import math
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from time import monotonic
-import math
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np

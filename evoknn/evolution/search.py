@@ -149,10 +149,14 @@ class Search(Generic[Genome]):
         if self.is_sampled and not self.budget.interruption:
             with self.budget.interruptible():
                 genome, score = self._final(leaders)
-        state = replace(latest.state, best=genome, logbook=new_logbook(latest.state.logbook[: end + 1]))
+        state = replace(
+            latest.state, best=genome, logbook=new_logbook(latest.state.logbook[: end + 1])
+        )
         contenders = [leader.genome for leader in leaders]
         contenders += state.population if end == state.generation else []
-        return Outcome(genome, score, contenders, self.budget.finish(partial(self._as_trees, state)))
+        return Outcome(
+            genome, score, contenders, self.budget.finish(partial(self._as_trees, state))
+        )
 
     def _final(self, leaders: list[Leader[Genome]]) -> tuple[Genome, Score]:
         """The best, on a larger sample, of the first leader and those of the latest samples."""

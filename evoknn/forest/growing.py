@@ -102,7 +102,10 @@ class _Grower:
     def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
         # Linear algebra rounds differently on more threads, and the model must not depend on them.
-        with threadpool_limits(1), Budget(self.population_size, self.limits, None, checkpoint) as budget:
+        with (
+            threadpool_limits(1),
+            Budget(self.population_size, self.limits, None, checkpoint) as budget,
+        ):
             if saved := checkpoint.saved(0):
                 return self._grow(Plan.from_json(saved["plan"], self.planner.ranks), budget)
             return self._grow(self.planner.draw(number, Random(checkpoint.seed)), budget)

@@ -132,7 +132,9 @@ class Planner:
             axes, along = _weigh_axes(Z, axes, merits, axes_weight * (weights**p).sum(), p)
             weights = np.append(weights, along)
         view, rows = View(ranks, columns, standardiser, axes), data.sample(self.sample_size, rng)
-        return Plan(view, rows, rng.getrandbits(32), power, weights / weights.mean(), emphasis[rows])
+        return Plan(
+            view, rows, rng.getrandbits(32), power, weights / weights.mean(), emphasis[rows]
+        )
 
     def _draw_columns(self, prior: Floats, rng: Random, generator: np.random.Generator) -> Integers:
         """All or half of the columns, with the indicators or without."""

@@ -49,7 +49,9 @@ class ForestModel(Model):
     def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
         """Each member's counts in units of its typical distance."""
         parts = (
-            share / member.reach * member.on(self.data).distances(member.view(A), member.view(B), code)
+            share
+            / member.reach
+            * member.on(self.data).distances(member.view(A), member.view(B), code)
             for share, member in self._in_use()
         )
         return sum(parts, np.zeros(1))
@@ -99,7 +101,9 @@ class ForestModel(Model):
         ranks, members = Ranks.from_json(saved["ranks"]), []
         for member in saved["members"]:
             view = View.from_json(member, ranks)
-            distance = DistanceModel.from_json(member, data.emptied(), view.vocabulary(pset), engine)
+            distance = DistanceModel.from_json(
+                member, data.emptied(), view.vocabulary(pset), engine
+            )
             members.append(Member(view, distance, member["reach"]))
         shares = floats([member["share"] for member in saved["members"]])
         return cls(data, pset, members, shares, read_history(saved["history"]))
