@@ -15,8 +15,7 @@ import numpy as np
 from .combiner.votes import NeighbourVote
 from .common import Floats, Integers
 from .distance import DistanceSet
-from .distance.regression import plane_coordinates
-from .distance.scoring import numeric_scorer
+from .distance.regression import numeric_scorer, plane_coordinates
 from .evolution.checkpoint import Checkpoint
 from .fingerprint import RESUMABLE, WHERE_AND_HOW, fingerprint, scoring_answers, settings_of
 from .forest.members import Plan, View
@@ -87,7 +86,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
 def _plan(
     data: TrainingSet, pset: DistanceSet, sample_size: int | None, number: int, seed: int
 ) -> Plan:
-    """A forest's checkpoint did not keep its members' views, so they are drawn as they were then."""
+    """A forest's checkpoint did not keep its members' views, so they are drawn as before."""
     rng, X, categorical = Random(seed), data.X, pset.categorical
     ranks = Ranks.learn(X, pset.numeric & bool(number // 3 % 2))
     generator = np.random.default_rng(rng.getrandbits(64))

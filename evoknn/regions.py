@@ -90,7 +90,7 @@ class RegionalModel(Model):
             if rule not in self.fitted:
                 proba[rows, labels.index(part)] = 1
             elif rows.size:
-                known = list(map(labels.index, part.model_.data.labels))
+                known = np.array(list(map(labels.index, part.model_.data.labels)))
                 proba[np.ix_(rows, known)] = part.predict_proba(table.take(rows, axis=0))
         return proba
 

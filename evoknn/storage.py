@@ -132,7 +132,7 @@ def _write_estimator(estimator: Any) -> dict[str, Any]:
         case _:
             own = model.to_json() | {"uses_flags": bool(model.data.n_indicators)}
     columns = estimator.encoding_.to_json() | {"named": hasattr(estimator, "feature_names_in_")}
-    return _write_settings(estimator) | own | {"columns": columns} | model.data.to_json()
+    return {**_write_settings(estimator), **own, "columns": columns, **model.data.to_json()}
 
 
 def _read_estimator(version: int, saved: Any) -> Any:

@@ -13,11 +13,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
+from evoknn.distance.classification import numeric_scorer
 from evoknn.distance.front import size_of
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows
 from evoknn.distance.scan import Scan, answer
-from evoknn.distance.scoring import numeric_scorer
 from evoknn.distance.tuning import Plain, Tuner
 
 tree = partial(DistanceTreeClassifier, random_state=0)

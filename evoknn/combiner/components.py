@@ -146,5 +146,6 @@ def check_splittable(data: TrainingSet) -> None:
             noun = "row" if data.groups is None else "group"
             raise ValueError(
                 f"Class {data.labels[code]!r} is too rare to split: it has {count} "
-                f"{noun}{'s' * (count > 1)}, and needs at least 2 {noun}s that fall in different folds."
+                f"{noun}{'s' * (count > 1)}, and needs at least 2 {noun}s that fall in "
+                "different folds."
             )

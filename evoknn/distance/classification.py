@@ -1,20 +1,24 @@
 """Predict classes: apply a rule to each class's nearest rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..common import Floats, check_choice
+from ..common import Floats, Integers, check_choice, listing
 from ..expression.trees import Nodes
+from ..roc import auch
 from ..training import TrainingSet
 from .neighbours import NeighbourIndex, finite
 from .pairs import Rows
-from .rules import RULES, KMean
+from .rules import RULES, Decision, KMean
 from .scan import Found
-from .scoring import Scoring, scorer
 from .task import Slopes, Task
+
+Scoring: TypeAlias = str | Callable[[Integers, Floats], float]
+Scorer: TypeAlias = Callable[[Integers, Decision], float]
 
 _ODDS_STEP = 0.1  # the most that one step of the scales moves a class's log odds
 _HALF_STEP_SLOPE = 0.01  # the slope that earns half of that
@@ -71,3 +75,45 @@ class Classification(Task):
     @classmethod
     def from_json(cls, saved: Any, engine: str) -> Self:
         return cls(rule=saved["rule"], beta=float(saved["beta"]), engine=engine)
+
+
+def scorer(scoring: Scoring) -> Scorer:
+    # A scikit-learn scorer is callable too, but wants an estimator.
+    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
+        return partial(_of_probabilities, scoring)
+    if isinstance(scoring, str) and scoring in _NAMED:
+        return _NAMED[scoring]
+    raise ValueError(
+        f"scoring must be one of {listing(_NAMED)} or a function of (y, proba), not {scoring!r}."
+    )
+
+
+def _of_probabilities(
+    score: Callable[[Integers, Floats], float], y: Integers, decision: Decision
+) -> float:
+    return float(score(y, decision.proba(decision.fit_beta(y))))
+
+
+def _accuracy(y: Integers, decision: Decision) -> float:
+    return float(np.mean(decision.winners == y))
+
+
+def _balanced_accuracy(y: Integers, decision: Decision) -> float:
+    return float(np.mean(np.bincount(y, decision.winners == y) / np.bincount(y)))
+
+
+def _brier(y: Integers, proba: Floats) -> float:
+    errors = proba - (y[:, None] == np.arange(proba.shape[1]))
+    return float(1 - (errors**2).sum(axis=1).mean() / 2)
+
+
+def _auch(y: Integers, proba: Floats) -> float:
+    return float(np.mean([auch(y == code, column) for code, column in enumerate(proba.T)]))
+
+
+_NAMED: dict[str, Scorer] = {
+    "accuracy": _accuracy,
+    "balanced_accuracy": _balanced_accuracy,
+    "brier": partial(_of_probabilities, _brier),
+    "auch": partial(_of_probabilities, _auch),
+}

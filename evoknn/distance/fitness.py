@@ -13,17 +13,15 @@ from ..common import Floats, Integers, Seed, check_integer, check_table, seeded
 from ..evolution.learner import Learner
 from ..evolution.selection import Score
 from ..expression.trees import Nodes, Tree
-from ..folds import assign_folds
 from ..fused import choose_engine
-from ..training import TrainingSet
+from ..training import TrainingSet, assign_folds
 from .algebra import size_of
-from .classification import Classification
+from .classification import Classification, Scoring
 from .neighbours import NeighbourIndex
 from .primitive_set import DistanceSet
 from .refinement import Candidate
 from .scaling import in_units
 from .scan import Found, InvalidDistance
-from .scoring import Scoring
 from .task import Task
 
 logger = logging.getLogger(__name__)
@@ -182,7 +180,7 @@ class KMeanFitness:
         data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
         data = replace(data, folds=assign_folds(cv, X, data.y, data.groups, seeded(random_state)))
         self._fitness = Fitness.of(data, pset, self._task)
-        self.classes, self.folds = data.classes, data.folds
+        self.classes, self.folds = data.classes, data.exclusions[0]
 
     def __call__(self, trees: Nodes | Sequence[Nodes]) -> tuple[float]:
         return (self._fitness.scores(trees, [self._k])[0],)

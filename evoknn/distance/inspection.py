@@ -58,7 +58,7 @@ def nearest_rows(
 def error_growth(
     model: HasDistance, add_indicators: Callable[[Floats], Floats], n_jobs: int | None
 ) -> Floats:
-    """By output and feature, the growth in mean squared error when rows get another's value there."""
+    """By output and feature, how the squared error grows when rows get another's value there."""
     data, rng = model.data, Random(0)
     X, strata, truth = data.features, data.strata, data.outputs
     rows = np.resize(data.sample(_DRAWS, rng), _DRAWS)  # a small table has several draws of each

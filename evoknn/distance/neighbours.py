@@ -82,8 +82,8 @@ class NeighbourIndex:
 
     def _scan_classes(self, scan: Scan, shapes: Sequence[Nodes], cache: "_Cache") -> list[Found]:
         """A class's tree affects only that class's neighbours, so each is cached separately."""
-        identities = {id(shape): shape for shape in shapes}
-        identities = {key: identity(shape) for key, shape in identities.items()}
+        distinct = {id(shape): shape for shape in shapes}
+        identities = {key: identity(shape) for key, shape in distinct.items()}
         keys = [(code, scan.k, identities[id(shape)]) for code, shape in enumerate(shapes)]
         parts: list[Any] = list(map(cache.get, keys))
         missing = [code for code, part in enumerate(parts) if part is None]

@@ -49,9 +49,7 @@ class Rows:
         return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 
     def take(self, order: Integers) -> Self:
-        columns, exclusions = (
-            table.take(order, axis=1) for table in (self.columns, self.exclusions)
-        )
+        columns, exclusions = self.columns.take(order, axis=1), self.exclusions.take(order, axis=1)
         return replace(self, columns=columns, exclusions=exclusions)
 
     def leaves(self, queries: "Rows") -> list[Difference]:

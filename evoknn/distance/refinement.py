@@ -125,7 +125,7 @@ class Refinement(Learner[Candidate]):
 
 
 class Edits(TreeVariation):
-    """Small edits to a tree that is good already. Each leaves it simplified, with no root weight."""
+    """Small edits to a tree that is good already. Each leaves it simplified and unweighted."""
 
     def __init__(self, pset: DistanceSet) -> None:
         width = len(pset.features)

@@ -4,7 +4,7 @@ The k nearest rows are weighted by `(1 - distance / radius) ** sharpness`, where
 distance of the next one. Fitness and tuning use their weighted mean, which is far cheaper.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Self
@@ -22,7 +22,6 @@ from .pairs import Rows
 from .primitive_set import DistanceSet
 from .scaling import column_spreads
 from .scan import Found
-from .scoring import numeric_scorer
 from .task import Slopes, Task
 
 _SHARPNESSES = 1, 2, 4, 8
@@ -131,6 +130,19 @@ class Regression(Task):
         )
 
 
+def numeric_scorer(scoring: object) -> Callable[[Floats, Floats], float]:
+    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
+        return scoring
+    if scoring is None or scoring == "r2":
+        return _r2
+    raise ValueError(f"scoring must be 'r2' or a function of (y, predicted), not {scoring!r}.")
+
+
+def _r2(y: Floats, predicted: Floats) -> float:
+    unit = np.ptp(y) or 1  # so that no square overflows
+    return float(1 - np.mean(((predicted - y) / unit) ** 2) / (np.var(y / unit) or 1))
+
+
 def plane_coordinates(X: Floats, pset: DistanceSet, weights: Floats) -> Standardiser:
     """A plane lies over the heaviest columns. One with a user's own difference has no place."""
     weights = weights * (pset.numeric | pset.categorical)
@@ -138,7 +150,7 @@ def plane_coordinates(X: Floats, pset: DistanceSet, weights: Floats) -> Standard
 
 
 def _closeness(found: Found) -> tuple[Floats, Floats]:
-    """By rank and row, 1 - distance / radius, which is 0 for no neighbour; and distance / radius."""
+    """By rank and row: 1 - distance / radius, or 0 for no neighbour; and distance / radius."""
     distances = finite(found.distances[0])
     radius = distances.max(axis=0)
     ratios = np.divide(distances, radius, out=np.ones_like(distances), where=radius > 0)

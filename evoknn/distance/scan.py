@@ -135,6 +135,7 @@ def _merge_traced(best: Floats, positions: Integers, candidates: Floats, first: 
 def _scan_fused(scan: Scan) -> Found | None:
     from ..fused.scans import smallest_values  # needs numba
 
+    tables: tuple[NDArray[Any], NDArray[Any]]
     singles = scan.references.singles if scan.rough and scan.queries is scan.references else None
     if singles and (tree := suit_single(scan.tree, singles)):
         code = assemble(compile_tree(tree), singles.leaves.__getitem__, single=True)
@@ -144,9 +145,8 @@ def _scan_fused(scan: Scan) -> Found | None:
         code, tables = _assemble(measure), (scan.queries.columns, scan.references.columns)
         mirrored = scan.is_square and measure.symmetric
     # Single precision holds ids up to 2**24, more rows than could meet one another.
-    ours, theirs = (
-        np.asarray(rows.exclusions, tables[0].dtype) for rows in (scan.queries, scan.references)
-    )
+    ours: NDArray[Any] = scan.queries.exclusions.astype(tables[0].dtype)
+    theirs: NDArray[Any] = scan.references.exclusions.astype(tables[0].dtype)
     found = smallest_values(
         code,
         *tables,

@@ -29,7 +29,7 @@ _NEGLIGIBLE = 1e-3  # of the steepest slope
 
 @dataclass(frozen=True)
 class WeightedMean:
-    """A distance of one level: a `power` mean of weighted `columns`, with a scale for each class."""
+    """A flat distance: a `power` mean of weighted `columns`, with a scale for each class."""
 
     power: Operator
     columns: Integers

@@ -185,11 +185,11 @@ class Estimator(BaseEstimator):
         codes = check_table(self.encoding_.codes(table), names, allow_nan=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
-        y = column_or_1d(y, warn=True)
+        target = column_or_1d(y, warn=True)
         if is_classifier(self):
-            data = TrainingSet.of_classes(codes, _class_labels(y), groups)
+            data = TrainingSet.of_classes(codes, _class_labels(target), groups)
         else:
-            data = TrainingSet.of_numbers(codes, y, groups)
+            data = TrainingSet.of_numbers(codes, target, groups)
         if not indicators:
             return data
         wide = self.encoding_.add_indicator_columns(codes)
@@ -290,7 +290,7 @@ class Estimator(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         clone: Self = BaseEstimator.__sklearn_clone__(copy(self))  # a copy has no live objects
-        vars(clone).update({name: vars(self)[name] for name in _LIVE if name in vars(self)})
+        clone.__dict__.update({name: vars(self)[name] for name in _LIVE if name in vars(self)})
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
@@ -314,7 +314,7 @@ def attach(estimator: Estimator, model: Model) -> None:
     """Make an estimator fitted: give it the model, and the attributes that users read."""
     count_workers(getattr(estimator, "n_jobs", None))  # a bad one should not wait for `predict`
     classes = {} if model.data.classes is None else {"classes_": model.data.classes}
-    vars(estimator).update(model.attributes(), **classes, model_=model)
+    estimator.__dict__.update(model.attributes(), **classes, model_=model)
 
 
 def stored_table(estimator: Estimator, data: TrainingSet | None = None) -> Any:

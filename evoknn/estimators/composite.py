@@ -141,15 +141,6 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         """Fit the components and evolve the formulas.
 
         Ctrl-C during evolution keeps the best model so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
         """
         data = self._read(X, y, groups)
         check_choice("recipe", self.recipe, RECIPES)
@@ -253,7 +244,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         check_splittable(data := data.with_folds(2 if paper else self.cv, rng))
         given = name_components(self.components, rng) if are_users else {}
         if paper:
-            first = data.folds == 0
+            first = data.exclusions[0] == 0
             fitted = Components(given, imputer, are_users).fit(data, tables, first)
             if not given:
                 prototypes = best_prototypes(tables.filled[first], data.y[first], self.sizes, rng)

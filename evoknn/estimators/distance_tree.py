@@ -15,12 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
 from ..distance import POWER_MEANS, Difference, DistanceSet
-from ..distance.classification import Classification
+from ..distance.classification import Classification, Scoring
 from ..distance.learning import learn_distance
 from ..distance.operators import deviation
 from ..distance.refinement import Refinement
 from ..distance.regression import Regression
-from ..distance.scoring import Scoring
 from ..distance.starts import tuned_starts
 from ..distance.task import Task
 from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
@@ -158,21 +157,11 @@ class DistanceTreeClassifier(ClassifierMixin, Estimator):
             Parameters to set otherwise.
         """
         check_choice("search", search, _THESIS_SEARCHES)
-        own = {"per_class": True, "feature_groups": 5, "patience": 8 if search == "gp" else None}
+        own: dict[str, Any] = {"per_class": True, "patience": 8 if search == "gp" else None}
         return cls(search=search, **(THESIS_SETTINGS | own | overrides))
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
@@ -237,17 +226,7 @@ class DistanceTreeRegressor(RegressorMixin, Estimator):
     select = _select
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
         _fit(self, data, Regression(scoring=self.scoring, engine=self.engine), per_class=False)
         return self

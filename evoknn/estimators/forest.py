@@ -67,7 +67,8 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     --------
     >>> from evoknn import DistanceForestClassifier, read_table
     >>> X, y = read_table("wine")
-    >>> DistanceForestClassifier(6, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    >>> forest = DistanceForestClassifier(6, random_state=0).fit(X[::2], y[::2])
+    >>> forest.score(X[1::2], y[1::2]) > 0.9
     True
     """
 
@@ -93,17 +94,7 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Grow the members. Ctrl-C keeps those so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, indicators=True)
         scoring = "brier" if self.scoring is None else self.scoring
         _grow(self, data, Classification(scoring=scoring, engine=self.engine))
@@ -135,7 +126,8 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     >>> from evoknn import DistanceForestRegressor
     >>> X = np.random.default_rng(0).random((200, 3))
     >>> y = X[:, 0] * X[:, 1]
-    >>> DistanceForestRegressor(6, random_state=0).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.9
+    >>> forest = DistanceForestRegressor(6, random_state=0).fit(X[:150], y[:150])
+    >>> forest.score(X[150:], y[150:]) > 0.9
     True
     """
 
@@ -161,17 +153,7 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Grow the members. Ctrl-C keeps those so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, indicators=True)
         _grow(self, data, Regression(scoring=self.scoring, engine=self.engine))
         return self

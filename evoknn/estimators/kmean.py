@@ -62,17 +62,7 @@ class KMeanClassifier(ClassifierMixin, Estimator):
     n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Store the rows, and calibrate the probabilities by leaving out each row or group.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Store the rows, and calibrate the probabilities by leaving out each row or group."""
         data = self._read(X, y, groups, indicators=True)
         check_integer("k", self.k, 1)
         own = check_operators(self.operators) if self.operators else ()

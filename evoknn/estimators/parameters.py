@@ -58,6 +58,18 @@ random_state : int
     Fixes the folds and the search.
 """
 
+_FIT = """
+
+Parameters
+----------
+X : array or DataFrame
+    The training rows: numbers, categories and missing values.
+y : array
+    Their target.
+groups : array, optional
+    A label for each row, such as its patient. Rows of one group never vouch for each other.
+"""
+
 _SECTION = re.compile(r"(?<=Parameters\n-{10}\n).*?(?=\n\n)", re.DOTALL)
 _ENTRY = re.compile(r"^(\w+) : (.*)((?:\n .*)*)", re.MULTILINE)
 
@@ -65,7 +77,8 @@ _ENTRY = re.compile(r"^(\w+) : (.*)((?:\n .*)*)", re.MULTILINE)
 def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
     """Complete a class's Parameters section: every parameter, in order, with its default.
 
-    The class's own entries come first, then those in `more`, then the shared ones.
+    The class's own entries overrule those in `more`, and those the shared ones. `fit` gets its
+    section too.
     """
 
     def complete(cls: Class) -> Class:
@@ -77,6 +90,8 @@ def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
             default = "optional" if parameter.default is None else f"default={parameter.default!r}"
             lines.append(f"{name} : {kind}, {default}{text}")
         cls.__doc__ = _SECTION.sub(lambda _: "\n".join(lines), doc)
+        fit = vars(cls)["fit"]
+        fit.__doc__ = cleandoc(fit.__doc__ or "") + _FIT
         return cls
 
     return complete

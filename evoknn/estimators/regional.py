@@ -57,15 +57,6 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         """Find the regions, and fit each one's model on its rows.
 
         Ctrl-C keeps the models so far, gives the rest their first generation, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
         """
         check_integer("regions", self.regions, 1)
         data, template = self._read(X, y, groups), self._template()

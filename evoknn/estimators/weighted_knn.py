@@ -12,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common import Floats, Seed, check_flag
 from ..distance import Difference
-from ..distance.classification import Classification
+from ..distance.classification import Classification, Scoring
 from ..distance.learning import learn_distance
 from ..distance.scaling import extent
-from ..distance.scoring import Scoring
 from ..distance.thesis import THESIS_SETTINGS, WeightGA
 from ..evolution.loop import Callback
 from .base import Estimator, Folder, attach
@@ -80,17 +79,7 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
         return cls(**(THESIS_SETTINGS | overrides))
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again.
-
-        Parameters
-        ----------
-        X : array or DataFrame
-            The training rows: numbers, categories and missing values.
-        y : array
-            Their target.
-        groups : array, optional
-            A label for each row, such as its patient. Rows of one group never vouch for each other.
-        """
+        """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups)
         check_flag("scale", self.scale)
         task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(

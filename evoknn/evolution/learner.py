@@ -81,7 +81,7 @@ class Learner(ABC, Generic[Genome]):
         """Return numbers to maximise among genomes of equal score."""
         return ()
 
-    def observe(self, state: Evolution[Genome]) -> None:  # noqa: B027
+    def observe(self, state: Evolution[Genome]) -> None:
         """Look at each generation once it is scored, perhaps to update `memory`."""
 
     def to_json(self, genome: Genome) -> Any:

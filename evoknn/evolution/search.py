@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self
 import numpy as np
 
 from ..common import Floats, Integers
-from ..folds import stratified
+from ..training import stratified
 from .budget import Budget
 from .checkpoint import Leader, Snapshot
 from .learner import Learner
@@ -106,7 +106,8 @@ class Search(Generic[Genome]):
             self.rng.setstate(self.latest.random)
             learner.memory.update(self.latest.memory)
         loop = Loop(self._objective_at, learner.vary, self._choose, budget.workers, self.rng)
-        callbacks = [self._remember, *(partial(self._call, each) for each in budget.callbacks)]
+        callbacks: list[Callback] = [self._remember]
+        callbacks += (partial(self._call, callback) for callback in budget.callbacks)
         loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
 
     def _objective_at(self, generation: int) -> Objective:

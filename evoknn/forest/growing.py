@@ -122,7 +122,7 @@ class _Grower:
         reach = float(model.distances(probe, probe, None).mean()) or 1
         bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
         saved = budget.require(budget.checkpoint.saved(0)) | {"plan": plan.to_json()}
-        evolution = budget.require(model.search and model.search.last_generation)
+        evolution = budget.require(model.search.last_generation if model.search else None)
         return _Grown(Member(plan.view, bare, reach), model.errors, evolution, saved)
 
 
