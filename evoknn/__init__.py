@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .comparison import compare
     from .data import read_table
     from .distance import Difference
     from .estimators import (
@@ -32,6 +33,7 @@ __all__ = [
     "RegionalClassifier",
     "WeightedKNNClassifier",
     "auch",
+    "compare",
     "load",
     "read_table",
     "save",
@@ -49,6 +51,7 @@ _HOMES = {
     "RegionalClassifier": "estimators",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",
+    "compare": "comparison",
     "load": "storage",
     "read_table": "data",
     "save": "storage",

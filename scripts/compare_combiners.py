@@ -1,25 +1,24 @@
 """Compare `CompositeClassifier()` with simpler uses of its components, on two-class CSV files."""
 
 import argparse
-from itertools import product
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import loky
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
-from evoknn import CompositeClassifier, read_table
+from evoknn import CompositeClassifier, compare, read_table
 
 GREEDY_TERMS = 5
+BLENDS = "best component", "soft vote", "greedy sum", "stacking"
 
 
-def greedy_sum(scores: pd.DataFrame, y: NDArray[Any]) -> list[str]:
+def greedy_sum(scores: pd.DataFrame, y: Any) -> list[str]:
     """Add the component that helps most, with repeats allowed, five times."""
     chosen: list[str] = []
     for _ in range(GREEDY_TERMS):
@@ -28,29 +27,40 @@ def greedy_sum(scores: pd.DataFrame, y: NDArray[Any]) -> list[str]:
     return chosen
 
 
-def compare(case: tuple[Path, int]) -> pd.DataFrame:
-    """Test AUC in each of five folds. Every choice is made on the training rows' scores."""
-    path, seed = case
-    X, labels = read_table(path)
-    y, lines = np.unique(labels, return_inverse=True)[1], []
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y):
-        model = CompositeClassifier(random_state=seed).fit(X.iloc[train], y[train])
-        forest = RandomForestClassifier(300, random_state=seed).fit(X.iloc[train], y[train])
-        stacking = GridSearchCV(
+class Blended(CompositeClassifier):
+    """A composite that also blends its components in simpler ways, so that one fit serves all."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        seen = super().fit(X, y, groups).training_scores_[1]
+        self.greedy_ = greedy_sum(seen, y)
+        self.stacking_ = GridSearchCV(
             LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc"
-        )
-        seen, unseen = model.training_scores_[1], model.component_scores(X.iloc[test])[1]
-        scores = {
-            "composite": model.predict_proba(X.iloc[test])[:, 1],
-            "best component": unseen[model.best_component_[1]],
-            "soft vote": unseen.mean(axis=1),
-            "greedy sum": unseen[greedy_sum(seen, y[train])].sum(axis=1),
-            "stacking": stacking.fit(seen, y[train]).decision_function(unseen),
-            "random forest": forest.predict_proba(X.iloc[test])[:, 1],
-        }
-        lines.append({name: roc_auc_score(y[test], score) for name, score in scores.items()})
-        lines[-1]["components"] = model.formulas_[1].count("(T)")
-    return pd.DataFrame(lines, index=[path.stem] * len(lines))
+        ).fit(seen, y)
+        return self
+
+
+def blend_auc(blend: str, model: Blended, X: pd.DataFrame, y: Any) -> float:
+    unseen = model.component_scores(X)[1]
+    scores = {
+        "best component": unseen[model.best_component_[1]],
+        "soft vote": unseen.mean(axis=1),
+        "greedy sum": unseen[model.greedy_].sum(axis=1),
+        "stacking": model.stacking_.decision_function(unseen),
+    }
+    return float(roc_auc_score(y, scores[blend]))
+
+
+def measure(data: dict[str, Any], seed: int, jobs: int) -> pd.DataFrame:
+    """Mean test AUC over five folds. Every choice is made on the training rows' scores."""
+    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
+    run = partial(compare, data=data, cv=folds, seeds=[seed], n_jobs=jobs)
+    scoring = {"composite": "roc_auc", **{blend: partial(blend_auc, blend) for blend in BLENDS}}
+    scoring["components"] = lambda model, X, y: model.formulas_[1].count("(T)")
+    ours = run({"ours": Blended()}, scoring=scoring)
+    forest = run({"random forest": RandomForestClassifier(300)}, scoring="roc_auc")
+    table = pd.DataFrame({name: ours.means(name)["ours"] for name in scoring})
+    components = table.pop("components")
+    return table.join(forest.means()).join(components)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -61,16 +71,19 @@ def main(argv: list[str] | None = None) -> None:
     add("--jobs", type=int, default=loky.cpu_count())
     options = parser.parse_args(argv)
 
-    paths = [
-        path for path in sorted(options.folder.glob("*.csv")) if read_table(path)[1].nunique() == 2
-    ]
-    if not paths:
+    tables = {path.stem: read_table(path) for path in sorted(options.folder.glob("*.csv"))}
+    data = {
+        name: (X, pd.factorize(y, sort=True)[0])
+        for name, (X, y) in tables.items()
+        if y.nunique() == 2
+    }
+    if not data:
         parser.error(f"{options.folder} has no CSV file of two classes")
-    with loky.ProcessPoolExecutor(options.jobs) as pool:
-        folds = pd.concat(pool.map(compare, product(paths, options.seeds)))
-    table = folds.groupby(level=0).mean()
-    table.loc["mean"] = table.mean()
-    print(f"Test AUC, and the composite's number of components\n{table.round(4).to_string()}")
+    first, *others = (measure(data, seed, options.jobs) for seed in options.seeds)
+    table = sum(others, first) / len(options.seeds)
+    table.loc["mean"] = table.mean(skipna=False)
+    print("Test AUC, and the composite's number of components")
+    print(table.round(4).to_string(index_names=False))
 
 
 if __name__ == "__main__":

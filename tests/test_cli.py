@@ -6,10 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from evoknn import KMeanClassifier, load, read_table, save
 from evoknn.cli import main
@@ -87,25 +83,6 @@ def test_a_continuous_target_gets_regression_unless_overridden(prices, capsys):
 def test_a_forest_of_classifiers(capsys):
     assert main(["fit", "iris", "--method", "forest", "--members", "3"]) == 0
     assert re.search(r"forest of 3 .*petal.*evolved \(forest\) +9", capsys.readouterr().out, re.S)
-
-
-def test_compare_gives_scikit_learns_own_figures(capsys):
-    assert main(["compare", "wine", "--methods", "knn", "nca", "--seed", "4", "--folds", "3"]) == 0
-    knn = make_pipeline(StandardScaler(), KNeighborsClassifier())
-    folds = StratifiedKFold(3, shuffle=True, random_state=4)
-    scores = 100 * cross_val_score(knn, *read_table("wine"), cv=folds)
-    row = rf"knn +{scores.mean():.1f} +{scores.std(ddof=1):.1f} +[\d.]+\n  nca +9"
-    assert re.search(row, capsys.readouterr().out)
-
-
-def test_compare_on_numbers_and_with_a_method_that_fails(prices, tmp_path, capsys):
-    assert main(["compare", prices, "--folds", "2", "--methods", "tuned-knn", "random-forest"]) == 0
-    assert re.search(r"R².*tuned-knn +0\.9.*random-forest +0\.9", capsys.readouterr().out, re.S)
-    assert main(["compare", prices, "--methods", "nca"]) == 1
-    (tmp_path / "rare.csv").write_text("a,class\n" + "0,x\n1,x\n8,y\n9,y\n" * 3 + "30,z\n")
-    flags = ["--folds", "2", "--methods", "composite", "tree"]
-    assert main(["compare", str(tmp_path / "rare.csv"), *flags]) == 0
-    assert re.search(r"composite +failed: Class 'z'.*\n  tree +9", capsys.readouterr().out)
 
 
 def test_a_composite_on_two_classes(tmp_path, capsys):

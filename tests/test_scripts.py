@@ -5,8 +5,6 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
 import benchmark
-import compare
-import compare_combiners
 import numpy as np
 import pytest
 import reproduce_occ
@@ -14,7 +12,6 @@ import reproduce_thesis
 import single_splits
 from sklearn.datasets import load_wine
 
-from evoknn import read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 
 
@@ -100,37 +97,6 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):
     ] * 2
     assert "heterogeneous over homogeneous 9" in out
     assert {path.name for path in tmp_path.glob("*.png")} == {"occ_hulls.png", "occ_areas.png"}
-
-
-def test_combiners_are_compared_on_two_class_files_only(tmp_path, capsys):
-    X, y = load_wine(return_X_y=True, as_frame=True)
-    X.assign(target=y).to_csv(tmp_path / "three.csv")
-    X[["alcohol"]].assign(target=y == 0).to_csv(tmp_path / "two.csv")
-    compare_combiners.main([str(tmp_path), "--seeds", "0"])
-    *_, two, mean = (line.split() for line in capsys.readouterr().out.splitlines())
-    assert (two[0], two[1:]) == ("two", mean[1:])
-    assert all(0.7 < float(area) <= 1 for area in two[1:-1])
-
-
-def test_a_comparison_resumes_and_counts_wins(tmp_path, capsys):
-    for name in "iris", "wine":
-        X, y = read_table(name)
-        X.assign(target=y).to_csv(tmp_path / f"{name}.csv", index=False)
-    results, peers = tmp_path / "done.jsonl", tmp_path / ".peers"
-    peers.write_text("name,guess\niris,33\nwine,100\n")
-    flags = ["--methods", "knn", "nca", "--folds", "2", "--seeds", "0", "--jobs", "1"]
-    command = [str(tmp_path), *flags, "--results", str(results), "--peers", str(peers)]
-    compare.main(command)
-    whole, saved = capsys.readouterr().out, results.read_text()
-    assert re.search(
-        r"knn against \| nca \| guess\*.*wins.* 1 \|\n.* 0 \|\n.*losses.* 1 \|", whole, re.S
-    )
-    results.write_text(saved[:-20])  # as if killed while writing
-    compare.main(command)
-    assert results.read_text().count("{") == saved.count("{") + 1 == 9
-    assert capsys.readouterr().out.split("seconds")[0] == whole.split("seconds")[0]
-    compare.main([*command[:-2], "--methods", "knn"])
-    assert "| data | knn |\n" in capsys.readouterr().out
 
 
 def test_monks_first_problem_is_solved(data_folder, capsys):

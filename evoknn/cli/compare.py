@@ -1,62 +1,106 @@
 """`evoknn compare`: cross-validate several methods on one table."""
 
+import warnings
 from argparse import Namespace
-from contextlib import closing
-from functools import partial
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from tqdm import tqdm
+from numpy.typing import ArrayLike
 
-from ..common import Integers, check_integer, listing
+from .. import comparison
+from ..common import check_integer, listing
+from ..comparison.experiment import split
 from ..comparison.methods import methods_for
-from ..comparison.trials import Trial, run_trial, split
 from ..data.tables import is_numeric
-from ..evolution import ProcessMap
 from .reading import read_data
 
 _ON_REQUEST = {"regions"}
+# A score's heading, the factor that it is shown with, and its decimals.
+_SHOWN = {
+    "accuracy": ("Accuracy (%)", 100, 1),
+    "balanced_accuracy": ("Balanced accuracy (%)", 100, 1),
+    "roc_auc": ("AUC", 1, 3),
+    "neg_log_loss": ("Log loss", -1, 3),
+    "r2": ("R²", 1, 3),
+}
 
 
 def compare(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
-    X, y = read_data(arguments)
+    compare_table(arguments, *read_data(arguments))
+
+
+def compare_table(
+    arguments: Namespace,
+    X: pd.DataFrame,
+    y: "pd.Series[Any]",
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    scoring: Sequence[str] | None = None,
+    balanced: bool = False,
+) -> None:
+    """Cross-validate the methods that `arguments` names, and print their scores."""
     known = methods_for(y)
-    methods = list(dict.fromkeys(arguments.methods or (m for m in known if m not in _ON_REQUEST)))
-    if unknown := [method for method in methods if method not in known]:
+    names = arguments.methods or [name for name in known if name not in _ON_REQUEST]
+    if unknown := [name for name in names if name not in known]:
         raise ValueError(f"--methods for this target are {listing(known)}, not {listing(unknown)}.")
-    folds = split(y, arguments.folds, arguments.seed)
-    tasks = list(product(methods, folds))
-    work = partial(_attempt, X, y, arguments.seed)
-    with (
-        ProcessMap(arguments.jobs) as pmap,
-        closing(pmap.stream(work, tasks, singly=True)) as done,
-    ):
-        bar = tqdm(done, "comparing", len(tasks), unit="fit", disable=arguments.quiet)
-        trials = list(bar)
+    if balanced and is_numeric(y):
+        raise ValueError("--balanced weighs classes, but the target is a number.")
+    usual = ["r2"] if is_numeric(y) else ["accuracy", "roc_auc", "neg_log_loss"]
+    scores = list(dict.fromkeys([*(scoring or usual), *["balanced_accuracy"] * balanced]))
+    folds = split(arguments.folds, X, y, groups, not is_numeric(y), arguments.seed)
+    rows = min(len(train) for train, _ in folds)
+    methods = {name: known[name](arguments.seed, rows) for name in names}
+    if balanced:
+        _balance(methods)
+    results = comparison.compare(
+        methods,
+        {str(arguments.data): (X, y, groups, weights)},
+        cv=folds,
+        seeds=[arguments.seed],
+        scoring=scores,
+        n_jobs=arguments.jobs,
+        verbose=not arguments.quiet,
+    )
+    _print_scores(
+        results, scores, f"{len(folds)} folds" + " of whole groups" * (groups is not None)
+    )
 
-    measure, digits = ("R²", 3) if is_numeric(y) else ("Accuracy (%)", 1)
-    print(f"\n{measure} over {len(folds)} folds\n  {'':<14}{'mean':>8}{'sd':>8}{'seconds':>10}")
-    for place, method in enumerate(methods):
-        own = trials[place * len(folds) : (place + 1) * len(folds)]
-        if faults := [trial for trial in own if isinstance(trial, str)]:
-            print(f"  {method:<14}failed: {faults[0]}")
-            continue
-        scores, seconds = np.array(own).T
-        spread = scores.std(ddof=1)
-        print(
-            f"  {method:<14}{scores.mean():8.{digits}f}{spread:8.{digits}f}{seconds.mean():10.2f}"
-        )
+
+def _balance(methods: dict[str, Any]) -> None:
+    unable = []
+    for name, method in methods.items():
+        found = [key for key in method.get_params() if key.split("__")[-1] == "class_weight"]
+        method.set_params(**dict.fromkeys(found, "balanced"))
+        if not found:
+            unable.append(name)
+    if unable:
+        warnings.warn(f"--balanced does not change how {listing(unable)} learn.", stacklevel=1)
+
+
+def _print_scores(results: comparison.Results, scores: list[str], folds: str) -> None:
+    """The first score has a mean and a standard deviation, and the others a mean."""
+    shown = {score: _SHOWN.get(score, (score, 1, 3)) for score in scores}
+    measure, factor, digits = shown[scores[0]]
+    spread = results.scores.groupby("method")[scores[0]].std() * abs(factor)
+    summary = results.summary()
+    means = [
+        (heading, summary[score] * times, places)
+        for score, (heading, times, places) in shown.items()
+    ]
+    columns = [("mean", *means[0][1:]), ("sd", spread, digits), *means[1:]]
+    columns.append(("seconds", summary["seconds"], 2))
+    cells = {
+        heading: values.map(f"{{:.{places}f}}".format, na_action="ignore").fillna("-")
+        for heading, values, places in columns
+    }
+    widths = {name: 2 + max(6, len(name), *map(len, column)) for name, column in cells.items()}
+    print(f"\n{measure} over {folds}\n  {'':<14}" + "".join(n.rjust(widths[n]) for n in cells))
+    for method in summary.index:
+        errors = results.failures[results.failures["method"] == method]
+        row = "".join(column[method].rjust(widths[name]) for name, column in cells.items())
+        fault = f"failed: {errors['error'].iloc[0][:200]}" if len(errors) else ""
+        all_failed = errors["score"].nunique() == len(scores)
+        print(f"  {method:<14}{fault if all_failed else f'{row}  {fault}'.rstrip()}")
     print("sd is between folds. Seconds are for one fit and its predictions, on one core.")
-
-
-def _attempt(
-    X: pd.DataFrame, y: "pd.Series[Any]", seed: int, method: str, fold: tuple[Integers, Integers]
-) -> Trial | str:
-    """A method that cannot take this table must not cost the others' results."""
-    try:
-        return run_trial(method, X, y, fold, seed)
-    except ValueError as error:
-        return " ".join(str(error).split())[:200]

@@ -1,3 +1,6 @@
-"""Cross-validate evoknn's methods beside their usual rivals."""
+"""Cross-validate any estimators on any data sets, and rank them."""
 
-__all__: list[str] = []
+from .experiment import compare
+from .results import Results
+
+__all__ = ["Results", "compare"]

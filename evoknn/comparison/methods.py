@@ -1,14 +1,17 @@
 """The methods that are compared, each with its defaults or its usual tuning."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.neighbors import (
     KNeighborsClassifier,
     KNeighborsRegressor,
@@ -25,13 +28,15 @@ from ..estimators import (
     DistanceTreeClassifier,
     RegionalClassifier,
 )
+from .scores import neg_log_loss
 
 PLAIN_K = 5
 _KS = 1, 3, 5, 9, 15, 25
+_PENALTIES = 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3
 _TREES, _NCA_ROWS, _MOST_CATEGORIES = 300, 3000, 100
 
 # From a seed and the number of training rows to an unfitted model.
-Method = Callable[[int, int], Any]
+Method = Callable[[int | None, int], Any]
 
 
 class _SampledNCA(NeighborhoodComponentsAnalysis):  # type: ignore[misc]
@@ -41,6 +46,21 @@ class _SampledNCA(NeighborhoodComponentsAnalysis):  # type: ignore[misc]
         rows = np.sort(np.random.default_rng(self.random_state).permutation(len(X))[:_NCA_ROWS])
         super().fit(X[rows], np.asarray(y)[rows])
         return self
+
+
+@dataclass
+class _InnerFolds:
+    """Up to five folds for tuning. They keep groups whole, or a leak would choose one neighbour."""
+
+    random_state: int | None
+
+    def get_n_splits(self, X: Any, y: Any = None, groups: Any = None) -> int:
+        return min(5, len(X if groups is None else np.unique(groups)))
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Any:
+        kind = KFold if groups is None else GroupKFold
+        folds = kind(self.get_n_splits(X, y, groups), shuffle=True, random_state=self.random_state)
+        return folds.split(X, y, groups)
 
 
 def _prepared(*steps: Any) -> Any:
@@ -55,11 +75,17 @@ def _prepared(*steps: Any) -> Any:
     return make_pipeline(columns, *steps)
 
 
-def _tuned(neighbours: Any, seed: int, rows: int, **grid: Any) -> Any:
-    folds = KFold(min(5, rows), shuffle=True, random_state=seed)
+def _tuned(neighbours: Any, seed: int | None, rows: int, **grid: Any) -> Any:
+    folds = _InnerFolds(seed)
     ks = [k for k in _KS if k <= max(1, rows // 2)]
     scoring = "accuracy" if neighbours is KNeighborsClassifier else "neg_mean_squared_error"
     return GridSearchCV(neighbours(), {"n_neighbors": ks, **grid}, cv=folds, scoring=scoring)
+
+
+def _linear(model: Any, penalty: str, scoring: Any) -> Method:
+    return lambda seed, rows: _prepared(
+        GridSearchCV(clone(model), {penalty: _PENALTIES}, cv=_InnerFolds(seed), scoring=scoring)
+    )
 
 
 def _rivals(neighbours: Any, forest: Any) -> dict[str, Method]:
@@ -84,10 +110,12 @@ CLASSIFIERS: dict[str, Method] = {
         _SampledNCA(random_state=seed), _tuned(KNeighborsClassifier, seed, rows)
     ),
     **_rivals(KNeighborsClassifier, RandomForestClassifier),
+    "logistic": _linear(LogisticRegression(max_iter=2000), "C", neg_log_loss),
 }
 REGRESSORS: dict[str, Method] = {
     "forest": _ours(DistanceForestRegressor),
     **_rivals(KNeighborsRegressor, RandomForestRegressor),
+    "ridge": _linear(Ridge(), "alpha", "neg_mean_squared_error"),
 }
 
 

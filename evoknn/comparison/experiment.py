@@ -1,0 +1,365 @@
+"""Fit and score every method on every fold of every data set, and keep each result on disk."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn import model_selection
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable  # public, despite the underscore
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from ..common import Integers, check_distinct, check_integer, listing
+from ..estimators.fingerprint import fingerprint
+from ..evolution import ProcessMap
+from ..files import check_writable, write_atomically
+from ..labels import encode_groups
+from .results import COSTS, FIT, Results
+from .scores import Scorer, scorers_for
+
+Fold = tuple[Integers, Integers]  # the training rows and the test rows
+
+
+def compare(
+    methods: Mapping[str, Any],
+    data: Mapping[str, tuple[Any, ...]],
+    *,
+    cv: Any = 5,
+    seeds: Iterable[int] = (0,),
+    scoring: Any = None,
+    checkpoint: str | Path | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Results:
+    """Cross-validate estimators on data sets, all on the same folds.
+
+    A method that raises an error gets a warning, NaN scores and the last rank on that data set.
+
+    Parameters
+    ----------
+    methods : dict of str to estimator
+        All classifiers, or all regressors. They are cloned.
+    data : dict of str to tuple
+        `(X, y)`, `(X, y, groups)` or `(X, y, groups, weights)`, where `groups` may be None. A group
+        is never split between training and test rows. Both go to each `fit` that takes them, and
+        the weights weigh the scores too.
+    cv : int or splitter, default=5
+        A number of folds, shuffled with the seed 0, stratified for classifiers, and keeping any
+        groups whole. Or a scikit-learn splitter. The folds are the same for every seed.
+    seeds : iterable of int, default=(0,)
+        Each in turn replaces every `random_state` that is None, in nested estimators too.
+    scoring : str, scorer, or a list or dict of them, optional
+        scikit-learn's scorers or their names, "brier" or "auch". Higher is better. By default
+        "accuracy" for classifiers and "r2" for regressors.
+    checkpoint : str or Path, optional
+        A folder that keeps each fit's scores, so that a later call does only the fits it lacks.
+    n_jobs : int, optional
+        How many fits run at once; -1 for one on each core.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Results
+        With the frames `scores` and `failures`, and `summary()`.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from evoknn import KMeanClassifier, compare, read_table
+    >>> methods = {"k-Mean": KMeanClassifier(), "guess": DummyClassifier()}
+    >>> compare(methods, {"iris": read_table("iris")}).summary()["rank"].to_dict()
+    {'k-Mean': 1.0, 'guess': 2.0}
+    """
+    for what, given in ("methods", methods), ("data", data):
+        if not isinstance(given, Mapping) or not given or set(map(type, given)) - {str, np.str_}:
+            raise ValueError(f"{what} must be a dict with a name for each item, not {given!r:.80}.")
+    classification = _are_classifiers(methods)
+    if scoring is None:
+        scoring = "accuracy" if classification else "r2"
+    scorers = scorers_for(scoring)
+    check_distinct("column of scores", [*FIT, *scorers, *COSTS])
+    seeds = _checked_seeds(seeds)
+    sets = {name: _data_set(name, parts, cv, classification) for name, parts in data.items()}
+    unweighted = [name for name in methods if not _keyword(methods[name], "sample_weight")]
+    if unweighted and any(one.weights is not None for one in sets.values()):
+        warnings.warn(
+            f"{listing(unweighted)} cannot take row weights in fit; only the scores are weighted.",
+            stacklevel=2,
+        )
+
+    experiment = _Experiment(dict(methods), sets, scorers)
+    fits = [
+        _Fit(name, method, seed, fold)
+        for name, method, seed in product(sets, methods, seeds)
+        for fold in range(len(sets[name].folds))
+    ]
+    files = {} if checkpoint is None else experiment.files(fits, Path(checkpoint))
+    outcomes = {fit: saved for fit in files if (saved := experiment.saved(files[fit]))}
+    tasks = [(fit, files.get(fit)) for fit in fits if fit not in outcomes]
+    reported = set()
+    with ProcessMap(n_jobs) as pmap, closing(pmap.stream(experiment.run, tasks, True)) as stream:
+        bar = tqdm(
+            stream, "comparing", len(fits), unit="fit", initial=len(outcomes), disable=not verbose
+        )
+        for (fit, _), outcome in zip(tasks, bar, strict=True):
+            outcomes[fit] = outcome
+            if outcome.errors and (fit.data, fit.method) not in reported:
+                reported.add((fit.data, fit.method))
+                error = next(iter(outcome.errors.values()))
+                warnings.warn(f"{fit.method!r} failed on {fit.data!r}: {error}", stacklevel=2)
+    return _collect({fit: outcomes[fit] for fit in fits}, list(scorers))
+
+
+def _are_classifiers(methods: Mapping[str, Any]) -> bool:
+    for name, method in methods.items():
+        if isinstance(method, type) or not hasattr(method, "__sklearn_tags__"):
+            raise ValueError(f"{name!r} must be a scikit-learn estimator, not {method!r:.80}.")
+    classifiers = [name for name, method in methods.items() if is_classifier(method)]
+    if 0 < len(classifiers) < len(methods):
+        raise ValueError(
+            f"Compare classifiers and regressors apart: only {listing(classifiers)} classify."
+        )
+    return bool(classifiers)
+
+
+def _checked_seeds(seeds: Iterable[int]) -> list[int]:
+    listed = list(seeds) if isinstance(seeds, Iterable) else []
+    for seed in listed:
+        check_integer("A seed", seed, 0)
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"seeds must be different integers, such as range(3), not {seeds!r}.")
+    return [int(seed) for seed in listed]
+
+
+class _DataSet(NamedTuple):
+    X: Any
+    y: Any
+    groups: Any
+    weights: Any
+    folds: list[Fold]
+
+
+def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> _DataSet:
+    if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
+        raise ValueError(f"{name!r} must be (X, y), (X, y, groups) or (X, y, groups, weights).")
+    try:
+        X, y, groups, weights = indexable(*(*parts, None, None)[:4])
+        if weights is not None:
+            weights = np.asarray(weights, dtype=float)
+            if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
+                raise ValueError("The weights must be a finite number of at least 0 for each row.")
+        groups = None if groups is None else np.asarray(groups)
+        return _DataSet(X, y, groups, weights, split(cv, X, y, groups, classification))
+    except ValueError as error:
+        raise ValueError(f"Data set {name!r}: {error}") from error
+
+
+def split(cv: Any, X: Any, y: Any, groups: Any, classification: bool, seed: int = 0) -> list[Fold]:
+    """The folds that `cv` makes: a number of them, a splitter or a list of folds."""
+    group_ids = encode_groups(groups, len(y))
+    if not (hasattr(cv, "get_n_splits") or np.iterable(cv)):
+        check_integer("The number of folds", cv, 2)
+        most = pd.Series(y).value_counts().max() if classification else len(y) // 2
+        if group_ids is None:
+            what = f"{len(y)} rows"
+            kind = model_selection.StratifiedKFold if classification else model_selection.KFold
+        else:
+            what, most = f"{group_ids.max() + 1} groups", min(most, group_ids.max() + 1)
+            kind = model_selection.GroupKFold
+            kind = model_selection.StratifiedGroupKFold if classification else kind
+        if cv > most:
+            raise ValueError(f"These {what} can fill at most {most} folds, not {cv}.")
+        cv = kind(cv, shuffle=True)
+    splitter = deepcopy(model_selection.check_cv(cv))
+    _set_seed(splitter, seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # it is in fewer folds
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")  # checked below
+        rows = np.arange(len(y))
+        folds = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise ValueError("Every fold needs training rows and test rows: try fewer folds.")
+    if group_ids is not None and any(np.isin(group_ids[a], group_ids[b]).any() for a, b in folds):
+        raise ValueError(
+            "cv puts rows of one group among both the training and the test rows: give a number "
+            "of folds, or a splitter such as GroupKFold."
+        )
+    return folds
+
+
+def _parts(value: Any) -> list[Any]:
+    """`value` and all that is nested in it: parameters, steps, grids and splitters."""
+    if isinstance(value, type | FrozenEstimator):  # `clone` shares these with the original
+        return []
+    inner = value.get_params(deep=False) if hasattr(value, "get_params") else value
+    inner = list(inner.values()) if isinstance(inner, Mapping) else inner
+    nested = inner if isinstance(inner, list | tuple) else []
+    return [value, *(part for item in nested for part in _parts(item))]
+
+
+def _set_seed(value: Any, seed: int) -> None:
+    for part in _parts(value):
+        if getattr(part, "random_state", seed) is None:
+            part.random_state = seed
+
+
+def _keyword(model: Any, name: str) -> str | None:
+    """The keyword by which `model.fit` takes "groups" or "sample_weight", if it does."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        inner = _keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if isinstance(model, model_selection.GridSearchCV | model_selection.RandomizedSearchCV):
+        return name if name == "groups" else _keyword(model.estimator, name)
+    return name if has_fit_parameter(model, name) else None
+
+
+def _size(model: Any) -> float:
+    if isinstance(model, Pipeline):
+        return _size(model[-1])
+    if hasattr(model, "best_estimator_"):
+        return _size(model.best_estimator_)
+    return float(getattr(model, "size_", np.nan))
+
+
+class _Fit(NamedTuple):
+    data: str
+    method: str
+    seed: int
+    fold: int
+
+
+class _Outcome(NamedTuple):
+    values: dict[str, float]  # the scores, size and seconds
+    errors: dict[str, str]  # by the score that each one cost
+
+
+@dataclass
+class _Experiment:
+    """All that a worker needs, which is sent to it once."""
+
+    methods: dict[str, Any]
+    sets: dict[str, _DataSet]
+    scorers: dict[str, Scorer]
+    keys: dict[str, str] = field(default_factory=dict)  # each value's name in a checkpoint
+
+    def files(self, fits: list[_Fit], folder: Path) -> dict[_Fit, Path]:
+        """A file for each fit, named after its method, seed, data and rows."""
+        if folder.is_file():
+            raise ValueError(f"A checkpoint must be a folder, but {folder} is a file.")
+        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder / "scores.json")
+        self.keys = {name: fingerprint([name, scorer]) for name, scorer in self.scorers.items()}
+        self.keys |= {name: name for name in COSTS}
+        methods = {}
+        for name, method in self.methods.items():
+            # A fingerprint takes 1.0 for 1, but as `max_features` they mean all columns and one.
+            floats = [place for place, part in enumerate(_parts(method)) if isinstance(part, float)]
+            methods[name] = fingerprint([name, method, floats])
+        sets = {
+            name: fingerprint([_content(part) for part in (one.X, one.y, one.groups, one.weights)])
+            for name, one in self.sets.items()
+        }
+        files = {}
+        for fit in fits:
+            rows = self.sets[fit.data].folds[fit.fold]
+            name = fingerprint([methods[fit.method], fit.seed, sets[fit.data], rows])
+            files[fit] = folder / f"{name}.json"
+        return files
+
+    def saved(self, file: Path) -> _Outcome | None:
+        """The outcome in `file`, if it has every score."""
+        stored = _read(file)
+        if stored.keys() >= set(self.keys.values()):
+            return _Outcome({name: stored[key] for name, key in self.keys.items()}, {})
+        return None
+
+    def run(self, fit: _Fit, file: Path | None) -> _Outcome:
+        """Do one fit. The worker saves it, so that it is kept though an earlier one is slow."""
+        with threadpool_limits(1):
+            try:
+                outcome = self._measure(fit)
+            except Exception as error:
+                return _Outcome({}, dict.fromkeys(self.scorers, _message(error)))
+        if file is not None:
+            stored = {self.keys[name]: value for name, value in outcome.values.items()}
+            write_atomically(file, json.dumps(_read(file) | stored))
+        return outcome
+
+    def _measure(self, fit: _Fit) -> _Outcome:
+        X, y, groups, weights, folds = self.sets[fit.data]
+        train, test = folds[fit.fold]
+        model = clone(self.methods[fit.method])
+        _set_seed(model, fit.seed)
+        fit_arguments = {
+            keyword: values[train]
+            for name, values in (("groups", groups), ("sample_weight", weights))
+            if values is not None and (keyword := _keyword(model, name))
+        }
+        score_arguments = {}
+        if weights is not None:
+            test = test[weights[test] > 0]  # a weight of 0 is an absent row
+            score_arguments["sample_weight"] = weights[test]
+        X_test, y_test = _safe_indexing(X, test), _safe_indexing(y, test)
+
+        began = perf_counter()
+        model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **fit_arguments)
+        model.predict(X_test)
+        outcome = _Outcome({"seconds": perf_counter() - began, "size": _size(model)}, {})
+        for name, scorer in self.scorers.items():
+            try:
+                outcome.values[name] = float(scorer(model, X_test, y_test, **score_arguments))
+            except Exception as error:  # a model without probabilities still has an accuracy
+                outcome.errors[name] = _message(error)
+        return outcome
+
+
+def _content(table: Any) -> Any:
+    """A table's names, types and values, without its index or its layout in memory."""
+    if isinstance(table, pd.DataFrame):
+        return [[name, _content(column)] for name, column in table.items()]
+    if isinstance(table, pd.Series) and table.dtype == "category":
+        return [table.cat.categories.to_numpy(), table.cat.ordered, table.cat.codes.to_numpy()]
+    if isinstance(table, pd.Series | np.ndarray):
+        return [str(table.dtype), np.asarray(table)]
+    return table
+
+
+def _read(file: Path) -> dict[str, float]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):  # a damaged file costs one fit
+        return {}
+
+
+def _message(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"
+
+
+def _collect(outcomes: dict[_Fit, _Outcome], scores: list[str]) -> Results:
+    rows, failures, undefined = [], [], set()
+    for fit, (values, errors) in outcomes.items():
+        rows.append([*fit, *(values.get(name, np.nan) for name in [*scores, *COSTS])])
+        failures += [[*fit, name, error] for name, error in errors.items()]
+        undefined |= {(fit.data, name) for name in scores if np.isnan(values.get(name, 0))}
+    for data, name in sorted(undefined):
+        warnings.warn(f"{name} is undefined on some folds of {data!r}.", stacklevel=3)
+    return Results(
+        pd.DataFrame(rows, columns=[*FIT, *scores, *COSTS]),
+        pd.DataFrame(failures, columns=[*FIT, "score", "error"]),
+    )
