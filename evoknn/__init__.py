@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .comparison import compare
     from .data import read_table
     from .distance import Difference
     from .estimators import (
@@ -34,6 +35,7 @@ __all__ = [
     "RegionalClassifier",
     "WeightedKNNClassifier",
     "auch",
+    "compare",
     "load",
     "read_table",
     "save",
@@ -52,6 +54,7 @@ _HOMES = {
     "RegionalClassifier": "estimators",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",
+    "compare": "comparison",
     "load": "storage",
     "read_table": "data",
     "save": "storage",

@@ -4,6 +4,7 @@ from .curves import plot_roc
 from .exports import to_dot, to_latex
 from .features import plot_decision_regions, plot_importances
 from .history import plot_front, plot_history
+from .ranks import plot_ranks
 from .trees import plot_trees
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "plot_front",
     "plot_history",
     "plot_importances",
+    "plot_ranks",
     "plot_roc",
     "plot_trees",
     "to_dot",
