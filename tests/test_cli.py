@@ -74,7 +74,7 @@ def test_a_continuous_target_gets_regression_unless_overridden(prices, capsys):
     assert float(re.search(r"R²\n  evolved \(forest\) +(\S+)", out)[1]) > 0.95
     for flags, reason in (
         (["--task", "classification"], "80 different values in 80 rows"),
-        (["--method", "tree"], "give --method forest"),
+        (["--method", "composite"], "give --method forest or tree"),
     ):
         assert main(["fit", prices, *flags]) == 1
         assert reason in capsys.readouterr().err

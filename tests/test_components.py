@@ -8,8 +8,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 
 from evoknn import auch
-from evoknn.combiner import ADD, CombinerSet, views
-from evoknn.combiner.learners import ShortRecipe
+from evoknn.combiner import ADD, CombinerSet
+from evoknn.combiner.learners import ClassScores, ShortRecipe
 from evoknn.combiner.prototypes import best_prototypes
 from evoknn.combiner.votes import default_votes
 
@@ -47,20 +47,25 @@ def test_a_vote_equals_scikit_learns_with_rank_weights():
 
 
 def test_views_find_what_matters():
-    scaled = views.Standardised(X, Y)(X)
-    assert views.Ranked(X, Y)(X) == pytest.approx(zscore(rankdata(X, axis=0)))
-    assert views.most_relevant(1, scaled, Y).ravel().tolist() == [0, 1, 0, 0]
-    assert views.weighted(scaled, Y).diagonal() == pytest.approx(abs(np.corrcoef(X.T, Y)[4, :4]))
+    votes = default_votes(list("abcd"), Random(0))
+
+    def view(name):
+        vote = votes[f"vote3_{name}"].fit(X, Y)
+        return vote.scale(X) @ vote.matrix
+
+    assert view("std_all") == pytest.approx(zscore(X))
+    assert view("rank_all") == pytest.approx(zscore(rankdata(X, axis=0)), abs=0.02)  # by 256 knots
+    assert view("std_top1") == pytest.approx(zscore(X[:, [1]]))
     lda = LinearDiscriminantAnalysis().fit_transform(X, Y)
-    assert abs(np.corrcoef(lda.T, (scaled @ views.discriminants(scaled, Y)).T)[0, 1]) > 0.999
-    spread = views.ClassShares(X, Y)(X).std(axis=0).reshape(4, 2).sum(axis=1)
-    assert spread[1] > 2 * np.delete(spread, 1).max()
+    assert abs(np.corrcoef(lda.T, view("std_lda").T)[0, 1]) > 0.999
+    for spread in view("std_weighted").std(axis=0), view("shares").std(axis=0).reshape(4, 2).sum(1):
+        assert spread[1] > 2 * np.delete(spread, 1).max()
 
 
 def test_the_winner_is_pruned_and_its_terms_collected():
     noise = np.random.default_rng(1).normal(size=(3, 4000))
     positive = 2 * noise[0] + noise[1] > 0
     pset = CombinerSet(["a", "b", "useless"], operators=[ADD])
-    recipe = ShortRecipe(pset, 0.5 + noise.T / 10, positive, "auto")
-    tree = recipe.finish(recipe.genes.parse("b + (a + useless) + a"))
+    recipe = ShortRecipe(ClassScores(pset, 0.5 + noise.T / 10, positive, "auto"))
+    tree = recipe.finish(recipe.pset.parse("b + (a + useless) + a"))
     assert CombinerSet(pset.components).format(tree) == "2 * a(T) + b(T)"

@@ -17,7 +17,8 @@ from numpy.testing import assert_allclose
 from evoknn import Difference, KMeanClassifier, Operator
 from evoknn.combiner import PAPER_OPERATORS, AuchFitness, CombinerSet
 from evoknn.distance import POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.neighbours import Neighbourhood
+from evoknn.distance.neighbours import NeighbourIndex
+from evoknn.training import TrainingSet
 from evoknn.distance.scan import InvalidDistance
 from evoknn.expression import TreeVariation
 from evoknn.expression.template import _FUNCTIONS
@@ -35,13 +36,9 @@ OWN = [
 
 def nearest(engine, tree, pset, X, y, k=3, queries=None):
     """By class, rank and row; a table meets itself in five folds, as it does in fitness."""
-    stored = Neighbourhood(X, y, pset, k, engine)
-    if queries is not None:
-        return np.array(
-            stored.nearest(tree, stored.rows.of(queries, pset.differences), stored.rows)
-        )
-    rows = replace(stored.rows, labels=np.array([stored.order % 5]))
-    return np.array(stored.nearest(tree, rows, rows, allow_single=True))
+    data = replace(TrainingSet.of_classes(np.asarray(X, float), y), folds=np.arange(len(y)) % 5)
+    index = NeighbourIndex(data, pset, engine)
+    return index.find(tree, k, None if queries is None else index.queries(queries)).distances
 
 
 def agree(tree, pset, X, y, **options):

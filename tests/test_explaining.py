@@ -10,8 +10,9 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.manifold import TSNE
-from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import scale
 
 from evoknn import (
     DistanceForestClassifier,
@@ -20,7 +21,7 @@ from evoknn import (
     KMeanClassifier,
 )
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.algebra import count_leaves, simplify, without
+from evoknn.distance.algebra import simplify, size_of, without
 
 tree = partial(DistanceTreeClassifier, generations=3, random_state=0)
 MODELS = {
@@ -44,10 +45,21 @@ def test_scikit_learn_takes_the_distances(make, wine):
     assert (distances == distances.T).all()
     assert_allclose(model.pairwise(X[:9], X), distances[:9])
     assert silhouette_score(distances, y, metric="precomputed") > 0.2
-    clusters = AgglomerativeClustering(3, metric="precomputed", linkage="complete").fit(distances)
-    assert adjusted_rand_score(y, clusters.labels_) > 0.2
     embedding = TSNE(metric="precomputed", init="random", max_iter=250, perplexity=5)
     assert embedding.fit_transform(distances[:20, :20]).shape == (20, 2)
+
+
+@pytest.mark.parametrize("name", ["tree", "numexpr", "forest", "regressor"])
+def test_a_learned_distance_clusters_new_rows_that_noise_hides_from_a_plain_one(name):
+    rng, y = np.random.default_rng(0), np.arange(450) % 3
+    X = np.c_[np.eye(3)[y, :2] + rng.normal(0, 0.08, (450, 2)), rng.normal(size=(450, 20))]
+
+    def agreement(distances):
+        clusters = AgglomerativeClustering(3, metric="precomputed", linkage="average")
+        return adjusted_rand_score(y[300:], clusters.fit_predict(distances))
+
+    assert agreement(MODELS[name]().fit(X[:300], y[:300]).pairwise(X[300:])) > 0.95
+    assert agreement(pairwise_distances(scale(X[300:]))) < 0.3
 
 
 @each_model
@@ -121,7 +133,7 @@ def test_every_row_of_the_front_is_a_model_with_that_score(make, wine):
 def test_simplifying_keeps_the_distance(shape):
     X, long = np.random.default_rng(0).normal(size=(12, 4)), PSET.parse(reference.formula(shape))
     short = simplify(long)
-    assert count_leaves(short) <= count_leaves(long)
+    assert size_of([short]) <= size_of([long])
     assert_allclose(PSET.pairwise(short, X), reference.distances(shape, X, X), rtol=0.03)
 
 

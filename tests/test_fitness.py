@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from evoknn.distance.cache import ArrayCache
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics, model_selection
 from sklearn.neighbors import KNeighborsClassifier
 
 from evoknn import Difference, KMeanClassifier, Operator, auch
-from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, engines
+from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, neighbours, scan
 
 EUCLIDEAN = "rms(x0, x1, x2)"
 
@@ -141,11 +140,11 @@ def test_nan_and_negative_distances_get_the_worst_fitness(text):
 
 
 def test_only_a_changed_class_is_measured_again(monkeypatch):
-    pset, measured, answer = DistanceSet(3), [], engines.scan_with_numexpr
+    pset, measured, answer = DistanceSet(3), [], scan.scan_with_numexpr
     monkeypatch.setattr(
-        engines,
+        scan,
         "scan_with_numexpr",
-        lambda scan: measured.append(str(scan.tree)) or answer(scan),
+        lambda asked: measured.append(str(asked.tree)) or answer(asked),
     )
     fitness = KMeanFitness(*table(30), pset, engine="numexpr", random_state=0)
     fresh = pickle.loads(pickle.dumps(fitness))
@@ -156,13 +155,16 @@ def test_only_a_changed_class_is_measured_again(monkeypatch):
     assert (proba == fresh.predict_proba(changed)).all()
 
 
-def test_the_cache_forgets_what_was_used_longest_ago():
-    cache = ArrayCache(2)
-    cache.put("a", 1)
-    cache.put("b", 2)
-    cache.get("a")
-    cache.put("c", 3)
-    assert [cache.get(key) for key in "abc"] == [1, None, 3]
+def test_the_cache_forgets_what_was_used_longest_ago(monkeypatch):
+    pset, measured, answer = DistanceSet(3), [], scan.scan_with_numexpr
+    monkeypatch.setattr(neighbours, "_CACHE_ENTRIES", 6)  # two trees, for three classes
+    monkeypatch.setattr(
+        scan, "scan_with_numexpr", lambda asked: measured.append(str(asked.tree)) or answer(asked)
+    )
+    fitness = KMeanFitness(*table(30), pset, engine="numexpr")
+    for formula in "x0", "x1", "x0", "x2", "x0", "x1":
+        fitness(pset.parse(formula))
+    assert measured == ["x0", "x1", "x2", "x1"]
 
 
 def test_no_array_of_rows_squared_is_made():

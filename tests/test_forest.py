@@ -5,8 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from evoknn.distance.regression_model import LocalModel, Smoothing
-from evoknn.forest.ensemble import weigh
+from evoknn.distance.model import DistanceModel
+from evoknn.distance.regression import Regression
+from evoknn.training import TrainingSet
+from evoknn.views import Standardiser
+from evoknn.forest.growing import weigh
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -113,14 +116,14 @@ def test_groups_are_kept_apart(make):
 @pytest.mark.parametrize("means", [True, False])
 def test_a_users_operators_leaves_and_scoring(make, means):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"heading": rng.uniform(0, 360, 120), "noise": rng.normal(size=120)})
+    X = pd.DataFrame({"heading": rng.uniform(0, 360, 320), "noise": rng.normal(size=320)})
     y = (np.cos(np.radians(X["heading"])) > 0.3).astype(int)
     model = make(
         operators=None if means else [Operator("both", "{0} + {1}")],
         differences={"heading": Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")},
         scoring=lambda y, found: 7 - np.abs(found.reshape(len(y), -1)[:, -1] - y).mean(),
-    ).fit(X, y)
-    assert model.score(X, y) > 0.8
+    ).fit(X[:120], y[:120])
+    assert np.mean(model.predict(X[120:]).round() == y[120:]) > 0.95
     assert min(model.history_.select("max")) > 6
     assert "rank of heading" not in str(model.formulas_)
     assert not any("heading" in axes for axes in model.axes_)
@@ -195,10 +198,11 @@ def test_more_rows_give_a_worse_member_less_weight():
 def test_a_local_plane_is_a_weighted_ridge_regression(engine):
     rng, pset = np.random.default_rng(0), DistanceSet(3)
     X, queries = rng.normal(size=(200, 3)), rng.normal(size=(5, 3)) / 2
-    y, rows = np.sin(X).sum(axis=1), np.arange(200)
-    distance = pset, pset.parse("rms(x0, x1, x2)"), 10, engine
-    model = LocalModel(*distance, X, y[:, None], rows, rows[::-1], np.copy, Smoothing(2, 0.1))
-    for query, (found,) in zip(queries, model.predict(queries), strict=True):
+    y, as_given = np.sin(X).sum(axis=1), Standardiser(np.arange(3), False, 0, 1)
+    task = Regression(engine=engine, sharpness=2, ridge=0.1, coordinates=as_given)
+    data, tree = TrainingSet.of_numbers(X, y), pset.parse("rms(x0, x1, x2)")
+    model = DistanceModel(data, pset, [tree], 10, task)
+    for query, (found,) in zip(queries, model.predict(queries, None), strict=True):
         distances = np.linalg.norm(X - query, axis=1)
         weights = np.maximum(1 - distances / np.sort(distances)[10], 0) ** 2
         weights /= weights.sum()

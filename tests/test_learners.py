@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from evoknn.distance import POWER_MEANS, DistanceSet
 from evoknn.distance.operators import deviation
-from evoknn.distance.scaling import extent, in_units, spreads
+from evoknn.distance.scaling import column_spreads, extent, in_units
 from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
 
 PSET = DistanceSet(6, operators=POWER_MEANS)
@@ -25,7 +25,7 @@ def test_the_grouping_ga_decodes_as_in_the_thesis(genes, expected):
 
 
 def test_the_grouping_ga_has_at_most_half_as_many_groups_as_features():
-    genomes = np.array(GroupingGA(PSET, 1, 5).start(200, Random(0)))
+    genomes = np.array(GroupingGA(PSET, 1, 5).start((), 200, Random(0)))
     assert genomes.max(axis=0).tolist() == [2] * 6 + [5] * 3
 
 
@@ -37,7 +37,7 @@ def test_the_weight_ga_decodes_to_a_weighted_euclidean_distance():
 
 def test_the_gp_keeps_the_thesiss_limits():
     search, rng = TreeGP(PSET, 3), Random(0)
-    population = search.start(30, rng)
+    population = search.start((), 30, rng)
     assert {node.arity for trees in population for tree in trees for node in tree} == {0, 2, 3}
     for _ in range(20):
         population = search.vary(population, rng)
@@ -51,7 +51,7 @@ def test_the_gp_never_moves_a_subtree_to_another_class():
     first = [PSET.parse("min(x0, max(x0, x1))"), PSET.parse("min(x3, max(x3, x4))")]
     second = [PSET.parse("rms(x2, mean(x2, x1))"), PSET.parse("rms(x5, mean(x5, x4))")]
     for _ in range(30):
-        first, second = search.vary.crossover(first, second, rng)
+        first, second = search.crossover(first, second, rng)
         assert {node.index for node in first[0] + second[0] if not node.arity} == {0, 1, 2}
 
 
@@ -66,5 +66,5 @@ def test_scaling_is_folded_into_rounded_weights():
 def test_spreads_are_the_deviation_and_the_range():
     X, pset = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1e3, 0], DistanceSet(3)
     X[0, 0] = 1000
-    assert spreads(X, pset, deviation) == pytest.approx(X.std(axis=0))
-    assert spreads(X, pset, extent) == pytest.approx(np.ptp(X, axis=0))
+    assert column_spreads(X, pset, deviation) == pytest.approx(X.std(axis=0))
+    assert column_spreads(X, pset, extent) == pytest.approx(np.ptp(X, axis=0))

@@ -6,19 +6,14 @@ from functools import partial
 import numpy as np
 import pytest
 import synthetic
-from evoknn.distance.regression_fitness import LocalFitness
-from numpy.testing import assert_allclose
-from scipy.spatial.distance import cdist
-from sklearn.utils.estimator_checks import parametrize_with_checks
-
-from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
-from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
-from evoknn.distance.classification import numeric_scorer
-from evoknn.distance.front import size_of
+from evoknn.distance.classification import Classification
+from evoknn.distance.fitness import Fitness
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows
-from evoknn.distance.scan import Scan, answer
-from evoknn.distance.tuning import Plain, Tuner
+from evoknn.distance.regression import Regression
+from evoknn.distance.scan import Scan
+from evoknn.distance.tuning import Tuner, WeightedMean
+from evoknn.training import TrainingSet
 
 tree = partial(DistanceTreeClassifier, random_state=0)
 quick = partial(tree, generations=2, population_size=6)
@@ -45,14 +40,13 @@ def test_the_gradient_is_the_slope_of_the_score(power, numeric):
     y = X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.5, 300)
     if not numeric:  # missing values make ties, and a tie at a window's edge has no slope
         X[rng.random(X.shape) < 0.05] = np.nan
-    fitness = KMeanFitness(X, y > 1, pset, k=5, cv="loo", scoring="brier", engine="numexpr")
-    if numeric:
-        rows = replace(Rows.of(X, pset.differences), labels=np.arange(300)[None])
-        fitness = LocalFitness(rows, y, numeric_scorer("r2"), 5, "numexpr")
-    plain = Plain(power, np.arange(3), np.array([[0.5, 1, 2]]), np.ones(1 if numeric else 2), 5)
-    gradient = Tuner(fitness, pset, None, [5], np.ones(300)).gradients(plain)[0][0].sum(axis=1)
-    nudged = (replace(plain, weights=plain.weights * np.exp(1e-7 * step)) for step in np.eye(3))
-    falls = np.array([fitness(plain.trees(pset))[0] - fitness(p.trees(pset))[0] for p in nudged])
+    data = TrainingSet.of_numbers(X, y) if numeric else TrainingSet.of_classes(X, y > 1)
+    fitness = Fitness.of(data, pset, (Regression if numeric else Classification)(engine="numexpr"))
+    mean = WeightedMean(power, np.arange(3), np.array([[0.5, 1, 2]]), np.ones(2 - numeric), 5)
+    gradient = Tuner(fitness, None).gradients(mean)[0][0].sum(axis=1)
+    nudged = [replace(mean, weights=mean.weights * np.exp(1e-7 * step)) for step in np.eye(3)]
+    before, *after = (fitness.scores(each.trees(pset), [5])[0] for each in (mean, *nudged))
+    falls = before - np.array(after)
     assert_allclose(gradient / np.abs(gradient).max(), falls / np.abs(falls).max(), atol=0.02)
 
 
