@@ -12,7 +12,27 @@ from .labels import positive_rows
 
 
 def auch(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any = None) -> float:
-    """The area under the ROC convex hull. `pos_label` is by default the greater of two labels."""
+    """The area under the convex hull of the ROC curve (AUCH), which is never below the AUC.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+        The true labels.
+    y_score : array-like of shape (n_rows,)
+        Scores that are higher for rows more likely to be positive.
+    pos_label : label, default=None
+        The positive class. By default, the greater of two labels.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from evoknn import auch
+    >>> auch([0, 1, 0, 1], [0.1, 0.3, 0.6, 0.9])
+    0.875
+    """
     scores = np.asarray(y_score, dtype=float)
     if scores.ndim != 1 or scores.shape != np.shape(y_true):
         raise ValueError(
@@ -24,12 +44,45 @@ def auch(y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Any = None) -> flo
 
 
 def roc_hull(points: ArrayLike) -> Floats:
-    """The corners of the convex hull of (FPR, TPR) `points`, from (0, 0) up and over to (1, 1)."""
+    """The upper convex hull of points in ROC space.
+
+    Parameters
+    ----------
+    points : array-like of shape (n_points, 2)
+        Pairs of false and true positive rates. (0, 0) and (1, 1) are added.
+
+    Returns
+    -------
+    ndarray of shape (n_corners, 2)
+        The corners, in order from (0, 0) to (1, 1).
+
+    Examples
+    --------
+    >>> from evoknn.combiner import roc_hull
+    >>> roc_hull([(0.25, 0.75), (0.5, 0.6)]).tolist()
+    [[0.0, 0.0], [0.25, 0.75], [1.0, 1.0]]
+    """
     return np.array(_hull_corners(_check_points(points)))
 
 
 def hull_area(points: ArrayLike) -> float:
-    """The area under the convex hull of (FPR, TPR) `points`, with (0, 0) and (1, 1)."""
+    """The area under the upper convex hull of points in ROC space.
+
+    Parameters
+    ----------
+    points : array-like of shape (n_points, 2)
+        Pairs of false and true positive rates. (0, 0) and (1, 1) are added.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from evoknn.combiner import hull_area
+    >>> hull_area([(0.25, 0.75), (0.5, 0.6)])
+    0.75
+    """
     return area_under_hull(_check_points(points))
 
 

@@ -33,7 +33,20 @@ _TOKEN = re.compile(
 
 
 class FormulaError(ValueError):
-    """A formula that cannot be read. The message points at the place."""
+    """A `ValueError` for a formula that cannot be parsed. The message points at the fault.
+
+    Examples
+    --------
+    >>> from evoknn.distance import DistanceSet
+    >>> from evoknn.expression import FormulaError
+    >>> try:
+    ...     DistanceSet(["age", "height"]).parse("mean(age, hieght)")
+    ... except FormulaError as error:
+    ...     print(error)
+    Bad formula at character 11: no feature 'hieght'; did you mean 'height'?
+      mean(age, hieght)
+                ^
+    """
 
 
 def format_tree(tree: Nodes) -> str:

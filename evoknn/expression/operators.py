@@ -20,9 +20,29 @@ MAX_INPUTS = 30
 class Operator:
     """An inner node of a tree, defined by a numexpr template.
 
-    `{0}`, `{1}`, ... are its children. `constants` gives each named placeholder the range
-    `(low, high)` in which it is evolved; formulas list constants after the children. `takes` and
-    `returns` are the types of the children and of the result, by default the type of a whole tree.
+    The template is tried on a few inputs at once, so that a mistake shows before a long run.
+
+    Parameters
+    ----------
+    name : str
+        What formulas call it: one word, such as `"soft_or"`.
+    template : str
+        A numexpr expression, in which `{0}`, `{1}`, ... are the children.
+    constants : dict, default=None
+        For each named placeholder, such as `{c}`, the range `(low, high)` in which it evolves.
+        Formulas list the constants after the children.
+    takes : list of type, default=None
+        The type of each child. By default, the type of a whole tree.
+    returns : type, default=None
+        The type of the result. By default, the type of a whole tree.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, Operator
+    >>> cap = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)})
+    >>> model = KMeanClassifier(k=1, distance="cap(x0, 2)", operators=[cap])
+    >>> model.fit([[0], [1], [8], [9]], list("aabb")).pairwise([[0]], [[1], [9]]).ravel().tolist()
+    [1.0, 2.0]
     """
 
     variadic = False

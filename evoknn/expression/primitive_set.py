@@ -48,11 +48,46 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         self.prims_count, self.terms_count = len(calls), len(names) + len(self._spans)
 
     def parse(self, formula: str) -> Tree:
-        """Read a formula, raising `FormulaError` with the place of any fault."""
+        """Parse a formula into a tree, or raise `FormulaError`.
+
+        Parameters
+        ----------
+        formula : str
+            Text that uses this set's variables and operators. A name that is not one word goes
+            in double quotes.
+
+        Returns
+        -------
+        deap.gp.PrimitiveTree
+
+        Examples
+        --------
+        >>> from evoknn.distance import DistanceSet
+        >>> tree = DistanceSet(["age", "blood sugar"]).parse('max(age, "blood sugar")')
+        >>> [node.name for node in tree]
+        ['max', 'age', 'blood sugar']
+        """
         return parse_tree(formula, self)
 
     def format(self, tree: Nodes) -> str:
-        """Write a tree as text that parses back to the same tree."""
+        """Write a tree as a formula that parses back to the same tree.
+
+        Parameters
+        ----------
+        tree : deap.gp.PrimitiveTree
+            A tree over this set's variables.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from evoknn.distance import DistanceSet
+        >>> pset = DistanceSet(["age", "height"])
+        >>> pset.format(pset.parse("max(age,(height))"))
+        'max(age, height)'
+        """
         self.check(tree)
         return format_tree(tree)
 

@@ -16,11 +16,36 @@ _TRIES = 10
 
 
 class TreeVariation:
-    """Variation on the trees of `pset`. The default limits are the thesis's.
+    """Random trees, crossover and mutation that keep to types and to limits on size.
 
-    A tree has at most `max_operators` inner nodes and `max_depth` levels below its root. A node of
-    free arity has at most `max_children`, by default one for each feature. A change that would
-    break a limit is tried again, and then cancelled.
+    Each method draws from the `random.Random` that it is given, and leaves its parents unchanged.
+    A change that breaks a limit is tried again, then given up. The defaults are the thesis's.
+
+    Parameters
+    ----------
+    pset : DistanceSet or CombinerSet
+        The variables and operators to build from.
+    max_operators : int, default=5
+        The most inner nodes in a tree.
+    max_depth : int, default=3
+        The most levels below the root.
+    max_children : int, default=None
+        The most children of a variadic node, such as `mean`. By default, the number of variables.
+
+    Methods
+    -------
+    grow, half_and_half, crossover, point_mutation, subtree_mutation, mutate, allows
+
+    Examples
+    --------
+    >>> from random import Random
+    >>> from evoknn.distance import DistanceSet
+    >>> from evoknn.expression import TreeVariation
+    >>> pset = DistanceSet(["age", "height", "weight"])
+    >>> variation, parent = TreeVariation(pset), pset.parse("mean(age, height)")
+    >>> child = variation.mutate(parent, Random(0))
+    >>> child != parent and variation.allows(child)
+    True
     """
 
     def __init__(

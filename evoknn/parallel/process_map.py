@@ -25,16 +25,46 @@ Result = TypeVar("Result")
 
 
 class WorkerError(RuntimeError):
-    """A worker process died before it gave its results."""
+    """A `RuntimeError` for a worker process that died before it returned its results.
+
+    Examples
+    --------
+    >>> import os
+    >>> from evoknn.evolution import ProcessMap, WorkerError
+    >>> with ProcessMap(n_jobs=2) as pmap:
+    ...     try:
+    ...         pmap(os._exit, [1])
+    ...     except WorkerError as error:
+    ...         print(str(error).split(":")[0])
+    A worker process died
+    """
 
 
 class ProcessMap:
-    """Use like `map`, in a `with` block: `pmap(function, items)` is the list of results, in order.
+    """A parallel `map`: `pmap(function, items)` returns the list of results, in order.
 
-    `n_jobs` is the number of workers: -1 for every core, -2 for all but one, and 1 or None to work
-    in this process. `executor`, a `concurrent.futures` executor, a `multiprocessing.Pool` or a Dask
-    `Client`, is used instead if given, and left running; `n_jobs` is then the number of tasks that
-    it holds at once, by default one for each core here, or for each thread of Dask's workers.
+    The function, with any data that it holds, is sent to each worker only once. Workers' log
+    records reach this process's handlers. Use it in a `with` block, which stops the workers.
+
+    Parameters
+    ----------
+    n_jobs : int, default=None
+        The number of workers: -1 for every core, -2 for all but one, and 1 or None to work in
+        this process. With an `executor`, the number of tasks to run at once: by default one for
+        each core here, or for each thread of Dask's workers.
+    executor : Executor, multiprocessing.Pool or Dask Client, default=None
+        A pool to use instead of starting one. It is left running.
+
+    Methods
+    -------
+    close
+
+    Examples
+    --------
+    >>> from evoknn.evolution import ProcessMap
+    >>> with ProcessMap(n_jobs=2) as pmap:
+    ...     pmap(lambda x: x * x, range(4))
+    [0, 1, 4, 9]
     """
 
     def __init__(self, n_jobs: int | None = None, *, executor: Any = None) -> None:

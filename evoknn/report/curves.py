@@ -13,9 +13,28 @@ from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
 
 def plot_roc(model: Any, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> Axes:
-    """Draw each class's ROC curve against the rest, its hull, and the point where `predict` is.
+    """Draw each class's ROC curve against the rest, its hull, and `predict`'s operating point.
 
-    Of two classes it draws the positive one. Give it rows that the model has not learned from.
+    With two classes, only the positive one is drawn.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier of evoknn.
+    X, y : array-like
+        Rows that the model was not fitted on, and their labels.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, read_table, report
+    >>> X, y = read_table("iris")
+    >>> ax = report.plot_roc(KMeanClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
     """
     classes, truth = needing(model, "classes_", "classes").tolist(), np.asarray(y)
     proba = model.predict_proba(X)

@@ -31,9 +31,26 @@ _DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
 def to_latex(source: Any) -> str:
-    """A fitted model's formulas, or one tree, as paragraphs that need the package `amsmath`.
+    r"""Write formulas as LaTeX paragraphs, which need the package `amsmath`.
 
     The mathematics is inline, so that a long formula breaks over lines.
+
+    Parameters
+    ----------
+    source : estimator or deap.gp.PrimitiveTree
+        A fitted model, or one tree.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from evoknn import report
+    >>> from evoknn.distance import DistanceSet
+    >>> tree = DistanceSet(["age", "height"]).parse("max(age, height)")
+    >>> print(report.to_latex(tree), end="")
+    $\text{max}(\text{age},\allowbreak \text{height})$
     """
     paragraphs = []
     for panel in panels_of(source):
@@ -73,7 +90,25 @@ def _latex_formula(tree: Nodes) -> str:
 
 
 def to_dot(source: Any) -> str:
-    """A fitted model's trees, or one tree, as a Graphviz graph."""
+    """Write formulas as a graph in Graphviz's DOT language.
+
+    Parameters
+    ----------
+    source : estimator or deap.gp.PrimitiveTree
+        A fitted model, or one tree.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from evoknn import report
+    >>> from evoknn.distance import DistanceSet
+    >>> tree = DistanceSet(["age", "height"]).parse("max(age, height)")
+    >>> "n0 -> n1" in report.to_dot(tree)
+    True
+    """
     lines, numbers = ["digraph model {", "  rankdir=LR", "  edge [arrowhead=none]"], count()
 
     def write(box: Box) -> int:

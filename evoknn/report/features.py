@@ -21,10 +21,29 @@ _MARKERS = "os^"
 def plot_decision_regions(
     model: Any, features: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the predictions over two numeric `features`, by default the most important.
+    """Draw a model's predictions over two numeric features, with its training rows on top.
 
-    The other features are held at their medians or commonest categories. The training rows on top
-    have other values there, so a row may lie on another colour and still be predicted well.
+    The other features are held at their medians or commonest categories. The rows have other
+    values there, so a row may lie on another class's colour and still be predicted correctly.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of evoknn.
+    features : pair of str, default=None
+        The names of the features. By default, the two most important numeric ones.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, read_table, report
+    >>> X, y = read_table("iris")
+    >>> ax = report.plot_decision_regions(KMeanClassifier().fit(X, y))
     """
     table = needing(model, "_encoding", "columns").decode(model._rows)
     numeric = [
@@ -98,7 +117,27 @@ def _grid_values(column: "pd.Series[float]") -> Any:
 
 
 def plot_importances(model: Any, ax: Axes | None = None, *, most: int = 25) -> Axes:
-    """Draw the `most` important features: by class, or as bars for two classes or numbers."""
+    """Draw feature importances: a heat map by class for three or more classes, otherwise bars.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model that has `feature_importances_`.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+    most : int, default=25
+        How many of the most important features to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, read_table, report
+    >>> X, y = read_table("iris")
+    >>> ax = report.plot_importances(KMeanClassifier().fit(X, y), most=3)
+    """
     check_integer("most", most, 1)
     shares = needing(model, "feature_importances_", "feature importances")
     order = np.argsort(-shares, kind="stable")[:most]

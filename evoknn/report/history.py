@@ -19,9 +19,24 @@ _LEGEND_ABOVE: dict[str, Any] = {
 
 
 def plot_history(history: Any, ax: Axes | None = None) -> Axes:
-    """Draw fitness by generation, from a fitted model or a DEAP logbook with `max` and `avg`.
+    """Draw fitness by generation. A composite has a line for each class, a forest for each member.
 
-    A composite has a line for each class, and a forest for each member.
+    Parameters
+    ----------
+    history : estimator or deap.tools.Logbook
+        An evolved model, or a logbook with `max` and `avg`.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import DistanceTreeClassifier, read_table, report
+    >>> model = DistanceTreeClassifier(generations=3, random_state=0).fit(*read_table("iris"))
+    >>> ax = report.plot_history(model)
     """
     logbook = history if isinstance(history, Logbook) else needing(history, "history_", "history")
     table = pd.DataFrame(
@@ -54,7 +69,25 @@ def plot_history(history: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_front(model: Any, ax: Axes | None = None) -> Axes:
-    """Draw the best score at each size of formula, and ring the model's own."""
+    """Draw the best score found at each size of formula, and circle the model's own formula.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model that has `front_`.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import DistanceTreeClassifier, read_table, report
+    >>> model = DistanceTreeClassifier(generations=3, random_state=0).fit(*read_table("iris"))
+    >>> ax = report.plot_front(model)
+    """
     front = needing(model, "front_", "front of formulas")
     ax, own = axes_for(ax, 6, 4), front[[row == model.formulas_ for row in front["formulas"]]]
     ax.plot(

@@ -88,7 +88,26 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def plot_trees(source: Any, ax: Axes | None = None) -> Axes:
-    """Draw a fitted model's trees, or one tree. A forest shows its heaviest member."""
+    """Draw formulas as trees. For a forest, draw those of the member with the largest weight.
+
+    Parameters
+    ----------
+    source : estimator or deap.gp.PrimitiveTree
+        A fitted model, or one tree.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from evoknn import report
+    >>> from evoknn.distance import DistanceSet
+    >>> tree = DistanceSet(["age", "height"]).parse("max(age, height)")
+    >>> report.plot_trees(tree).figure.savefig("tree.svg")
+    """
     page = TreePage(panels_of(source))
     if ax is None:
         ax = plt.figure(figsize=page.inches).add_axes((0, 0, 1, 1))
