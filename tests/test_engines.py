@@ -115,7 +115,7 @@ def test_users_operators_and_differences_run_on_both_engines(seed):
     ],
 )
 def test_every_part_of_a_template_agrees(template, monkeypatch):
-    monkeypatch.setattr(Operator, "_try_out", lambda self: None)  # so that NaN is compared too
+    monkeypatch.setattr(Operator, "_check_finite", lambda self: None)  # to compare NaN too
     values = [0, 1e-310, 1e-200, 1e-7, 0.3, 1, 1.5, 2, 7, 100, 705, 1e8, 1e15]
     signed = np.array([*values, *np.negative(values[1:])])
     pairs = np.array(np.meshgrid(signed, signed)).reshape(2, -1).T
