@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_wine
@@ -24,6 +25,12 @@ def data_folder(root):
     if not folder.is_dir():
         pytest.skip("the reference data, ../shared/data, is not here")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture

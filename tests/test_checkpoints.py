@@ -189,7 +189,7 @@ def test_a_grid_search_has_a_file_for_each_fit(wine, tmp_path, caplog):
         (lambda text: text[:-40], "is damaged"),
         (lambda text: "[1]", "is damaged"),
         (lambda text: text.replace('"generation": 12', '"generation": 11'), "is damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99, newer"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "version 99, newer"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused_and_kept(spoil, reason, wine, tmp_path):
@@ -245,7 +245,7 @@ def test_ctrl_c_after_the_last_generation_keeps_the_model(wine, monkeypatch):
         raise KeyboardInterrupt
 
     model = tree()
-    monkeypatch.setattr(DistanceTreeClassifier, "_adopt", interrupt)
+    monkeypatch.setattr("evoknn.distance.model.DistanceModel.calibrated", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
     assert same(model, tree().fit(*wine))

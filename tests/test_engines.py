@@ -18,10 +18,10 @@ from evoknn import Difference, KMeanClassifier, Operator
 from evoknn.combiner import PAPER_OPERATORS, AuchFitness, CombinerSet
 from evoknn.distance import POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
 from evoknn.distance.neighbours import NeighbourIndex
-from evoknn.training import TrainingSet
 from evoknn.distance.scan import InvalidDistance
 from evoknn.expression import TreeVariation
 from evoknn.expression.template import _FUNCTIONS
+from evoknn.training import TrainingSet
 
 ENGINES = "numexpr", "fused"
 SINGLE, DOUBLE = 1e-5, 1e-10  # the relative tolerances that the manual states

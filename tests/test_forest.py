@@ -5,11 +5,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from evoknn.distance.model import DistanceModel
-from evoknn.distance.regression import Regression
-from evoknn.training import TrainingSet
-from evoknn.views import Standardiser
-from evoknn.forest.growing import weigh
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -25,8 +20,12 @@ from evoknn import (
     Operator,
 )
 from evoknn.distance import DistanceSet
+from evoknn.distance.model import DistanceModel
+from evoknn.distance.regression import Regression
+from evoknn.forest.growing import weigh
 from evoknn.labels import ranges_of
-from evoknn.views import between_means
+from evoknn.training import TrainingSet
+from evoknn.views import Standardiser, between_means
 
 FORESTS = [DistanceForestClassifier, DistanceForestRegressor]
 each_forest = pytest.mark.parametrize(

@@ -1,32 +1,76 @@
 import ast
 import re
+from collections import defaultdict
 from importlib import import_module
 
+from evoknn import estimators
+
 LEVELS = [
-    ["common", "files", "labels"],
-    ["parallel"],
-    ["roc", "folds", "expression", "evolution"],
-    ["fused"],
-    ["distance", "combiner"],
-    ["json_values"],
-    ["data"],
-    ["forest", "report"],
+    ["common", "files"],
+    ["labels", "parallel", "expression"],
+    ["roc", "fused", "json_values"],
+    ["training", "views", "data"],
+    ["model", "evolution"],
+    ["distance"],
+    ["combiner", "forest", "regions", "fingerprint", "report"],
+    ["format1"],
     ["estimators"],
     ["comparison", "storage"],
     ["cli"],
 ]
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
+NAMED_TUPLE = {"_replace", "_asdict", "_fields"}
+
+
+def sources(root):
+    """Each module's package, or its own name if it is in none; its depth; and its syntax tree."""
+    for path in root.glob("evoknn/**/*.py"):
+        home = path.relative_to(root / "evoknn").with_suffix("").parts
+        if not home[0].startswith("__"):
+            yield home[0], len(home), ast.parse(path.read_text("utf-8"))
+
+
+def imports(root):
+    """Each import of ours from another package: who asks, whom, and for which names."""
+    for package, depth, tree in sources(root):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.level == depth:
+                names = [alias.name for alias in node.names]
+                paths = [node.module.split(".")] if node.module else [[name] for name in names]
+                yield from ((package, path[0], [*path, *names]) for path in paths)
 
 
 def test_imports_point_one_way(root):
-    crossings = [
-        (path.parent.name, node.module.split(".")[0])
-        for path in root.glob("evoknn/*/*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.level == 2 and node.module
-    ]
+    crossings = [(ours, theirs) for ours, theirs, _ in imports(root) if theirs != "__version__"]
     assert ("distance", "expression") in crossings
     assert [pair for pair in crossings if LEVEL[pair[0]] <= LEVEL[pair[1]]] == []
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE
+
+
+def test_no_package_reads_anothers_private_names(root):
+    assert [name for *_, names in imports(root) for name in names if is_private(name)] == []
+    defined, used = defaultdict(set), defaultdict(set)
+    for package, _, tree in sources(root):
+        for node in ast.walk(tree):
+            match node:
+                case ast.FunctionDef(name) | ast.Name(name, ast.Store()):
+                    defined[package].add(name)
+                case ast.Attribute(_, name, ast.Store()):
+                    defined[package].add(name)
+                case ast.Attribute(_, name) | ast.Constant(str(name)) if is_private(name):
+                    used[package].add(name)
+    assert "_read" in used["estimators"]
+    ours = set().union(*defined.values()) - {"_"}  # the rest are other libraries'
+    assert [(p, name) for p in used for name in used[p] & ours - defined[p]] == []
+
+
+def test_an_estimator_has_one_base_class_of_ours():
+    for name in estimators.__all__:
+        bases = getattr(estimators, name).__mro__[1:]
+        assert sum(base.__module__.startswith("evoknn") for base in bases) == 1
 
 
 def test_the_manual_lists_every_public_name_and_its_links_lead_somewhere(root):

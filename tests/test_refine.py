@@ -6,6 +6,15 @@ from functools import partial
 import numpy as np
 import pytest
 import synthetic
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
+from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet
 from evoknn.distance.classification import Classification
 from evoknn.distance.fitness import Fitness
 from evoknn.distance.operators import MEAN, RMS
@@ -24,11 +33,11 @@ quick = partial(tree, generations=2, population_size=6)
 @pytest.mark.parametrize("count", [40, 700])
 def test_a_traced_scan_names_the_first_of_equally_near_rows(engine, single, count):
     X, pset = np.random.default_rng(0).integers(0, 6, (count, 2)), DistanceSet(2)
-    rows = replace(Rows.of(X, pset.differences), labels=np.arange(count)[None])
+    rows = replace(Rows.of(X, pset.differences), exclusions=np.arange(count)[None])
     edges, distances = np.array([0, 25, count]), cdist(X, X, "cityblock")
     np.fill_diagonal(distances, np.inf)
-    found = answer(Scan(pset.parse("mean(x0, x1)"), rows, rows, edges, 7, True), engine, single)
-    for places, first, last in zip(found.places, edges, edges[1:], strict=False):
+    found = Scan(pset.parse("mean(x0, x1)"), rows, rows, edges, 7, True, single).run(engine)
+    for places, first, last in zip(found.positions, edges, edges[1:], strict=False):
         assert (first + distances[:, first:last].argsort(kind="stable")[:, :7] == places.T).all()
 
 
@@ -51,7 +60,7 @@ def test_the_gradient_is_the_slope_of_the_score(power, numeric):
 
 
 def test_the_size_penalty_shortens_the_formula(wine):
-    sizes = [size_of(quick(size_penalty=p).fit(*wine)._model.trees) for p in (0, 1, 100)]
+    sizes = [quick(size_penalty=p).fit(*wine).size_ for p in (0, 1, 100)]
     assert sizes[0] > sizes[1] > sizes[2] == 1
 
 
@@ -116,10 +125,14 @@ def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_pat
     model = RegionalClassifier(quick(checkpoint=tmp_path, callbacks=[interrupt]))
     with pytest.raises(KeyboardInterrupt):
         model.fit(*train)
-    assert model.score(*test) > 0.7
+    first, second = model.estimators_.values()
+    begun = RegionalClassifier(quick(generations=0)).fit(*train)
+    assert first.formulas_ == next(iter(begun.formulas_.values()))
+    assert len(second.history_) == 1
     resumed = RegionalClassifier(quick(checkpoint=tmp_path, n_jobs=2)).fit(*train)
     assert resumed.formulas_ == RegionalClassifier(quick()).fit(*train).formulas_
-    assert RegionalClassifier(quick(engine="numexpr")).fit(*train).score(*test) > 0.7
+    slow = RegionalClassifier(quick(engine="numexpr")).fit(*train)
+    assert np.mean(slow.predict(test[0]) == resumed.predict(test[0])) > 0.98
 
 
 def test_no_region_is_a_single_group():
@@ -135,7 +148,9 @@ def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Tuner, "tune", interrupt)
-    model = tree()
+    model, (X, y) = tree(), wine
     with pytest.raises(KeyboardInterrupt):
-        model.fit(*wine)
-    assert model.score(*wine) > 0.9
+        model.fit(X[::2], y[::2])
+    plain = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) >= plain.score(X[1::2], y[1::2]) - 0.02
+    assert model.size_ == X.shape[1]  # no leaf has been cut yet

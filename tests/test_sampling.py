@@ -3,7 +3,6 @@ from random import Random
 
 import numpy as np
 import pytest
-from evoknn.evolution.sampling import stratified
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -11,6 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from evoknn import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClassifier
 from evoknn.distance import DistanceSet, KMeanFitness
+from evoknn.training import stratified
 
 QUICK = {"population_size": 6, "generations": 11, "random_state": 0}
 

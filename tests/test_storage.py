@@ -21,6 +21,7 @@ from evoknn import (
     DistanceForestClassifier,
     DistanceForestRegressor,
     DistanceTreeClassifier,
+    DistanceTreeRegressor,
     KMeanClassifier,
     Operator,
     RegionalClassifier,
@@ -56,6 +57,7 @@ MODELS = {
     "paper": partial(CompositeClassifier.paper, (3,), **QUICK),
     "nested": partial(CompositeClassifier, {"near": fixed(k=1), "far": fixed()}, cv=2, **QUICK),
 }
+LATER = {"tree regressor": partial(DistanceTreeRegressor, **OWN, **QUICK)}  # than format 1
 each_name = pytest.mark.parametrize("name", MODELS)
 
 
@@ -67,7 +69,7 @@ def table(name, start=0, rows=44):
         {"größe": np.where(i % 11, size, np.nan), "angle": i * 47.0 % 360, "kind": kinds}
     )
     y = size + (i % 5 == 0)
-    return X, y if name == "regressor" else np.where(y > 2, "=big", "small")
+    return X, y if "regressor" in name else np.where(y > 2, "=big", "small")
 
 
 def output(model, X):
@@ -89,9 +91,9 @@ def again(tmp_path):
     return again
 
 
-@each_name
+@pytest.mark.parametrize("name", MODELS | LATER)
 def test_a_model_comes_back_whole(name, again, tmp_path):
-    model, (new, _) = MODELS[name]().fit(*table(name)), table(name, 100)
+    model, (new, _) = (MODELS | LATER)[name]().fit(*table(name)), table(name, 100)
     loaded = again(model)
     first = (tmp_path / "model.json").read_bytes()
     joblib.dump(model, tmp_path / "model.joblib")
@@ -178,7 +180,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         (lambda text: "[" * 10**5, "or is damaged"),
         (lambda text: "[]", "not a model file"),
         (lambda text: text.replace('"k": 3', '"k": 4'), "changed since it was written"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*upgrade"),
     ],
 )
 def test_a_bad_file_is_named(change, reason, tmp_path):
