@@ -1,6 +1,7 @@
 """numexpr is the definition, and the fused engine must agree with it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -206,3 +207,91 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path, root):
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     assert probe(tmp_path, **homes) == ["True", "0"]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_the_lane_width_follows_what_numba_compiles_for_and_not_the_host(run_script, monkeypatch):
+    source = """
+        import sys
+        from llvmlite import binding
+        features = binding.get_host_cpu_features()
+        features["avx512f"] = sys.argv[1] == "avx512"
+        binding.get_host_cpu_features = lambda: features
+        from evoknn.fused.lanes import ALIGNMENT
+        print(ALIGNMENT)
+    """
+    assert run_script(source, "avx512").stdout == "64\n"
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert [run_script(source, host).stdout for host in ("avx512", "avx2")] == ["32\n"] * 2
+
+
+FALLING_BACK = """
+    import warnings
+    from evoknn import DistanceTreeClassifier, KMeanClassifier
+    warnings.simplefilter("always")
+    X, y = [[row] for row in range(20)], ["low"] * 10 + ["high"] * 10
+    model = DistanceTreeClassifier(population_size=4, generations=1, n_jobs=2, random_state=0)
+    print(*model.fit(X, y).predict([[2], [17]]))
+    try:
+        KMeanClassifier(engine="fused").fit(X, y)
+    except ImportError as error:
+        print(error)
+"""
+
+
+@pytest.mark.parametrize("fault", ["disabled", "fails to load"])
+def test_an_unusable_numba_gives_one_warning_or_a_clear_error(
+    fault, run_script, tmp_path, monkeypatch
+):
+    if fault == "disabled":
+        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    else:
+        (tmp_path / "numba.py").write_text("raise OSError('no libllvmlite')")
+    done = run_script(FALLING_BACK)
+    assert re.match(f"low high\nThe fused engine cannot run: numba (is )?{fault}", done.stdout)
+    assert done.stderr.count("Warning: ") == done.stderr.count("Warning: Using numexpr") == 1
+
+
+def test_a_damaged_cache_is_found_and_a_full_disk_is_survived(run_script, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    done = run_script("""
+        import os
+        from pathlib import Path
+        from unittest.mock import patch
+        from evoknn.fused import choose_engine, scans
+
+        @scans.compiled
+        def double(x):
+            return 2 * x
+
+        assert double(1) == 2
+        with patch("os.replace", side_effect=OSError(28, "No space left on device")):
+            assert double(1.5) == 3
+        files = list(Path("cache").rglob("*.nb?"))
+        assert {path.suffix for path in files} == {".nbi", ".nbc"}
+        for path in files:
+            assert scans.damaged_cache_folder() is None
+            whole = path.read_bytes()
+            for damaged in b"", whole[:30], whole[:-1], b"no pickle", bytes(len(whole)):
+                path.write_bytes(damaged)
+                assert scans.damaged_cache_folder().samefile(path.parent)
+            path.write_bytes(whole)
+        path.write_bytes(b"")
+        print(choose_engine("auto"), choose_engine("auto"))
+    """)
+    assert done.stdout == "numexpr numexpr\n"
+    assert done.stderr.count(f"delete the .nbi and .nbc files in {tmp_path / 'cache'}") == 1
+
+
+def test_a_worker_whose_own_numba_is_unusable_falls_back(run_script):
+    done = run_script("""
+        import os, sys
+        import evoknn
+        from evoknn.evolution import ProcessMap
+        from evoknn.fused import choose_engine
+        assert choose_engine("numexpr") == "numexpr" and "numba" not in sys.modules
+        chosen = choose_engine("auto")
+        os.environ["NUMBA_DISABLE_JIT"] = "1"
+        with ProcessMap(n_jobs=2) as pmap:
+            print(chosen, *pmap(choose_engine, [chosen]))
+    """)
+    assert done.stdout == "fused numexpr\n"

@@ -6,6 +6,8 @@ them for all pairs of rows. `lanes` and `elementary` are the interpreter's SIMD 
 Only `assembly` and `instructions` can be imported without numba.
 """
 
+import warnings
+from functools import cache
 from importlib.util import find_spec
 
 from ..common import check_choice
@@ -13,13 +15,48 @@ from ..common import check_choice
 __all__: list[str] = []
 
 
+class _AutoFused(str):
+    """The answer "fused" to "auto". A worker that is sent it may still fall back on numexpr."""
+
+
 def choose_engine(engine: str) -> str:
-    """Settle "auto" as "fused" or "numexpr"."""
+    """The engine that will run: "fused" or "numexpr". "auto" is fused wherever numba works."""
     check_choice("engine", engine, ("auto", "numexpr", "fused"))
-    installed = find_spec("numba") is not None
-    if engine == "fused" and not installed:
+    if engine == "numexpr":
+        return engine
+    if engine == "auto" or isinstance(engine, _AutoFused):
+        return _automatic_engine()
+    if find_spec("numba") is None:
         raise ImportError(
             "The fused engine needs numba: install it with pip install numba, or with evoknn's "
             "extra, pip install '.[fast]' in a clone."
         )
-    return "fused" if installed and engine != "numexpr" else "numexpr"
+    if fault := _numba_fault():
+        raise ImportError(f'The fused engine cannot run: {fault}. Or use engine="numexpr".')
+    return engine
+
+
+@cache
+def _automatic_engine() -> str:
+    if find_spec("numba") is None:
+        return "numexpr"
+    if fault := _numba_fault():
+        warnings.warn(f"Using numexpr instead of the faster fused engine: {fault}.", stacklevel=3)
+        return "numexpr"
+    return _AutoFused("fused")
+
+
+@cache
+def _numba_fault() -> str:
+    """Why the installed numba is unusable and what to do, or "". This compiles nothing."""
+    try:
+        from numba import config
+
+        if config.DISABLE_JIT:
+            return "numba is disabled, so unset NUMBA_DISABLE_JIT"
+        from .scans import damaged_cache_folder
+    except Exception as error:  # a broken install can raise anything
+        return f"numba fails to load ({type(error).__name__}: {error}), so reinstall it"
+    if folder := damaged_cache_folder():
+        return f"numba's cache is damaged, so delete the .nbi and .nbc files in {folder}"
+    return ""

@@ -9,12 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# These are the features that numba compiles for and keys its cache by, not always the host's.
+# Cached code has the width built in, and would overrun arrays allocated for another width.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 ALIGNMENT = 64 if "+avx512f" in _FEATURES else 32  # the bytes in a register
 BYTES = 8 * ALIGNMENT  # in a `Lanes`: enough work to hide the cost of decoding an instruction
 

@@ -5,6 +5,7 @@ A table is a C-ordered array of shape (columns, rows). Its dtype sets the precis
 
 import hashlib
 import math
+import pickletools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -37,15 +38,40 @@ from .lanes import (
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCE_HASH = hashlib.sha256(_SOURCES).hexdigest()[:12]
+_cache_folders: set[Path] = set()
 
 
 def compiled(function: Function) -> Function:
+    """Compile a function with numba on its first call, and cache the result on disk."""
     # numba's cache misses changes to the other files, so put a hash of them all in its name.
-    function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:12]
+    function.__qualname__ += "_" + _SOURCE_HASH
     dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         dispatcher.enable_caching()
+        _cache_folders.add(Path(dispatcher.stats.cache_path))
+    compile_and_save = dispatcher.compile
+
+    def compile_even_if_disk_is_full(signature: Any) -> Any:
+        with suppress(OSError):
+            return compile_and_save(signature)
+        return compile_and_save(signature)  # finds the code in memory, and saves nothing
+
+    dispatcher.compile = compile_even_if_disk_is_full
     return dispatcher  # type: ignore[no-any-return]
+
+
+def damaged_cache_folder() -> Path | None:
+    """The folder of any cache file of ours that is unreadable, or is not made of whole pickles."""
+    for folder in _cache_folders:
+        for path in folder.glob(f"*_{_SOURCE_HASH}-*.nb[ic]"):
+            try:
+                with path.open("rb") as file:
+                    for _ in range(2 if path.suffix == ".nbi" else 1):  # an index has a header
+                        list(pickletools.genops(file))  # parses without running anything
+            except (OSError, ValueError, MemoryError):
+                return folder
+    return None
 
 
 Table = NDArray[np.floating[Any]]
