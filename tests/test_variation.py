@@ -1,4 +1,6 @@
+import pickle
 import random
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evoknn import Operator
+from evoknn.combiner import CombinerSet
 from evoknn.distance import POWER_MEANS, WEIGHT, Distance, DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
@@ -126,3 +129,73 @@ def test_constants_vary_within_any_range(ends):
     values = {variation.grow(rng)[-1].value for _ in range(100)}
     assert len(values) > 50
     assert ends[0] <= min(values) < max(values) <= ends[1]
+
+
+STOCK = {
+    "mutNodeReplacement": lambda a, b, pset: gp.mutNodeReplacement(a, pset),
+    "mutUniform": lambda a, b, pset: gp.mutUniform(a, partial(gp.genFull, min_=0, max_=2), pset),
+    "mutInsert": lambda a, b, pset: gp.mutInsert(a, pset),
+    "mutShrink": lambda a, b, pset: gp.mutShrink(a),
+    "mutEphemeral": lambda a, b, pset: gp.mutEphemeral(a, "one"),
+    "cxOnePoint": lambda a, b, pset: gp.cxOnePoint(a, b),
+    "cxOnePointLeafBiased": lambda a, b, pset: gp.cxOnePointLeafBiased(a, b, 0.3),
+    "staticLimit": lambda a, b, pset: gp.staticLimit(len, 30)(gp.cxOnePoint)(a, b),
+}
+WIDE = "max(rms(x0, x1, 2 * x2, x3, x4), min(x0), cap(mean(x5, x4, x3, x2, x1, x0, x5), 3))"
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_deaps_operators_give_valid_trees_from_wide_ones(name):
+    distances, combiners = DistanceSet(6, operators=VOCABULARIES[2]), CombinerSet(["a"])
+    random.seed(0)
+    for pset, formula in (distances, WIDE), (combiners, "(T + -1) * (T - (T - 2)) / T"):
+        found = set()
+        for _ in range(100):
+            for tree in STOCK[name](pset.parse(formula), pset.parse(formula), pset):
+                assert pset.parse(pset.format(tree)) == tree == pickle.loads(pickle.dumps(tree))
+                found.add(pset.format(tree))
+        assert len(found) > 1
+
+
+@pytest.mark.parametrize("width", [1, 5, 40])
+def test_node_replacement_offers_every_mean_at_any_width(width):
+    tree = DistanceSet(1).parse(f"max(x0, mean({', '.join(['x0'] * width)}))")
+    pset = pickle.loads(pickle.dumps(DistanceSet(1, operators=POWER_MEANS)))  # never saw the tree
+    random.seed(0)
+    names = {gp.mutNodeReplacement(tree, pset)[0][2].name for _ in range(100 * width)}
+    assert names == {power.name for power in POWER_MEANS}
+    grown = [gp.mutInsert(gp.PrimitiveTree(gp.genFull(pset, 1, 2)), pset)[0] for _ in range(50)]
+    assert {node.arity for tree in grown for node in tree} == {0, 2, 3, 4}
+
+
+class Individual(gp.PrimitiveTree):
+    def __init__(self, nodes):
+        super().__init__(nodes)
+        self.fitness = FitnessMax()
+
+
+@pytest.mark.parametrize("limit", [1, 5], ids=["changes given up", "changes made"])
+@pytest.mark.parametrize("method", ["crossover", "mutate", "point_mutation", "subtree_mutation"])
+def test_children_have_their_parents_class_and_a_fitness_of_their_own(method, limit):
+    pset, rng = DistanceSet(6), Random(0)
+    parent = Individual(pset.parse("mean(min(x0, x1), max(x2, x3), rms(x4, x5))"))
+    parent.fitness.values = (0.5,)
+    vary = getattr(TreeVariation(pset, max_operators=limit), method)
+    for _ in range(10):
+        for child in vary(parent, parent, rng) if method == "crossover" else [vary(parent, rng)]:
+            assert type(child) is Individual
+            assert not child.fitness.valid
+    assert parent.fitness.values == (0.5,)
+
+
+def test_our_variation_runs_under_deaps_mu_plus_lambda():
+    pset, rng, toolbox = DistanceSet(6), Random(0), base.Toolbox()
+    variation = TreeVariation(pset)
+    toolbox.register("evaluate", lambda tree: (len(tree),))
+    toolbox.register("select", tools.selBest)
+    toolbox.register("mate", variation.crossover, rng=rng)
+    toolbox.register("mutate", lambda tree: (variation.mutate(tree, rng),))
+    random.seed(0)
+    start = [Individual(pset.parse("mean(x0, x1)")) for _ in range(6)]
+    last, _ = algorithms.eaMuPlusLambda(start, toolbox, 6, 12, 0.4, 0.5, 5, verbose=False)
+    assert all(tree.fitness.values == (len(tree),) and len(tree) > 3 for tree in last)

@@ -1,7 +1,7 @@
 """A typed DEAP primitive set built from `Operator`s."""
 
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from deap import gp
@@ -13,8 +13,37 @@ from .operators import Operator
 from .trees import Nodes, Tree
 
 # DEAP's generators pick uniformly among registered primitives, so registering nodes with many
-# children would give huge trees. Parsing and `TreeVariation` make those when they are needed.
+# children would give huge trees. Those are made only when they are needed.
 _REGISTERED_ARITIES = (2, 3, 4)
+
+
+class _WatchedTypes(list[type]):
+    """A node's argument types, which remember what they were last compared with."""
+
+    compared_with: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        self.compared_with = other
+        return super().__eq__(other)
+
+
+class _Primitives(list[Call]):
+    """The registered primitives, plus nodes of any other arity for `gp.mutNodeReplacement`.
+
+    That function collects `[p for p in primitives if p.args == node.args]`. We see from its first
+    comparison which arity it wants, and append nodes of that arity if none is registered. All of
+    DEAP's other functions find an ordinary list, so their trees stay small.
+    """
+
+    def __iter__(self) -> Iterator[Call]:
+        first, *rest = registered = self[:]
+        probe = Call(*first._call_arguments)
+        probe.args = _WatchedTypes(probe.args)
+        yield from (probe, *rest)
+        wanted = probe.args.compared_with
+        if wanted and all(node.args != wanted for node in registered):
+            variadic = dict.fromkeys(node.operator for node in registered if node.operator.variadic)
+            yield from (call(operator, first.ret, len(wanted)) for operator in variadic)
 
 
 class ExpressionSet(gp.PrimitiveSetTyped):
@@ -34,6 +63,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
             for children in (_REGISTERED_ARITIES if operator.variadic else [operator.arity])
         ]
         self._spans = _spans_by_type(calls, kind, spans)
+        self.primitives[kind] = _Primitives()
         for node in calls:
             self.primitives[node.ret].append(node)
         self.terminals[kind].extend(self.variables)

@@ -3,8 +3,11 @@
 Each operator draws from the generator it is given, never the global one, and returns new trees.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from random import Random
+
+from deap.base import Fitness
 
 from ..common import check_integer
 from .nodes import Call, Constant, Node, Variable
@@ -20,6 +23,8 @@ class TreeVariation:
 
     Each method draws from the `random.Random` that it is given, and leaves its parents unchanged.
     A change that breaks a limit is tried again, then given up. The defaults are the thesis's.
+    A child has its parent's class, so a DEAP individual gives one with its own, invalid, `fitness`.
+    DEAP wants a tuple from a mutation: register `lambda tree: (variation.mutate(tree, rng),)`.
 
     Parameters
     ----------
@@ -112,12 +117,13 @@ class TreeVariation:
                 graft(second, there, subtree(first, here)),
             )
             if all(map(self.allows, children)):
-                return children
-        return first, second
+                return _child_of(first, children[0]), _child_of(second, children[1])
+        return _child_of(first, first), _child_of(second, second)
 
     def point_mutation(self, tree: Tree, rng: Random, rate: float = 0.1) -> Tree:
         """Replace each node, the root too, with probability `rate`, keeping the tree's shape."""
-        return Tree(self._similar_node(node, rng) if rng.random() < rate else node for node in tree)
+        nodes = [self._similar_node(node, rng) if rng.random() < rate else node for node in tree]
+        return _child_of(tree, nodes)
 
     def subtree_mutation(self, tree: Tree, rng: Random) -> Tree:
         """Replace a random subtree by a new one, up to 3 levels deep."""
@@ -125,8 +131,8 @@ class TreeVariation:
             index = rng.randrange(len(tree))
             child = graft(tree, index, self._grow(tree[index].ret, rng.randint(0, 3), rng, 0.5))
             if self.allows(child):
-                return child
-        return tree
+                return _child_of(tree, child)
+        return _child_of(tree, tree)
 
     def mutate(self, tree: Tree, rng: Random) -> Tree:
         """Make one small edit: change, add, drop or group nodes, or nudge a constant."""
@@ -147,8 +153,8 @@ class TreeVariation:
                 index = rng.choice(places)
                 child = graft(tree, index, edit(tree, index, rng))
                 if child != tree and self.allows(child):
-                    return child
-        return tree
+                    return _child_of(tree, child)
+        return _child_of(tree, tree)
 
     # Each edit returns the subtree that takes the place of the one at `index`.
 
@@ -219,6 +225,18 @@ class TreeVariation:
     def _leaf(self, kind: type, rng: Random) -> Node:
         leaf = rng.choice(self.pset.terminals[kind])
         return leaf if isinstance(leaf, Variable) else self.pset._spans[kind].draw(rng)
+
+
+def _child_of(parent: Tree, nodes: Iterable[Node]) -> Tree:
+    """A tree of `nodes` with the parent's class and copies of its attributes, not yet evaluated."""
+    if not hasattr(parent, "__dict__"):  # a plain list of nodes
+        return Tree(nodes)
+    child = deepcopy(parent)
+    child.clear()
+    child.extend(nodes)
+    if isinstance(getattr(child, "fitness", None), Fitness):
+        del child.fitness.values
+    return child
 
 
 def _is_variadic(node: Node) -> bool:
