@@ -22,6 +22,14 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str, encoding: str = "utf-8") -> None:
+    """Replace the file's text wholly or not at all. Any `OSError` names `path`."""
+    try:
+        _write(path, text, encoding)
+    except OSError as error:  # it names no file, or the temporary one
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+
+
+def _write(path: Path, text: str, encoding: str) -> None:
     if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
         path.write_text(text, encoding, "backslashreplace", newline="")
         return
