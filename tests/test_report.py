@@ -8,6 +8,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from deap import tools
+from sklearn.calibration import calibration_curve
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from evoknn import (
@@ -25,6 +28,7 @@ from evoknn.report import (
     plot_front,
     plot_history,
     plot_importances,
+    plot_reliability,
     plot_roc,
     plot_trees,
     to_dot,
@@ -165,3 +169,57 @@ def test_dot():
 def test_the_history_plot_shows_the_logbook(model):
     best, mean = plot_history(model.history_).lines
     assert (list(best.get_ydata()), list(mean.get_ydata())) == model.history_.select("max", "avg")
+
+
+@pytest.mark.parametrize("value", [lambda x: x, lambda x: (x, -1.0)], ids=["one", "two objectives"])
+def test_the_history_plot_finds_the_fitness_among_deaps_chapters(value):
+    statistics = tools.MultiStatistics(size=tools.Statistics(abs), fitness=tools.Statistics(value))
+    statistics.register("min", np.min, axis=0)
+    statistics.register("avg", np.mean, axis=0)
+    logbook = tools.Logbook()
+    logbook.record(gen=3, **statistics.compile([-4.0, 2.0]))
+    logbook.record(gen=4, **statistics.compile([-6.0, 0.0]))
+    assert {
+        line.get_label(): line.get_xydata().tolist() for line in plot_history(logbook).lines
+    } == {
+        "minimum": [[3, -4], [4, -6]],
+        "population mean": [[3, -1], [4, -3]],
+    }
+
+
+def test_a_logbook_needs_statistics_but_no_generations():
+    logbook = tools.Logbook()
+    with pytest.raises(ValueError, match="none of the statistics 'max'"):
+        plot_history(logbook)
+    logbook.record(max=7)
+    assert plot_history(logbook).lines[0].get_xydata().tolist() == [[0, 7]]
+
+
+@pytest.mark.parametrize("y", [Y, LABELS[1] == Y], ids=["three classes", "two"])
+def test_reliability_is_scikit_learns_calibration_curve(y):
+    models = {"_ours $1$": KMeanClassifier(), "logistic": LogisticRegression()}
+    ax = plot_reliability({name: m.fit(X[:30], y[:30]) for name, m in models.items()}, X, y)
+    first, areas, counts = int(y.dtype == bool), [], []
+    for fitted, line, dots in zip(models.values(), ax.lines, ax.collections, strict=False):
+        proba = fitted.predict_proba(X)[:, first:].ravel()
+        occurs = (y[:, None] == fitted.classes_[first:]).ravel()
+        observed, predicted = calibration_curve(occurs, proba, n_bins=10)
+        np.testing.assert_allclose(line.get_data(), [predicted, observed])
+        areas += list(dots.get_sizes())
+        counts += [count for count in np.histogram(proba, 10, (0, 1))[0] if count]
+    np.testing.assert_allclose(np.divide(areas, max(areas)), np.divide(counts, max(counts)))
+    assert "_ours $1$ logistic" in shown(ax)
+
+
+def test_reliability_explains_what_it_cannot_draw(model):
+    other = LogisticRegression().fit(X, LABELS[0] == Y)
+    for models, y, reason in [
+        (KMeanClassifier(), Y, "not a fitted classifier"),
+        ({}, Y, "empty"),
+        ({"a": model, "b": other}, Y, "classes differ"),
+        (model, Y[1:], "each of 90 rows"),
+        (model, np.arange(90), "none of the model's classes"),
+        (model, [None, *Y[1:]], "missing labels"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            plot_reliability(models, X, y)

@@ -1,6 +1,6 @@
 """Pictures of models and runs, and formulas as LaTeX and Graphviz DOT."""
 
-from .curves import plot_roc
+from .curves import plot_reliability, plot_roc
 from .exports import to_dot, to_latex
 from .features import plot_decision_regions, plot_importances
 from .history import plot_front, plot_history
@@ -11,6 +11,7 @@ __all__ = [
     "plot_front",
     "plot_history",
     "plot_importances",
+    "plot_reliability",
     "plot_roc",
     "plot_trees",
     "to_dot",
