@@ -172,12 +172,10 @@ def test_bad_settings_name_their_cause(options, reason):
         KMeanClassifier(**options).fit(*table())
 
 
-def test_text_where_numbers_were_and_times_are_refused():
+def test_text_where_numbers_were_is_refused():
     X, y = table()
     with pytest.raises(ValueError, match=r"'size' must hold numbers.*big"):
         KMeanClassifier().fit(X, y).predict(X.assign(size="big"))
-    with pytest.raises(ValueError, match="'age' holds times"):
-        KMeanClassifier().fit(X.assign(age=pd.Timestamp(0)), y)
 
 
 def test_numbers_held_as_text_draw_a_warning():

@@ -99,7 +99,7 @@ def test_named_sets(name, shape):
         ("a;class\n1,234;x\n5,678;y\n", None, "'1,234' in column 'a' .* --decimal"),
         ("a," * 10_001 + "\n" + "1," * 10_001, None, "more than 10,000 columns"),
         ("a,class\n" + "".join(f"1,c{i}\n" for i in range(1001)), None, "limit is 1,000"),
-        ("@relation r\n@attribute a {x}\n@data\ny\n", None, "BadNominalValue on line 4"),
+        ("@relation r\n@attribute a {x}\n@data\ny\n", None, "line 4: 'y' is not a declared"),
         ("#DIV/0!,2,3,a\n1,2,3,b\n1,2,3,a\n1,2,3,b\n", None, "line 1 .*#DIV/0!"),
         (CLEAN + "1,2\n", None, "Line 6 .* has 2 values, but line 1 has 3"),
         (
@@ -108,7 +108,6 @@ def test_named_sets(name, shape):
             "'top speed' has 'fast', not a finite number, on line 3",
         ),
         (CLEAN.replace("30", "inf"), None, "'top speed' has 'inf'"),
-        (CLEAN.replace("width", "kind"), None, "repeated: 'kind'"),
         (CLEAN, "knid", "did you mean 'kind'"),
         (CLEAN, 3, "from 0 to 2"),
         ("a,b\n1,0\n2,1\n3,0\n4,1\n", None, "--target .* candidates are 'b'"),
@@ -157,7 +156,7 @@ SAVED = {
     "no target": TEXT + "1,Malmö,2,\n1,Malmö,2,NA\n",
     "arff": DECLARED.format(range="", space=" ", roles=""),
     "keel": DECLARED.format(
-        range=" [0, 9]", space="", roles="@inputs größe\n@outputs kind\n"
+        range=" [0, 9]", space="", roles="@inputs größe, town, count\n@outputs kind\n"
     ).replace("?", "<null>"),
 }
 
@@ -339,9 +338,10 @@ def test_each_column_keeps_its_own_decimal_mark(read, tmp_path):
     ).to_numpy().tolist() == [[3.5, 5.1], [0, 0.25]]
     table = pd.DataFrame({"a": ["3,5", "1,25"], "b": [5.225, 1.125], "class": ["x", "y"]})
     table.to_excel(tmp_path / "t.xlsx", index=False)
-    table.set_index("class").to_parquet(tmp_path / "t.parquet")
-    for name in "t.xlsx", "t.parquet":
-        assert read_table(tmp_path / name)[0].to_numpy().tolist() == [[3.5, 5.225], [1.25, 1.125]]
+    assert read_table(tmp_path / "t.xlsx")[0].to_numpy().tolist() == [[3.5, 5.225], [1.25, 1.125]]
+    table.set_index("class").to_parquet(tmp_path / "t.parquet")  # whose text stays text
+    X, _ = read_table(tmp_path / "t.parquet")
+    assert X.to_numpy().tolist() == [["3,5", 5.225], ["1,25", 1.125]]
 
 
 def test_unnamed_measurements_are_no_index(read):

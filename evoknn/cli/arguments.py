@@ -39,6 +39,15 @@ def _add_table(command: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
     add("--sheet", metavar="NAME", help="of a workbook (the first)")
+    add(
+        "--missing",
+        nargs="+",
+        action="extend",
+        type=str.strip,
+        metavar="MARK",
+        help="the marks of a missing value, in place of ?, NA and the like; '' for none",
+    )
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="in dates such as 01/02/2024")
 
 
 def _add_shared(command: argparse.ArgumentParser) -> None:
@@ -49,9 +58,15 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     for flag, purpose in (
         ("--ignore", "columns to leave out"),
         ("--categorical", "columns to read as categories"),
-        ("--keep", "columns to keep though they look like identifiers"),
+        ("--keep", "columns to keep though they look like identifiers or dates"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
+    add(
+        "--groups",
+        metavar="NAME",
+        help="a column, such as a patient's id, whose rows stay together",
+    )
+    add("--weights", metavar="NAME", help="a column that says how many rows each row counts for")
     add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
     add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
     add("--quiet", action="store_true", help="show no progress")

@@ -1,19 +1,21 @@
 """`evoknn predict`: apply a saved model to a table, and write CSV."""
 
+import re
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..data.files import PARQUET, WORKBOOKS, open_sheet
-from ..data.matching import match_columns, prediction_notes
-from ..data.sheet import is_number
+from ..data.files import PARQUET, WORKBOOKS
+from ..data.matching import match_columns
 from ..data.tables import find_column
 from ..files import write_atomically
 from ..storage import load
 from .arguments import check_output
+from .reading import open_data
+
+_PLAIN_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-\d+,\d+")
 
 
 def predict(arguments: Namespace) -> None:
@@ -26,11 +28,11 @@ def predict(arguments: Namespace) -> None:
         raise ValueError(
             "This model predicts numbers, which have no probabilities: leave out --proba."
         )
-    options = arguments.header, arguments.encoding, arguments.sheet
-    sheet = open_sheet(Path(arguments.data), *options, model._features)
-    table = match_columns(sheet, model._encoding, arguments.decimal)
+    encoding, training = model._encoding, model._rows
+    sheet = open_data(arguments, encoding.names)
+    table, notes = match_columns(sheet, encoding, training)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
-    for note in prediction_notes(sheet, table, model._encoding):
+    for note in notes:
         print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
     if arguments.proba:
@@ -54,4 +56,4 @@ def predict(arguments: Namespace) -> None:
 def _escape_formula(label: Any) -> Any:
     """The label, after an apostrophe if a spreadsheet would run it as a formula, as `=A1`."""
     risky = isinstance(label, str) and len(label) > 1 and label.lstrip()[:1] in ("=", "+", "-", "@")
-    return f"'{label}" if risky and not is_number(label) else label
+    return f"'{label}" if risky and not _PLAIN_NUMBER.fullmatch(label) else label

@@ -1,6 +1,9 @@
 """Read the table that a command is given, and say what was understood."""
 
+import warnings
 from argparse import Namespace
+from collections.abc import Collection
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,43 +12,81 @@ import pandas as pd
 
 from ..common import listing
 from ..data.files import open_sheet
-from ..data.tables import is_numeric, split_table
+from ..data.sheet import ReadOptions, Sheet
+from ..data.tables import Table, is_numeric, split_table
 from .show import print_columns
 
 _MOST_CLASSES = 30
 
 
+def open_data(arguments: Namespace, names: Collection[str] = ()) -> Sheet:
+    """The cells of the command's DATA. `names` are the columns that a model expects."""
+    options = ReadOptions(*(getattr(arguments, option.name) for option in fields(ReadOptions)))
+    return open_sheet(Path(arguments.data), options, names)
+
+
 def read_data(arguments: Namespace) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    sheet = open_sheet(Path(arguments.data), arguments.header, arguments.encoding, arguments.sheet)
+    table = read_training_table(arguments)
+    return table.X, table.y
+
+
+def read_training_table(arguments: Namespace) -> Table:
+    """The table to learn from, as the flags describe it. A summary of it is printed."""
+    sheet = open_data(arguments)
     names = list(sheet.cells.columns)
     ignore, categorical, keep = (
         [part for name in given for part in ([name] if name in names else name.split(","))]
         for given in (arguments.ignore, arguments.categorical, arguments.keep)
     )
-    X, y, notes = split_table(
-        sheet, arguments.target, arguments.task, ignore, categorical, keep, arguments.decimal
+    table = split_table(
+        sheet,
+        arguments.target,
+        arguments.task,
+        ignore,
+        categorical,
+        keep,
+        arguments.groups,
+        arguments.weights,
     )
+    _print_summary(table, _describe_target(table.y, arguments.task))
+    for name in table.subject_ids:
+        warnings.warn(
+            f"Column {name!r} looks like the id of subjects with several rows each. If it is, "
+            f"give --groups {name!r}, or else the held-out scores will be too high.",
+            stacklevel=2,
+        )
+    return table
+
+
+def _describe_target(y: "pd.Series[Any]", task: str | None) -> str:
+    """What is to be predicted. A column that cannot be learned is an error."""
     classes = np.unique(y).tolist()
     if len(classes) == 1:
         raise ValueError(f"Column {y.name!r} has one value: choose another with --target.")
     if is_numeric(y):
-        other = "" if arguments.task else " (--task classification reads them as classes)"
-        target = f"regression on the numbers in column {y.name!r}{other}"
-    elif len(classes) >= len(y) / 2:
+        other = "" if task else " (--task classification reads them as classes)"
+        return f"regression on the numbers in column {y.name!r}{other}"
+    if len(classes) >= len(y) / 2:
         raise ValueError(
             f"Column {y.name!r} has {len(classes)} different values in {len(y)} rows "
             f"({listing(classes, 3)}): choose a column of classes with --target, or for numbers "
             "give --task regression."
         )
-    else:
-        target = f"{len(classes)} classes in column {y.name!r}"
+    return f"{len(classes)} classes in column {y.name!r}"
+
+
+def _print_summary(table: Table, target: str) -> None:
+    X, y, notes = table.X, table.y, list(table.notes)
     print(f"{len(X)} rows, {X.shape[1]} features; {target}")
     if not is_numeric(y):
         counts = [f"{label!r} ({count})" for label, count in y.value_counts().items()]
         more = ", ..." * (len(counts) > _MOST_CLASSES)
         print(f"  rows by class: {', '.join(counts[:_MOST_CLASSES])}{more}")
     print_columns(list(X.columns), list(X.select_dtypes("category").columns))
+    if table.groups is not None:
+        print(f"  {table.groups.nunique()} groups in column {table.groups.name!r}")
+    if table.weights is not None:
+        print(f"  row weights from {table.weights.min():g} to {table.weights.max():g}")
     if missing := int(X.isna().to_numpy().sum()):
         notes.insert(0, f"{missing} missing value(s), in {X.isna().any(axis=1).sum()} row(s)")
     print("".join(f"  {note}\n" for note in notes), end="", flush=True)
-    return X, y

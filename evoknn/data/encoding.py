@@ -14,12 +14,13 @@ from ..common import Floats, check_names, fresh_name, suggest
 from ..json_values import read_value, write_value
 
 _MOST_INDICATORS = 16  # for one column
-_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+NUMBER_TYPES = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+TIME_TYPES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
 
 @dataclass
 class Encoding:
-    """Turns a table into numbers: a category into its code, and a missing number into NaN.
+    """Turns a table into numbers: a category into its code, a time into days, a gap into NaN.
 
     Categories are numbered as they first appear, so their names do not matter. A missing category
     is one more of them. A column of three or more categories also has indicator columns, named as
@@ -30,6 +31,7 @@ class Encoding:
     categories: "dict[int, pd.Index[Any]]" = field(default_factory=dict)  # by column
     commonest: dict[int, list[int]] = field(default_factory=dict)  # their codes, by column
     indicators: dict[str, tuple[int, int]] = field(default_factory=dict)  # column and code
+    times: list[int] = field(default_factory=list)  # the columns that held dates or durations
 
     @classmethod
     def learn(cls, table: pd.DataFrame, names: Sequence[str], marked: Any, typed: bool) -> Self:
@@ -41,6 +43,8 @@ class Encoding:
                 encoding._learn_categories(place, column)
                 if place not in chosen and not isinstance(column.dtype, pd.CategoricalDtype):
                     _warn_of_numbers(names[place], encoding.categories[place])
+            elif types.infer_dtype(column) in TIME_TYPES:
+                encoding.times.append(place)
         return encoding
 
     def _learn_categories(self, place: int, column: "pd.Series[Any]") -> None:
@@ -72,12 +76,23 @@ class Encoding:
         return f"{self.names[place]}={'?' if pd.isna(value) else value}"
 
     def codes(self, table: pd.DataFrame) -> Floats:
-        """The table as floats: each category's code, and each number as it is."""
+        """The table as floats: each category's code, each time's days, and each number as it is."""
         values = np.empty(table.shape)
         for place, (_, column) in enumerate(table.items()):
             known = self.categories.get(place)
             name = self.names[place]
-            values[:, place] = _numbers(name, column) if known is None else _codes(column, known)
+            if known is not None:
+                values[:, place] = _codes(column, known)
+            elif types.infer_dtype(column) in TIME_TYPES:
+                values[:, place] = as_days(column)
+                if place not in self.times and column.notna().any():
+                    warnings.warn(
+                        f"Column {name!r} holds times, which are read as days, but the model was "
+                        "fitted on plain numbers there.",
+                        stacklevel=2,
+                    )
+            else:
+                values[:, place] = _numbers(name, column)
         return values
 
     def add_indicator_columns(self, codes: Floats) -> Floats:
@@ -94,11 +109,12 @@ class Encoding:
             for place, values in self.categories.items()
         ]
         flags = [[name, place, code] for name, (place, code) in self.indicators.items()]
-        return {"names": list(self.names), "categories": categories, "flags": flags}
+        times = {"times": self.times} if self.times else {}
+        return {"names": list(self.names), "categories": categories, "flags": flags} | times
 
     @classmethod
     def from_json(cls, saved: Any) -> Self:
-        encoding = cls(check_names("column", saved["names"]))
+        encoding = cls(check_names("column", saved["names"]), times=saved.get("times", []))
         for column in saved["categories"]:
             values = [np.nan if value is None else read_value(value) for value in column["values"]]
             encoding.categories[column["column"]] = pd.Index(values, dtype=object)
@@ -133,10 +149,10 @@ def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
     """Whether a column is categories. In an array, which is not `typed`, text may be numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
-    if types.is_numeric_dtype(column) or types.infer_dtype(column.dropna()) in _NUMBERS:
+    if types.is_numeric_dtype(column) or types.infer_dtype(column.dropna()) in NUMBER_TYPES:
         return False
     if not any(isinstance(value, str | bytes) for value in column):
-        return False  # dates and the like, which `_numbers` refuses
+        return False  # times, or objects that `_numbers` refuses
     return typed or bool(pd.to_numeric(column.dropna(), errors="coerce").isna().any())
 
 
@@ -186,11 +202,19 @@ def _as_number(text: str) -> float | str:
         return text
 
 
+def as_days(column: "pd.Series[Any]") -> Floats:
+    """Durations in days, or dates as days since 1970 began in UTC. A period is its start."""
+    kind, day = types.infer_dtype(column), np.timedelta64(1, "D")
+    if kind.startswith("timedelta"):
+        return np.asarray(pd.TimedeltaIndex(column).as_unit("us").to_numpy() / day, float)
+    starts = pd.PeriodIndex(column).to_timestamp() if kind == "period" else column
+    times = pd.DatetimeIndex(pd.to_datetime(starts, utc=True)).tz_localize(None).as_unit("us")
+    return np.asarray((times.to_numpy() - np.datetime64(0, "us")) / day, float)
+
+
 def _numbers(name: str, column: "pd.Series[Any]") -> Floats:
     if types.is_complex_dtype(column):
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    if column.dtype.kind in "mM":
-        raise ValueError(f"Column {name!r} holds times: turn them into numbers, or leave it out.")
     try:
         if types.is_numeric_dtype(column):
             return column.to_numpy(dtype=float, na_value=np.nan)

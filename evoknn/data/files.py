@@ -1,74 +1,127 @@
 """Open a file of any format that we know, as a `Sheet`."""
 
+import bz2
+import gzip
+import lzma
+import re
+import zlib
 from collections.abc import Collection
 from dataclasses import replace
+from decimal import Decimal
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
-import charset_normalizer
+import chardet
 import pandas as pd
+from pandas.api.types import infer_dtype
 from sklearn import datasets
 
-from ..common import check_distinct, listing, suggest
+from ..common import listing, suggest
 from .arff import SIGNATURE, read_arff
+from .encoding import NUMBER_TYPES, TIME_TYPES, as_days
 from .layout import find_table, split_cells
-from .sheet import MOST_BYTES, Sheet, as_text, check_size
+from .notation import is_number
+from .sheet import (
+    MOST_BYTES,
+    ColumnType,
+    ReadOptions,
+    Sheet,
+    check_size,
+    distinct_names,
+    offering_sheets,
+)
 
 NAMED_SETS = {"iris": datasets.load_iris, "wine": datasets.load_wine}  # a first run needs no file
 WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 PARQUET = ".parquet", ".pq"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
+_PERCENT_STYLE = re.compile(
+    rb'<(\w+:)?xf [^>]*numFmtId="(9|10)"|formatCode="[^"]*%|<number:percentage-style'
+)
 
 
-def open_sheet(
-    path: Path,
-    header: bool | None,
-    encoding: str | None,
-    sheet: str | None,
-    names: Collection[str] = (),
-) -> Sheet:
+def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) -> Sheet:
     """A file's cells. `names`, the columns that a model expects, help to find the header."""
-    if not path.exists() or path.is_dir():
-        if str(path) in NAMED_SETS:
-            bunch = NAMED_SETS[str(path)](as_frame=True)
-            table = bunch.data.assign(target=bunch.target_names[bunch.target])
-            return Sheet(as_text(table), decimal=".")
+    suffix, content = _unpack(path) if path.exists() and not path.is_dir() else (None, b"")
+    if suffix in WORKBOOKS:
+        sheet = _read_workbook(path, content, options, names)
+    elif suffix in PARQUET:
+        sheet = _read_parquet(path, content)
+    elif suffix is not None:
+        sheet = _read_text(path, _decode(path, content, options.encoding), options, names)
+    elif str(path) in NAMED_SETS:
+        bunch = NAMED_SETS[str(path)](as_frame=True)
+        sheet = _typed_sheet(bunch.data.assign(target=bunch.target_names[bunch.target]))
+    elif parts := _parquet_parts(path):
+        sheet = _read_parquet(path, parts)
+    else:
         raise FileNotFoundError(
             f"There is no file {str(path)!r}; give a table's file or one of {listing(NAMED_SETS)}."
         )
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is larger than 1 GB, the limit: give a part of it.")
-    if path.suffix.lower() in WORKBOOKS:
-        return _read_workbook(path, header, sheet, names)
-    if sheet is not None:
+    if options.sheet is not None and suffix not in WORKBOOKS:
         raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
-    if path.suffix.lower() in PARQUET:
-        return _read_parquet(path)
-    text = _read_text(path, encoding)
+    return replace(sheet, options=options)
+
+
+def _unpack(path: Path) -> tuple[str, bytes]:
+    """The suffix and the bytes of a file, or of the one that is compressed in it."""
+    name, suffix = path.name, path.suffix.lower()
+    if suffix in _OPENERS:
+        name = path.stem
+    try:
+        with path.open("rb") as raw:
+            file = _OPENERS[suffix](raw) if suffix in _OPENERS else raw
+            if suffix == ".zip":
+                archive = ZipFile(raw)
+                members = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
+                if len(members) != 1:
+                    raise BadZipFile(f"it must hold one file, not {listing(members) or 'none'}")
+                name, file = members[0], archive.open(members[0])
+            content = bytearray()
+            while len(content) <= MOST_BYTES and (block := file.read(2**24)):
+                content += block
+    except (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+        raise ValueError(f"Cannot read {path}: {error}.") from None
+    if len(content) > MOST_BYTES:
+        raise ValueError(f"{path} holds more than 1 GB, the limit: give a part of it.")
+    return Path(name).suffix.lower(), bytes(content)
+
+
+def _decode(path: Path, content: bytes, encoding: str | None) -> str:
+    encoding = (
+        encoding
+        or chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    )
+    if encoding is None:
+        raise ValueError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: give it its suffix if it is "
+            "compressed, Excel or Parquet, or else give --encoding (encoding= in Python)."
+        )
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"Line {line} of {path} is not valid {encoding}: mend it, or name the file's code "
+            "page with --encoding (encoding= in Python)."
+        ) from None
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"Cannot read {path} with --encoding {encoding}: {error}.") from None
+
+
+def _read_text(path: Path, text: str, options: ReadOptions, names: Collection[str]) -> Sheet:
+    if "\0" in text:
+        raise ValueError(f"{path} is not text, or needs --encoding: it holds a zero byte.")
     if SIGNATURE.match(text):
         return read_arff(path, text)
-    found = find_table(path, split_cells(path, text), header, names)
-    return replace(found, semicolons=text.count(";") >= len(found.cells))
-
-
-def _read_text(path: Path, encoding: str | None) -> str:
-    content = path.read_bytes()
-    if encoding is not None:
-        try:
-            return content.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(f"Cannot read {path} with --encoding {encoding}: {error}.") from None
-    found = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
-    if found is None or "\0" in str(found):
-        raise ValueError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: unpack it if it is packed, "
-            "give it its suffix if it is Excel or Parquet, or else give --encoding (encoding= in "
-            "Python)."
-        )
-    return str(found)
+    found = find_table(path, split_cells(path, text), options.header, names)
+    # Those who write semicolons often put points between thousands.
+    return replace(found, points_may_group=text.count(";") >= len(found.cells))
 
 
 def _import_extra(module: str, extra: str) -> ModuleType:
@@ -81,39 +134,125 @@ def _import_extra(module: str, extra: str) -> ModuleType:
         ) from None
 
 
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """The table's values as the text that a CSV file would hold. Floats keep every digit."""
+    return table.astype(str).astype(object).where(table.notna())
+
+
 def _read_workbook(
-    path: Path, header: bool | None, sheet: str | None, names: Collection[str]
+    path: Path, content: bytes, options: ReadOptions, names: Collection[str]
 ) -> Sheet:
     calamine = _import_extra("python_calamine", "excel")
     try:
-        with pd.ExcelFile(path, engine="calamine") as book:
+        with pd.ExcelFile(BytesIO(content), engine="calamine") as book:
             known = list(map(str, book.sheet_names))
-            if sheet is not None and sheet not in known:
-                raise ValueError(f"{path} has no sheet {sheet!r}; {suggest(sheet, known)}")
+            if options.sheet is not None and options.sheet not in known:
+                hint = suggest(options.sheet, known)
+                raise ValueError(f"{path} has no sheet {options.sheet!r}; {hint}")
             table = pd.read_excel(
-                book, sheet or 0, header=None, dtype=object, keep_default_na=False
+                book, options.sheet or 0, header=None, dtype=object, keep_default_na=False
             )
     except calamine.CalamineError as error:
         raise ValueError(f"{path} is not a workbook that can be read: {error}.") from None
     check_size(path, *table.shape)
-    cells = as_text(table)
-    rows = {line: row for line, row in enumerate(cells.to_numpy().tolist(), start=1) if any(row)}
-    found = find_table(path, rows, header, names)
-    others = sheet is None and len(known) > 1
-    notes = [f"read the first sheet, {known[0]!r}; --sheet chooses another"] * others
-    return replace(found, decimal=".", notes=[*notes, *found.notes])
+    table.index += 1
+    text = _as_text(table).fillna("").map(str.strip).to_numpy().tolist()
+    rows = {line: row for line, row in enumerate(text, start=1) if any(row)}
+    choices = known if options.sheet is None else []
+    with offering_sheets(choices):
+        found = find_table(path, rows, options.header, names)
+    notes = [f"read the first of the sheets {listing(known)}; --sheet chooses another"]
+    found = replace(
+        found,
+        notes=[*notes * (len(choices) > 1), *found.notes],
+        points_may_group=True,
+        shows_percent=_shows_percent(content),
+        worksheets=choices,
+    )
+    return _with_cell_types(found, table.loc[found.cells.index])
 
 
-def _read_parquet(path: Path) -> Sheet:
+def _shows_percent(workbook: bytes) -> bool:
+    """Whether any cell may be formatted as a percentage, which calamine does not tell."""
+    if not is_zipfile(BytesIO(workbook)):
+        return True  # the old .xls
+    with ZipFile(BytesIO(workbook)) as archive:
+        parts = {"xl/styles.xml", "styles.xml", "content.xml"} & set(archive.namelist())
+        return any(_PERCENT_STYLE.search(archive.open(part).read(2**24)) for part in parts)
+
+
+def _with_cell_types(sheet: Sheet, values: pd.DataFrame) -> Sheet:
+    """A worksheet whose number cells stay exact, while its text is read as a CSV file's is."""
+    cells, types = sheet.cells.copy(), dict[str, ColumnType]()
+    for place, name in enumerate(sheet.cells.columns):
+        column = cells[name]
+        exact = values.iloc[:, place].map(type).isin([int, float]) & (column != "")
+        numerals = list(filter(is_number, column[~exact].unique()))
+        if any(re.fullmatch(r"0\d+", numeral) for numeral in numerals):  # codes, such as 007
+            types[name] = "text"
+        elif exact.any() and all(numeral.isdecimal() for numeral in numerals):
+            types[name] = "number"
+        elif exact.any():
+            cells.loc[exact, name] = column[exact].map(_without_decimal_mark)
+            if sheet.shows_percent:  # the number cells hold 12% as 0.12
+                cells[name] = cells[name].str.replace(r"(?<=\d)\s?%$", "e-2", regex=True)
+    return replace(sheet, cells=cells, types=types)
+
+
+def _without_decimal_mark(number: str) -> str:
+    """1.125 as 1125e-3, which means the same whichever mark the text around it has."""
+    sign, digits, exponent = Decimal(number).as_tuple()
+    return "-" * sign + "".join(map(str, digits)) + (f"e{exponent}" if exponent else "")
+
+
+def _parquet_parts(folder: Path) -> list[Path]:
+    """The Parquet files in a folder, and in its partitions such as `year=2024`, in order."""
+    parts = []
+    for path in folder.glob("[!._]*"):  # not the writer's checksums and _SUCCESS
+        if path.is_dir() and "=" in path.name:
+            parts += _parquet_parts(path)
+        elif path.is_file() and path.suffix.lower() in PARQUET:
+            parts.append(path)
+    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def _read_parquet(path: Path, source: bytes | list[Path]) -> Sheet:
     parquet = _import_extra("pyarrow.parquet", "parquet")
+    arrow, dataset = import_module("pyarrow"), import_module("pyarrow.dataset")
     try:
-        shape = parquet.read_metadata(path)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
-    check_size(path, shape.num_rows, shape.num_columns)
-    table = pd.read_parquet(path)
+        if isinstance(source, bytes):
+            file = parquet.ParquetFile(BytesIO(source))
+            rows, schema, read = file.metadata.num_rows, file.schema_arrow, file.read
+        else:
+            layout = {"partitioning": "hive", "partition_base_dir": path.as_posix()}
+            files = [part.as_posix() for part in source]
+            own = [parquet.read_schema(part) for part in files]
+            if len({frozenset(each.names) for each in own}) > 1:
+                raise ValueError("its parts have different columns")
+            with_partitions = dataset.dataset(files, **layout).schema
+            schema = arrow.unify_schemas([with_partitions, *own], promote_options="permissive")
+            parts = dataset.dataset(files, schema, **layout)
+            rows, read = parts.count_rows(), parts.to_table
+    except (ValueError, OSError, arrow.ArrowException) as error:
+        raise ValueError(f"{path} is not Parquet that can be read: {error}") from None
+    check_size(path, rows, len(schema))
+    table = read().to_pandas(integer_object_nulls=True)
     named = [name for name in table.index.names if name is not None and name not in table]
-    table = (table.reset_index(named) if named else table).rename(columns=str)
-    check_distinct("column", table.columns)
+    return _typed_sheet(table.reset_index(named) if named else table)
+
+
+def _typed_sheet(table: pd.DataFrame) -> Sheet:
+    names, notes = distinct_names(map(str, table.columns))
+    table = table.set_axis(names, axis="columns").set_axis(pd.RangeIndex(1, len(table) + 1))
     categorical = list(table.select_dtypes("category").columns)
-    return Sheet(as_text(table), categorical=categorical, decimal=".")
+    types, days = dict[str, ColumnType](), {}
+    for name in names:
+        kind = infer_dtype(table[name].cat.categories if name in categorical else table[name])
+        if kind in TIME_TYPES and name not in categorical:
+            days[name] = pd.Series(as_days(table[name]), table.index)
+            types[name] = "number" if kind.startswith("timedelta") else "date"
+        else:
+            types[name] = "number" if kind in NUMBER_TYPES and kind != "boolean" else "text"
+    return Sheet(
+        _as_text(table), notes=notes, typed=True, types=types, days=days, categorical=categorical
+    )

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..common import check_distinct, fresh_name, listing
+from ..common import fresh_name, listing
 from .columns import could_be_index
-from .sheet import MISSING, TARGET_NAMES, Sheet, check_size, is_number
+from .notation import is_number
+from .sheet import MISSING, TARGET_NAMES, Sheet, check_size, distinct_names
 
 _DELIMITERS = "\t;,| "  # the first wins a tie
 _SAMPLE_ROWS = 500  # enough to tell a table's shape
@@ -34,6 +35,11 @@ def split_cells(path: Path, text: str) -> dict[int, list[str]]:
             check_size(path, len(rows), len(cells))
     except csv.Error as error:
         after = f" after line {max(rows)}" if rows else ""
+        if "field limit" in str(error):
+            raise ValueError(
+                f"{path} has a cell of more than {csv.field_size_limit():,} characters, the "
+                f"limit{after and ','}{after}: shorten it, or close its quote."
+            ) from None
         raise ValueError(f"{path} is not a table of text{after}: {error}.") from None
     return rows
 
@@ -81,9 +87,7 @@ def find_table(
     if len(first) == width - 1 and not any(map(is_number, first)):
         if not any(cells[-1] for cells in body):
             first.append("")
-        elif width > 2 and could_be_index(
-            [cells[0] for cells in body]
-        ):  # R's row names
+        elif width > 2 and could_be_index([cells[0] for cells in body]):  # R's row names
             first.insert(0, "")
     if not any(map(is_number, first)) and any(is_number(c) for cells in body[:3] for c in cells):
         for line in [line for line, cells in rows.items() if cells == first][1:]:
@@ -101,11 +105,10 @@ def find_table(
         header = True if 2 * len(found) > len(names) else None
     if not (_has_header(table[:_SAMPLE_ROWS]) if header is None else header):
         return Sheet(table.add_prefix("x"), has_header=False, notes=notes)
-    columns = [
+    columns, renamed = distinct_names(
         name or fresh_name(f"Unnamed: {place}", first) for place, name in enumerate(table.iloc[0])
-    ]
-    check_distinct("column", columns)
-    return Sheet(table.iloc[1:].set_axis(columns, axis="columns"), notes=notes)
+    )
+    return Sheet(table.iloc[1:].set_axis(columns, axis="columns"), notes=notes + renamed)
 
 
 def _drop_titles(rows: dict[int, list[str]], width: int) -> list[int]:

@@ -1,30 +1,86 @@
-"""A file's cells as text, whatever its format, and how they are read as numbers."""
+"""A file's cells as text, whatever its format, with what the file and its user say about them."""
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-import numpy as np
 import pandas as pd
+
+from ..common import check_choice, listing
 
 MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>"])
 TARGET_NAMES = ("target", "class", "label")
 
 MOST_BYTES, MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2**30, 2_000_000, 10_000, 50_000_000
 
+ColumnType = Literal["number", "text", "date"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's answers to what a file leaves in doubt. `read_table` describes each."""
+
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    missing: Collection[str] | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if self.date_order is not None:
+            check_choice("date_order", self.date_order, ("dmy", "mdy", "ymd"))
+
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of text, indexed by line from 1. With no header, the columns are x0, x1, ..."""
+    """A table of text, indexed by line from 1. With no header, the columns are x0, x1, ...
+
+    Typed values are held as text too, since any column may be wanted as labels or categories.
+    """
 
     cells: pd.DataFrame
+    options: ReadOptions = field(default_factory=ReadOptions)
     has_header: bool = True
-    categorical: Collection[str] = ()  # as the file declares
-    target: str | None = None  # likewise
-    decimal: str | None = None  # the mark, where the format settles it
-    semicolons: bool = False  # whose writers often put points between thousands
     notes: Sequence[str] = ()
+
+    # What the file declares.
+    typed: bool = False  # its types are final, and its only missing values are the NaN cells
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    days: "Mapping[str, pd.Series[float]]" = field(default_factory=dict)  # dates and durations
+    categorical: Collection[str] = ()
+    target: str | None = None
+    unused: Collection[str] = ()
+    weights: "pd.Series[float] | None" = None
+
+    # What its format makes likely.
+    points_may_group: bool = False  # 1.234 may be over a thousand
+    shows_percent: bool = False  # 0.12 may be shown as 12%
+    worksheets: Sequence[str] = ()  # of a workbook, if the first was read for want of a choice
+
+    @property
+    def missing_marks(self) -> set[str]:
+        if self.typed:
+            return set(self.options.missing or ())
+        return {"", *(MISSING if self.options.missing is None else self.options.missing)}
+
+
+@contextmanager
+def offering_sheets(worksheets: Sequence[str]) -> Iterator[None]:
+    """Add a workbook's sheets to any error, since its first may not hold the table at all."""
+    try:
+        yield
+    except ValueError as error:
+        if len(worksheets) < 2:
+            raise
+        raise ValueError(
+            f"{error} This is the first of the sheets {listing(worksheets, 30)}: choose another "
+            "with --sheet (sheet= in Python)."
+        ) from None
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:
@@ -37,64 +93,16 @@ def check_size(path: Path, rows: int, columns: int) -> None:
             raise ValueError(f"{path} has more than {most:,} {what}, the limit: give a part of it.")
 
 
-def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """The table's values as the text that a CSV file would hold. Floats keep every digit."""
-    text = table.astype(str).astype(object).where(table.notna(), "")
-    return text.map(str.strip).set_axis(pd.RangeIndex(1, len(table) + 1))
-
-
-def _numeral(decimal: str, group: str) -> str:
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}' \xa0\u202f][0-9]{{3}})+)"
-    digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return rf"[-+\u2212]?[$€£]?\s?{digits}\s?[%$€£]?"
-
-
-_SAMPLE_VALUES = 1000
-_PATTERNS = {".": re.compile(_numeral(".", ",")), ",": re.compile(_numeral(",", "."))}
-_DECORATION = dict.fromkeys(map(ord, "$€£%' \t\xa0\u202f")) | {0x2212: "-"}
-_PLAIN = {".": _DECORATION | {ord(","): None}, ",": _DECORATION | {ord("."): None, ord(","): "."}}
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with either decimal mark."""
-    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
-
-
-def _marks(cell: str) -> str:
-    """The decimal marks with which a cell is a number."""
-    return "".join(mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
-
-
-def to_numbers(column: "pd.Series[str]", decimal: str) -> "pd.Series[float]":
-    """A column's numbers, with NaN where a cell is no finite number.
-
-    Signs of money and per cent are dropped. A column that needs the other decimal mark gets it.
-    """
-    codes, cells = pd.factorize(column)
-    needs = set(map(_marks, cells[:_SAMPLE_VALUES].tolist())) & {".", ","}
-    decimal = needs.pop() if len(needs) == 1 else decimal
-    fits, plain = _PATTERNS[decimal].fullmatch, _PLAIN[decimal]
-    values = np.array([float(cell.translate(plain)) if fits(cell) else np.nan for cell in cells])
-    return pd.Series(
-        np.where(np.isinf(values), np.nan, values)[codes], column.index, name=column.name
-    )
-
-
-def decimal_mark(cells: pd.DataFrame, semicolons: bool) -> str:
-    """The decimal mark that most numbers need. It is an error if only the like of 1,234 occur."""
-    if not semicolons and not any("," in "".join(column) for _, column in cells.items()):
-        return "."
-    needs, doubtful = {".": 0, ",": 0, ".,": 0}, None
-    for name, column in cells.items():
-        distinct = column.unique()
-        numbers = list(filter(is_number, distinct))
-        for cell in numbers if 2 * len(numbers) >= len(distinct) else ():
-            needs[marks := _marks(cell)] += 1
-            if marks == ".," and ("," in cell or (semicolons and "." in cell)):
-                doubtful = doubtful or f"{cell!r} in column {name!r}"
-    if doubtful and needs["."] == needs[","]:
-        raise ValueError(
-            f"Cannot tell whether {doubtful} has a decimal mark or one for thousands: give "
-            "--decimal , or --decimal . (decimal= in Python)."
-        )
-    return "," if needs[","] > needs["."] else "."
+def distinct_names(names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The names, with a second `dose` as `dose.1`, and a note on each that was changed."""
+    given, notes = list(names), []
+    taken, last_suffix = set(given), dict[str, int]()
+    for place, name in enumerate(given):
+        if name in last_suffix:
+            while given[place] in taken:
+                last_suffix[name] += 1
+                given[place] = f"{name}.{last_suffix[name]}"
+            taken.add(given[place])
+            notes.append(f"renamed the repeated column {name!r} to {given[place]!r}")
+        last_suffix.setdefault(name, 0)
+    return given, notes
