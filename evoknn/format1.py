@@ -6,6 +6,7 @@ Nothing here may change what it computes: the files in `tests/release_1` hold it
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -15,25 +16,30 @@ import numpy as np
 from .combiner.votes import NeighbourVote
 from .common import Floats, Integers
 from .distance import DistanceSet
-from .distance.regression import numeric_scorer, plane_coordinates
+from .distance.classification import Classification
+from .distance.regression import Regression, plane_coordinates, r2
+from .distance.task import Task
 from .evolution.checkpoint import Checkpoint
-from .fingerprint import RESUMABLE, WHERE_AND_HOW, fingerprint, scoring_answers, settings_of
+from .fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
 from .forest.members import Plan, View
 from .json_values import floats
 from .training import TrainingSet
 from .views import Ranks, Standardiser, between_means, between_neighbours, informative, relevance
 
-_LATER_PARAMETERS = frozenset(["selection"])
+_PARAMETERS = """categorical_features components costs cv differences distance estimator
+    feature_groups generations k max_fpr max_time min_sensitivity n_estimators operators patience
+    per_class population_size pos_label random_state recipe regions rule sample_size scale scoring
+    search size_penalty sizes"""
 
 
 def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) -> dict[str, Any]:
     """A saved estimator as format 2 has it. `names` are those of the columns of `data`."""
-    saved = {"front": [], "genes": [], **saved}
+    saved = {"front": [], "genes": [], "doubt": 0, **saved}
     for part in saved.get("components", ()):
         if "vote" in part:
             part["format 1 vote"] = part.pop("vote")
     for member in saved.get("members", ()):
-        member["rule"] = "mean"
+        member.update(rule="mean", doubt=0)
         if "smoothing" in member:  # its plane was not saved, but measured from these weights
             view = View.from_json(member, Ranks.from_json(saved["ranks"]))
             pset = view.vocabulary(DistanceSet.from_json(saved, names))
@@ -49,11 +55,15 @@ def find_checkpoint(
 
     It keeps its name, so that it is treated in the same way however often it is resumed.
     """
+    if data.weights is not None:
+        return None
     encoding = estimator.encoding_
     settings = {name: v for name, v in _settings(estimator).items() if name not in RESUMABLE}
     settings["random_state"] = None if estimator.random_state is None else seed
     if data.classes is None:
-        settings["scoring"] = scoring_answers(numeric_scorer(estimator.scoring), data)
+        settings["scoring"] = scoring_answers(
+            estimator.scoring if callable(estimator.scoring) else r2, data
+        )
     elif callable(scoring := settings.get("scoring")):
         settings["scoring"] = " ".join(scoring_answers(scoring, data))
     elif "scoring" in settings:
@@ -68,7 +78,7 @@ def find_checkpoint(
     if not (path := folder / f"{name}.json").exists():
         return None
     checkpoint = Checkpoint(path, seed)
-    checkpoint.inherited = {"vote": Vote}
+    checkpoint.inherited = {"vote": Vote, "task": _task, "component": _component}
     if pset is not None and hasattr(estimator, "n_estimators"):
         for number, member in enumerate(checkpoint.searches):
             own_seed = checkpoint.detach(number).seed
@@ -78,9 +88,33 @@ def find_checkpoint(
 
 def _settings(estimator: Any) -> dict[str, Any]:
     """Every parameter counted, defaults too. One that came later counts only if it is used."""
-    ignored = WHERE_AND_HOW | (_LATER_PARAMETERS - settings_of(estimator).keys())
-    given = estimator.get_params(deep=False)
-    return {name: value for name, value in given.items() if name not in ignored}
+    settings = settings_of(estimator)
+    if getattr(estimator, "takes_any_table", False):
+        given = estimator.get_params(deep=False)
+        settings = {name: given[name] for name in _PARAMETERS.split() if name in given} | settings
+        if settings.get("rule") == "density":  # the default, as "mean" was then
+            settings["rule"] = "mean"
+    return settings
+
+
+def _task(task: Task) -> Task:
+    """Searches did not count ties."""
+    if isinstance(task, Regression):
+        return replace(task, seed=0)
+    return (
+        replace(task, rule="mean")
+        if isinstance(task, Classification) and task.counts_ties
+        else task
+    )
+
+
+def _component(classifier: Any) -> Any:
+    """Nor did a composite's components."""
+    settings = classifier.get_params() if hasattr(classifier, "get_params") else {}
+    rules = [
+        name for name, value in settings.items() if name.endswith("rule") and value == "density"
+    ]
+    return classifier.set_params(**dict.fromkeys(rules, "mean")) if rules else classifier
 
 
 def _plan(
@@ -109,7 +143,7 @@ def _plan(
         axes = find_axes(Z, data.strata[rows], emphasis[rows], shrink)[0]
         axes = axes[:, (Z @ axes).std(axis=0) > 1e-6]
     view = View(ranks, np.sort(columns), standardiser, axes)
-    return Plan(view, data.sample(sample_size, rng), rng.getrandbits(32))
+    return Plan(view, data.sample(sample_size, rng))
 
 
 class Vote(NeighbourVote):

@@ -4,6 +4,7 @@ import copyreg
 import math
 import re
 from collections.abc import Mapping
+from datetime import date, datetime, timedelta
 from functools import cache
 from os import PathLike, fspath
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from .common import Floats, Integers
 from .expression import Operator
+from .labels import plain_labels
 
 # Each vocabulary adds its operators and types here, under the names that files know them by.
 BUILT_IN: dict[str, Any] = {"float": float, "bool": bool}
@@ -31,6 +33,14 @@ def write_value(value: Any) -> Any:
             return {"float": str(value)}
         case None | bool() | int() | float() | str():
             return value
+        case np.ndarray() if value.dtype.kind in "mM":
+            return write_value(plain_labels(value))
+        case datetime():
+            return {"datetime": value.isoformat()}
+        case date():
+            return {"date": value.isoformat()}
+        case timedelta():
+            return {"microseconds": value // timedelta(microseconds=1)}
         case PathLike():
             return fspath(value)
         case tuple():
@@ -55,6 +65,12 @@ def read_value(data: Any) -> Any:
             return list(map(read_value, data))
         case {"float": str(text)}:
             return float(text)
+        case {"datetime": str(text)}:
+            return datetime.fromisoformat(text)
+        case {"date": str(text)}:
+            return date.fromisoformat(text)
+        case {"microseconds": int(count)}:
+            return timedelta(microseconds=count)
         case {"tuple": parts}:
             return tuple(map(read_value, parts))
         case {"dict": pairs}:
@@ -124,9 +140,11 @@ def write_labels(labels: NDArray[Any]) -> dict[str, Any]:
 
 
 def read_labels(data: Any) -> NDArray[Any]:
-    if not re.fullmatch(r"str|object|bool|(u?int|float)\d+", data["type"]):
+    if not re.fullmatch(
+        r"str|object|bool|(u?int|float)\d+|(datetime|timedelta)64\[\w+\]", data["type"]
+    ):
         raise ValueError(f"labels cannot be of type {data['type']!r}")
-    return np.array(data["values"], dtype=data["type"])
+    return np.array(read_value(data["values"]), dtype=data["type"])
 
 
 def write_history(history: Logbook) -> list[Any]:

@@ -1,11 +1,12 @@
-"""Check and number the targets and groups of rows."""
+"""Check and number the targets, groups and weights of rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .common import Floats, Integers, Mask, listing
+from .common import Floats, Integers, Mask, check_number, listing
 
 _RANGES = 5
 
@@ -31,6 +32,57 @@ def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
     if len(distinct) < 2:
         raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
     return codes
+
+
+def plain_labels(classes: NDArray[Any]) -> list[Any]:
+    """The labels as Python's own values. NumPy would give times in nanoseconds as integers."""
+    if classes.dtype.kind in "mM" and np.datetime_data(classes.dtype)[0] == "ns":
+        classes = classes.astype(f"{classes.dtype.kind}8[us]")
+    return list(classes.tolist())
+
+
+def check_weights(weights: ArrayLike | None, rows: int) -> Floats | None:
+    """The rows' weights; or None if each counts as one."""
+    if weights is None:
+        return None
+    try:
+        values = np.array(np.asarray(weights), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must be numbers, but: {error}.") from None
+    if values.shape != (rows,):
+        raise ValueError(
+            f"sample_weight must have one value for each of {rows} rows, not {values.shape}."
+        )
+    if (faults := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))).size:
+        raise ValueError(
+            f"sample_weight is {values[faults[0]]} in row {faults[0]} (counting from 0), but a "
+            "weight is a count of rows: finite, and at least 0."
+        )
+    if not values.any():
+        raise ValueError("Every sample_weight is zero, which leaves no row to learn from.")
+    return None if (values == 1).all() else values
+
+
+def with_class_weights(weights: Floats | None, y: NDArray[Any], class_weight: Any) -> Floats | None:
+    """The rows' weights times their classes'. "balanced" gives every class the same total."""
+    classes, codes = np.unique(y, return_inverse=True)
+    labels, totals = plain_labels(classes), np.bincount(codes, weights)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        factors = totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
+    elif isinstance(class_weight, Mapping):
+        # A fold may lack a rare class, so other labels are wrong only if a class is left out too.
+        if (unknown := class_weight.keys() - labels) and set(labels) - class_weight.keys():
+            raise ValueError(
+                f"class_weight has {listing(unknown)}, but the classes are {listing(labels)}."
+            )
+        for factor in class_weight.values():
+            check_number("Each class_weight", factor, 0, 1e300)
+        factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    else:
+        raise ValueError(
+            f"class_weight must be 'balanced' or a dict by label, not {class_weight!r}."
+        )
+    return check_weights(factors[codes] * (1 if weights is None else weights), len(y))
 
 
 def positive_code(classes: list[Any], pos_label: Any) -> int:

@@ -17,7 +17,9 @@ from .distance.operators import MEAN, deviation
 from .distance.scaling import column_spreads
 from .distance.tuning import Tuner, WeightedMean
 from .expression.trees import Panel
+from .json_values import read_value, write_value
 from .model import Model
+from .repeats import with_spares
 from .training import TrainingSet
 
 _SAMPLE, _K = 3000, 5
@@ -109,7 +111,11 @@ class RegionalModel(Model):
         regions = [
             {
                 "rule": rule,
-                **({"model": write_estimator(p)} if rule in self.fitted else {"label": p}),
+                **(
+                    {"model": write_estimator(p)}
+                    if rule in self.fitted
+                    else {"label": write_value(p)}
+                ),
             }
             for rule, p in self.estimators.items()
         ]
@@ -123,7 +129,8 @@ class RegionalModel(Model):
         imputer = Imputer.from_json(saved["filling"], encoding)
         regions = Regions(imputer, Split.from_json(saved["splits"]))
         parts = (
-            read_estimator(r["model"]) if "model" in r else r["label"] for r in saved["regions"]
+            read_estimator(r["model"]) if "model" in r else read_value(r["label"])
+            for r in saved["regions"]
         )
         return cls(data, regions, dict(zip(regions.members(data.X), parts, strict=True)))
 
@@ -139,9 +146,10 @@ def find_regions(
     imputer, rows = Imputer.learn(encoding, data.X), data.sample(_SAMPLE, rng)
     sample, width = data.take(rows[np.argsort(data.y[rows], kind="stable")]), data.X.shape[1]
     pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
-    fitness = Fitness.of(sample, pset, Classification(engine=engine))
+    # A checkpoint finds its regions again by these gradients, so their rule must not change.
+    fitness = Fitness.of(with_spares(sample), pset, Classification(rule="mean", engine=engine))
     even = WeightedMean(MEAN, np.arange(width), np.ones((1, width)), np.ones(len(data.labels)), _K)
-    gradients = Tuner(fitness, column_spreads(data.X, pset, deviation)).gradients(even)[0][0].T
+    gradients = Tuner(fitness, column_spreads(data, pset, deviation)).gradients(even)[0][0].T
     inputs = imputer(sample.X).clip(-_LARGEST, _LARGEST)
     for most in range(count, 1, -1):
         fewest = max(_FEWEST_ROWS, len(rows) // (4 * most))

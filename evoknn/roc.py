@@ -116,17 +116,21 @@ def _hull_corners(rates: Floats) -> list[tuple[float, float]]:
     return hull
 
 
-def auc(positive: Mask, scores: Floats) -> float:
+def auc(positive: Mask, scores: Floats, weights: Floats | None = None) -> float:
     """The area under the ROC curve."""
-    x, y = roc_curve(positive, scores)[0].T
+    x, y = roc_curve(positive, scores, weights)[0].T
     return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)
 
 
-def roc_curve(positive: Mask, scores: Floats) -> tuple[Floats, Floats]:
+def roc_curve(
+    positive: Mask, scores: Floats, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
     """The curve's points from (0, 0), and for each the lowest score that counts as positive."""
     order = np.argsort(-scores)
     ranked = scores[order]
     last = np.append(ranked[1:] != ranked[:-1], True)  # tied scores cross a threshold together
-    true = np.append(0, positive[order].cumsum()[last])
-    false = np.append(0, np.flatnonzero(last) + 1) - true
+    counts = 1 if weights is None else weights
+    true, false = (
+        np.append(0, (side * counts)[order].cumsum()[last]) for side in (positive, ~positive)
+    )
     return np.column_stack([false / false[-1], true / true[-1]]), np.append(np.inf, ranked[last])

@@ -12,8 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from .common import Floats, Integers
 from .json_values import floats, integers, read_labels, write_labels, write_table
-from .labels import check_classes, check_numbers, encode, encode_groups, ranges_of
+from .labels import (
+    check_classes,
+    check_numbers,
+    check_weights,
+    encode,
+    encode_groups,
+    plain_labels,
+    ranges_of,
+)
 
+_BY_ROW = "X", "y", "groups", "folds", "weights", "given_at", "spare"
 _RARE_CLASS_ROWS = 20  # a rare class needs neighbours of its own, whatever its share
 
 
@@ -27,6 +36,13 @@ class TrainingSet:
     groups: Integers | None = None
     folds: Integers | None = None
     n_indicators: int = 0  # so many of the last columns each mark one category of an earlier one
+    weights: Floats | None = None  # how many rows each one counts as, if not all as one
+    given_at: Integers | None = (
+        None  # each row's position in the user's table, if some were dropped
+    )
+    # `repeats` sets these two.
+    spare: Floats | None = None  # the part of each weight that stays when its row is held out
+    merged_into: Integers | None = None  # for each row before merging, the row that stands for it
 
     @classmethod
     def of_classes(cls, X: Floats, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
@@ -42,6 +58,18 @@ class TrainingSet:
         return len(self.y)
 
     @property
+    def counts(self) -> Floats:
+        """The weights, spelled out."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def evidence(self) -> float:
+        """The number of independent observations. Copies that are held out together count once."""
+        if self.spare is None:
+            return len(self)
+        return float((self.counts / (self.counts - self.spare)).sum())
+
+    @property
     def features(self) -> Floats:
         """The table's own columns, without the indicators."""
         return self.X[:, : self.X.shape[1] - self.n_indicators]
@@ -49,7 +77,7 @@ class TrainingSet:
     @property
     def labels(self) -> list[Any]:
         """The classes as plain values; none for a numeric target."""
-        return [] if self.classes is None else list(self.classes.tolist())
+        return [] if self.classes is None else plain_labels(self.classes)
 
     @property
     def target(self) -> NDArray[Any]:
@@ -79,12 +107,16 @@ class TrainingSet:
 
     def has_neighbours(self) -> bool:
         """Whether every row has some other outside its fold and group."""
+        has_spares = self.spare is not None and self.spare.any()
         first, last = self.exclusions[0], self.exclusions[-1]
         both = np.unique(first * (last.max() + 1) + last, return_inverse=True)[1]
         sharing = [np.bincount(ids)[ids] for ids in (first, last, both)]
-        return bool((sharing[0] + sharing[1] - sharing[2] < len(self)).all())
+        return bool((sharing[0] + sharing[1] - sharing[2] < len(self)).all() or has_spares)
 
     def with_folds(self, cv: Any, rng: Random) -> Self:
+        if self.given_at is not None and (isinstance(cv, list) or hasattr(cv, "test_fold")):
+            splits = cv if isinstance(cv, list) else cv.split()  # they name rows of the whole table
+            cv = [[np.flatnonzero(np.isin(self.given_at, rows)) for rows in s] for s in splits]
         return replace(self, folds=assign_folds(cv, self.X, self.strata, self.groups, rng))
 
     def sample(self, size: int | None, rng: Random) -> Integers:
@@ -93,8 +125,9 @@ class TrainingSet:
 
     def take(self, rows: Integers) -> Self:
         """Some of the rows, which keep their folds and groups."""
-        groups, folds = (None if ids is None else ids[rows] for ids in (self.groups, self.folds))
-        return replace(self, X=self.X[rows], y=self.y[rows], groups=groups, folds=folds)
+        parts = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        return replace(self, **taken, merged_into=None)
 
     def emptied(self) -> Self:
         """No rows, but the same classes."""
@@ -102,8 +135,12 @@ class TrainingSet:
 
     def to_json(self) -> dict[str, Any]:
         saved: dict[str, Any] = {"rows": write_table(self.features)}
-        if self.groups is not None:
-            saved["row_groups"] = self.groups.tolist()
+        optional = {
+            "row_groups": self.groups,
+            "row_weights": self.weights,
+            "row_positions": self.given_at,
+        }
+        saved |= {key: part.tolist() for key, part in optional.items() if part is not None}
         if self.classes is None:
             return saved | {"row_values": self.y.tolist()}
         return saved | {"classes": write_labels(self.classes), "row_classes": self.y.tolist()}
@@ -112,9 +149,15 @@ class TrainingSet:
     def from_json(cls, saved: Any) -> Self:
         X, groups = floats(saved["rows"]), saved.get("row_groups")
         if "row_values" in saved:
-            return cls.of_numbers(X, floats(saved["row_values"]), groups)
-        labels = read_labels(saved["classes"])
-        return cls.of_classes(X, labels[integers(saved["row_classes"])], groups)
+            data = cls.of_numbers(X, floats(saved["row_values"]), groups)
+        else:
+            labels = read_labels(saved["classes"])
+            data = cls.of_classes(X, labels[integers(saved["row_classes"])], groups)
+        weights, given_at = (
+            check_weights(saved.get("row_weights"), len(X)),
+            saved.get("row_positions"),
+        )
+        return replace(data, weights=weights, given_at=given_at and integers(given_at))
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:

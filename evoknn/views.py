@@ -104,40 +104,40 @@ def informative(X: Floats, categorical: Mask) -> Integers:
     return np.flatnonzero(useful) if useful.any() else np.arange(1)
 
 
-def relevance(X: Floats, categorical: Mask, y: Integers) -> Floats:
+def relevance(X: Floats, categorical: Mask, y: Integers, counts: Floats | None = None) -> Floats:
     """A positive weight for each column, from how the classes differ in its level and its spread.
 
     A column that says nothing alone may matter beside others, so it keeps about twice what chance
-    would give it. The larger the table, the less that is.
+    would give it. The larger the table, the less that is. `counts` are the rows' weights.
     """
+    counts = np.ones(len(y)) if counts is None else counts
     # The share of a column's variance that random classes explain.
-    chance = max(y.max(), 1) / len(y)
-    shares = [
-        max(_of_categories(column, y) - (len(np.unique(column)) - 3) * chance, 0)
-        if is_category
-        else _of_numbers(column, y)
-        for column, is_category in zip(X.T, categorical, strict=True)
-    ]
+    chance, shares = max(y.max(), 1) / len(y), []
+    for column, is_category in zip(X.T, categorical, strict=True):
+        codes = np.unique(column, return_inverse=True)[1]
+        if is_category:
+            shares.append(max(_chi_squared(codes, y, counts) - (codes.max() - 2) * chance, 0))
+        else:
+            sizes = np.bincount(codes, counts)
+            ranks = (sizes.cumsum() - sizes / 2)[codes] - sizes.sum() / 2
+            shares.append(_explained(ranks, y, counts) + _explained(ranks**2, y, counts))
     weights = np.sqrt(np.array(shares) + 2 * chance)
     return np.asarray(weights / weights.mean())
 
 
-def _of_numbers(column: Floats, y: Integers) -> float:
-    _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-    ranks = (counts.cumsum() - counts / 2)[codes] - len(column) / 2
-    return _explained(ranks, y) + _explained(ranks**2, y)
+def _explained(values: Floats, y: Integers, counts: Floats) -> float:
+    """The share of the values' variance that lies between the classes' means."""
+    if not np.ptp(values):
+        return 0.0
+    values = values - np.average(values, weights=counts)
+    means = np.bincount(y, values * counts) / np.bincount(y, counts)
+    return float(counts @ means[y] ** 2 / (counts @ values**2))
 
 
-def _explained(values: Floats, y: Integers) -> float:
-    means = np.bincount(y, values) / np.bincount(y)
-    return float(means[y].var() / values.var()) if np.ptp(values) else 0.0
-
-
-def _of_categories(column: Floats, y: Integers) -> float:
+def _chi_squared(codes: Integers, y: Integers, counts: Floats) -> float:
     """Chi-squared over the number of rows: what `_explained` gives, summed over all codings."""
-    codes = np.unique(column, return_inverse=True)[1]
     tally = np.zeros((codes.max() + 1, y.max() + 1))
-    np.add.at(tally, (codes, y), 1)
+    np.add.at(tally, (codes, y), counts)
     return float((tally**2 / tally.sum(axis=0) / tally.sum(axis=1, keepdims=True)).sum() - 1)
 
 

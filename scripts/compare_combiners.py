@@ -30,7 +30,7 @@ def greedy_sum(scores: pd.DataFrame, y: Any) -> list[str]:
 class Blended(CompositeClassifier):
     """A composite that also blends its components in simpler ways, so that one fit serves all."""
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         seen = super().fit(X, y, groups).training_scores_[1]
         self.greedy_ = greedy_sum(seen, y)
         self.stacking_ = GridSearchCV(

@@ -140,11 +140,11 @@ def test_nan_and_negative_distances_get_the_worst_fitness(text):
 
 
 def test_only_a_changed_class_is_measured_again(monkeypatch):
-    pset, measured, answer = DistanceSet(3), [], scan.scan_with_numexpr
+    pset, measured, answer = DistanceSet(3), [], scan.nearest_with_numexpr
     monkeypatch.setattr(
         scan,
-        "scan_with_numexpr",
-        lambda asked: measured.append(str(asked.tree)) or answer(asked),
+        "nearest_with_numexpr",
+        lambda asked, *how: measured.append(str(asked.tree)) or answer(asked, *how),
     )
     fitness = KMeanFitness(*table(30), pset, engine="numexpr", random_state=0)
     fresh = pickle.loads(pickle.dumps(fitness))
@@ -156,10 +156,12 @@ def test_only_a_changed_class_is_measured_again(monkeypatch):
 
 
 def test_the_cache_forgets_what_was_used_longest_ago(monkeypatch):
-    pset, measured, answer = DistanceSet(3), [], scan.scan_with_numexpr
+    pset, measured, answer = DistanceSet(3), [], scan.nearest_with_numexpr
     monkeypatch.setattr(neighbours, "_CACHE_ENTRIES", 6)  # two trees, for three classes
     monkeypatch.setattr(
-        scan, "scan_with_numexpr", lambda asked: measured.append(str(asked.tree)) or answer(asked)
+        scan,
+        "nearest_with_numexpr",
+        lambda asked, *how: measured.append(str(asked.tree)) or answer(asked, *how),
     )
     fitness = KMeanFitness(*table(30), pset, engine="numexpr")
     for formula in "x0", "x1", "x0", "x2", "x0", "x1":

@@ -36,7 +36,7 @@ def test_a_traced_scan_names_the_first_of_equally_near_rows(engine, single, coun
     rows = replace(Rows.of(X, pset.differences), exclusions=np.arange(count)[None])
     edges, distances = np.array([0, 25, count]), cdist(X, X, "cityblock")
     np.fill_diagonal(distances, np.inf)
-    found = Scan(pset.parse("mean(x0, x1)"), rows, rows, edges, 7, True, single).run(engine)
+    found = Scan(pset.parse("mean(x0, x1)"), rows, rows, edges, single).nearest(7, True, engine)
     for places, first, last in zip(found.positions, edges, edges[1:], strict=False):
         assert (first + distances[:, first:last].argsort(kind="stable")[:, :7] == places.T).all()
 

@@ -86,7 +86,11 @@ class CompositeModel(Model):
 
     def to_json(self, write_component: Callable[[str, Any], Any]) -> dict[str, Any]:
         formulas = [
-            {"class": label, **combiner.to_json(), "best_component": self.best_component[label]}
+            {
+                "class": write_value(label),
+                **combiner.to_json(),
+                "best_component": self.best_component[label],
+            }
             for label, combiner in self.combiners.items()
         ]
         scores, parts = list(self.training_scores.values()), self.components
@@ -113,7 +117,7 @@ class CompositeModel(Model):
         imputer = Imputer.from_json(saved["filling"], encoding)
         parts = {part["name"]: read_component(part, data, imputer) for part in saved["components"]}
         pset = CombinerSet(parts, operators=read_value(saved["operators"]))
-        entries = {entry["class"]: entry for entry in saved["formulas"]}
+        entries = {read_value(entry["class"]): entry for entry in saved["formulas"]}
         tables = (
             pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"]
         )

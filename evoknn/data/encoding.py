@@ -34,22 +34,31 @@ class Encoding:
     times: list[int] = field(default_factory=list)  # the columns that held dates or durations
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, names: Sequence[str], marked: Any, typed: bool) -> Self:
+    def learn(
+        cls,
+        table: pd.DataFrame,
+        names: Sequence[str],
+        marked: Any,
+        typed: bool,
+        weights: Floats | None = None,
+    ) -> Self:
         """Find the categories in `table`. The `marked` columns hold them whatever their type."""
         encoding = cls(tuple(names))
         chosen = _positions(marked, encoding.names)
         for place, (_, column) in enumerate(table.items()):
             if place in chosen or _holds_categories(column, typed):
-                encoding._learn_categories(place, column)
+                encoding._learn_categories(place, column, weights)
                 if place not in chosen and not isinstance(column.dtype, pd.CategoricalDtype):
                     _warn_of_numbers(names[place], encoding.categories[place])
             elif types.infer_dtype(column) in TIME_TYPES:
                 encoding.times.append(place)
         return encoding
 
-    def _learn_categories(self, place: int, column: "pd.Series[Any]") -> None:
+    def _learn_categories(
+        self, place: int, column: "pd.Series[Any]", weights: Floats | None
+    ) -> None:
         codes, found = pd.factorize(_plain(column), use_na_sentinel=False)
-        counts, self.categories[place] = np.bincount(codes), pd.Index(found, dtype=object)
+        counts, self.categories[place] = np.bincount(codes, weights), pd.Index(found, dtype=object)
         ranked = np.argsort(-counts, kind="stable")
         self.commonest[place] = sorted(ranked[:_MOST_INDICATORS].tolist())
         for code in self.commonest[place]:

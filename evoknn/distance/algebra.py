@@ -104,8 +104,8 @@ def _merge(operator: Operator, children: list[Nodes]) -> Nodes:
     return list(over(operator, [scaled(weight(uses), term) for term, uses in terms.values()]))
 
 
-def without(tree: Nodes, column: int) -> Tree | None:
-    """The tree with no leaf for `column`, or None if nothing is left.
+def without(tree: Nodes, *columns: int) -> Tree | None:
+    """The tree with no leaf for these `columns`, or None if nothing is left.
 
     An operator that loses a child it needs gives way to another child.
     """
@@ -113,7 +113,9 @@ def without(tree: Nodes, column: int) -> Tree | None:
     def visit(node: Node, children: list[Nodes | None]) -> Nodes | None:
         kept = [child for child in children if child is not None]
         if len(kept) == len(children):
-            return None if isinstance(node, Variable) and node.index == column else join(node, kept)
+            return (
+                None if isinstance(node, Variable) and node.index in columns else join(node, kept)
+            )
         if node.ret is not Distance or not (heirs := [c for c in kept if c[0].ret is Distance]):
             return None
         return over(node.operator, heirs) if node.operator.variadic else heirs[0]

@@ -1,25 +1,24 @@
-"""Predict classes: apply a rule to each class's nearest rows."""
+"""Predict classes: apply a rule to each class's nearest rows, and score the result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ..common import Floats, Integers, check_choice, listing
 from ..expression.trees import Nodes
-from ..roc import auch
+from ..roc import area_under_hull, roc_curve
 from ..training import TrainingSet
-from .neighbours import NeighbourIndex, finite
+from .calibration import freedom_of, honest_beta, with_doubt
+from .neighbours import NeighbourIndex, Neighbours
 from .pairs import Rows
-from .rules import RULES, Decision, KMean
-from .scan import Found
+from .rules import RULES, SOFTENING, Density, KMean
 from .task import Slopes, Task
 
 Scoring: TypeAlias = str | Callable[[Integers, Floats], float]
-Scorer: TypeAlias = Callable[[Integers, Decision], float]
 
+_SCORINGS = "accuracy", "balanced_accuracy", "brier", "auch"
 _ODDS_STEP = 0.1  # the most that one step of the scales moves a class's log odds
 _HALF_STEP_SLOPE = 0.01  # the slope that earns half of that
 
@@ -27,93 +26,86 @@ _HALF_STEP_SLOPE = 0.01  # the slope that earns half of that
 @dataclass(frozen=True, kw_only=True)
 class Classification(Task):
     ks: Sequence[int] = (1, 2, 3, 5, 8, 13, 21)
-    rule: str = "mean"
+    rule: str = "density"
     scoring: Scoring = "brier"
     beta: float = 1.0  # how sharply probabilities fall with distance
+    doubt: float = 0.0  # the share of each prediction that is spread evenly over the classes
 
     def __post_init__(self) -> None:
         check_choice("rule", self.rule, RULES)
-        scorer(self.scoring)
+        # A scikit-learn scorer is callable too, but wants an estimator.
+        is_function = callable(self.scoring) and not hasattr(self.scoring, "get_metadata_routing")
+        if not (is_function or (isinstance(self.scoring, str) and self.scoring in _SCORINGS)):
+            raise ValueError(
+                f"scoring must be one of {listing(_SCORINGS)} or a function of (y, proba), "
+                f"not {self.scoring!r}."
+            )
 
-    def score(self, found: Found, k: int, data: TrainingSet) -> float:
-        return scorer(self.scoring)(data.y, RULES[self.rule](found.distances[:, :k]))
+    @property
+    def counts_ties(self) -> bool:
+        return RULES[self.rule].counts_ties
 
-    def held_out_proba(self, found: Found, data: TrainingSet) -> Floats:
-        decision = RULES[self.rule](found.distances)
-        return decision.proba(decision.fit_beta(data.y))
+    def score(self, found: Neighbours, k: int, data: TrainingSet) -> float:
+        y, weights = data.y, data.weights
+        if self.scoring in ("accuracy", "balanced_accuracy"):
+            right = RULES[self.rule](found, k).winners(y, weights) == y
+            if self.scoring == "accuracy":
+                return float(np.average(right, weights=weights))
+            return float(np.mean(np.bincount(y, right * data.counts) / np.bincount(y, weights)))
+        if self.scoring == "brier":
+            return float(1 - np.average(self.errors(found, k, data), weights=weights) / 2)
+        proba = self.held_out_proba(found, k, data)
+        if self.scoring == "auch":
+            curves = (roc_curve(y == code, p, weights)[0] for code, p in enumerate(proba.T))
+            return float(np.mean(list(map(area_under_hull, curves))))
+        return self.call_scoring(data, proba)
 
-    def errors(self, found: Found, data: TrainingSet) -> Floats:
-        return np.asarray(((self.held_out_proba(found, data) - data.outputs) ** 2).sum(axis=1))
+    def held_out_proba(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
+        decision = RULES[self.rule](found, k)
+        return decision.proba(decision.fit_beta(data.y, data.weights))
 
-    def slopes(self, found: Found, data: TrainingSet, scales: Floats, emphasis: Floats) -> Slopes:
-        """They are those of the k-Mean rule, whichever the rule: a vote has none."""
-        decision = KMean(scales[:, None, None] * found.distances)
-        beta = decision.fit_beta(data.y)
-        by_class = decision.slopes(data.y, beta) * (emphasis / emphasis.sum())
-        distances = finite(found.distances)
-        totals = distances.sum(axis=1, keepdims=True)
-        shares = np.divide(distances, totals, out=np.zeros_like(distances), where=totals > 0)
-        by_scale = by_class.sum(axis=1)
+    def errors(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
+        return _squared_errors(self.held_out_proba(found, k, data), data.y)
+
+    def slopes(
+        self, found: Neighbours, k: int, data: TrainingSet, scales: Floats, emphasis: Floats
+    ) -> Slopes:
+        """A vote has no slopes, so those of the k-Mean rule stand in."""
+        found = found._replace(
+            distances=(scales[:, None, None] * found.distances).astype(found.distances.dtype)
+        )
+        decision = (Density if self.counts_ties else KMean)(found, k)
+        beta = decision.fit_beta(data.y, data.weights)
+        slopes = decision.slopes(data.y, beta) * (emphasis / emphasis.sum())
+        by_scale = slopes.sum(axis=(1, 2))
         steps = -_ODDS_STEP / beta * by_scale / (np.abs(by_scale).max() + _HALF_STEP_SLOPE)
-        return Slopes(by_class[:, None] * shares, steps)
+        return Slopes(slopes, steps * (1 + self.counts_ties * SOFTENING))
 
     def calibrate(
         self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
     ) -> tuple[Self, Floats]:
-        rows = index.spread_evenly(self.calibration_rows)
-        part = index.data.take(rows)
-        decision = RULES[self.rule](index.find(trees, k, index.queries(part.X, rows)).distances)
-        beta = decision.fit_beta(part.y)
-        return replace(self, beta=beta), ((decision.proba(beta) - part.outputs) ** 2).sum(axis=1)
+        data, rows = index.data, index.spread_evenly(self.calibration_rows)
+        part = data.take(rows)
+        decision = RULES[self.rule](self.find(index, trees, k, index.queries(part.X, rows)), k)
+        if isinstance(decision, Density):
+            freedom = freedom_of(trees, data.X.shape[1])
+            beta = honest_beta(decision, part, data.evidence, freedom)
+            task = replace(self, beta=beta, doubt=1 / (data.evidence + 1))
+        else:
+            task = replace(self, beta=decision.fit_beta(part.y, part.weights))
+        return task, _squared_errors(decision.proba(task.beta), part.y)
 
-    def predict(self, found: Found, queries: Rows, data: TrainingSet) -> Floats:
-        return RULES[self.rule](found.distances).proba(self.beta)
+    def predict(self, found: Neighbours, k: int, queries: Rows, data: TrainingSet) -> Floats:
+        return with_doubt(RULES[self.rule](found, k).proba(self.beta), self.doubt)
 
     def to_json(self) -> dict[str, Any]:
-        return {"rule": self.rule, "beta": self.beta}
+        return {"rule": self.rule, "beta": self.beta, "doubt": self.doubt}
 
     @classmethod
     def from_json(cls, saved: Any, engine: str) -> Self:
-        return cls(rule=saved["rule"], beta=float(saved["beta"]), engine=engine)
+        beta, doubt = float(saved["beta"]), float(saved["doubt"])
+        return cls(rule=saved["rule"], beta=beta, doubt=doubt, engine=engine)
 
 
-def scorer(scoring: Scoring) -> Scorer:
-    # A scikit-learn scorer is callable too, but wants an estimator.
-    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
-        return partial(_of_probabilities, scoring)
-    if isinstance(scoring, str) and scoring in _NAMED:
-        return _NAMED[scoring]
-    raise ValueError(
-        f"scoring must be one of {listing(_NAMED)} or a function of (y, proba), not {scoring!r}."
-    )
-
-
-def _of_probabilities(
-    score: Callable[[Integers, Floats], float], y: Integers, decision: Decision
-) -> float:
-    return float(score(y, decision.proba(decision.fit_beta(y))))
-
-
-def _accuracy(y: Integers, decision: Decision) -> float:
-    return float(np.mean(decision.winners == y))
-
-
-def _balanced_accuracy(y: Integers, decision: Decision) -> float:
-    return float(np.mean(np.bincount(y, decision.winners == y) / np.bincount(y)))
-
-
-def _brier(y: Integers, proba: Floats) -> float:
-    errors = proba - (y[:, None] == np.arange(proba.shape[1]))
-    return float(1 - (errors**2).sum(axis=1).mean() / 2)
-
-
-def _auch(y: Integers, proba: Floats) -> float:
-    return float(np.mean([auch(y == code, column) for code, column in enumerate(proba.T)]))
-
-
-_NAMED: dict[str, Scorer] = {
-    "accuracy": _accuracy,
-    "balanced_accuracy": _balanced_accuracy,
-    "brier": partial(_of_probabilities, _brier),
-    "auch": partial(_of_probabilities, _auch),
-}
+def _squared_errors(proba: Floats, y: Integers) -> Floats:
+    return np.asarray(((proba - (y[:, None] == np.arange(proba.shape[1]))) ** 2).sum(axis=1))

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,16 @@ from ..evolution.learner import Learner
 from ..evolution.selection import Score
 from ..expression.trees import Nodes, Tree
 from ..fused import choose_engine
+from ..labels import check_weights
+from ..repeats import with_spares
 from ..training import TrainingSet, assign_folds
 from .algebra import size_of
 from .classification import Classification, Scoring
-from .neighbours import NeighbourIndex
+from .neighbours import NeighbourIndex, Neighbours
 from .primitive_set import DistanceSet
-from .refinement import Candidate
+from .refinement import Candidate, Refinement
 from .scaling import in_units
-from .scan import Found, InvalidDistance
+from .scan import InvalidDistance
 from .task import Task
 
 logger = logging.getLogger(__name__)
@@ -56,7 +59,7 @@ class Fitness:
         except ValueError as error:
             raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
 
-    def neighbours(self, trees: Any, k: int, traced: bool = False) -> Found:
+    def neighbours(self, trees: Any, k: int, traced: bool = False) -> Neighbours:
         return self.task.find(self.index, trees, k, None, traced)
 
     def scores(self, trees: Any, ks: Sequence[int]) -> list[float]:
@@ -94,8 +97,8 @@ class GenomeFitness:
 
     def trees(self, genome: Any) -> list[Tree]:
         """The genome's trees in the data's own units."""
-        if isinstance(genome, Candidate):
-            return genome.in_units(self.spreads)
+        if isinstance(self.learner, Refinement):
+            return Candidate.in_units(genome, self.spreads)
         return [in_units(tree, self.spreads) for tree in self.learner.trees(genome)]
 
     def k(self, genome: Any) -> int:
@@ -109,7 +112,7 @@ class GenomeFitness:
             found = self.fitness.neighbours(self.trees(genome), self.k(genome))
         except InvalidDistance:
             return np.full(len(self.fitness.data), np.inf)
-        return self.fitness.task.errors(found, self.fitness.data)
+        return self.fitness.task.errors(found, self.k(genome), self.fitness.data)
 
 
 class KMeanFitness:
@@ -128,12 +131,14 @@ class KMeanFitness:
         The set that the trees belong to.
     k : int, default=3
         The number of neighbours.
-    rule : {"mean", "vote"}, default="mean"
+    rule : {"density", "mean", "vote"}, default="density"
         How neighbours decide a class.
     cv : int, "loo" or splitter, default=10
         The folds, which are drawn once.
     groups : array, optional
         Rows of one group are never each other's neighbours.
+    sample_weight : array, optional
+        How many rows each one counts as. Every weight must be above 0.
     scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable, default="accuracy"
         A function takes `(y, proba)`, where `y` holds each row's column in `proba`.
     engine : {"auto", "numexpr", "fused"}, default="auto"
@@ -168,9 +173,10 @@ class KMeanFitness:
         pset: DistanceSet,
         *,
         k: int = 3,
-        rule: str = "mean",
+        rule: str = "density",
         cv: Any = 10,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         scoring: Scoring = "accuracy",
         engine: str = "auto",
         random_state: Seed = None,
@@ -178,7 +184,11 @@ class KMeanFitness:
         check_integer("k", k, 1)
         self._k, self._task = k, Classification(rule=rule, scoring=scoring, engine=engine)
         data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
-        data = replace(data, folds=assign_folds(cv, X, data.y, data.groups, seeded(random_state)))
+        data = replace(data, weights=check_weights(sample_weight, len(data)))
+        if not data.counts.all():
+            raise ValueError("Every sample_weight must be above 0 here: leave the other rows out.")
+        folds = assign_folds(cv, X, data.y, data.groups, seeded(random_state))
+        data = replace(with_spares(data) if isinstance(cv, str | Integral) else data, folds=folds)
         self._fitness = Fitness.of(data, pset, self._task)
         self.classes, self.folds = data.classes, data.exclusions[0]
 
@@ -188,4 +198,4 @@ class KMeanFitness:
     def predict_proba(self, trees: Nodes | Sequence[Nodes]) -> Floats:
         """Return each row's class probabilities, from its neighbours in the other folds."""
         found = self._fitness.neighbours(trees, self._k)
-        return self._task.held_out_proba(found, self._fitness.data)
+        return self._task.held_out_proba(found, self._k, self._fitness.data)

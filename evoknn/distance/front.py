@@ -1,20 +1,23 @@
 """The best formulas of each size: those that a search met, and cuts of its winner."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from ..evolution.budget import Budget
 from ..expression.nodes import Variable
-from ..expression.trees import Tree
+from ..expression.trees import Tree, identity
 from ..json_values import read_value, write_value
-from .algebra import simplify, size_of, without
+from .algebra import leaf_weights, simplify, size_of, without
 from .fitness import Fitness
+from .operators import deviation
 from .primitive_set import DistanceSet
+from .scaling import column_spreads
 
 Trees: TypeAlias = list[Tree]
 
+_MOST_TRIED = 16  # features, up to which dropping each is tried
 _CUT_SHARE = 0.1  # of the features go at a time, so that wide formulas stay quick
 
 
@@ -34,45 +37,50 @@ class Entry(NamedTuple):
         return cls(saved["size"], read_value(saved["score"]), saved["k"], trees)
 
 
-@dataclass
-class Front:
-    """When first read, scores the `winner` with its `k`, and the rest with their best."""
+def find_front(
+    fitness: Fitness, winner: Trees, k: int, others: Iterable[Trees], budget: Budget
+) -> list[Entry]:
+    """Score the `winner` at its `k`; and as time allows, its cuts and `others` at their best."""
 
-    fitness: Fitness
-    winner: Trees
-    k: int
-    others: Sequence[Trees]
-
-    def __iter__(self) -> Iterator[Entry]:
-        return iter(self._entries)
-
-    @cached_property
-    def _entries(self) -> list[Entry]:
-        best: dict[int, Entry] = {}
-        for trees in *self._cuts(self.winner), *self.others:
-            entry = self._score(trees, self.fitness.task.ks)
-            if entry.score > (best[entry.size].score if entry.size in best else -math.inf):
-                best[entry.size] = entry
-        own = self._score(self.winner, [self.k])
-        best[own.size] = own  # it holds its place, so that the model is one of the rows
-        return [best[size] for size in sorted(best)]
-
-    def _score(self, trees: Trees, ks: Sequence[int]) -> Entry:
-        scores = self.fitness.scores(trees, ks)
+    def score(trees: Trees, ks: Sequence[int]) -> Entry:
+        scores = fitness.scores(trees, ks)
         return Entry(size_of(trees), max(scores), ks[scores.index(max(scores))], trees)
 
-    def _cuts(self, trees: Trees) -> Iterator[Trees]:
-        """Drop the features that are missed least, until each class has one left."""
-        for _ in range(len(_columns(trees))):
-            if not (columns := _columns(trees)):
-                return
-            scores = {c: self._score(_cut(trees, c), self.fitness.task.ks).score for c in columns}
-            order = sorted(columns, key=lambda column: -scores[column])
-            step = math.ceil(len(columns) * _CUT_SHARE)
-            for place, column in enumerate(order[: max(1, len(columns) // 3)], start=1):
-                trees = _cut(trees, column)
-                if place % step == 0:
-                    yield trees
+    own, best, seen = score(winner, [k]), dict[int, Entry](), set()
+    budget.allow_overtime()
+    with budget.interruptible():
+        for trees in budget.steps(
+            chain(others, _cuts(winner, k, fitness, budget)), "shortening", "formula"
+        ):
+            if (key := tuple(map(identity, trees))) not in seen and size_of(trees) != own.size:
+                seen.add(key)
+                entry = score(trees, fitness.task.ks)
+                if entry.score > (best[entry.size].score if entry.size in best else -math.inf):
+                    best[entry.size] = entry
+    return sorted([own, *best.values()], key=lambda entry: entry.size)
+
+
+def _cuts(trees: Trees, k: int, fitness: Fitness, budget: Budget) -> Iterator[Trees]:
+    """Drop the features that are missed least, until each class has one left."""
+    spreads = column_spreads(fitness.data, fitness.index.pset, deviation)
+
+    def score_without(column: int) -> float:
+        budget.check_time()
+        return fitness.scores(_cut(trees, column), [k])[0]
+
+    while columns := _columns(trees):
+        if len(columns) > _MOST_TRIED:  # in a wide formula, the lightest leaves simply go
+            weights = list(map(leaf_weights, trees))
+            order = sorted(columns, key=lambda c: spreads[c] * max(w.get(c, 0) for w in weights))
+        else:
+            order = sorted(columns, key=score_without, reverse=True)
+        count = max(1, len(columns) // 3)
+        step = math.ceil(len(columns) * _CUT_SHARE)
+        for first in range(0, count, step):
+            trees = _cut(trees, *order[first : min(first + step, count)])
+            yield trees
+        if _columns(trees) == columns:
+            return
 
 
 def _columns(trees: Trees) -> list[int]:
@@ -81,8 +89,8 @@ def _columns(trees: Trees) -> list[int]:
     return sorted({column for columns in used if len(columns) > 1 for column in columns})
 
 
-def _cut(trees: Trees, column: int) -> Trees:
-    cut = (without(tree, column) for tree in trees)
+def _cut(trees: Trees, *columns: int) -> Trees:
+    cut = (without(tree, *columns) for tree in trees)
     return [
         Tree(simplify(new, weights=False)) if new else old
         for new, old in zip(cut, trees, strict=True)

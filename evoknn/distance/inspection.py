@@ -62,9 +62,12 @@ def error_growth(
     data, rng = model.data, Random(0)
     X, strata, truth = data.features, data.strata, data.outputs
     rows = np.resize(data.sample(_DRAWS, rng), _DRAWS)  # a small table has several draws of each
-    donors = rng.choices(range(len(X)), k=_DRAWS)
+    donors = rng.choices(
+        range(len(X)), None if data.weights is None else data.weights.tolist(), k=_DRAWS
+    )
     # A sample has extra rows of rare classes, and repeats some rows more often than others.
-    weights = (np.bincount(strata) / np.bincount(strata[rows]).clip(1) / len(X))[strata[rows]]
+    weights = (np.bincount(strata) / np.bincount(strata[rows]).clip(1))[strata[rows]]
+    weights *= data.counts[rows] / data.counts.sum()
 
     def swapped(column: int) -> Floats:
         table = X[rows]

@@ -1,17 +1,18 @@
 """The one way to learn a distance: for a tree, a region, or a member of a forest."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from random import Random
 from typing import Any, TypeAlias
 
 from ..common import Integers
 from ..evolution.budget import Budget
 from ..evolution.learner import Learner
-from ..evolution.loop import new_logbook
+from ..evolution.loop import new_logbook, statistics
 from ..evolution.search import Search
 from ..training import TrainingSet
 from .fitness import Fitness, GenomeFitness
-from .front import Front
+from .front import find_front
 from .model import DistanceModel, SearchRecord
 from .operators import deviation
 from .refinement import Candidate
@@ -29,47 +30,81 @@ def learn_distance(
     learner: Learner[Any],
     budget: Budget,
     *,
+    cv: Any = None,
     find_starts: FindStarts | None = None,
     spread: Spread | None = deviation,
     size_penalty: float = 0,
     rows: Integers | None = None,
+    with_front: bool = False,
 ) -> DistanceModel:
     """Tune some starts, evolve from them, and make a model of the winner.
 
-    Features are divided by their `spread`. A leaf costs `size_penalty` rows' worth of the score.
-    If `rows` are given, only those are scored, though the model holds them all.
+    With no `cv`, the data has its folds already. Features are divided by their `spread`. A leaf
+    costs `size_penalty` rows' worth of the score. If `rows` are given, only those are scored.
     """
-    pset = learner.pset
-    spreads = None if spread is None else column_spreads(data.X, pset, spread)
-    fitness = Fitness.of(data, pset, task)
+    pset, search_task = learner.pset, task_of_run(task, budget)
+    scored = data if cv is None else search_task.with_folds(data, pset, cv, Random(budget.seed))
+    spreads = None if spread is None else column_spreads(scored, pset, spread)
+    fitness = Fitness.of(scored, pset, search_task)
     fitness = fitness if rows is None else fitness.on(rows)
 
     rng = Random(f"{budget.seed}/k")
-    tuner = Tuner(fitness.on(fitness.data.sample(budget.sample_size, rng)), spreads)
-    price = size_penalty / len(tuner.fitness.data)
-    tuned: list[Candidate] = []
-    with budget.interruptible():
-        for tuned in find_starts(tuner, rng, price) if find_starts else ():  # noqa: B007
-            if not budget.seconds_left:
-                break
-    starts = [learner.from_start(start) for start in tuned]
+    sample = fitness.on(fitness.data.sample(budget.sample_size, rng))
+    learner.n_rows = sample.data.evidence
+    price = size_penalty / learner.n_rows
+    k, starts = _begin(learner, Tuner(sample, spreads), find_starts, rng, price, budget)
 
-    k = tuned[0].k if tuned else tuner.untuned_k()
     objective = GenomeFitness(learner, fitness, spreads, k, price)
-    outcome = Search(learner, objective, fitness.data.strata, budget).run(starts)
+    shortlist = list({objective.size(start): start for start in reversed(starts)}.values())
+    notes = {
+        "k": k,
+        "starts": list(map(learner.to_json, shortlist if budget.checkpoint.path else ())),
+    }
+    outcome = Search(learner, objective, fitness.data.strata, budget).run(starts, notes=notes)
     budget.require(outcome or starts)
 
     def make_model() -> DistanceModel:
         genome = outcome.genome if outcome else starts[0]
+        score = outcome.score if outcome else replace(objective, fitness=sample)(genome)
         trees, k = objective.trees(genome), objective.k(genome)
-        others = [*(outcome.contenders if outcome else ()), *starts]
+        others = map(objective.trees, [*shortlist, *(outcome.contenders if outcome else ())])
+        first = [{"gen": 0, "nevals": 1, **statistics([score])}]
         record = SearchRecord(
-            history=outcome.evolution.logbook if outcome else new_logbook(),
-            fitness=(outcome.score if outcome else objective(genome))[0],
-            front=Front(tuner.fitness, trees, k, list(map(objective.trees, others))),
+            history=outcome.evolution.logbook if outcome else new_logbook(first),
+            fitness=score[0],
+            front=find_front(sample, trees, k, others, budget) if with_front else [],
             genome=genome,
             last_generation=outcome.evolution if outcome else None,
         )
         return DistanceModel(data, pset, trees, k, task, record).calibrated()
 
     return budget.finish(make_model)
+
+
+def task_of_run(task: Task, budget: Budget) -> Task:
+    """A search that an earlier release began goes on with the rule that it had."""
+    earlier: Callable[[Task], Task] | None = budget.checkpoint.inherited.get("task")
+    return earlier(task) if earlier else task
+
+
+def _begin(
+    learner: Learner[Any],
+    tuner: Tuner,
+    find_starts: FindStarts | None,
+    rng: Random,
+    price: float,
+    budget: Budget,
+) -> tuple[int, list[Any]]:
+    """The k for genomes that have none of their own, and the starts, the best first."""
+    if saved := budget.checkpoint.saved(0):  # tuning again would only spend the time
+        return saved.get("k") or tuner.untuned_k(), list(
+            map(learner.from_json, saved.get("starts", ()))
+        )
+    if find_starts is None:
+        return tuner.untuned_k(), []
+    tuned: list[Candidate] = []
+    with budget.interruptible():
+        found = find_starts(replace(tuner, check_time=budget.check_time), rng, price)
+        for tuned in budget.steps(found, "tuning", "start"):  # noqa: B007
+            pass
+    return budget.require(tuned)[0].k, list(map(learner.from_start, tuned))

@@ -1,6 +1,6 @@
 """A fitted distance: trees, a number of neighbours, and the training rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
@@ -32,7 +32,7 @@ class SearchRecord:
 
     history: Any  # a DEAP logbook
     fitness: float
-    front: Iterable[Entry] = ()
+    front: Sequence[Entry] = ()
     genes: Sequence[int] = ()  # the winner's, where they mean something to users
     # These two are not saved.
     genome: Any = None
@@ -52,7 +52,9 @@ class DistanceModel(Model):
     def calibrated(self) -> Self:
         """The same trees, with the task's settings chosen by leaving out each row or group."""
         task, errors = self.task.calibrate(self.index, self.trees, self.k)
-        return replace(self, task=task, errors=errors)
+        model = replace(self, task=task, errors=errors)
+        model.__dict__["index"] = self.index  # it would be built the same again
+        return model
 
     def with_data(self, data: TrainingSet) -> Self:
         return replace(self, data=data).calibrated()
@@ -66,12 +68,15 @@ class DistanceModel(Model):
 
         If the rows are versions of the training rows `held_out`, they do not see those.
         """
+        stored = self.index.data
+        if held_out is not None and stored.merged_into is not None:
+            held_out = stored.merged_into[held_out]
         queries = self.index.queries(X, held_out)
 
         def predict(block: Integers) -> Floats:
             part = queries.take(block)
             found = self.task.find(self.index, self.trees, self.k, part)
-            return self.task.predict(found, part, self.data)
+            return self.task.predict(found, self.k, part, stored)
 
         return np.concatenate(in_blocks(predict, len(X), block_size(self.index.references), n_jobs))
 

@@ -5,10 +5,11 @@ from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..common import Floats, Integers
 from ..expression.nodes import Node
@@ -17,31 +18,86 @@ from ..training import TrainingSet
 from .algebra import factor_out
 from .pairs import Rows
 from .primitive_set import DistanceSet
-from .scan import Found, Scan
+from .scan import Scan
 
+# Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
+TIE, _SINGLE_TIE = 1e-9, 1e-6
 _CACHE_BYTES = 32 * 2**20
 _CACHE_ENTRIES = 4096
+
+
+class Neighbours(NamedTuple):
+    """Some rows' nearest training rows. The arrays are by class, rank and row.
+
+    A rank with no neighbour has an infinite distance.
+    """
+
+    distances: NDArray[Any]
+    positions: Integers  # among the training rows; no ranks unless they were asked for
+    weights: Floats  # no ranks if every row counts as one
+    # The rows tied with the last rank, for which there was no room. In place of ranks it has their
+    # weight, and for a numeric target their weighted sum, on a scale from 0 to 1.
+    beyond: Floats
+
+    @property
+    def tie(self) -> float:
+        """The ratio within which two distances count as equal, less one."""
+        return _SINGLE_TIE if self.distances.dtype == np.float32 else TIE
+
+    def counted(self, k: int) -> tuple[Floats, NDArray[Any]]:
+        """The distances, and how much of each neighbour is among the k nearest rows.
+
+        Both are 0 at a rank that is not.
+        """
+        if not self.weights.size:
+            counted: NDArray[Any] = self.distances[:, :k] < np.inf
+        else:
+            counted = np.clip(k - (self.weights.cumsum(axis=1) - self.weights), 0, self.weights)
+            counted = counted[:, : (counted.max(axis=(0, 2)) > TIE).sum()]
+        distances = self.distances[:, : counted.shape[1]]
+        return np.where(counted > TIE, distances, np.float64(0)), counted
+
+    def masses(self) -> Floats:
+        """The weights, spelled out."""
+        return self.weights if self.weights.size else (self.distances < np.inf).astype(float)
+
+    def take(self, rows: Integers | slice) -> Self:
+        return self._make(array[:, :, rows] for array in self)
 
 
 class NeighbourIndex:
     """The training rows, laid out for scanning: each class is one range of them.
 
-    A numeric target counts as one class. `order` says which of equally near rows comes first.
+    A numeric target counts as one class. The spare part of a row's weight is a reference of its
+    own, which nothing excludes. `order` says which of equally near rows comes first.
     """
 
     def __init__(
         self, data: TrainingSet, pset: DistanceSet, engine: str, order: Integers | None = None
     ) -> None:
         self.pset, self.engine = pset, engine
-        self._store(data, Rows.of(data.X, pset.differences), order)
+        self._store(data, Rows.of(data.X, pset.differences, weights=data.weights), order)
 
     def _store(self, data: TrainingSet, rows: Rows, order: Integers | None = None) -> None:
-        classes = np.zeros(len(data), np.intp) if data.classes is None else data.y
+        spare = np.zeros(len(data)) if data.spare is None else data.spare
+        sources = np.append(np.arange(len(data)), extra := np.flatnonzero(spare))
+        classes = np.zeros(len(sources), np.intp) if data.classes is None else data.y[sources]
+        order = np.argsort(classes, kind="stable") if order is None else order
         self.data, self.edges = data, np.append(0, np.bincount(classes).cumsum())
-        self.order = np.argsort(classes, kind="stable") if order is None else order
-        self.places = np.argsort(self.order)  # where each training row is among the references
-        self.references = replace(rows, exclusions=data.exclusions).take(self.order)
-        self.cache = _Cache()
+        self.sources = sources[order]  # the training row of each reference
+        self.places = np.argsort(order)[: len(data)]  # the reference of each training row
+        self.weights = np.append(data.counts - spare, spare[extra])[order]
+        exclusions = np.pad(data.exclusions, [(0, 0), (0, len(extra))], constant_values=-1)
+        self.references = replace(
+            rows.take(self.sources), exclusions=exclusions.take(order, axis=1)
+        )
+        amounts = [self.weights]
+        if data.classes is None:
+            amounts.append(
+                self.weights * (data.y - data.y.min())[self.sources] / (np.ptp(data.y) or 1)
+            )
+        self.amounts, self.cache = np.array(amounts), _Cache()
+        self._lightest = [np.sort(self.weights[a:b]).cumsum() for a, b in pairwise(self.edges)]
 
     def take(self, rows: Integers) -> Self:
         """An index of some rows, which include every class. Missing values keep their gaps."""
@@ -56,46 +112,96 @@ class NeighbourIndex:
         their folds or groups.
         """
         rows = Rows.of(X, self.pset.differences, self.references.gaps)
-        return (
-            rows
-            if held_out is None
-            else replace(rows, exclusions=self.data.exclusions[:, held_out])
-        )
+        if held_out is None:
+            return rows
+        return replace(rows, exclusions=self.data.exclusions.take(held_out, axis=1))
 
-    def find(self, trees: Any, k: int, queries: Rows | None = None, traced: bool = False) -> Found:
-        """The k nearest rows of each class, by that class's tree or by one shared tree.
+    def find(
+        self,
+        trees: Any,
+        k: int,
+        queries: Rows | None = None,
+        traced: bool = False,
+        ties: bool = False,
+    ) -> Neighbours:
+        """Each class's nearest rows, to a weight of k, by its own tree or by one shared tree.
 
-        With no `queries`, they are those of every training row, held out. Those are for fitness,
-        so they may be in single precision.
+        With `ties`, all rows that tie with the last of those are accounted for too. With no
+        `queries`, it is every training row that asks, held out. That is for fitness, so it may be
+        in single precision.
         """
         # A factor on a whole tree cannot change which rows are nearest, so it needs no scan.
         factors, shapes = factor_out(self.for_each_class(trees))
-        own, k = queries is None, min(k, len(self.data))
-        rows = self.references if queries is None else queries
-        scan = Scan(shapes[0], rows, self.references, self.edges, k, traced, rough=own)
-        parts = self._scan_classes(scan, shapes, self.cache if own and not traced else _Cache())
+        rows, own = self.references if queries is None else queries, queries is None
+        scan = Scan(shapes[0], rows, self.references, self.edges, rough=own)
+        cache = self.cache if own and not traced else _Cache()
+        parts = self._scan_classes(scan, shapes, (k, traced, ties), cache)
         # The coarsest precision is kept, since it tells how near a tie may be.
         precision = min((part.distances.dtype for part in parts), key=lambda kind: kind.itemsize)
         distances = np.array([f * part.distances for f, part in zip(factors, parts, strict=True)])
-        found = Found(distances.astype(precision), self.order[[part.positions for part in parts]])
-        return Found(*(array.take(self.places, axis=2) for array in found)) if own else found
+        others = [np.array(arrays) for arrays in list(zip(*parts, strict=True))[1:]]
+        return Neighbours(distances.astype(precision, copy=False), *others)
 
-    def _scan_classes(self, scan: Scan, shapes: Sequence[Nodes], cache: "_Cache") -> list[Found]:
+    def _scan_classes(
+        self, scan: Scan, shapes: Sequence[Nodes], request: tuple[int, bool, bool], cache: "_Cache"
+    ) -> list[Neighbours]:
         """A class's tree affects only that class's neighbours, so each is cached separately."""
         distinct = {id(shape): shape for shape in shapes}
         identities = {key: identity(shape) for key, shape in distinct.items()}
-        keys = [(code, scan.k, identities[id(shape)]) for code, shape in enumerate(shapes)]
+        keys = [(code, request, identities[id(shape)]) for code, shape in enumerate(shapes)]
         parts: list[Any] = list(map(cache.get, keys))
         missing = [code for code, part in enumerate(parts) if part is None]
         if len(missing) == len(keys) and len(identities) == 1:
-            parts = list(map(Found, *scan.run(self.engine)))
+            parts = list(map(Neighbours, *self._scan(scan, *request)))
         else:
             for code in missing:
                 one = replace(scan, tree=shapes[code], edges=self.edges[code : code + 2])
-                (parts[code],) = map(Found, *one.run(self.engine))
+                (parts[code],) = map(Neighbours, *self._scan(one, *request))
         for code in missing:
             cache.put(keys[code], parts[code])
         return parts
+
+    def _scan(self, scan: Scan, k: int, traced: bool, ties: bool) -> Neighbours:
+        # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
+        ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
+        weighted = self.data.weights is not None
+        by_value = ties and len(self.amounts) > 1
+        distances, places = scan.nearest(ranks + ties, traced or weighted or by_value, self.engine)
+        asking = self.places if scan.rough else np.arange(len(scan.queries))
+        if scan.rough:
+            distances, places = distances.take(asking, axis=2), places.take(asking, axis=2)
+        weights: NDArray[Any] = (
+            np.where(distances < np.inf, self.weights[places], 0) if weighted else places[:, :0]
+        )
+        beyond = np.zeros((len(distances), len(self.amounts) * ties, len(asking)))
+        found = Neighbours(
+            distances, self.sources[places if traced else places[:, :0]], weights, beyond
+        )
+        if ties:
+            self._count_beyond(scan, found, places, asking, k)
+        return found
+
+    def _count_beyond(
+        self, scan: Scan, found: Neighbours, places: Integers, asking: Integers, k: int
+    ) -> None:
+        """Where a tie runs from the k nearest rows past the last rank, look for the rest of it."""
+        last = found.distances[:, -1]
+        tied = (found.distances[:, -2] >= last * (1 - found.tie)) & (last < np.inf)
+        for code in np.flatnonzero(tied.any(axis=1)):
+            rows = np.flatnonzero(tied[code])
+            bounds = np.outer([1 - found.tie, 1 + found.tie], last[code, rows]).astype(last.dtype)
+            shell = found.distances[code][:, rows] >= bounds[0]
+            known = (
+                self.amounts[:, places[code][:, rows]]
+                if places.size
+                else np.ones((1, *shell.shape))
+            )
+            matters = (known[0] * ~shell).sum(axis=0) < k - TIE
+            if matters.any():
+                one = replace(scan, edges=scan.edges[code : code + 2])
+                rows, bounds, seen = rows[matters], bounds[:, matters], (known * shell).sum(axis=1)
+                totals = one.totals(asking[rows], bounds, self.amounts, self.engine)
+                found.beyond[code][:, rows] = np.maximum(totals - seen[:, matters], 0)
 
     def for_each_class(self, trees: Any) -> list[Nodes]:
         """Check a tree, or a list of one or of one for each class, and give the last of these."""
@@ -109,37 +215,35 @@ class NeighbourIndex:
         return listed * count if len(listed) == 1 else listed
 
     def spread_evenly(self, most: int) -> Integers:
-        """The numbers of at most so many training rows, evenly spaced within each class."""
-        count = min(most, len(self.data))
-        by_class = np.argsort(self.data.strata, kind="stable")
-        return np.sort(by_class[np.arange(count) * len(self.data) // count])
-
-
-def finite(distances: Floats) -> Floats:
-    """The distances in double precision, with 0 where there is no neighbour."""
-    return np.where(distances < np.inf, distances, 0).astype(float)
+        """The numbers of at most so many training rows, with each class's share of them."""
+        count, data = min(most, len(self.data)), self.data
+        # Merged rows are shuffled already, in a way that the classes' names cannot change.
+        order = np.argsort(data.strata * (data.merged_into is None), kind="stable")
+        return np.sort(order[np.arange(count) * len(data) // count])
 
 
 class _Cache:
     """Keeps the results that were used last. Threads may share it, and it pickles empty."""
 
     def __init__(self) -> None:
-        self._results: OrderedDict[Hashable, Found] = OrderedDict()
+        self._results: OrderedDict[Hashable, Neighbours] = OrderedDict()
         self._lock, self._bytes = threading.Lock(), 0
 
-    def get(self, key: Hashable) -> Found | None:
+    def get(self, key: Hashable) -> Neighbours | None:
         with self._lock:
             if key in self._results:
                 self._results.move_to_end(key)
             return self._results.get(key)
 
-    def put(self, key: Hashable, found: Found) -> None:
+    def put(self, key: Hashable, found: Neighbours) -> None:
         with self._lock:
             if key not in self._results:
-                self._results[key] = Found(*map(np.copy, found))  # a view would hold every class
-                self._bytes += found.distances.nbytes
+                self._results[key] = Neighbours(
+                    *map(np.copy, found)
+                )  # a view would hold every class
+                self._bytes += sum(array.nbytes for array in found)
             while self._bytes > _CACHE_BYTES or len(self._results) > _CACHE_ENTRIES:
-                self._bytes -= self._results.popitem(last=False)[1].distances.nbytes
+                self._bytes -= sum(array.nbytes for array in self._results.popitem(last=False)[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Cache, ()

@@ -54,9 +54,12 @@ NOT = Operator("not", "1 / (1 + {0})")
 _QUANTILES = 1024
 
 
-def deviation(column: Floats) -> float:
-    largest = float(np.abs(column).max()) or 1.0  # so that no square overflows
-    return largest * float(np.std(column / largest)) if np.ptp(column) else 0.0
+def deviation(column: Floats, weights: Floats | None = None) -> float:
+    if not np.ptp(column):
+        return 0.0
+    values = column / (largest := float(np.abs(column).max()))  # so that no square overflows
+    offsets = values - np.average(values, weights=weights)
+    return largest * math.sqrt(np.average(offsets**2, weights=weights))
 
 
 class Difference:
@@ -95,24 +98,25 @@ class Difference:
             return np.abs(np.subtract(a, b, out=out), out=out)
         return self.kernel(a, b, out=out)
 
-    def among_quantiles(self, column: Floats) -> Floats:
+    def among_quantiles(self, known: Floats, weights: Floats) -> Floats:
         """The differences between evenly spread quantiles of a column's known values."""
-        ordered = np.sort(column[~np.isnan(column)])
-        count = min(len(ordered), _QUANTILES)
-        values = ordered[((np.arange(count) + 0.5) * len(ordered) / max(count, 1)).astype(int)]
+        order, total = np.argsort(known), weights.sum()
+        count = min(math.ceil(total), _QUANTILES)
+        places = (np.arange(count) + 0.5) * total / max(count, 1)
+        values = known[order[np.searchsorted(weights[order].cumsum(), places, "right")]]
         return self.between(values[:, None], values)
 
-    def missing_gap(self, column: Floats) -> float:
+    def missing_gap(self, column: Floats, weights: Floats) -> float:
         """How far a missing value is from a known one: the rms difference of two known ones.
 
         Their mean difference would be too near: in a wide table, nearer than any real neighbour.
         """
         if self == MISMATCH:
             return 1.0
+        known, weights = column[~np.isnan(column)], weights[~np.isnan(column)]
         if self == ABSOLUTE:
-            known = column[~np.isnan(column)]
-            return (math.sqrt(2) * deviation(known) if known.size else 0) or 1.0
-        differences = self.among_quantiles(column)
+            return (math.sqrt(2) * deviation(known, weights) if known.size else 0) or 1.0
+        differences = self.among_quantiles(known, weights)
         valid = differences[np.isfinite(differences)]
         return (deviation(np.append(valid, -valid)) if valid.size else 0) or 1.0
 

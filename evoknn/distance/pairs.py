@@ -39,12 +39,16 @@ class Rows:
         table: ArrayLike,
         differences: Mapping[str, Difference],
         gaps: Sequence[float] | None = None,
+        weights: Floats | None = None,
     ) -> Self:
         """Check and store a table. The `gaps` are by default measured on it."""
         values = check_table(table, list(differences), allow_nan=True)
         columns, kinds = np.array(values.T, order="C"), list(differences.values())
         if gaps is None:
-            gaps = [kind.missing_gap(column) for kind, column in zip(kinds, columns, strict=True)]
+            weights = np.ones(len(values)) if weights is None else weights
+            gaps = [
+                k.missing_gap(column, weights) for k, column in zip(kinds, columns, strict=True)
+            ]
         no_exclusions = np.empty((0, len(values)), dtype=np.intp)
         return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 

@@ -56,7 +56,7 @@ class Candidate:
 
 
 class Refinement(Learner[Candidate]):
-    """Evolves the trees, the classes' scales, and k among `ks`, on so many `rows`.
+    """Evolves the trees, the classes' scales, and k among `ks`.
 
     Each edit has a cost, in a small table several times that of a leaf: a change that gains less
     is most likely fitting noise. There is no crossover: between trees so alike, it would only
@@ -65,11 +65,8 @@ class Refinement(Learner[Candidate]):
 
     tournament_size = 8
 
-    def __init__(
-        self, pset: DistanceSet, ks: Sequence[int], rows: int, per_class: bool | str = False
-    ) -> None:
+    def __init__(self, pset: DistanceSet, ks: Sequence[int], per_class: bool | str = False) -> None:
         self.pset, self.ks, self.per_class = pset, ks, per_class
-        self.edit_cost = min(_EDIT_ROWS / rows, _DEAREST_EDIT)
         self.edits = Edits(pset)
 
     def from_start(self, start: Candidate) -> Candidate:
@@ -89,7 +86,8 @@ class Refinement(Learner[Candidate]):
         shapes = genome.shapes if self.per_class is True else list(genome.distinct_shapes)
         cost = sum(size_of([s]) + _WEIGHT_COST * sum(map(is_weight, s)) for s in shapes)
         cost /= len(shapes) if self.per_class is True else 1
-        return cost + self.edit_cost * genome.edits + _K_COST / genome.k
+        edit_cost = min(_EDIT_ROWS / self.n_rows, _DEAREST_EDIT)
+        return cost + edit_cost * genome.edits + _K_COST / genome.k
 
     def tie_break(self, genome: Candidate) -> tuple[float, ...]:
         return (

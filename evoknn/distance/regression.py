@@ -4,29 +4,29 @@ The k nearest rows are weighted by `(1 - distance / radius) ** sharpness`, where
 distance of the next one. Fitness and tuning use their weighted mean, which is far cheaper.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
 
-from ..common import Floats
+from ..common import Floats, Mask
 from ..expression.trees import Nodes
 from ..training import TrainingSet
 from ..views import Standardiser
 from .algebra import leaf_weights
-from .neighbours import NeighbourIndex, finite
+from .neighbours import TIE, NeighbourIndex, Neighbours
 from .operators import deviation
 from .pairs import Rows
 from .primitive_set import DistanceSet
 from .scaling import column_spreads
-from .scan import Found
 from .task import Slopes, Task
 
 _SHARPNESSES = 1, 2, 4, 8
 _RIDGES = 0.01, 0.1, 1, 1e9  # the last leaves the plane level
 _FLOOR = 1e-6  # the least closeness, so that equally distant neighbours count alike
+_SHELL_CLOSENESS = 0.25
 _PLANE_COLUMNS = 32
 _BLOCK_ROWS = 1024
 
@@ -34,49 +34,67 @@ _BLOCK_ROWS = 1024
 @dataclass(frozen=True, kw_only=True)
 class Regression(Task):
     ks: Sequence[int] = (32,)
-    scoring: Any = None
-    seed: int = 0  # orders equally near rows; a forest's members then see all of them together
+    # Format 1 has a seed. It takes the first of equally near rows, in an order drawn from it.
+    seed: int | None = None
     sharpness: float = 1
     ridge: float = 1  # holds the plane's slopes back, in units of the neighbours' own scatter
     coordinates: Standardiser | None = field(default=None, compare=False)  # of the plane
 
     def __post_init__(self) -> None:
-        numeric_scorer(self.scoring)
+        # A scikit-learn scorer is callable too, but wants an estimator.
+        is_function = callable(self.scoring) and not hasattr(self.scoring, "get_metadata_routing")
+        if not (is_function or self.scoring in (None, "r2")):
+            raise ValueError(
+                f"scoring must be 'r2' or a function of (y, predicted), not {self.scoring!r}."
+            )
+
+    @property
+    def counts_ties(self) -> bool:
+        return self.seed is None
 
     def index(self, data: TrainingSet, pset: DistanceSet) -> NeighbourIndex:
-        # A saved model has only the seed, and NumPy never changes what RandomState makes of one.
-        order = np.random.RandomState(self.seed).permutation(len(data))
+        if self.seed is None:
+            return super().index(data, pset)
+        order = np.random.RandomState(self.seed).permutation(len(data))  # NumPy never changes it
         return NeighbourIndex(data, pset, self.engine, order)
 
     def find(
         self, index: NeighbourIndex, trees: Any, k: int, queries: Rows | None, traced: bool = False
-    ) -> Found:
-        return index.find(trees, k + 1, queries, traced=True)
+    ) -> Neighbours:
+        return index.find(trees, k + 1, queries, traced=True, ties=self.counts_ties)
 
-    def score(self, found: Found, k: int, data: TrainingSet) -> float:
-        means = _best_means(Found(*(array[:, : k + 1] for array in found)), data.y)[1]
-        return float(numeric_scorer(self.scoring)(data.y, means))
+    def score(self, found: Neighbours, k: int, data: TrainingSet) -> float:
+        means = self._window(found, k, data).best_means(data)[1]
+        return (
+            self.call_scoring(data, means)
+            if callable(self.scoring)
+            else r2(data.y, means, data.weights)
+        )
 
-    def errors(self, found: Found, data: TrainingSet) -> Floats:
-        return np.asarray(((_best_means(found, data.y)[1] - data.y) / (np.ptp(data.y) or 1)) ** 2)
+    def errors(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
+        return _squared_errors(self._window(found, k, data).best_means(data)[1], data.y, data)
 
-    def slopes(self, found: Found, data: TrainingSet, scales: Floats, emphasis: Floats) -> Slopes:
-        y, unit = data.y, np.abs(data.y).max() or 1
-        sharpness, means = _best_means(found, y)
-        closeness, ratios = _closeness(found)
-        pulls = _weights(closeness, sharpness) * (y[found.positions[0]] - means) / unit
-        fading = np.divide(ratios, closeness, out=np.zeros_like(ratios), where=closeness > _FLOOR)
+    def slopes(
+        self, found: Neighbours, k: int, data: TrainingSet, scales: Floats, emphasis: Floats
+    ) -> Slopes:
+        window, y, unit = self._window(found, k, data), data.y, np.abs(data.y).max() or 1
+        sharpness, means = window.best_means(data)
+        pulls = window.weights(sharpness) * (window.values - means) / unit
+        inner = (window.closeness > _FLOOR) & ~window.shell
+        fading = np.divide(1 - window.closeness, window.closeness, out=0 * pulls, where=inner)
         slopes = emphasis * (y - means) / unit * pulls * fading
         # A wider radius brings every neighbour closer.
-        outermost = np.maximum(np.isfinite(found.distances[0]).sum(axis=0) - 1, 0)
-        slopes[outermost, np.arange(len(y))] -= slopes.sum(axis=0)
+        slopes[window.outermost, np.arange(len(y))] -= slopes.sum(axis=0)
         return Slopes(slopes[None], 0 * scales)
+
+    def _window(self, found: Neighbours, k: int, data: TrainingSet) -> "_Window":
+        return _Window(found, k, data.y, self.counts_ties)
 
     def calibrate(
         self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
     ) -> tuple[Self, Floats]:
         data, rows = index.data, index.spread_evenly(self.calibration_rows)
-        spreads, weights = column_spreads(data.X, index.pset, deviation), np.zeros(data.X.shape[1])
+        spreads, weights = column_spreads(data, index.pset, deviation), np.zeros(data.X.shape[1])
         for column, weight in leaf_weights(trees[0]).items():
             weights[column] = weight * spreads[column]
         task = replace(self, coordinates=plane_coordinates(data.X, index.pset, weights))
@@ -84,31 +102,34 @@ class Regression(Task):
             index.queries(data.X[rows], rows),
             list(product(_SHARPNESSES[:3], _RIDGES)),
         )
-        predicted = task._read_planes(self.find(index, trees, k, queries), queries, data, settings)
-        errors = ((predicted - data.y[rows]) / (np.ptp(data.y) or 1)) ** 2
-        sharpness, ridge = settings[best := int(errors.sum(axis=1).argmin())]
+        predicted = task._read_planes(
+            self.find(index, trees, k, queries), k, queries, data, settings
+        )
+        errors = _squared_errors(predicted, data.y[rows], data)
+        sharpness, ridge = settings[best := int((errors @ data.counts[rows]).argmin())]
         return replace(task, sharpness=sharpness, ridge=ridge), errors[best]
 
-    def predict(self, found: Found, queries: Rows, data: TrainingSet) -> Floats:
-        return self._read_planes(found, queries, data, [(self.sharpness, self.ridge)]).T
+    def predict(self, found: Neighbours, k: int, queries: Rows, data: TrainingSet) -> Floats:
+        return self._read_planes(found, k, queries, data, [(self.sharpness, self.ridge)]).T
 
     def _read_planes(
         self,
-        found: Found,
+        found: Neighbours,
+        k: int,
         queries: Rows,
         data: TrainingSet,
         settings: Sequence[tuple[float, float]],
     ) -> Floats:
         """The predictions, by setting of sharpness and ridge, and by query."""
         assert self.coordinates is not None
-        ours, theirs = self.coordinates(queries.columns.T), self.coordinates(data.X)
-        closeness, blocks = _closeness(found)[0], []
+        ours, theirs, blocks = self.coordinates(queries.columns.T), self.coordinates(data.X), []
         for start in range(0, len(queries), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            positions = found.positions[0, :, block].T
-            offsets, values = theirs[positions] - ours[block, None], data.y[positions, None]
+            window = self._window(part := found.take(block), k, data)
+            offsets = theirs[part.positions[0].T] - ours[block, None]
+            offsets[window.shell.T] = 0  # tied rows lie all around, and only their mean is known
             planes = {
-                sharpness: _Planes(offsets, values, _weights(closeness[:, block], sharpness).T)
+                sharpness: _Planes(offsets, window.values.T[..., None], window.weights(sharpness).T)
                 for sharpness in dict(settings)
             }
             blocks.append([planes[sharpness].at_origin(ridge) for sharpness, ridge in settings])
@@ -130,17 +151,15 @@ class Regression(Task):
         )
 
 
-def numeric_scorer(scoring: object) -> Callable[[Floats, Floats], float]:
-    if callable(scoring) and not hasattr(scoring, "get_metadata_routing"):
-        return scoring
-    if scoring is None or scoring == "r2":
-        return _r2
-    raise ValueError(f"scoring must be 'r2' or a function of (y, predicted), not {scoring!r}.")
-
-
-def _r2(y: Floats, predicted: Floats) -> float:
+def r2(y: Floats, predicted: Floats, weights: Floats | None = None) -> float:
     unit = np.ptp(y) or 1  # so that no square overflows
-    return float(1 - np.mean(((predicted - y) / unit) ** 2) / (np.var(y / unit) or 1))
+    variance = np.average(((y - np.average(y, weights=weights)) / unit) ** 2, weights=weights)
+    return float(1 - np.average(((predicted - y) / unit) ** 2, weights=weights) / (variance or 1))
+
+
+def _squared_errors(predicted: Floats, y: Floats, data: TrainingSet) -> Floats:
+    """In units of the target's range."""
+    return np.asarray(((predicted - y) / (np.ptp(data.y) or 1)) ** 2)
 
 
 def plane_coordinates(X: Floats, pset: DistanceSet, weights: Floats) -> Standardiser:
@@ -149,27 +168,54 @@ def plane_coordinates(X: Floats, pset: DistanceSet, weights: Floats) -> Standard
     return Standardiser.learn(X, pset.categorical, weights, _PLANE_COLUMNS)
 
 
-def _closeness(found: Found) -> tuple[Floats, Floats]:
-    """By rank and row: 1 - distance / radius, or 0 for no neighbour; and distance / radius."""
-    distances = finite(found.distances[0])
-    radius = distances.max(axis=0)
-    ratios = np.divide(distances, radius, out=np.ones_like(distances), where=radius > 0)
-    return np.where(found.distances[0] < np.inf, np.maximum(1 - ratios, _FLOOR), 0), ratios
+class _Window:
+    """Some rows' k nearest rows, and how much each counts. The arrays are by rank and row.
 
+    The `shell` is the rows that lie at the radius. Where ties leave fewer than k rows inside it,
+    the shell fills the places that are left, with the mean of all its rows.
+    """
 
-def _weights(closeness: Floats, sharpness: float) -> Floats:
-    weights = closeness**sharpness
-    return np.asarray(weights / weights.sum(axis=0))
+    def __init__(self, found: Neighbours, k: int, y: Floats, counts_ties: bool) -> None:
+        distances, self.masses = found.distances[0].astype(float), found.masses()[0].copy()
+        real, rows = distances < np.inf, np.arange(distances.shape[1])
+        self.values, self.shell = y[found.positions[0]], np.zeros(real.shape, bool)
+        inside = (self.masses.cumsum(axis=0) <= k + TIE).sum(axis=0) if found.weights.size else k
+        self.outermost = np.maximum(np.minimum(inside, real.sum(axis=0) - 1), 0)
+        radius = distances[self.outermost, rows]
+        ratios = np.divide(
+            distances, radius, out=np.ones_like(distances), where=real & (radius > 0)
+        )
+        self.closeness = np.maximum(1 - ratios, _FLOOR)
+        if counts_ties:
+            inner = distances < radius * (1 - found.tie)
+            self._fill(found, k, y, ~inner & (distances <= radius * (1 + found.tie)), inner)
 
+    def _fill(self, found: Neighbours, k: int, y: Floats, shell: Mask, inner: Mask) -> None:
+        known, more = self.masses * shell, found.beyond[0] * shell[-1]
+        self.shell, self.masses = shell, self.masses * inner
+        total, inside = known.sum(axis=0) + more[0], self.masses.sum(axis=0)
+        places = np.where(inside > 0, np.minimum(k - inside, total - 1), 1)
+        rows = np.flatnonzero(places > TIE)
+        known, shell, low, span = known[:, rows], shell[:, rows], y.min(), np.ptp(y) or 1
+        sums = (known * (self.values[:, rows] - low) / span).sum(axis=0) + more[1, rows]
+        self.values[:, rows] = np.where(
+            shell, low + span * sums / total[rows], self.values[:, rows]
+        )
+        self.masses[:, rows] += known * places[rows] / known.sum(axis=0)
+        self.closeness[:, rows] = np.where(shell, _SHELL_CLOSENESS, self.closeness[:, rows])
 
-def _best_means(found: Found, y: Floats) -> tuple[int, Floats]:
-    """The sharpness at which the neighbours' weighted means fit best, and those means."""
-    weights, values, means = _closeness(found)[0], y[found.positions[0]], {}
-    for sharpness in _SHARPNESSES:
-        means[sharpness] = (weights / weights.sum(axis=0) * values).sum(axis=0)
-        weights = weights * weights  # each sharpness is twice the last
-    unit = np.ptp(y) or 1  # so that no square overflows
-    return min(means.items(), key=lambda entry: np.square((entry[1] - y) / unit).sum())
+    def weights(self, sharpness: float) -> Floats:
+        weights = self.masses * self.closeness**sharpness
+        return np.asarray(weights / weights.sum(axis=0))
+
+    def best_means(self, data: TrainingSet) -> tuple[int, Floats]:
+        """The sharpness at which the neighbours' weighted means fit best, and those means."""
+        powers, means = self.closeness, {}
+        for sharpness in _SHARPNESSES:
+            weights = self.masses * powers
+            means[sharpness] = np.einsum("ij,ij->j", weights / weights.sum(axis=0), self.values)
+            powers = powers * powers  # each sharpness is twice the last
+        return min(means.items(), key=lambda m: _squared_errors(m[1], data.y, data) @ data.counts)
 
 
 class _Planes:

@@ -1,112 +1,198 @@
-"""From nearest distances to a class and to probabilities: the k-Mean and majority-vote rules."""
+"""From each class's nearest rows to a winner and to probabilities."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..common import Floats, Integers, Mask
+from .neighbours import TIE, Neighbours
 
-# Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
-_TIE, _SINGLE_TIE = 1e-9, 1e-6
-_BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
+BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
+SOFTENING = 0.5  # of a class's radius
+PSEUDO_ROWS = 2
 
 
 class Decision(ABC):
-    """A rule applied to the distances of the nearest rows, by class, rank and row.
+    """A rule applied to some rows' k nearest neighbours. Its arrays are by class and row.
 
-    Ties go to the tied class with the nearest single row, then to the first class.
+    A tie between classes goes to the one with the nearest single row, then to the first.
     """
 
-    def __init__(self, nearest: NDArray[Any]) -> None:
-        self.tie = _SINGLE_TIE if nearest.dtype == np.float32 else _TIE
-        distances = nearest.astype(float)
-        self.real = distances < np.inf  # a class may have fewer than k rows to offer
-        leaders = self._leaders(distances) & self.real[:, 0]
-        closest = np.where(leaders, distances[:, 0], np.inf)
-        self.winners: Integers = (leaders & self._is_smallest(closest)).argmax(axis=0)
+    counts_ties = False  # whether it needs to know of every row that ties with the k-th
+
+    def __init__(self, found: Neighbours, k: int) -> None:
+        self.tie, self.k = found.tie, k
+        nearest = found.distances[:, 0].astype(float)
+        leaders = self._leaders(found) & (nearest < np.inf)
+        self._winners = (leaders & self._is_smallest(np.where(leaders, nearest, np.inf))).argmax(0)
 
     def _is_smallest(self, values: Floats) -> Mask:
         return np.asarray(values <= values.min(axis=0) * (1 + self.tie))
 
     @abstractmethod
-    def _leaders(self, distances: Floats) -> Mask:
-        """By class and row, whether the class is best or tied for best."""
+    def _leaders(self, found: Neighbours) -> Mask:
+        """Whether the class is best or tied for best."""
 
     @abstractmethod
     def _support(self, beta: float) -> Floats:
-        """By class and row, probabilities up to a factor."""
+        """Probabilities up to a factor."""
 
-    def fit_beta(self, truth: Integers) -> float:
+    def fit_beta(self, truth: Integers, weights: Floats | None) -> float:
         """The sharpness at which probabilities best match `truth`, for a rule that has one."""
         return 1.0
+
+    def winners(self, truth: Integers, weights: Floats | None) -> Integers:
+        """Each row's class, where the sharpness is fitted to `truth`."""
+        return np.asarray(self._winners)
 
     def proba(self, beta: float) -> Floats:
         """By row and class, probabilities whose argmax is the winner, in ties too."""
         support = self._support(beta)
         support /= support.sum(axis=0)
         rivals = support.copy()
-        rivals[self.winners, np.arange(len(self.winners))] = 0
-        close = np.flatnonzero(rivals.max(axis=0) >= support.max(axis=0) * (1 - _TIE))
-        support[self.winners[close], close] = support.max(axis=0)[close] * (1 + _TIE)
+        rivals[self._winners, np.arange(len(self._winners))] = 0
+        close = np.flatnonzero(rivals.max(axis=0) >= support.max(axis=0) * (1 - TIE))
+        support[self._winners[close], close] = support.max(axis=0)[close] * (1 + TIE)
         return np.asarray((support / support.sum(axis=0)).T)
 
 
 class KMean(Decision):
     """The class with the smallest mean distance d wins, and `p(class) ∝ d ** -beta`."""
 
-    def _leaders(self, distances: Floats) -> Mask:
-        counts, totals = self.real.sum(axis=1), np.where(self.real, distances, 0).sum(axis=1)
-        means = np.divide(totals, counts, out=np.full(totals.shape, np.inf), where=counts > 0)
-        self.means, leaders = means, self._is_smallest(means)
+    def _leaders(self, found: Neighbours) -> Mask:
+        self.distances, self.counted = found.counted(self.k)
+        terms = self.distances * self.counted if found.weights.size else self.distances
+        self.sizes, totals = self.counted.sum(axis=1), terms.sum(axis=1)
+        empty = np.full(totals.shape, np.inf)
+        self.means = np.divide(totals, self.sizes, out=empty, where=self.sizes > 0)
+        leaders, self.offsets = self._is_smallest(self.means), self._offsets()
         # Relative to the best class, which is then 1 even at a distance of 0 or infinity.
-        self.closeness = np.divide(
-            means.min(axis=0), means, out=np.ones_like(means), where=~leaders
-        )
+        best, own = self.means.min(axis=0) + self.offsets, self.means + self.offsets
+        self.closeness = np.divide(best, own, out=np.ones_like(own), where=~leaders)
         return leaders
+
+    def _offsets(self) -> Floats:
+        """What is added to a class's mean distance, and to the best one, to compare them."""
+        return np.zeros(1)
 
     def _support(self, beta: float) -> Floats:
         return np.asarray(self.closeness**beta)
 
-    def fit_beta(self, truth: Integers) -> float:
-        # By Brier score: log loss is infinite when a row has a duplicate in another class.
-        own = truth * len(truth) + np.arange(len(truth))
-        losses = np.empty(len(_BETAS))
+    def _with_ties(self, proba: Floats) -> Floats:
+        return proba
+
+    def each_beta(self) -> Iterator[tuple[int, Floats]]:
+        """Each position in `BETAS`, and the probabilities there."""
         for first in 0, 1:  # every second beta is twice the last, and squaring is quick
-            support = self._support(_BETAS[first])
-            for place in range(first, len(_BETAS), 2):
+            support = self._support(BETAS[first])
+            for place in range(first, len(BETAS), 2):
                 np.putmask(support, support < 1e-50, 0)  # subnormal floats are slow
-                total, squares = support.sum(axis=0), support * support
-                losses[place] = (
-                    (squares.sum(axis=0) / total - 2 * support.take(own)) / total
-                ).sum()
-                support = squares
-        return float(_BETAS[losses.argmin()])
+                yield place, self._with_ties(support / support.sum(axis=0))
+                support *= support
+
+    def fit_beta(self, truth: Integers, weights: Floats | None) -> float:
+        # By Brier score: log loss is infinite when a row has a duplicate in another class.
+        own, losses = truth * len(truth) + np.arange(len(truth)), np.empty(len(BETAS))
+        for place, proba in self.each_beta():
+            by_row = np.einsum("ij,ij->j", proba, proba) - 2 * proba.take(own)
+            losses[place] = by_row.sum() if weights is None else by_row @ weights
+        return float(BETAS[losses.argmin()])
 
     def slopes(self, truth: Integers, beta: float) -> Floats:
-        """By class and row, the slope of the Brier score in the logarithm of the mean distance."""
+        """By class, rank and row, the slope of the Brier score in the logarithm of the distance."""
+        by_class = -self._by_log_closeness(truth, beta)
+        terms = self.distances * self.counted
+        totals = terms.sum(axis=1, keepdims=True)
+        shares = np.divide(terms, totals, out=0 * terms, where=totals > 0)
+        return np.asarray(by_class[:, None] * shares)
+
+    def _by_log_closeness(self, truth: Integers, beta: float) -> Floats:
         proba = self._support(beta)
         proba /= proba.sum(axis=0)
-        errors = proba - (truth == np.arange(len(proba))[:, None])
-        return np.asarray(2 * beta * proba * ((errors * proba).sum(axis=0) - errors))
+        errors = self._with_ties(proba) - (truth == np.arange(len(proba))[:, None])
+        return np.asarray(2 * beta * proba * (errors - (errors * proba).sum(axis=0)))
+
+
+class Density(KMean):
+    """k-Mean, which also counts the rows that tie for a class's last place.
+
+    The rows that k-Mean saw within the smallest of the classes' radii share out their number by
+    its probabilities, and each tied row that it had no room for adds a vote. Where nothing is
+    tied, there are no such votes. Mean distances are compared with a part of the class's radius
+    added, so that a distance of 0 is evidence and not proof.
+    """
+
+    counts_ties = True
+
+    def __init__(self, found: Neighbours, k: int) -> None:
+        super().__init__(found, k)
+        reach = np.where(self.sizes > 0, self.radii, np.inf).min(axis=0) * (1 + self.tie)
+        # Only where a class has more than k rows within reach is there anything to add.
+        if found.weights.size:
+            rows = np.arange(len(reach))
+        else:
+            rows = np.flatnonzero((found.distances[:, k : k + 1] <= reach).any(axis=(0, 1)))
+        self.trust, self.votes = np.ones(len(reach)), np.zeros(self.means.shape)
+        if rows.size:
+            part = found.take(rows)
+            within = part.distances <= reach[rows]
+            counts = (part.masses() * within).sum(axis=1) + part.beyond[:, 0] * within[:, -1]
+            seen, total = np.minimum(counts, k), counts.sum(axis=0) + PSEUDO_ROWS
+            self.trust[rows] = (seen.sum(axis=0) + PSEUDO_ROWS) / total
+            self.votes[:, rows] = (counts - seen) / total
+        self.has_votes = bool(self.votes.any())
+
+    def _offsets(self) -> Floats:
+        self.radii = self.distances.max(axis=1, initial=0)
+        return np.asarray(SOFTENING * self.radii)
+
+    def _with_ties(self, proba: Floats) -> Floats:
+        return self.trust * proba + self.votes if self.has_votes else proba
+
+    def winners(self, truth: Integers, weights: Floats | None) -> Integers:
+        if not self.has_votes:
+            return super().winners(truth, weights)
+        return np.asarray(self.proba(self.fit_beta(truth, weights)).argmax(axis=1))
+
+    def proba(self, beta: float) -> Floats:
+        return self._with_ties(super().proba(beta).T).T
+
+    def slopes(self, truth: Integers, beta: float) -> Floats:
+        slopes, rows = self._by_log_closeness(truth, beta) * self.trust, np.arange(len(truth))
+        slopes[self._winners, rows] = 0  # the best class's closeness is 1, whatever its distances
+        best, own = self.means.min(axis=0) + self.offsets, self.means + self.offsets
+        usable = (best > 0) & (own < np.inf)
+        by_best, by_own = (np.divide(slopes, x, out=0 * slopes, where=usable) for x in (best, own))
+        by_mean = -by_own
+        by_mean[self._winners, rows] = by_best.sum(axis=0)
+        by_distance = (by_mean / np.maximum(self.sizes, TIE))[:, None] * self.counted
+        outermost = self.distances.shape[1] - 1 - self.distances[:, ::-1].argmax(axis=1)
+        classes = np.arange(len(slopes))[:, None]
+        by_distance[classes, outermost, rows] += SOFTENING * (by_best - by_own)
+        return np.asarray(by_distance * self.distances)
 
 
 class Vote(Decision):
     """The k nearest rows vote, and a class's probability is its share of the votes."""
 
-    def _leaders(self, distances: Floats) -> Mask:
-        _, k, rows = distances.shape
-        last = np.partition(distances.reshape(-1, rows), k - 1, axis=0)[k - 1]
-        inside = (distances < last * (1 - self.tie)).sum(axis=1)
-        level = (self.real & (distances <= last * (1 + self.tie))).sum(axis=1) - inside
+    def _leaders(self, found: Neighbours) -> Mask:
+        distances, counted = found.counted(self.k)
+        distances = np.where(counted > TIE, distances, np.inf)
+        flat, masses = (array.reshape(-1, array.shape[2]) for array in (distances, counted))
+        order = flat.argsort(axis=0)
+        short = np.take_along_axis(masses, order, axis=0).cumsum(axis=0) < self.k - TIE
+        ranks = np.minimum(short.sum(axis=0), len(flat) - 1)
+        last = np.take_along_axis(flat, order, axis=0)[ranks, np.arange(len(ranks))]
+        inside = (counted * (distances < last * (1 - self.tie))).sum(axis=1)
+        level = (counted * (distances <= last * (1 + self.tie))).sum(axis=1) - inside
         # Rows tied for the last places are seated class by class, so row order cannot matter.
-        seats = k - inside.sum(axis=0) - (level.cumsum(axis=0) - level)
+        seats = self.k - inside.sum(axis=0) - (level.cumsum(axis=0) - level)
         self.votes = inside + np.clip(seats, 0, level)
-        return np.asarray(self.votes == self.votes.max(axis=0))
+        return np.asarray(self.votes >= self.votes.max(axis=0) * (1 - TIE))
 
     def _support(self, beta: float) -> Floats:
         return np.array(self.votes, dtype=float)
 
 
-RULES: dict[str, type[Decision]] = {"mean": KMean, "vote": Vote}
+RULES: dict[str, type[Decision]] = {"density": Density, "mean": KMean, "vote": Vote}

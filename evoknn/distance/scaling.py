@@ -8,41 +8,40 @@ import numpy as np
 from ..common import Floats
 from ..expression.nodes import Node, Variable, rounded
 from ..expression.trees import Nodes, Tree, fold, join
+from ..training import TrainingSet
 from .algebra import is_weight, weighted
 from .operators import ABSOLUTE, MISMATCH, Difference
 from .primitive_set import DistanceSet
 
-Spread: TypeAlias = Callable[[Floats], float]
+Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
 
 
-def extent(column: Floats) -> float:
+def extent(column: Floats, weights: Floats) -> float:
     return float(np.ptp(column))
 
 
-def column_spreads(X: Floats, pset: DistanceSet, statistic: Spread) -> list[float]:
+def column_spreads(data: TrainingSet, pset: DistanceSet, statistic: Spread) -> list[float]:
     """What to divide each leaf by: the `statistic` of a column of plain numbers.
 
     For categories and for a user's own difference it is the counterpart of a deviation.
     """
 
     def spread(column: Floats, name: str, kind: Difference) -> float:
-        if not (known := column[~np.isnan(column)]).size:
+        known, weights = column[~np.isnan(column)], data.counts[~np.isnan(column)]
+        if not known.size:
             return 0.0
+        if kind == ABSOLUTE:
+            return statistic(known, weights)
         if kind == MISMATCH:
-            shares = np.unique(known, return_counts=True)[1] / len(known)
+            shares = np.bincount(np.unique(known, return_inverse=True)[1], weights) / weights.sum()
             return float(np.sqrt((shares * (1 - shares)).sum() / 2))
-        return statistic(known) if kind == ABSOLUTE else _typical_difference(known, kind, name)
+        differences = kind.among_quantiles(known, weights)
+        if not 0 <= differences.min() <= differences.max() < np.inf:
+            raise ValueError(f"{kind!r} is negative, NaN or infinite on column {name!r}.")
+        return float(np.sqrt(np.mean(differences**2) / 2))
 
-    return [
-        spread(column, *leaf) for column, leaf in zip(X.T, pset.differences.items(), strict=True)
-    ]
-
-
-def _typical_difference(column: Floats, kind: Difference, name: str) -> float:
-    differences = kind.among_quantiles(column)
-    if not 0 <= differences.min() <= differences.max() < np.inf:
-        raise ValueError(f"{kind!r} is negative, NaN or infinite on column {name!r}.")
-    return float(np.sqrt(np.mean(differences**2) / 2))
+    leaves = pset.differences.items()
+    return [spread(column, *leaf) for column, leaf in zip(data.X.T, leaves, strict=True)]
 
 
 def in_units(tree: Nodes, spreads: Sequence[float] | None) -> Tree:

@@ -1,8 +1,9 @@
 """One pass of a tree over pairs of rows: what is asked of an engine, and each engine's answer."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ from ..fused.instructions import FARTHEST, Code, Operand, Source
 from .operators import ABSOLUTE
 from .pairs import Measure, Rows, tiles, upper_tiles
 from .precision import suit_single
+
+_Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
 class InvalidDistance(ValueError):
@@ -41,21 +44,30 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
-    """Asks for each query's k smallest distances to each of some consecutive classes."""
+    """A question about the distances from `queries` to some consecutive classes of `references`."""
 
     tree: Nodes
     queries: Rows
     references: Rows
     edges: Integers  # each class is the references from one edge to the next
-    k: int
-    traced: bool = False  # whether to say which rows they are; of equally near ones, the first
     rough: bool = False  # whether single precision will do
 
-    def run(self, engine: str) -> Found:
-        found = (_scan_fused if choose_engine(engine) == "fused" else scan_with_numexpr)(self)
+    def nearest(self, k: int, traced: bool, engine: str) -> Found:
+        """Each query's k smallest distances; if `traced`, their rows too, the first of equals."""
+        fused = choose_engine(engine) == "fused"
+        found = (_nearest_fused if fused else nearest_with_numexpr)(self, k, traced)
         if found is None:
             raise InvalidDistance.of(self.tree)
         return found
+
+    def totals(self, asking: Integers, bounds: Floats, amounts: Floats, engine: str) -> Floats:
+        """Add up the `amounts` of the references that lie within bounds of the queries `asking`.
+
+        `bounds` has a line of lowest distances and one of highest. `amounts` and the result have
+        a line for each kind of amount.
+        """
+        fused = choose_engine(engine) == "fused"
+        return (_totals_fused if fused else _totals_with_numexpr)(self, asking, bounds, amounts)
 
     @property
     def is_square(self) -> bool:
@@ -78,38 +90,48 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
     return distances
 
 
-def scan_with_numexpr(scan: Scan) -> Found | None:
-    queries, references, edges = scan.queries, scan.references, scan.edges.tolist()
-    measure = Measure(scan.tree, queries, references)
-    mirrored = scan.is_square and measure.symmetric  # then each tile serves its transpose too
-    found = np.full((len(edges) - 1, len(queries), scan.k), np.inf)
-    positions = np.zeros(found.shape if scan.traced else (*found.shape[:2], 0), dtype=np.intp)
+def _tiles(scan: Scan, mirror: bool) -> Iterator[tuple[Floats, slice, slice]]:
+    """Each tile of distances, with its queries and references. Excluded pairs are at infinity."""
+    queries, references = scan.queries, scan.references
+    measure, span = Measure(scan.tree, queries, references), slice(*scan.edges[[0, -1]].tolist())
+    mirrored = mirror and scan.is_square and measure.symmetric  # a tile serves its transpose too
+    for rows, columns in upper_tiles(len(queries)) if mirrored else tiles(len(queries), span):
+        tile = measure(rows, columns)
+        if not tile.min() >= 0:
+            raise InvalidDistance.of(scan.tree)
+        np.minimum(tile, FARTHEST, out=tile)
+        for ours, theirs in zip(queries.exclusions, references.exclusions, strict=False):
+            np.putmask(tile, ours[rows, None] == theirs[columns], np.inf)
+        yield tile, rows, columns
+        if mirrored and columns.stop > rows.stop:
+            start = max(columns.start, rows.stop)  # the square on the diagonal is whole
+            yield tile[:, start - columns.start :].T, slice(start, columns.stop), rows
 
-    def keep(tile: Floats, rows: slice, columns: slice) -> None:
-        for best, known, (first, last) in zip(found, positions, pairwise(edges), strict=True):
-            start, stop = max(first, columns.start), min(last, columns.stop)
-            if start < stop:
-                part = tile[:, start - columns.start : stop - columns.start]
-                if scan.traced:
-                    _merge_traced(best[rows], known[rows], part, start)
-                else:
-                    _merge(best[rows], part)
 
-    span = slice(edges[0], edges[-1])
+def nearest_with_numexpr(scan: Scan, k: int, traced: bool) -> Found:
+    found = np.full((len(scan.edges) - 1, len(scan.queries), k), np.inf)
+    positions = np.zeros(found.shape if traced else (*found.shape[:2], 0), dtype=np.intp)
+    classes = list(zip(found, positions, pairwise(scan.edges.tolist()), strict=True))
     with single_threaded():
-        for rows, columns in upper_tiles(len(queries)) if mirrored else tiles(len(queries), span):
-            tile = measure(rows, columns)
-            if not tile.min() >= 0:
-                return None
-            np.minimum(tile, FARTHEST, out=tile)
-            for ours, theirs in zip(queries.exclusions, references.exclusions, strict=False):
-                np.putmask(tile, ours[rows, None] == theirs[columns], np.inf)
-            keep(tile, rows, columns)
-            if mirrored and columns.stop > rows.stop:
-                start = max(columns.start, rows.stop)  # the square on the diagonal is whole
-                keep(tile[:, start - columns.start :].T, slice(start, columns.stop), rows)
+        for tile, rows, columns in _tiles(scan, mirror=True):
+            for best, known, (first, last) in classes:
+                start, stop = max(first, columns.start), min(last, columns.stop)
+                if start < stop:
+                    part = tile[:, start - columns.start : stop - columns.start]
+                    if traced:
+                        _merge_traced(best[rows], known[rows], part, start)
+                    else:
+                        _merge(best[rows], part)
     found.sort(axis=2)
     return Found(found.transpose(0, 2, 1), positions.transpose(0, 2, 1))
+
+
+def _totals_with_numexpr(scan: Scan, asking: Integers, bounds: Floats, amounts: Floats) -> Floats:
+    totals, (low, high) = np.zeros((len(amounts), len(asking))), bounds[:, :, None]
+    with single_threaded():
+        for tile, rows, columns in _tiles(replace(scan, queries=scan.queries.take(asking)), False):
+            totals[:, rows] += amounts[:, columns] @ ((low[rows] <= tile) & (tile <= high[rows])).T
+    return totals
 
 
 def _merge(best: Floats, candidates: Floats) -> None:
@@ -132,31 +154,46 @@ def _merge_traced(best: Floats, positions: Integers, candidates: Floats, first: 
     best[:] = np.take_along_axis(both, chosen, axis=1)
 
 
-def _scan_fused(scan: Scan) -> Found | None:
+def _nearest_fused(scan: Scan, k: int, traced: bool) -> Found | None:
     from ..fused.scans import smallest_values  # needs numba
 
-    tables: tuple[NDArray[Any], NDArray[Any]]
+    code, tables, ids, symmetric = _for_interpreter(scan)
+    mirrored = scan.is_square and symmetric
+    found = smallest_values(
+        code, *tables, edges=scan.edges, labels=ids, k=k, mirrored=mirrored, traced=traced
+    )
+    return found and Found(*found)
+
+
+def _totals_fused(scan: Scan, asking: Integers, bounds: Floats, amounts: Floats) -> Floats:
+    from ..fused.scans import totals_within  # needs numba
+
+    code, (queries, references), (ours, theirs), _ = _for_interpreter(scan)
+    return totals_within(
+        code,
+        queries.take(asking, axis=1),
+        references,
+        span=(scan.edges[0], scan.edges[-1]),
+        labels=(ours.take(asking, axis=1), theirs),
+        bounds=bounds,
+        amounts=amounts.astype(queries.dtype, copy=False),
+    ).astype(float)
+
+
+def _for_interpreter(scan: Scan) -> tuple[Code, _Pair, _Pair, bool]:
+    """The code, the two tables, their exclusions, and whether the tree is symmetric."""
+    tables: _Pair
     singles = scan.references.singles if scan.rough and scan.queries is scan.references else None
     if singles and (tree := suit_single(scan.tree, singles)):
         code = assemble(compile_tree(tree), singles.leaves.__getitem__, single=True)
-        tables, mirrored = (singles.columns, singles.columns), scan.is_square
+        tables, symmetric = (singles.columns, singles.columns), True
     else:
         measure = Measure(scan.tree, scan.queries, scan.references)
-        code, tables = _assemble(measure), (scan.queries.columns, scan.references.columns)
-        mirrored = scan.is_square and measure.symmetric
+        code, symmetric = _assemble(measure), measure.symmetric
+        tables = scan.queries.columns, scan.references.columns
     # Single precision holds ids up to 2**24, more rows than could meet one another.
-    ours: NDArray[Any] = scan.queries.exclusions.astype(tables[0].dtype)
-    theirs: NDArray[Any] = scan.references.exclusions.astype(tables[0].dtype)
-    found = smallest_values(
-        code,
-        *tables,
-        edges=scan.edges,
-        labels=(ours, theirs),
-        k=scan.k,
-        mirrored=mirrored,
-        traced=scan.traced,
-    )
-    return found and Found(*found)
+    ours, theirs = (r.exclusions.astype(tables[0].dtype) for r in (scan.queries, scan.references))
+    return code, tables, (ours, theirs), symmetric
 
 
 def _assemble(measure: Measure) -> Code:

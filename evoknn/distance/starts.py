@@ -41,7 +41,8 @@ def tuned_starts(
     if not start_powers(pset.operators):
         yield random_starts(tuner, count, rng)
         return
-    learner = Refinement(pset, ks, len(data), per_class)
+    learner = Refinement(pset, ks, per_class)
+    learner.n_rows = data.evidence
     objective = GenomeFitness(learner, tuner.fitness, tuner.spreads, ks[0], price)
     starts: list[_Start] = []
 
@@ -80,7 +81,7 @@ def _untuned(tuner: Tuner, count: int) -> Iterator[WeightedMean]:
     choices = [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
     priors = [np.ones(data.X.shape[1])]
     if WEIGHT in pset.operators:
-        priors.append(relevance(data.X, pset.categorical, data.strata))
+        priors.append(relevance(data.X, pset.categorical, data.strata, data.weights))
     for columns, prior, power in product(choices, priors, start_powers(pset.operators)):
         yield WeightedMean(power, columns, prior[None, columns], np.ones(count))
 

@@ -4,7 +4,7 @@ Random edits need hundreds of tries for each weight. One pass over the rows give
 of them, so a search starts from a good distance, and is left to find its shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Self
@@ -63,6 +63,7 @@ class Tuner:
 
     fitness: Fitness
     spreads: Sequence[float] | None
+    check_time: Callable[[], None] = lambda: None  # raises when there is no time left
     emphasis: Floats | None = None  # how much each row's error counts, if not all alike
 
     @property
@@ -88,6 +89,7 @@ class Tuner:
         """Take a few steps of a set size, from a distance with a sound k. More would overfit."""
         momentum = np.zeros_like(mean.weights)
         for step in range(_STEPS):
+            self.check_time()
             by_row, scale_steps = self.gradients(mean)
             gradient = by_row.sum(axis=2)
             # Scaling all of a class's weights is a matter for its scale, which moves more gently.
@@ -106,12 +108,13 @@ class Tuner:
         mean, index, data = self._in_units(mean), self.fitness.index, self.fitness.data
         k = max(mean.k, 2)  # one neighbour alone gives a noisy slope
         found = self.fitness.neighbours(mean.trees(self.pset), k, traced=True)
-        emphasis = np.ones(len(data)) if self.emphasis is None else self.emphasis
-        slopes, scale_steps = self.fitness.task.slopes(found, data, mean.scales, emphasis)
-        steep = (np.abs(slopes) > _NEGLIGIBLE * np.abs(slopes).max()) & (found.distances > 0)
-        (classes, _, ours), theirs = np.nonzero(steep), found.positions[steep]
+        emphasis = data.counts if self.emphasis is None else data.counts * self.emphasis
+        slopes, scale_steps = self.fitness.task.slopes(found, k, data, mean.scales, emphasis)
+        distances, positions = (array[:, : slopes.shape[1]] for array in found[:2])
+        steep = (np.abs(slopes) > _NEGLIGIBLE * np.abs(slopes).max()) & (distances > 0)
+        (classes, _, ours), theirs = np.nonzero(steep), positions[steep]
         count, power = len(mean.weights), 2 if mean.power == RMS else 1
-        trees, slopes, distances = classes % count, slopes[steep], found.distances[steep]
+        trees, slopes, distances = classes % count, slopes[steep], distances[steep]
         gradients = np.zeros((len(mean.columns), count * len(data)))
         leaves, cells = index.references.leaves(index.references), trees * len(data) + ours
         for place, column in enumerate(mean.columns if len(slopes) else ()):

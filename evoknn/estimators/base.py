@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from .. import format1
 from ..common import Floats, check_distinct, check_integer, check_table, listing, seeded
-from ..data.encoding import Encoding
+from ..data.encoding import TIME_TYPES, Encoding
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
 from ..distance.operators import ABSOLUTE
@@ -26,7 +26,7 @@ from ..evolution.checkpoint import VERSION, Checkpoint
 from ..evolution.loop import Limits, check_callbacks
 from ..expression import Operator
 from ..fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
-from ..labels import encode
+from ..labels import check_numbers, check_weights, encode, encode_groups, with_class_weights
 from ..model import Model
 from ..parallel.process_map import ProcessMap, count_workers
 from ..training import TrainingSet
@@ -145,7 +145,9 @@ class Estimator(BaseEstimator):
             raise ValueError(f"n_neighbors is {count}, but there are only {most} rows to choose.")
         queries = None if X is None else self._encode(X)
         found = nearest_rows(self.model_, queries, pool, count, code, self.n_jobs)
-        return found if return_distance else found[1]
+        distances, positions = found
+        positions = positions if data.given_at is None else data.given_at[positions]
+        return (distances, positions) if return_distance else positions
 
     @property
     def feature_importances_(self) -> Floats:
@@ -174,34 +176,60 @@ class Estimator(BaseEstimator):
     # Reading tables
 
     def _read(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, indicators: bool = False
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        indicators: bool = False,
     ) -> TrainingSet:
         """Learn the columns' names and categories, and encode the training rows."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a failed fit must not leave half of an older model
         table = self._frame(X, reset=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
-        self.encoding_ = Encoding.learn(table, names, self._marked(), hasattr(X, "columns"))
-        codes = check_table(self.encoding_.codes(table), names, allow_nan=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
-        target = column_or_1d(y, warn=True)
-        if is_classifier(self):
-            data = TrainingSet.of_classes(codes, _class_labels(target), groups)
-        else:
-            data = TrainingSet.of_numbers(codes, target, groups)
+        target = (
+            _class_labels(y, len(table))
+            if is_classifier(self)
+            else check_numbers(column_or_1d(y, warn=True), len(table))
+        )
+        weights, group_ids = (
+            check_weights(sample_weight, len(table)),
+            encode_groups(groups, len(table)),
+        )
+        if (class_weight := self._setting("class_weight")) is not None:
+            weights = with_class_weights(weights, target, class_weight)
+        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        if (
+            weights is not None and kept is not None
+        ):  # a row of no weight is as if it had not been given
+            table, target = table.iloc[kept], target[kept]
+            weights = check_weights(weights[kept], len(kept))
+            group_ids = None if group_ids is None else group_ids[kept]
+
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
+        marked, typed = self._setting("categorical_features"), hasattr(X, "columns")
+        encoding = self.encoding_ = Encoding.learn(table, names, marked, typed, weights)
+        codes = check_table(encoding.codes(table), names, allow_nan=True)
+        make = TrainingSet.of_classes if is_classifier(self) else TrainingSet.of_numbers
+        data = replace(make(codes, target, group_ids), weights=weights, given_at=kept)
         if not indicators:
             return data
-        wide = self.encoding_.add_indicator_columns(codes)
-        return replace(data, X=wide, n_indicators=len(self.encoding_.indicators))
+        return replace(
+            data, X=encoding.add_indicator_columns(codes), n_indicators=len(encoding.indicators)
+        )
 
-    def _marked(self) -> Any:
-        return self.categorical_features
+    def _setting(self, name: str) -> Any:
+        return getattr(self, name, None)
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame) and not X.empty:
             check_distinct("column", map(str, X.columns))
             table = X
+        elif _has_polars_times(X) and (reset or self.encoding_.times):
+            # Column by column, or NumPy would turn a polars frame's times into bare numbers.
+            table = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
         else:  # NumPy would make text of the numbers in a list that has text too
             values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
             table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
@@ -270,7 +298,7 @@ class Estimator(BaseEstimator):
             list(self.encoding_.categories),
             list(self.encoding_.indicators),
         )
-        rows = data.features, data.y, data.labels, data.groups
+        rows = data.features, data.y, data.labels, data.groups, data.weights
         name = fingerprint([VERSION, type(self), columns, rows, sorted(settings.items())])
         path = Path(self.checkpoint).expanduser() / f"{name}.json"
         older = (
@@ -323,24 +351,50 @@ def stored_table(estimator: Estimator, data: TrainingSet | None = None) -> Any:
     return table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
 
 
-def add_rows(estimator: Estimator, X: pd.DataFrame, y: ArrayLike) -> None:
-    """Keep an estimator's formulas, and make more rows its neighbours. They add no class."""
+def add_rows(
+    estimator: Estimator,
+    X: pd.DataFrame,
+    y: ArrayLike,
+    groups: ArrayLike | None = None,
+    weights: Floats | None = None,
+) -> None:
+    """Keep an estimator's formulas, and make more rows its neighbours. They add no class.
+
+    Their `groups` are others than those so far, and their `weights` are above 0 and
+    include any class weights.
+    """
     estimator.encoding_.extend(X)
     data = estimator.model_.data
     more = y if data.classes is None else np.searchsorted(data.classes, y)
     rows = np.vstack([data.X, estimator._encode(X)])
-    data = replace(data, X=rows, y=np.append(data.y, more), groups=None, folds=None)
-    attach(estimator, estimator._with_data(data))
+    counts = np.ones(len(X)) if weights is None else weights
+    ids = None
+    if groups is not None:
+        ids = np.append(data.group_ids, len(data) + np.unique(groups, return_inverse=True)[1])
+    weights = check_weights(np.append(data.counts, counts), len(rows))
+    data = replace(data, X=rows, y=np.append(data.y, more), groups=ids, weights=weights)
+    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=None)))
 
 
-def _class_labels(y: NDArray[Any]) -> NDArray[Any]:
-    classes, codes = encode("y", y, len(y))
-    if classes.dtype == object and not isinstance(classes[0], str):
+def _class_labels(y: Any, rows: int) -> NDArray[Any]:
+    """The labels as an array of their own type. Numbers that are not whole are no classes."""
+    if hasattr(getattr(y, "dtype", None), "numpy_dtype") and not y.isna().any():
+        y = (
+            np.asarray(y, y.dtype.numpy_dtype) if y.dtype.kind in "biu" else y
+        )  # pandas' nullable types
+    times = pd.api.types.infer_dtype(np.ravel(np.asarray(y))) in TIME_TYPES
+    classes, codes = encode("y", np.ravel(y) if times else column_or_1d(y, warn=True), rows)
+    if classes.dtype == object and not isinstance(classes[0], str) and not times:
         classes = np.array(classes.tolist())  # numbers that pandas held as objects
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         raise ValueError("y contains infinity, which is not a class.")
-    check_classification_targets(classes[codes])
+    if not times:
+        check_classification_targets(classes[codes])
     return np.asarray(classes[codes])
+
+
+def _has_polars_times(X: Any) -> bool:
+    return hasattr(X, "to_pandas") and any(kind.is_temporal() for kind in getattr(X, "dtypes", ()))
 
 
 def _shares(values: Floats) -> Floats:

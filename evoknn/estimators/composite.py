@@ -108,6 +108,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     max_fpr: float | None = None
     min_sensitivity: float | None = None
     costs: tuple[float, float] | None = None
+    class_weight: Any = None
     cv: Any = 10
     categorical_features: Any = None
     selection: Any = "tournament"
@@ -137,12 +138,18 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         """
         return cls(sizes=sizes, **(_PAPER | overrides))
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Fit the components and evolve the formulas.
 
         Ctrl-C during evolution keeps the best model so far, and is raised again.
         """
-        data = self._read(X, y, groups)
+        data = self._read(X, y, groups, sample_weight)
         check_choice("recipe", self.recipe, RECIPES)
         check_sizes(self.sizes)
         if self.selection == "lexicase":
@@ -243,6 +250,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         tables = self._tables(X, data.X, imputer, are_users)
         check_splittable(data := data.with_folds(2 if paper else self.cv, rng))
         given = name_components(self.components, rng) if are_users else {}
+        if earlier := budget.checkpoint.inherited.get("component"):
+            given = {name: earlier(component) for name, component in given.items()}
         if paper:
             first = data.exclusions[0] == 0
             fitted = Components(given, imputer, are_users).fit(data, tables, first)

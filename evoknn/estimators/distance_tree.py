@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from random import Random
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -53,13 +52,15 @@ def _front(model: Tree) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
 
 
-def _select(self: Tree, size: int) -> Tree:
-    """Choose another row of `front_`, such as a shorter formula.
+def _select(self: Tree, size: int | None = None, *, max_size: int | None = None) -> Tree:
+    """Choose another row of `front_`, such as a shorter formula. Give one of the two parameters.
 
     Parameters
     ----------
-    size : int
-        The row's number of leaves.
+    size : int, optional
+        Take the row with just this number of leaves.
+    max_size : int, optional
+        Take the row with the best score among those with at most this number.
 
     Returns
     -------
@@ -67,11 +68,18 @@ def _select(self: Tree, size: int) -> Tree:
         A copy of this model that uses that row.
     """
     check_is_fitted(self)
+    if (size is None) == (max_size is None):
+        raise ValueError("select takes either size or max_size.")
     search = self.model_.search
-    entries = {entry.size: entry for entry in search.front}
-    if size not in entries:
-        raise ValueError(f"size must be in front_ ({listing(entries, 40)}), not {size!r}.")
-    chosen, (_, score, k, trees) = copy(self), entries[size]
+    sizes = listing([entry.size for entry in search.front], 40)
+    if max_size is None:
+        if not (entries := [entry for entry in search.front if entry.size == size]):
+            raise ValueError(f"size must be in front_ ({sizes}), not {size!r}.")
+    else:
+        check_integer("max_size", max_size, 1)
+        if not (entries := [entry for entry in search.front if entry.size <= max_size]):
+            raise ValueError(f"max_size is {max_size}, but the sizes in front_ are {sizes}.")
+    chosen, (_, score, k, trees) = copy(self), max(entries, key=lambda entry: entry.score)
     model = replace(self.model_, trees=trees, k=k, search=replace(search, fitness=score))
     attach(chosen, model.calibrated())
     return chosen
@@ -125,7 +133,8 @@ class DistanceTreeClassifier(ClassifierMixin, Estimator):
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
     k: int | None = None
-    rule: str = "mean"
+    rule: str = "density"
+    class_weight: Any = None
     scoring: Scoring = "brier"
     cv: Any = 10
     selection: Any = "tournament"
@@ -160,9 +169,17 @@ class DistanceTreeClassifier(ClassifierMixin, Estimator):
         own: dict[str, Any] = {"per_class": True, "patience": 8 if search == "gp" else None}
         return cls(search=search, **(THESIS_SETTINGS | own | overrides))
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
-        data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
+        data = self._read(
+            X, y, groups, sample_weight, indicators=self.search not in _THESIS_SEARCHES
+        )
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
         task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine)
@@ -225,9 +242,17 @@ class DistanceTreeRegressor(RegressorMixin, Estimator):
     front_ = property(_front)
     select = _select
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
-        data = self._read(X, y, groups, indicators=self.search not in _THESIS_SEARCHES)
+        data = self._read(
+            X, y, groups, sample_weight, indicators=self.search not in _THESIS_SEARCHES
+        )
         _fit(self, data, Regression(scoring=self.scoring, engine=self.engine), per_class=False)
         return self
 
@@ -241,13 +266,15 @@ def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> No
     )
     with tree._budget(data) as budget:
         model = learn_distance(
-            data.with_folds(tree.cv, Random(budget.seed)),
+            data,
             task,
             _learner(tree, pset, data, task, per_class),
             budget,
+            cv=tree.cv,
             find_starts=None if published else partial(tuned_starts, per_class=per_class),
             spread=deviation if tree.scale else None,
             size_penalty=0 if published else tree.size_penalty,
+            with_front=True,
         )
         attach(tree, model)
 
@@ -259,9 +286,7 @@ def _learner(
     count = len(data.labels) if per_class is True else 1
     match tree.search:
         case "refine":
-            return Refinement(
-                pset, task.ks, min(len(data), tree.sample_size or len(data)), per_class
-            )
+            return Refinement(pset, task.ks, per_class)
         case "gp":
             return TreeGP(pset, count)
         case "ga":

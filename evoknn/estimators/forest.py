@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from random import Random
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -75,6 +74,7 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     n_estimators: int = 48
     _: KW_ONLY
     k: int | None = None
+    class_weight: Any = None
     scoring: Any = None
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
@@ -93,9 +93,15 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     verbose: bool = False
     random_state: Seed = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
-        data = self._read(X, y, groups, indicators=True)
+        data = self._read(X, y, groups, sample_weight, indicators=True)
         scoring = "brier" if self.scoring is None else self.scoring
         _grow(self, data, Classification(scoring=scoring, engine=self.engine))
         return self
@@ -152,9 +158,15 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     verbose: bool = False
     random_state: Seed = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
-        data = self._read(X, y, groups, indicators=True)
+        data = self._read(X, y, groups, sample_weight, indicators=True)
         _grow(self, data, Regression(scoring=self.scoring, engine=self.engine))
         return self
 
@@ -165,5 +177,4 @@ def _grow(
     check_integer("n_estimators", forest.n_estimators, 1)
     pset, task = forest._distance_set(data, forest.operators), task.with_k(forest.k)
     with forest._budget(data, pset) as budget:
-        data = data.with_folds(forest.cv, Random(budget.seed))
-        attach(forest, grow_forest(data, pset, task, forest.n_estimators, budget))
+        attach(forest, grow_forest(data, pset, task, forest.n_estimators, forest.cv, budget))

@@ -54,16 +54,23 @@ class KMeanClassifier(ClassifierMixin, Estimator):
     k: int = 3
     _: KW_ONLY
     distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
-    rule: str = "mean"
+    rule: str = "density"
+    class_weight: Any = None
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
     engine: str = "auto"
     n_jobs: int | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Store the rows, and calibrate the probabilities by leaving out each row or group."""
-        data = self._read(X, y, groups, indicators=True)
+        data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("k", self.k, 1)
         own = check_operators(self.operators) if self.operators else ()
         operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, NOT, *own)}

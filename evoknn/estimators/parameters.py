@@ -15,8 +15,11 @@ differences : dict
 categorical_features : list
     Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or
     of pandas' `category` type need no marking.
-rule : {"mean", "vote"}
-    The class whose k nearest rows are nearest on average, or a vote of the k nearest rows.
+rule : {"density", "mean", "vote"}
+    "mean" is the k-Mean rule: the class whose k nearest rows are nearest on average. "density" is
+    the same, but also counts tied rows, and is calibrated. "vote" is a vote of the k nearest rows.
+class_weight : "balanced" or dict
+    A factor on the weights of each class's rows. "balanced" gives every class the same total.
 scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
     What evolution maximises, out of fold. A function takes `(y, proba)`, where `y` holds each
     row's column in `proba`.
@@ -37,7 +40,7 @@ generations : int
 patience : int
     Stop after this many generations with no improvement.
 max_time : float
-    Stop after about this many seconds, with the best model so far.
+    End the whole fit after about this many seconds, with the best model so far.
 sample_size : int or None
     In a larger table, the search scores a changing sample of this many rows. None scores them all.
 checkpoint : path
@@ -68,6 +71,8 @@ y : array
     Their target.
 groups : array, optional
     A label for each row, such as its patient. Rows of one group never vouch for each other.
+sample_weight : array, optional
+    How many rows each one counts as: 2 is a repeated row, and 0 an absent one.
 """
 
 _SECTION = re.compile(r"(?<=Parameters\n-{10}\n).*?(?=\n\n)", re.DOTALL)

@@ -1,6 +1,7 @@
 """A classifier with a separate distance for each region of the data."""
 
 from dataclasses import KW_ONLY, dataclass
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, clone, is_classifier
 
-from ..common import Floats, Seed, check_integer, seeded
+from ..common import Floats, Seed, check_integer, check_number, seeded
+from ..evolution import WorkerError
 from ..regions import RegionalModel, find_regions
 from .base import Estimator, attach
 from .distance_tree import DistanceTreeClassifier
@@ -29,6 +31,8 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         At most so many. Each has at least 20 rows, and a quarter of an even share.
     categorical_features : list
         Columns whose numbers are codes of categories, by default the estimator's.
+    class_weight : "balanced" or dict
+        A factor on the weights of each class's rows, by default the estimator's.
     random_state : int
         Fixes the split and the searches. By default it is the estimator's.
 
@@ -51,33 +55,48 @@ class RegionalClassifier(ClassifierMixin, Estimator):
     _: KW_ONLY
     regions: int = 2
     categorical_features: Any = None
+    class_weight: Any = None
     random_state: Seed = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Find the regions, and fit each one's model on its rows.
 
-        Ctrl-C keeps the models so far, gives the rest their first generation, and is raised again.
+        Ctrl-C keeps the models so far, gives the rest their first start, and is raised again.
         """
         check_integer("regions", self.regions, 1)
-        data, template = self._read(X, y, groups), self._template()
+        began = monotonic()
+        data, template = self._read(X, y, groups, sample_weight), self._template()
         # With no seed it is fixed all the same, so that a checkpoint's regions are found again.
         rng = seeded(template.random_state or 0)
         regions = find_regions(data, self.encoding_, self.regions, template.engine, rng)
         table, models, interruption = self._given(X), {}, None
-        for rule, rows in regions.members(data.X).items():
+        for rule, rows in (members := regions.members(data.X)).items():
             part = data.take(rows)
             if len(np.unique(part.y)) == 1:
                 models[rule] = data.labels[part.y[0]]
                 continue
             model = models[rule] = clone(template)
-            arguments = table.take(rows, axis=0), part.target, part.groups
+            if template.max_time is not None:  # it is for all the regions together
+                left = max(0, template.max_time - (monotonic() - began))
+                model.set_params(max_time=left / (len(members) - len(models) + 1))
+            places = rows if part.given_at is None else part.given_at
+            arguments = table.take(places, axis=0), part.target, part.groups
+            weights = {} if part.weights is None else {"sample_weight": part.weights}
             try:
                 if interruption is None:
-                    model.fit(*arguments)
-            except KeyboardInterrupt as error:
+                    model.fit(*arguments, **weights)
+            except (KeyboardInterrupt, WorkerError) as error:
                 interruption = error
             if not hasattr(model, "model_"):
-                model.set_params(max_time=0, callbacks=None).fit(*arguments)
+                model.set_params(max_time=0, callbacks=None, n_jobs=None, executor=None).fit(
+                    *arguments, **weights
+                )
         attach(self, RegionalModel(data, regions, models))
         if interruption is not None:
             raise interruption
@@ -87,20 +106,23 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         given = DistanceTreeClassifier() if self.estimator is None else self.estimator
         if not (isinstance(given, Estimator) and is_classifier(given) and hasattr(given, "cv")):
             raise ValueError(f"estimator must be an evolving classifier of evoknn, not {given!r}.")
+        if given.max_time is not None:
+            check_number("max_time", given.max_time, 0)
         if isinstance(given.cv, list):
             raise ValueError(
                 "The estimator's cv lists rows of the whole table: give it a splitter."
             )
         seed = {} if self.random_state is None else {"random_state": self.random_state}
-        return clone(given).set_params(categorical_features=list(self.encoding_.categories), **seed)
+        marked = list(self.encoding_.categories)  # the classes' weights are in the rows' by now
+        return clone(given).set_params(categorical_features=marked, class_weight=None, **seed)
 
     def _outputs(self, X: ArrayLike) -> Floats:
         codes = self._encode(X)
         return np.asarray(self.model_.predict(codes, self._given(X)))
 
-    def _marked(self) -> Any:
-        own = self.categorical_features
-        return getattr(self.estimator, "categorical_features", None) if own is None else own
+    def _setting(self, name: str) -> Any:
+        own = getattr(self, name)
+        return getattr(self.estimator, name, None) if own is None else own
 
     def _given(self, X: ArrayLike) -> Any:
         return X if isinstance(X, pd.DataFrame) else self._frame(X, reset=False).to_numpy()

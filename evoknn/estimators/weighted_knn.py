@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from random import Random
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +50,8 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
     k: int | None = 3
-    rule: str = "mean"
+    rule: str = "density"
+    class_weight: Any = None
     scoring: Scoring = "brier"
     cv: Any = 10
     population_size: int = 30
@@ -78,21 +78,26 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
         """
         return cls(**(THESIS_SETTINGS | overrides))
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
-        data = self._read(X, y, groups)
+        data = self._read(X, y, groups, sample_weight)
         check_flag("scale", self.scale)
         task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(
             self.k
         )
         learner, spread = WeightGA(self._distance_set(data, None)), extent if self.scale else None
         with self._budget(data) as budget:
-            data = data.with_folds(self.cv, Random(budget.seed))
-            model = learn_distance(data, task, learner, budget, spread=spread)
+            model = learn_distance(data, task, learner, budget, cv=self.cv, spread=spread)
             assert model.search is not None
             attach(
                 self,
-                replace(model, search=replace(model.search, front=(), genes=model.search.genome)),
+                replace(model, search=replace(model.search, genes=model.search.genome)),
             )
         return self
 

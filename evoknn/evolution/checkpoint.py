@@ -61,7 +61,7 @@ class Checkpoint:
     def detach(self, number: int) -> "Checkpoint":
         """One search, as number 0 of a checkpoint with a seed of its own and no file."""
         part = Checkpoint(None, Random(f"{self.seed}/{number}").getrandbits(53))
-        part.searches = self.searches[number : number + 1]
+        part.searches, part.inherited = self.searches[number : number + 1], self.inherited
         return part
 
     def update(self, number: int, write: Callable[[], dict[str, Any]]) -> None:

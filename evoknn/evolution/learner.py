@@ -27,12 +27,16 @@ class Learner(ABC, Generic[Genome]):
     ----------
     pset : DistanceSet
         The table's columns and the estimator's operators. `fit` sets it on a copy of the learner.
+    n_rows : float
+        The number of rows that are scored at a time. `fit` sets it too.
+    tournament_size : int
+        How many compete for each place under `selection="tournament"`; 3 unless you set it.
     memory : dict
         Whatever the learner has learned about breeding, as JSON data. Checkpoints keep it.
 
     Methods
     -------
-    vary, start, from_start, trees, k, cost, observe, to_json, from_json
+    vary, start, from_start, trees, k, cost, tie_break, observe, to_json, from_json
 
     Examples
     --------
@@ -49,6 +53,7 @@ class Learner(ABC, Generic[Genome]):
     """
 
     pset: Any
+    n_rows: float
     tournament_size = 3
 
     @abstractmethod

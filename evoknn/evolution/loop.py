@@ -190,7 +190,7 @@ class Loop(Generic[Genome]):
         Callbacks see that state again, so that one which stopped the run there does so once more.
         """
         began, done = monotonic(), start.generation if isinstance(start, Evolution) else 0
-        with progress_bar(done, limits.generations, verbose) as show:
+        with progress_bar("evolving", "gen", verbose, limits.generations, done) as show:
             state = start if isinstance(start, Evolution) else self._first(start)
             while True:
                 logger.debug("generation %d: best score %s", state.generation, state.best_score)
@@ -227,10 +227,10 @@ class Loop(Generic[Genome]):
         """The generation after `state`: this population, with the scores that are not `known`."""
         generation = state.generation + 1
         new = [genome for genome, score in zip(population, known, strict=True) if score is None]
-        results = iter(self.map(self.objective(generation), new))
+        results = iter(list(self.map(self.objective(generation), new)))
         scores = [comparable(next(results)) if score is None else score for score in known]
         top = scores.index(max(scores))
-        state.logbook.record(gen=generation, nevals=len(new), **_statistics(scores))
+        state.logbook.record(gen=generation, nevals=len(new), **statistics(scores))
         state = replace(state, generation=generation, population=population, scores=scores)
         if scores[top] <= state.best_score:
             return state
@@ -264,6 +264,6 @@ def comparable(result: Score | float) -> Score:
     return tuple(-math.inf if math.isnan(part) else float(part) for part in np.ravel(result))
 
 
-def _statistics(scores: list[Score]) -> dict[str, float]:
+def statistics(scores: list[Score]) -> dict[str, float]:
     valid = [score[0] for score in scores if score[0] > -math.inf] or [-math.inf]
     return {"max": max(valid), "avg": fmean(valid)}

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
@@ -16,7 +16,7 @@ from ..training import stratified
 from .budget import Budget
 from .checkpoint import Leader, Snapshot
 from .learner import Learner
-from .loop import Callback, Evolution, Genome, Loop, Map, comparable, new_logbook
+from .loop import Callback, Evolution, Genome, Loop, Map, comparable, new_logbook, statistics
 from .selection import Choice, Score, find_selection
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 # Generations to a sample: long enough to repay sending it, and too short to learn it by heart.
 _EPOCH = 5
 _FINALISTS = 8
+_BEFORE_FINAL = 0.8  # of the time, where a final must follow
 FINAL_SAMPLE_FACTOR = 4
 
 
@@ -71,21 +72,34 @@ class Search(Generic[Genome]):
         self.rng = Random(self.seed)
         self.is_sampled = budget.sample_size is not None and budget.sample_size < len(strata)
         self._on_sample = lru_cache(maxsize=1)(self._draw_sample)
+        self._first_scores: list[tuple[Genome, Score]] = []
         saved = budget.checkpoint.saved(number)
         self.latest = None if saved is None else Snapshot.from_json(saved, learner)
 
-    def run(self, starts: Sequence[Genome] = (), time_share: float = 1) -> Outcome[Genome] | None:
-        """Evolve, and return the winner; or None if the fit was stopped before there was any."""
-        budget = self.budget
-        if not budget.interruption:
+    def run(
+        self,
+        starts: Sequence[Genome] = (),
+        time_share: float = 1,
+        notes: dict[str, Any] | None = None,
+    ) -> Outcome[Genome] | None:
+        """Evolve, and return the winner; or None if the fit was stopped before there was any.
+
+        The `notes` go into the checkpoint with the search.
+        """
+        budget, self._notes = self.budget, notes or {}
+        # With no time left, a search is begun only if nothing else could give a model.
+        if not budget.interruption and (budget.seconds_left or not (starts or self.number)):
             with budget.interruptible():
-                self._evolve(starts, budget.seconds_left * time_share)
-        if self.latest is None:
+                self._evolve(
+                    starts,
+                    budget.seconds_left * time_share * (_BEFORE_FINAL if self.is_sampled else 1),
+                )
+        if self.latest is None and not self._first_scores:
             return None
-        outcome = self._outcome(self.latest)
+        outcome = budget.finish(partial(self._outcome, self.latest or self._unfinished()))
         if outcome.score[0] > -math.inf:
             return outcome
-        if budget.interruption:
+        if budget.interruption or self.latest is None:
             return None
         raise ValueError(
             "Every tree gave NaN or a negative distance, or scored NaN: "
@@ -105,10 +119,26 @@ class Search(Generic[Genome]):
                 return
             self.rng.setstate(self.latest.random)
             learner.memory.update(self.latest.memory)
-        loop = Loop(self._objective_at, learner.vary, self._choose, budget.workers, self.rng)
+        loop = Loop(self._objective_at, learner.vary, self._choose, self._map, self.rng)
         callbacks: list[Callback] = [self._remember]
         callbacks += (partial(self._call, callback) for callback in budget.callbacks)
         loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
+
+    def _map(
+        self, objective: Callable[[Genome], Score], genomes: Sequence[Genome]
+    ) -> Iterator[Score]:
+        for score, genome in zip(self.budget.map(objective, genomes), genomes, strict=True):
+            if self.latest is None:
+                self._first_scores.append((genome, comparable(score)))
+            yield score
+
+    def _unfinished(self) -> Snapshot[Genome]:
+        """What was scored of a first generation that was cut short. It is never saved."""
+        genomes, scores = map(list, zip(*self._first_scores, strict=True))
+        best = genomes[scores.index(max(scores))]
+        logbook = new_logbook([{"gen": 0, "nevals": len(scores), **statistics(scores)}])
+        state = Evolution(0, genomes, scores, best, max(scores), 0, logbook)
+        return Snapshot(state, (Leader(0, best, max(scores)),), (), {})
 
     def _objective_at(self, generation: int) -> Objective:
         """One function throughout an epoch, which is how the loop knows that its scores hold."""
@@ -121,7 +151,7 @@ class Search(Generic[Genome]):
 
     def _choose(self, state: Evolution[Genome]) -> Choice:
         objective = self._objective_at(state.generation)
-        population = _Population(state.population, state.scores, objective, self.budget.workers)
+        population = _Population(state.population, state.scores, objective, self.budget.map)
         return self.select(population, self.rng)
 
     def _remember(self, state: Evolution[Genome]) -> None:
@@ -132,7 +162,8 @@ class Search(Generic[Genome]):
         if state.improved_at == state.generation:
             leaders += (Leader(state.generation, state.best, state.best_score),)
         self.latest = Snapshot(state, leaders, self.rng.getstate(), deepcopy(self.learner.memory))
-        self.budget.checkpoint.update(self.number, partial(self.latest.to_json, self.learner))
+        write = partial(self.latest.to_json, self.learner)
+        self.budget.checkpoint.update(self.number, lambda: write() | self._notes)
 
     def _call(self, callback: Callback, state: Evolution[Genome]) -> object:
         return callback(self._as_trees(state))
@@ -147,7 +178,7 @@ class Search(Generic[Genome]):
         end = latest.state.generation if end is None else end
         leaders = [leader for leader in latest.leaders if leader.generation <= end]
         _, genome, score = leaders[-1]
-        if self.is_sampled and not self.budget.interruption:
+        if self.is_sampled and self.budget.seconds_left:
             with self.budget.interruptible():
                 genome, score = self._final(leaders)
         state = replace(
@@ -155,16 +186,17 @@ class Search(Generic[Genome]):
         )
         contenders = [leader.genome for leader in leaders]
         contenders += state.population if end == state.generation else []
-        return Outcome(
-            genome, score, contenders, self.budget.finish(partial(self._as_trees, state))
-        )
+        return Outcome(genome, score, contenders, self._as_trees(state))
 
     def _final(self, leaders: list[Leader[Genome]]) -> tuple[Genome, Score]:
         """The best, on a larger sample, of the first leader and those of the latest samples."""
         champions = {leader.generation // _EPOCH: leader.genome for leader in leaders}
         finalists = [leaders[0].genome, *list(champions.values())[-_FINALISTS:]]
         objective = self._draw_sample("final", FINAL_SAMPLE_FACTOR)
-        scores = list(map(comparable, self.budget.workers(objective, finalists)))
+        found = self.budget.steps(
+            self.budget.map(objective, finalists), "final", "formula", len(finalists)
+        )
+        scores = list(map(comparable, found))
         return finalists[scores.index(max(scores))], max(scores)
 
     def _last_generation(self, latest: Snapshot[Genome]) -> int | None:
@@ -193,7 +225,7 @@ class Search(Generic[Genome]):
 
     def _check_saved_scores(self, saved: Evolution[Genome]) -> None:
         """A fingerprint cannot see all that a user's function reads, but its effect shows."""
-        found = self.budget.workers(self._objective_at(saved.generation), saved.population)
+        found = self.budget.map(self._objective_at(saved.generation), saved.population)
         if not np.allclose(list(map(comparable, found)), saved.scores, rtol=1e-4):
             logger.warning(
                 "The trees in %s score differently now. If the scoring or a component has changed, "

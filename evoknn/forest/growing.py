@@ -14,9 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from ..common import Floats
 from ..distance import WEIGHT, DistanceSet
-from ..distance.learning import learn_distance
+from ..distance.learning import learn_distance, task_of_run
 from ..distance.refinement import Candidate, Refinement
-from ..distance.regression import Regression
 from ..distance.starts import random_starts
 from ..distance.task import Task
 from ..distance.tuning import Tuner, WeightedMean
@@ -36,12 +35,13 @@ _SLIGHTEST = 0.01  # of the best one's share: less does not repay the time of as
 
 
 def grow_forest(
-    data: TrainingSet, pset: DistanceSet, task: Task, size: int, budget: Budget
+    data: TrainingSet, pset: DistanceSet, task: Task, size: int, cv: Any, budget: Budget
 ) -> ForestModel:
     """Grow `size` members, or as many as there is time for."""
     # The engine is settled here, so that every worker uses the same.
     settled = replace(task, engine=choose_engine(task.engine), calibration_rows=_JUDGED_ROWS)
-    planner, limits = Planner(data, pset, budget.sample_size), replace(budget.limits, max_time=None)
+    rows = task_of_run(task, budget).with_folds(data, pset, cv, Random(budget.seed))
+    planner, limits = Planner(rows, pset, budget.sample_size), replace(budget.limits, max_time=None)
     grow = _Grower(planner, settled, budget.population_size, limits)
     jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
     grown: list[_Grown] = []
@@ -49,7 +49,7 @@ def grow_forest(
         budget.interruptible(),
         threadpool_limits(1),  # so that threads that set it too cannot undo one another
         closing(budget.workers.stream(grow, jobs, singly=True)) as results,
-        progress_bar(0, size, budget.verbose, "member") as show,
+        progress_bar("growing", "member", budget.verbose, size) as show,
     ):
         for number, result in enumerate(results):
             grown.append(result)
@@ -113,8 +113,7 @@ class _Grower:
     def _grow(self, plan: Plan, budget: Budget) -> _Grown:
         whole, task = self.planner.data, self.task
         data = replace(whole, X=plan.view(whole.X), n_indicators=0)
-        task = replace(task, seed=plan.seed) if isinstance(task, Regression) else task
-        learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks, len(plan.rows))
+        learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks)
         model = learn_distance(
             data, task, learner, budget, find_starts=partial(_start, plan), rows=plan.rows
         )
@@ -129,9 +128,7 @@ class _Grower:
 def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list[Candidate]]:
     """A member's one start: the weighted mean of its plan, tuned."""
     count, width = len(tuner.fitness.data.labels) or 1, len(tuner.pset.features)
-    if plan.weights is None:  # it is resumed
-        return
-    if plan.power is None:
+    if plan.power is None or plan.weights is None:
         yield random_starts(tuner, count, rng)
         return
     has_weights, tuner = WEIGHT in tuner.pset.operators, replace(tuner, emphasis=plan.emphasis)

@@ -79,21 +79,20 @@ class View:
 
 @dataclass(frozen=True)
 class Plan:
-    """All that chance decides about a member. A checkpoint keeps the first three."""
+    """All that chance decides about a member. A checkpoint keeps the first two."""
 
     view: View
     rows: Integers  # those that its search scores
-    seed: int
     power: Operator | None = None  # of its first distance
     weights: Floats | None = None  # of that distance, on the view's scaled columns
     emphasis: Floats | None = None  # how much each of `rows` counts in tuning
 
     def to_json(self) -> dict[str, Any]:
-        return {"view": self.view.to_json(), "rows": self.rows.tolist(), "seed": self.seed}
+        return {"view": self.view.to_json(), "rows": self.rows.tolist()}
 
     @classmethod
     def from_json(cls, saved: Any, ranks: Ranks) -> Self:
-        return cls(View.from_json(saved["view"], ranks), integers(saved["rows"]), saved["seed"])
+        return cls(View.from_json(saved["view"], ranks), integers(saved["rows"]))
 
 
 class Planner:
@@ -103,7 +102,7 @@ class Planner:
         self.data, self.pset, self.sample_size = data, pset, sample_size
         self.ranks = Ranks.learn(data.X, pset.numeric)
         self.useful = informative(data.X, pset.categorical)
-        self.relevance = relevance(data.X, pset.categorical, data.strata)
+        self.relevance = relevance(data.X, pset.categorical, data.strata, data.weights)
         # A column of several categories is in axes through its indicators.
         linear = pset.numeric | (pset.categorical & (np.nan_to_num(data.X).max(axis=0) < 2))
         self.linear = linear & np.isin(np.arange(len(linear)), self.useful)
@@ -127,14 +126,12 @@ class Planner:
         if find_axes is not None and data.strata.any():
             rows = data.sample(_AXIS_ROWS, rng)
             Z, shrink = standardiser(values[rows]), math.exp(rng.uniform(*np.log(_SHRINKAGE)))
-            axes, merits = find_axes(Z, data.strata[rows], emphasis[rows], shrink)
+            axes, merits = find_axes(Z, data.strata[rows], (emphasis * data.counts)[rows], shrink)
             p = 2 if power == RMS else 1
             axes, along = _weigh_axes(Z, axes, merits, axes_weight * (weights**p).sum(), p)
             weights = np.append(weights, along)
         view, rows = View(ranks, columns, standardiser, axes), data.sample(self.sample_size, rng)
-        return Plan(
-            view, rows, rng.getrandbits(32), power, weights / weights.mean(), emphasis[rows]
-        )
+        return Plan(view, rows, power, weights / weights.mean(), emphasis[rows])
 
     def _draw_columns(self, prior: Floats, rng: Random, generator: np.random.Generator) -> Integers:
         """All or half of the columns, with the indicators or without."""

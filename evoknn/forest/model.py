@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -39,9 +40,14 @@ class ForestModel(Model):
     def with_data(self, data: TrainingSet) -> Self:
         return replace(self, data=data)
 
+    @cached_property
+    def rows(self) -> TrainingSet:
+        """The training rows as every member stores them."""
+        return self.members[0].distance.task.prepare(replace(self.data, folds=None), self.pset)
+
     def predict(self, X: Floats, n_jobs: int | None, held_out: Integers | None = None) -> Floats:
         parts = (
-            share * member.on(self.data).predict(member.view(X), n_jobs, held_out)
+            share * member.on(self.rows).predict(member.view(X), n_jobs, held_out)
             for share, member in self._in_use()
         )
         return sum(parts, np.zeros(1))
@@ -51,7 +57,7 @@ class ForestModel(Model):
         parts = (
             share
             / member.reach
-            * member.on(self.data).distances(member.view(A), member.view(B), code)
+            * member.on(self.rows).distances(member.view(A), member.view(B), code)
             for share, member in self._in_use()
         )
         return sum(parts, np.zeros(1))

@@ -117,10 +117,35 @@ def smallest_values(
     places = _padded((len(edges) - 1, k if traced else 0), queries)  # singles count to 2**24
     places.fill(0)
     for batch in _batches(best, len(code.rows) * len(bins)):
-        tables, found = (queries, references, *labels), (best, places)
+        tables, found = (queries, references, *labels), (best, places, references[:0])
         if not _smallest_values(code.rows, *tables, *batch, edges[0], bins, mirrored, *found):
             return None
     return best[:, :, : queries.shape[1]], places[:, :, : queries.shape[1]].astype(np.intp)
+
+
+def totals_within(
+    code: Code,
+    queries: Table,
+    references: Table,
+    *,
+    span: tuple[int, int],
+    labels: tuple[Table, Table],
+    bounds: Table,
+    amounts: Table,
+) -> Table:
+    """By kind of amount and query, the sum over the references whose result is within its bounds.
+
+    `bounds` has each query's lowest and highest result. Only the references in `span` count.
+    """
+    limits, totals = _padded((1, 2), queries), _padded((1, len(amounts)), queries)
+    limits.fill(0)
+    totals.fill(0)
+    limits[0, :, : queries.shape[1]] = bounds
+    bins = np.zeros(span[1] - span[0], np.intp)
+    for batch in _batches(limits, len(code.rows) * len(bins)):
+        tables, found = (queries, references, *labels), (limits, totals, amounts)
+        _smallest_values(code.rows, *tables, *batch, span[0], bins, False, *found)
+    return totals[0, :, : queries.shape[1]]
 
 
 def _padded(shape: tuple[int, ...], queries: Table) -> NDArray[Any]:
@@ -188,7 +213,9 @@ def _smallest_values(
     mirrored: bool,
     best: Any,
     places: Any,
+    amounts: Any,
 ) -> Any:
+    """With `amounts`, `best` holds bounds and `places` totals: one pass is compiled for both."""
     zero, stride, high = zeros(best), references.shape[1], low + len(bins)
     lanes, k, padded = width(zero), best.shape[1], best.shape[2]
     kept = address(best, 0), address(places, 0), places.size > 0, k, padded
@@ -208,6 +235,9 @@ def _smallest_values(
             for kind in range(len(kinds)):
                 same = load(address(labels, 0), kind * lanes, zero) == reference_labels[kind, row]
                 values = where(same, math.inf, values)
+            if len(amounts):
+                _add_up(kept, start, values, amounts, row)
+                continue
             _insert(kept, bins[row - low] * k * padded + start, values, row)
             if mirrored and row >= start + lanes:  # the square on the diagonal is whole
                 store(address(square, 0), row % lanes * lanes, values)
@@ -224,18 +254,37 @@ def _smallest_values(
 def _insert(kept: Any, at: int, values: Any, row: int) -> None:
     """Put each lane's value, which came from `row`, among that lane's k sorted ones."""
     best, places, traced, k, stride = kept
-    if every(load(best, at + (k - 1) * stride, values) <= values):
+    last = at + (k - 1) * stride
+    if every(load(best, last, values) <= values):
         return
-    if traced:
-        rows = spread(row, values)
-        for rank in range(at, at + k * stride, stride):
-            others, later = load(places, rank, values), values < load(best, rank, values)
-            store(places, rank, where(later, rows, others))
-            rows = where(later, others, rows)
-    for rank in range(at, at + k * stride, stride):
-        others = load(best, rank, values)
-        store(best, rank, smaller(values, others))
-        values = larger(values, others)
+    if not traced:
+        for rank in range(at, last + 1, stride):
+            others = load(best, rank, values)
+            store(best, rank, smaller(values, others))
+            values = larger(values, others)
+        return
+    # With positions to move too, it pays to start from the back and stop early.
+    rows, rank = spread(row, values), last
+    while rank > at and not every(load(best, rank - stride, values) <= values):
+        before, others = load(best, rank - stride, values), load(best, rank, values)
+        own = where(values < others, rows, load(places, rank, values))
+        store(places, rank, where(values < before, load(places, rank - stride, values), own))
+        store(best, rank, smaller(larger(values, before), others))
+        rank -= stride
+    others = load(best, rank, values)
+    store(places, rank, where(values < others, rows, load(places, rank, values)))
+    store(best, rank, smaller(values, others))
+
+
+@inlined
+def _add_up(kept: Any, start: int, values: Any, amounts: Any, row: int) -> None:
+    """Add `row`'s amounts to the totals of each lane whose value lies within its two bounds."""
+    bounds, totals, _, _, stride = kept
+    inside = where(values >= load(bounds, start, values), values, math.inf)
+    inside = inside <= load(bounds, start + stride, values)
+    for kind in range(len(amounts)):
+        total = load(totals, start + kind * stride, values)
+        store(totals, start + kind * stride, where(inside, total + amounts[kind, row], total))
 
 
 @inlined

@@ -1,0 +1,71 @@
+"""Repeated rows: merge them into weighted ones, and decide what holding one of them out means.
+
+On a table of a few categories, equal rows are separate observations, so when one is held out the
+others must stay. Where values could hardly coincide, equal rows are copies, as from oversampling or
+from weights. If those stayed, a row would be its own nearest neighbour, and evolution would
+optimise that leak.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .common import Floats, Integers, Mask
+from .training import TrainingSet
+
+_BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
+# A class's least weight is one observation if so many rows have it, unless it is a large count.
+_SHARING, _LARGEST_WHOLE_UNIT = 3, 10
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def merge_repeats(data: TrainingSet, categorical: Mask) -> TrainingSet:
+    """Make one weighted row of all that agree in their values, target, group and fold.
+
+    The rows come in an order that looks random, and owes nothing to their first order, to units,
+    or to the names of categories and classes. So a weight of 2 and a repeated row end up the same.
+    """
+    ids = [part for part in (data.groups, data.folds) if part is not None]
+    columns = [*data.features.T, data.y, *ids]
+    codes = np.array([np.unique(column, return_inverse=True)[1] for column in columns], np.int32)
+    records = np.ascontiguousarray(codes.T).view(f"V{4 * len(codes)}").ravel()
+    _, firsts, merged_into = np.unique(records, return_index=True, return_inverse=True)
+    totals, codes = np.bincount(merged_into, data.counts).astype(float), codes[:, firsts]
+
+    width = data.features.shape[1]
+    nominal = [*categorical[:width], data.classes is not None, *(True for _ in ids)]
+    order = np.argsort(_scrambled(codes, nominal, totals), kind="stable")
+    log_chance = sum(np.log(np.bincount(line)[line] / len(line)) for line in codes[:width, order])
+    believed = np.asarray(log_chance + np.log(len(order)) >= np.log(_BY_CHANCE))
+    weights = None if (totals == 1).all() else totals[order]
+    merged = with_spares(replace(data.take(firsts[order]), weights=weights), believed)
+    return replace(merged, given_at=None, merged_into=np.argsort(order)[merged_into])
+
+
+def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
+    """Say how much of each row stays behind when it is held out: all but one observation.
+
+    One observation is the lightest row of its class, so that a weight on a whole class leaves
+    nothing behind. Nor does anything stay of a row in a group, or in a fold that the user chose.
+    """
+    weights = data.counts
+    if data.groups is not None or data.folds is not None:
+        return replace(data, spare=0 * weights)
+    classes = np.zeros(len(data), np.intp) if data.classes is None else data.y
+    lightest = np.full(classes.max() + 1, np.inf)
+    np.minimum.at(lightest, classes, weights)
+    is_unit = np.bincount(classes, weights == lightest[classes]) >= _SHARING
+    is_unit &= (lightest <= _LARGEST_WHOLE_UNIT) | (lightest % 1 > 0)
+    unit = np.where(is_unit, np.maximum(lightest, 1), 1)[classes]
+    return replace(data, spare=np.where(believed, np.maximum(weights - unit, 0), 0))
+
+
+def _scrambled(codes: NDArray[np.int32], nominal: list[bool], weights: Floats) -> Integers:
+    """A hash of each row. The codes of `nominal` columns mean nothing, so their counts stand in."""
+    keys = np.zeros(codes.shape[1], np.uint64)
+    for line, is_nominal in zip(codes, nominal, strict=True):
+        counts = np.bincount(line, weights).astype(np.float32).view(np.uint32)
+        keys = (keys ^ (counts[line] if is_nominal else line).astype(np.uint64)) * _MIXER
+        keys ^= keys >> np.uint64(32)
+    return keys.astype(np.intp)
