@@ -63,13 +63,13 @@ class PlainKNN(KMeanClassifier):
     """The thesis's baseline, with the training score that the learners have."""
 
     def __init__(self, random_state: int) -> None:
-        super().__init__(k=3, distance="euclidean")
+        super().__init__(k=3, distance="euclidean", rule="mean")
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> "PlainKNN":
         super().fit(X, y)
         pset = DistanceSet(X.shape[1])
-        fitness = KMeanFitness(X, y, pset, k=3, cv=10, random_state=self.random_state)
+        fitness = KMeanFitness(X, y, pset, k=3, rule="mean", cv=10, random_state=self.random_state)
         (self.fitness_,) = fitness([pset.parse(formula) for formula in self.formulas_.values()])
         return self
 
@@ -134,7 +134,7 @@ def table_4_2(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
     """MONK's problems, Euclidean k-Mean, k = 3"""
     for problem, published in THESIS_4_2.items():
         train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
-        accuracy = 100 * KMeanClassifier(k=3).fit(*train).score(*test)
+        accuracy = 100 * KMeanClassifier(k=3, rule="mean").fit(*train).score(*test)
         yield {"MONK": problem, "accuracy": f"{accuracy:.2f} ({published:.2f})"}
 
 

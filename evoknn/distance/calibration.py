@@ -13,7 +13,8 @@ from .algebra import factor_out
 from .rules import BETAS, Density
 
 _USUAL_BETA, _BETA_SPREAD = 8, 2  # a prior, in the logarithm, which matters on a handful of rows
-WEIGHT_FREEDOM, CHOICE_FREEDOM = 1.0, 1.0
+# The deviance that each free number gains by luck. Theory says 1, but a search tries many formulas.
+_LUCK = 3
 
 
 def with_doubt(proba: Floats, doubt: float) -> Floats:
@@ -29,15 +30,15 @@ def freedom_of(trees: Sequence[Nodes], columns: int) -> float:
         used = len({node.index for node in shape if isinstance(node, Variable)})
         choices = math.lgamma(columns + 1) - math.lgamma(used + 1) - math.lgamma(columns - used + 1)
         constants = sum(isinstance(node, Constant) for node in shape)
-        freedom += WEIGHT_FREEDOM * constants + CHOICE_FREEDOM * choices
+        freedom += constants + choices
     return freedom
 
 
 def honest_beta(decision: Density, rows: TrainingSet, evidence: float, freedom: float) -> float:
     """The sharpness with the best log loss on held-out `rows`, less what their use flattered.
 
-    The formula was chosen on these same rows, so each number that was free in it has gained about
-    one unit of deviance by luck. The sharpness shrinks by that share of the whole gain, as the
+    The formula was chosen on these same rows, so each number that was free in it has gained some
+    deviance by luck. The sharpness shrinks by that luck's share of the whole gain, much as the
     coefficients of a logistic regression do in van Houwelingen's heuristic.
     """
     weights, own = rows.counts * evidence / rows.counts.sum(), (rows.y, np.arange(len(rows)))
@@ -53,4 +54,4 @@ def honest_beta(decision: Density, rows: TrainingSet, evidence: float, freedom: 
     bend = low - 2 * middle + high
     step = np.clip((low - high) / (2 * bend), -1, 1) if bend > 0 else np.sign(low - high)
     beta = BETAS[place] * (BETAS[1] / BETAS[0]) ** step
-    return float(beta * (max(gain, 0) + 1) / (max(gain, 0) + 1 + freedom))
+    return float(beta * (max(gain, 0) + 1) / (max(gain, 0) + 1 + _LUCK * freedom))

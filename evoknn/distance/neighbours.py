@@ -62,7 +62,8 @@ class Neighbours(NamedTuple):
         return self.weights if self.weights.size else (self.distances < np.inf).astype(float)
 
     def take(self, rows: Integers | slice) -> Self:
-        return self._make(array[:, :, rows] for array in self)
+        parts: list[Any] = [array[:, :, rows] for array in self]
+        return type(self)(*parts)
 
 
 class NeighbourIndex:

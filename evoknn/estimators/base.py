@@ -378,6 +378,7 @@ def add_rows(
 
 def _class_labels(y: Any, rows: int) -> NDArray[Any]:
     """The labels as an array of their own type. Numbers that are not whole are no classes."""
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
     if hasattr(getattr(y, "dtype", None), "numpy_dtype") and not y.isna().any():
         y = (
             np.asarray(y, y.dtype.numpy_dtype) if y.dtype.kind in "biu" else y

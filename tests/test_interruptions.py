@@ -1,0 +1,108 @@
+"""Once a model exists, nothing that ends a fit early discards it."""
+
+import itertools
+import os
+import signal
+from functools import partial
+
+import pytest
+
+from evoknn import (
+    DistanceForestClassifier,
+    DistanceTreeClassifier,
+    RegionalClassifier,
+    load,
+    save,
+)
+from evoknn.distance.fitness import Fitness
+from evoknn.distance.model import DistanceModel
+from evoknn.evolution import WorkerError, budget
+
+tree = partial(DistanceTreeClassifier, population_size=6, generations=4, random_state=0)
+
+
+@pytest.fixture
+def ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield partial(signal.raise_signal, signal.SIGINT)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
+def test_ctrl_c_again_and_again_keeps_the_model(wine, ctrl_c, monkeypatch):
+    expected, calibrated = tree(generations=2).fit(*wine), DistanceModel.calibrated
+    monkeypatch.setattr(DistanceModel, "calibrated", lambda self: ctrl_c() or calibrated(self))
+    model = tree(callbacks=[lambda state: state.generation == 2 and ctrl_c()])
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*wine)
+    assert (model.predict_proba(wine[0]) == expected.predict_proba(wine[0])).all()
+
+
+@pytest.mark.parametrize(
+    "make", [tree, partial(DistanceTreeClassifier.thesis, population_size=20, generations=1)]
+)
+def test_ctrl_c_at_any_scoring_after_the_second_keeps_a_model(make, wine, ctrl_c, monkeypatch):
+    (X, y), scores = wine, Fitness.scores
+    for at in 3, 12, 35, 60, 90:
+
+        def counted(*arguments, calls=itertools.count(1), at=at):  # noqa: B008
+            return (next(calls) == at and ctrl_c()) or scores(*arguments)
+
+        monkeypatch.setattr(Fitness, "scores", counted)
+        with pytest.raises(KeyboardInterrupt):
+            (model := make()).fit(X, y), ctrl_c()
+        assert len(model.predict(X)) == len(y)
+        assert model.formulas_ in model.front_["formulas"].tolist()
+        assert len(model.history_) >= 1
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest", "regions"])
+def test_a_dead_worker_leaves_the_best_model_so_far(kind, wine, tmp_path):
+    parent, signal_file = os.getpid(), tmp_path / "die"
+
+    def scoring(y, proba):
+        if os.getpid() != parent and signal_file.exists():
+            os._exit(1)
+        return proba[range(len(y)), y].mean()
+
+    options = {"scoring": scoring, "n_jobs": 2, "callbacks": [lambda state: signal_file.touch()]}
+    model = {
+        "tree": tree(**options),
+        "forest": DistanceForestClassifier(20, random_state=0, **options),
+        "regions": RegionalClassifier(tree(**options)),
+    }[kind]
+    X, y = wine
+    with pytest.raises(WorkerError):
+        model.fit(X[::2], y[::2])
+    assert model.score(X[1::2], y[1::2]) > 0.85
+
+
+def test_save_does_no_search(wine, tmp_path, monkeypatch):
+    model = tree().fit(*wine)
+    monkeypatch.delattr(Fitness, "scores")
+    save(model, tmp_path / "model.json")
+    assert load(tmp_path / "model.json").front_["size"].tolist()[:5] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("make", [tree, DistanceTreeClassifier.thesis])
+@pytest.mark.parametrize("seconds", [0, 20, 150])
+def test_max_time_bounds_every_stage(make, seconds, wine, monkeypatch, tmp_path):
+    """The clock moves by one second for each pass over the rows."""
+    clock, neighbours = [0], Fitness.neighbours
+
+    def slow(*arguments, **options):
+        clock[0] += 1
+        return neighbours(*arguments, **options)
+
+    monkeypatch.setattr(Fitness, "neighbours", slow)
+    monkeypatch.setattr(budget, "monotonic", lambda: clock[0])
+    model = make(max_time=seconds, generations=10**6, patience=None, checkpoint=tmp_path).fit(*wine)
+    assert seconds <= clock[0] <= 1.1 * seconds + 6
+    assert len(model.predict(wine[0])) == 178
+    if seconds < 50:  # a start that was cut short must not be resumed as if it were whole
+        assert list(tmp_path.iterdir()) == []
+
+
+def test_every_slow_stage_shows_progress(wine, capsys):
+    tree(verbose=True, sample_size=100).fit(*wine)
+    shown = capsys.readouterr().err
+    assert all(stage in shown for stage in ("tuning", "evolving", "final", "shortening"))
