@@ -9,7 +9,7 @@ import pytest
 
 from evoknn import KMeanClassifier, load, read_table, save
 from evoknn.cli import main
-from evoknn.cli.fit import _hold_out
+from evoknn.cli.splitting import hold_out_rows
 
 QUICK = ["--generations", "2", "--population-size", "6"]
 
@@ -25,7 +25,7 @@ def test_the_printed_formulas_give_the_printed_accuracy(method, capsys):
         for factor, label in re.findall(r"([\d.]+) for (\w+)", factors):
             formulas[label] = f"{factor} * {formula}"
     X, y = read_table("iris")
-    test = _hold_out(y, 3)
+    test = hold_out_rows(y, 3)
     assert sorted(y[test].value_counts()) == [12, 13, 13]
     model = KMeanClassifier(k=int(re.search(r"evolved .*k=(\d+)", out)[1]), distance=formulas)
     accuracy = model.fit(X[~test], y[~test]).score(X[test], y[test])

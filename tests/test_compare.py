@@ -31,7 +31,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from evoknn import auch, compare, read_table, report
 from evoknn.cli import main
-from evoknn.cli.compare import compare_table
 from evoknn.comparison import Results
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -246,17 +245,20 @@ def test_mistakes_are_named_before_any_fit(change, message):
     assert not FITS
 
 
-def test_the_commands_table_with_groups_weights_and_balance(capsys):
+def test_the_commands_table_with_groups_weights_and_balance(tmp_path, capsys):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.normal(size=80).repeat(3)})
     y = pd.Series(np.where(X["a"] + rng.normal(size=80).repeat(3) > 1.5, "ill", "well"))
-    flags = Namespace(data="t", methods=["knn", "logistic"], folds=2, seed=0, jobs=None, quiet=True)
-    with pytest.warns(UserWarning, match="^'knn' cannot take row weights"):
-        compare_table(flags, X, y, np.arange(240) // 3, np.ones(240), ["balanced_accuracy"])
-    plain = re.search(r"logistic +([\d.]+)", capsys.readouterr().out)[1]
-    with pytest.warns(UserWarning, match="--balanced does not change how 'knn' learn"):
-        compare_table(flags, X, y, np.arange(240) // 3, None, ["brier"], balanced=True)
-    out = capsys.readouterr().out
+    X.assign(family=np.arange(240) // 3, n=1, target=y).to_csv(tmp_path / "t.csv", index=False)
+    command = ["compare", str(tmp_path / "t.csv"), "--methods", "knn", "logistic", "--folds", "2"]
+    command += ["--groups", "family", "--quiet"]
+    assert main([*command, "--weights", "n", "--scoring", "balanced_accuracy"]) == 0
+    out, err = capsys.readouterr()
+    assert "evoknn: 'knn' cannot take row weights" in err
+    plain = re.search(r"logistic +([\d.]+)", out)[1]
+    assert main([*command, "--ignore", "n", "--scoring", "brier", "--balanced"]) == 0
+    out, err = capsys.readouterr()
+    assert "--balanced does not change how 'knn' learn" in err
     assert re.search(r"brier over 2 folds of whole groups\n +mean +sd +Balanced accuracy", out)
     assert float(re.search(r"logistic( +[\d.]+){3}", out)[1]) > float(plain) + 5
 

@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda text, *_: print(f"evoknn: {text}", file=sys.stderr)
                 command(arguments)
+            print(end="", flush=True)  # so that a closed pipe shows here
         except BrokenPipeError:  # as from `| head`; Python would complain again as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1

@@ -67,6 +67,7 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
         help="a column, such as a patient's id, whose rows stay together",
     )
     add("--weights", metavar="NAME", help="a column that says how many rows each row counts for")
+    add("--balanced", action="store_true", help="learn as if the classes were equally common")
     add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
     add("--jobs", type=int, metavar="N", help="worker processes; -1 for every core (1)")
     add("--quiet", action="store_true", help="show no progress")
@@ -100,8 +101,16 @@ def _add_compare(compare: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         metavar="NAME",
-        help="of tree, forest, composite, regions, nca, knn, tuned-knn and random-forest; by "
-        "default all that suit the target, but regions",
+        help="of tree, forest, composite, regions, nca, knn, tuned-knn, random-forest, logistic "
+        "and ridge; by default all that suit the target, but regions",
+    )
+    compare.add_argument(
+        "--scoring",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the scores to print: scikit-learn's names, brier or auch (accuracy roc_auc "
+        "neg_log_loss, or r2)",
     )
 
 
@@ -113,17 +122,27 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     add(
         "--method",
         choices=["tree", "forest", "gp", "ga", "weights", "composite"],
-        help="tree (the default for classes) evolves a distance, and gp, ga and weights are the "
-        "thesis's ways to; forest (the default for numbers) averages many; composite evolves a "
-        "formula over neighbour classifiers",
+        help="tree (the default for classes) evolves one distance, and forest (the default for "
+        "numbers) averages many: both take classes or numbers. For classes only, gp, ga and "
+        "weights are the thesis's learners, and composite evolves a formula over classifiers",
+    )
+    add(
+        "--scoring",
+        metavar="NAME",
+        help="what evolution maximises: accuracy, balanced_accuracy, brier or auch, or for "
+        "numbers r2; not for composite (the method's own)",
     )
     add("--members", type=int, metavar="N", help="how many distances a forest has")
     add("--population-size", type=int, metavar="N", help="default: the method's own")
     add("--generations", type=int, metavar="N", help="default: the method's own")
-    add("--max-time", type=float, metavar="SECONDS", help="stop evolving after about this long")
+    add("--max-time", type=float, metavar="SECONDS", help="end the whole fit in about this long")
     add("--checkpoint", metavar="FOLDER", help="save the run here as it goes, and resume it")
     add("--sample-size", type=int, metavar="N", help="rows scored at a time; 0 for all of them")
-    add("--engine", choices=["auto", "numexpr", "fused"], help="auto is fused if numba is there")
+    add(
+        "--engine",
+        choices=["auto", "numexpr", "fused"],
+        help="what computes the formulas; auto is fused if numba works, else numexpr",
+    )
     composite = fit.add_argument_group("for --method composite, on two classes")
     composite.add_argument("--positive", metavar="LABEL", help="the positive class (the last)")
     add = composite.add_mutually_exclusive_group().add_argument

@@ -2,18 +2,17 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-from numpy.typing import ArrayLike
+from sklearn.model_selection import PredefinedSplit
 
 from .. import comparison
 from ..common import check_integer, listing
 from ..comparison.experiment import split
 from ..comparison.methods import methods_for
 from ..data.tables import is_numeric
-from .reading import read_data
+from .reading import read_training_table
+from .splitting import deal_counts, holds_counts
 
 _ON_REQUEST = {"regions"}
 # A score's heading, the factor that it is shown with, and its decimals.
@@ -28,35 +27,27 @@ _SHOWN = {
 
 def compare(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
-    compare_table(arguments, *read_data(arguments))
-
-
-def compare_table(
-    arguments: Namespace,
-    X: pd.DataFrame,
-    y: "pd.Series[Any]",
-    groups: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    scoring: Sequence[str] | None = None,
-    balanced: bool = False,
-) -> None:
-    """Cross-validate the methods that `arguments` names, and print their scores."""
+    check_integer("The number of folds", arguments.folds, 2)
+    table, cv = read_training_table(arguments), arguments.folds
+    if holds_counts(table):
+        table, parts = deal_counts(table, [1 / cv] * cv, arguments.seed)
+        cv = PredefinedSplit(parts)
+        print("  each row's count is dealt among the folds")
+    X, y, groups, balanced = table.X, table.y, table.groups, arguments.balanced
     known = methods_for(y)
     names = arguments.methods or [name for name in known if name not in _ON_REQUEST]
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"--methods for this target are {listing(known)}, not {listing(unknown)}.")
-    if balanced and is_numeric(y):
-        raise ValueError("--balanced weighs classes, but the target is a number.")
     usual = ["r2"] if is_numeric(y) else ["accuracy", "roc_auc", "neg_log_loss"]
-    scores = list(dict.fromkeys([*(scoring or usual), *["balanced_accuracy"] * balanced]))
-    folds = split(arguments.folds, X, y, groups, not is_numeric(y), arguments.seed)
+    scores = list(dict.fromkeys([*(arguments.scoring or usual), *["balanced_accuracy"] * balanced]))
+    folds = split(cv, X, y, groups, not is_numeric(y), arguments.seed)
     rows = min(len(train) for train, _ in folds)
     methods = {name: known[name](arguments.seed, rows) for name in names}
     if balanced:
         _balance(methods)
     results = comparison.compare(
         methods,
-        {str(arguments.data): (X, y, groups, weights)},
+        {str(arguments.data): (X, y, groups, table.weights)},
         cv=folds,
         seeds=[arguments.seed],
         scoring=scores,

@@ -1,17 +1,20 @@
 """`evoknn fit`: evolve on three quarters of a table, and report on the rest."""
 
+import sys
+import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common import Mask, check_integer, suggest
-from ..comparison.methods import PLAIN_K, methods_for
-from ..data.tables import is_numeric
+from ..common import check_integer, suggest
+from ..data.tables import Table, is_numeric
 from ..estimators import (
     CompositeClassifier,
     DistanceForestClassifier,
@@ -21,11 +24,14 @@ from ..estimators import (
     WeightedKNNClassifier,
 )
 from ..estimators.base import Estimator, add_rows
-from ..roc import auc, auch
+from ..evolution.budget import on_ctrl_c
+from ..labels import with_class_weights
 from ..storage import save
 from .arguments import check_output, prepare_folder
-from .reading import read_data
-from .show import describe, write_pictures
+from .reading import read_training_table
+from .scores import print_scores
+from .show import print_formulas, print_importances, write_pictures
+from .splitting import counts_of, hold_out, take
 
 _METHODS: dict[str, Callable[..., Estimator]] = {
     "tree": DistanceTreeClassifier,
@@ -37,6 +43,11 @@ _METHODS: dict[str, Callable[..., Estimator]] = {
 }
 _REGRESSORS = {"tree": DistanceTreeRegressor, "forest": DistanceForestRegressor}
 
+# Under --max-time a report may measure about so many distances for each second allowed.
+_PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
+_IMPORTANCE_ROWS = 1000  # that are predicted for each feature
+_LEAST_SCORED, _MOST_DRAWN = 2000, 5000
+
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
@@ -44,31 +55,150 @@ def fit(arguments: Namespace) -> None:
         prepare_folder(arguments.pictures)
     if arguments.out:
         check_output(arguments.out, arguments.data)
-    X, y = read_data(arguments)
-    test = _hold_out(y, arguments.seed)
-    method = arguments.method or ("forest" if is_numeric(y) else "tree")
-    model = _model(arguments, method, y)
-    print(f"{test.sum()} rows held out", flush=True)
+    faults: list[BaseException] = []
+    with ExitStack() as stack:
+        if (arguments.out or arguments.pictures) and sys.stdout and sys.stderr:
+            stack.enter_context(redirect_stdout(_Unfailing(sys.stdout, faults)))
+            stack.enter_context(redirect_stderr(_Unfailing(sys.stderr, faults)))
+        stack.enter_context(_noting(faults))
+        _fit(arguments, faults)
+    # The command can end with only one fault, so the others are told here.
+    faults.sort(key=lambda fault: not isinstance(fault, BrokenPipeError))
+    for fault in faults[:-1]:
+        if not isinstance(fault, KeyboardInterrupt | BrokenPipeError):
+            print(f"evoknn: {fault}", file=sys.stderr)
+    if faults:
+        raise faults[-1]
+
+
+@contextmanager
+def _noting(faults: list[BaseException]) -> Iterator[None]:
+    """Put off an error or Ctrl-C until the command has kept what it can."""
     try:
-        model.fit(X[~test], y[~test])
-    finally:
-        if hasattr(model, "formulas_"):  # Ctrl-C too leaves a model
-            _finish(arguments, model, method, X, y, test)
+        yield
+    except (Exception, KeyboardInterrupt) as fault:
+        faults.append(fault)
 
 
-def _finish(
-    arguments: Namespace, model: Any, method: str, X: pd.DataFrame, y: "pd.Series[Any]", test: Mask
-) -> None:
-    if arguments.out:  # first, so that a fault in a report cannot cost the model
-        whole = deepcopy(model)
-        add_rows(whole, X[test], y[test])
+@dataclass
+class _Unfailing:
+    """A stream that falls silent when it breaks, as after `| head`, so that files get written."""
+
+    stream: Any
+    faults: list[BaseException]
+    is_broken: bool = False
+
+    def write(self, text: str) -> int:
+        try:
+            if not self.is_broken:
+                self.stream.write(text)
+                self.stream.flush()
+        except OSError as fault:
+            self.is_broken = True
+            self.faults.append(fault)
+        return len(text)
+
+    def flush(self) -> None:
+        """`write` has done it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
+    table = read_training_table(arguments)
+    train, test, held_out = hold_out(table, arguments.seed)
+    method = arguments.method or ("forest" if is_numeric(table.y) else "tree")
+    model = _model(arguments, method, table.y)
+    print(held_out, flush=True)
+    with _noting(faults):  # Ctrl-C or a dead worker may leave a model
+        model.fit(train.X, train.y, groups=train.groups, sample_weight=train.weights)
+    with on_ctrl_c(lambda: faults.append(KeyboardInterrupt())):
+        if not hasattr(model, "model_"):
+            return
+        earlier = len(faults)
+        with _noting(faults):
+            print_formulas(model)
+        if arguments.out:
+            with _noting(faults):
+                _save(arguments, model, train, test, len(table.y))
+    for report in _reports(arguments, model, method, train, test):
+        if any(isinstance(fault, KeyboardInterrupt) for fault in faults[earlier:]):
+            return
+        with _noting(faults):
+            report()
+
+
+def _announce(arguments: Namespace, stage: str) -> None:
+    print(end="", flush=True)  # what is known so far must not wait for a slow stage
+    if not arguments.quiet:
+        print(f"{stage}...", file=sys.stderr)
+
+
+def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, rows: int) -> None:
+    """Save the model, with the held-out rows as neighbours too."""
+    _announce(arguments, "saving the model")
+    weights = counts_of(test)
+    if arguments.balanced:  # a class has the same factor as in training
+        counts = counts_of(train)
+        balanced = with_class_weights(counts, train.y.to_numpy(), "balanced")
+        factors = dict(zip(train.y, (1 if balanced is None else balanced) / counts, strict=True))
+        weights = weights * test.y.map(factors).to_numpy(float)
+    try:
+        whole, holds = deepcopy(model), f"all {rows} rows"
+        add_rows(whole, test.X, test.y, test.groups, weights)
+    except Exception as error:
+        warnings.warn(f"The held-out rows could not join the model: {error}", stacklevel=1)
+        whole, holds = model, "only the training rows"
+    try:
         save(whole, arguments.out)
-    describe(model)
-    report_scores(model, method, X, y, test)
-    if arguments.out:
-        print(f"\nSaved {arguments.out}, which holds all {len(X)} rows as neighbours")
-    if arguments.pictures:
-        write_pictures(model, arguments.pictures, arguments.format, (X[test], y[test]))
+    except OSError as error:
+        raise OSError(f"Could not save {arguments.out}: {error.strerror or error}.") from error
+    print(f"\nSaved {arguments.out}, which holds {holds} as neighbours", flush=True)
+
+
+def _reports(
+    arguments: Namespace, model: Estimator, method: str, train: Table, test: Table
+) -> list[Callable[[], None]]:
+    """The slower steps after a fit. Under --max-time, a large table gets less of them."""
+    seconds = np.inf if arguments.max_time is None else max(arguments.max_time, _LEAST_SECONDS)
+    rows, width = train.X.shape
+    distances = np.count_nonzero(model.weights_) if method == "forest" else 1
+    affordable_rows = _PAIRS_A_SECOND * seconds / (rows * distances + width)
+    with_importances = _IMPORTANCE_ROWS * width <= affordable_rows
+    count = int(min(len(test.y), max(affordable_rows, _LEAST_SCORED)))
+    drawn = np.random.default_rng(arguments.seed).permutation(len(test.y))[:count]
+    scored = take(test, np.sort(drawn))
+
+    def importances() -> None:
+        if with_importances:
+            _announce(arguments, f"measuring the importance of {width} features")
+            print_importances(model)
+        else:
+            print("\nImportances are skipped, to keep to --max-time: evoknn show measures them")
+
+    def scores() -> None:
+        _announce(arguments, f"scoring {count} held-out rows")
+        print_scores(model, method, train, scored)
+        if count < len(test.y):
+            print(f"To keep to --max-time, only {count} of the held-out rows were scored.")
+
+    def pictures() -> None:
+        _announce(arguments, "drawing the pictures")
+        held_out = _spelled_out(scored)
+        write_pictures(model, arguments.pictures, arguments.format, held_out, with_importances)
+
+    return (
+        [importances] * (method != "composite") + [scores] + [pictures] * bool(arguments.pictures)
+    )
+
+
+def _spelled_out(table: Table) -> "tuple[pd.DataFrame, pd.Series[Any]]":
+    """The rows, repeated in proportion to their weights, since the plots take none."""
+    ends = counts_of(table).cumsum()
+    size = max(len(ends), min(round(ends[-1]), _MOST_DRAWN))
+    rows = np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)
+    return table.X.iloc[rows], table.y.iloc[rows]
 
 
 def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
@@ -79,6 +209,11 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         )
     if arguments.members is not None and method != "forest":
         raise ValueError("--members needs --method forest.")
+    if arguments.scoring is not None and method == "composite":
+        raise ValueError(
+            "--method composite has no --scoring: it maximises the area under its ROC curve. "
+            "See --max-fpr, --min-sensitivity and --costs."
+        )
     labels = {str(label): label for label in np.unique(y).tolist()}
     if arguments.positive not in (None, *labels):
         raise ValueError(f"No class {arguments.positive!r}; {suggest(arguments.positive, labels)}")
@@ -94,7 +229,9 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
             raise ValueError(f"{flags} need --method composite.")
         if len(labels) != 2:
             raise ValueError(f"{flags} need 2 classes, but column {y.name!r} has {len(labels)}.")
-    options = composite | {
+    options: dict[str, Any] = composite | {
+        "scoring": arguments.scoring,
+        "class_weight": "balanced" if arguments.balanced else None,
         "population_size": arguments.population_size,
         "n_estimators": arguments.members,
         "generations": arguments.generations,
@@ -108,49 +245,3 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         given["sample_size"] = arguments.sample_size or None
     make = _REGRESSORS[method] if is_numeric(y) else _METHODS[method]
     return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
-
-
-def _hold_out(y: "pd.Series[Any]", seed: int) -> Mask:
-    """Mark a random quarter of the rows of each class; a class of one or two stays in training."""
-    strata = np.zeros(len(y)) if is_numeric(y) else y
-    _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
-    order = np.lexsort((np.random.default_rng(seed).random(len(y)), codes))
-    test = np.zeros(len(y), dtype=bool)
-    test[order[sizes[codes[order]] > 2][1::4]] = True
-    return test
-
-
-def report_scores(
-    model: Any, method: str, X: pd.DataFrame, y: "pd.Series[Any]", test: Mask
-) -> None:
-    if isinstance(model, CompositeClassifier):
-        _report_curves(model, X[test], y[test])
-    rows = int((~test).sum())
-    plain = methods_for(y)["knn"](0, rows).fit(X[~test], y[~test])
-    measure, form = ("R²", "7.3f") if is_numeric(y) else ("accuracy", "7.1%")
-    print(f"\nHeld-out {measure}")
-    ours = f"evolved ({method}, k={model.k_})" if hasattr(model, "k_") else f"evolved ({method})"
-    for name, fitted in {ours: model, f"plain kNN (scaled, k={min(PLAIN_K, rows)})": plain}.items():
-        print(f"  {name:<25}{fitted.score(X[test], y[test]):{form}}")
-
-
-def _report_curves(model: CompositeClassifier, X: pd.DataFrame, y: "pd.Series[Any]") -> None:
-    proba = dict(zip(model.classes_.tolist(), model.predict_proba(X).T, strict=True))
-    predicted, components = model.predict(X), model.component_scores(X)
-    for label, best in model.best_component_.items():
-        positive = (y == label).to_numpy()
-        print(
-            f"\nBest alone for {label}, on the training rows\n  {best}: {model.components_[best]}"
-        )
-        if positive.all() or not positive.any():
-            print("Too few rows are held out for a ROC curve.")
-            continue
-        rivals = {"composite": proba[label], "best component": components[label][best]}
-        width = max(map(len, rivals))
-        print(f"{'Held out':<{width + 2}}     AUC    AUCH")
-        for name, scores in rivals.items():
-            areas = auc(positive, np.asarray(scores)), auch(positive, scores)
-            print(f"  {name:<{width}}{areas[0]:8.4f}{areas[1]:8.4f}")
-        called = predicted == label
-        sensitivity, fpr = called[positive].mean(), called[~positive].mean()
-        print(f"  sensitivity {sensitivity:.1%}, false-positive rate {fpr:.1%}")

@@ -14,6 +14,7 @@ from ..files import write_atomically
 from ..storage import load
 from .arguments import check_output
 from .reading import open_data
+from .show import class_labels
 
 _PLAIN_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-\d+,\d+")
 
@@ -37,7 +38,7 @@ def predict(arguments: Namespace) -> None:
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
     if arguments.proba:
         proba = model.predict_proba(X)
-        result = pd.DataFrame(proba, columns=[f"p({label})" for label in model.classes_])
+        result = pd.DataFrame(proba, columns=[f"p({label})" for label in class_labels(model)])
         result.insert(0, "prediction", model.classes_[proba.argmax(axis=1)])
     else:
         result = pd.DataFrame({"prediction": model.predict(X)})

@@ -5,16 +5,15 @@ from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..common import listing
 from ..data.files import open_sheet
 from ..data.sheet import ReadOptions, Sheet
 from ..data.tables import Table, is_numeric, split_table
 from .show import print_columns
+from .splitting import counts_of, take
 
 _MOST_CLASSES = 30
 
@@ -23,11 +22,6 @@ def open_data(arguments: Namespace, names: Collection[str] = ()) -> Sheet:
     """The cells of the command's DATA. `names` are the columns that a model expects."""
     options = ReadOptions(*(getattr(arguments, option.name) for option in fields(ReadOptions)))
     return open_sheet(Path(arguments.data), options, names)
-
-
-def read_data(arguments: Namespace) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    table = read_training_table(arguments)
-    return table.X, table.y
 
 
 def read_training_table(arguments: Namespace) -> Table:
@@ -48,7 +42,12 @@ def read_training_table(arguments: Namespace) -> Table:
         arguments.groups,
         arguments.weights,
     )
-    _print_summary(table, _describe_target(table.y, arguments.task))
+    if absent := int((counts_of(table) == 0).sum()):
+        table = take(table, counts_of(table) > 0)
+        table.notes.append(f"left out {absent} row(s) of weight 0")
+    if arguments.balanced and is_numeric(table.y):
+        raise ValueError("--balanced weighs classes, but the target is a number.")
+    _print_summary(table, _describe_target(table, arguments.task))
     for name in table.subject_ids:
         warnings.warn(
             f"Column {name!r} looks like the id of subjects with several rows each. If it is, "
@@ -58,15 +57,16 @@ def read_training_table(arguments: Namespace) -> Table:
     return table
 
 
-def _describe_target(y: "pd.Series[Any]", task: str | None) -> str:
+def _describe_target(table: Table, task: str | None) -> str:
     """What is to be predicted. A column that cannot be learned is an error."""
+    y = table.y
     classes = np.unique(y).tolist()
     if len(classes) == 1:
         raise ValueError(f"Column {y.name!r} has one value: choose another with --target.")
     if is_numeric(y):
         other = "" if task else " (--task classification reads them as classes)"
         return f"regression on the numbers in column {y.name!r}{other}"
-    if len(classes) >= len(y) / 2:
+    if len(classes) >= max(len(y), counts_of(table).sum()) / 2:
         raise ValueError(
             f"Column {y.name!r} has {len(classes)} different values in {len(y)} rows "
             f"({listing(classes, 3)}): choose a column of classes with --target, or for numbers "

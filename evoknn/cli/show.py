@@ -22,13 +22,16 @@ def show(arguments: Namespace) -> None:
         prepare_folder(arguments.pictures)
     classes = getattr(model, "classes_", None)
     target = (
-        "numbers" if classes is None else f"{len(classes)} classes: {listing(classes.tolist(), 30)}"
+        "numbers"
+        if classes is None
+        else f"{len(classes)} classes: {listing(class_labels(model), 30)}"
     )
     k = f" with k={model.k_}" if hasattr(model, "k_") else ""
     print(f"{type(model).__name__}{k}, holding {len(model.model_.data)} rows; predicts {target}")
     names = model.encoding_.names
     print_columns(names, [names[place] for place in model.encoding_.categories])
-    describe(model)
+    print_formulas(model)
+    print_importances(model)
     if hasattr(model, "front_"):
         print_front(model)
     if arguments.pictures:
@@ -38,7 +41,14 @@ def show(arguments: Namespace) -> None:
 _MOST_FEATURES, _MOST_NAMES = 10, 30
 
 
-def describe(model: Any) -> None:
+def class_labels(model: Any) -> list[Any]:
+    """The classes, with dates and times as a table would show them."""
+    labels = pd.Index(model.classes_)
+    is_time = labels.inferred_type.startswith(("date", "time", "period"))
+    return list((labels.astype(str) if is_time else labels).tolist())
+
+
+def print_formulas(model: Any) -> None:
     if hasattr(model, "axes_"):
         print(f"\nA forest of {len(model.weights_)} distances, {(model.weights_ > 0).sum()} in use")
     for panel in model.model_.panels():
@@ -47,6 +57,9 @@ def describe(model: Any) -> None:
             print(f"  {panel.footnote}")
     if isinstance(model, CompositeClassifier):
         _print_components(model)
+
+
+def print_importances(model: Any) -> None:
     if hasattr(model, "feature_importances_"):
         shares = pd.Series(model.feature_importances_, model.encoding_.names).nlargest(
             _MOST_FEATURES
@@ -81,8 +94,9 @@ def write_pictures(
     folder: Path,
     suffix: str,
     held_out: "tuple[pd.DataFrame, pd.Series[Any]] | None" = None,
+    with_importances: bool = True,
 ) -> None:
-    """All that this kind of model has. ROC curves need rows that it has not seen."""
+    """All that this kind of model has. ROC and reliability curves need held-out rows."""
     import matplotlib.pyplot as plt  # slow to load, and most commands draw nothing
 
     from .. import report
@@ -93,11 +107,13 @@ def write_pictures(
         "trees": report.plot_trees,
         "history": report.plot_history,
         "front": report.plot_front,
-        "importances": report.plot_importances,
-        "decision_regions": report.plot_decision_regions,
     }
+    if with_importances:  # they also choose the two features of the regions
+        plots["importances"] = report.plot_importances
+        plots["decision_regions"] = report.plot_decision_regions
     if held_out is not None:
-        plots["roc"] = partial(report.plot_roc, X=held_out[0], y=held_out[1])
+        for name, curve in ("roc", report.plot_roc), ("reliability", report.plot_reliability):
+            plots[name] = partial(curve, X=held_out[0], y=held_out[1])
     written = []
     for name, plot in plots.items():
         try:
@@ -105,8 +121,12 @@ def write_pictures(
         except NothingToDraw:
             continue
         written.append(f"{name}.{suffix}")
-        figure.savefig(folder / written[-1], dpi=130)
-        plt.close(figure)
+        try:
+            figure.savefig(folder / written[-1], dpi=130)
+        except OSError as error:  # a full disk names no file
+            raise OSError(error.errno, error.strerror, str(folder / written[-1])) from error
+        finally:
+            plt.close(figure)
     for name, export in ("trees.dot", report.to_dot), ("formulas.tex", report.to_latex):
         write_atomically(folder / name, export(model))
         written.append(name)

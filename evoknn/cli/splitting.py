@@ -1,0 +1,113 @@
+"""Choose what is held out: rows, whole groups, or a share of each count."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common import Floats, Integers, Mask
+from ..data.tables import Table, is_numeric
+from ..repeats import merge_repeats
+from ..training import TrainingSet
+
+_HELD_OUT = 0.25
+
+
+def take(table: Table, rows: Integers | Mask) -> Table:
+    parts = {name: getattr(table, name) for name in ("X", "y", "groups", "weights")}
+    taken = {n: p.iloc[rows].reset_index(drop=True) for n, p in parts.items() if p is not None}
+    return replace(table, **taken)
+
+
+def counts_of(table: Table) -> Floats:
+    """How many rows each row counts for."""
+    return np.ones(len(table.y)) if table.weights is None else np.asarray(table.weights, float)
+
+
+def hold_out(table: Table, seed: int) -> tuple[Table, Table, str]:
+    """The training rows, the test rows, and a line that says what is held out."""
+    if table.groups is not None:
+        test = _hold_out_groups(table.y, table.groups, seed)
+        line = f"{test.sum()} rows held out, in {table.groups[test].nunique()} whole groups"
+    elif holds_counts(table):
+        table, parts = deal_counts(table, [1 - _HELD_OUT, _HELD_OUT], seed)
+        test = (parts == 1) & np.isin(_strata(table.y), _strata(table.y)[parts == 0])
+        counts = counts_of(table)
+        line = f"{counts[test].sum():.0f} rows held out, of {counts.sum():.0f} that weights count"
+    else:
+        test = hold_out_rows(table.y, seed)
+        line = f"{test.sum()} rows held out"
+    if not test.any():
+        raise ValueError(
+            "There are too few rows to hold any out."
+            if table.groups is None
+            else f"No group in column {table.groups.name!r} can be held out: training needs at "
+            "least 2 groups, and rows of every class."
+        )
+    return take(table, ~test), take(table, test), line
+
+
+def _strata(y: "pd.Series[Any]") -> Integers:
+    return np.unique(np.zeros(len(y)) if is_numeric(y) else y, return_inverse=True)[1]
+
+
+def hold_out_rows(y: "pd.Series[Any]", seed: int) -> Mask:
+    """Mark a random quarter of the rows of each class; a class of one or two stays in training."""
+    codes = _strata(y)
+    order = np.lexsort((np.random.default_rng(seed).random(len(y)), codes))
+    test = np.zeros(len(y), dtype=bool)
+    test[order[np.bincount(codes)[codes[order]] > 2][1::4]] = True
+    return test
+
+
+def _hold_out_groups(y: "pd.Series[Any]", groups: "pd.Series[Any]", seed: int) -> Mask:
+    """Mark groups, in random order, if they bring the test rows nearer a quarter of each class."""
+    group_ids = np.unique(groups, return_inverse=True)[1]
+    tally = pd.crosstab(group_ids, _strata(y)).to_numpy()
+    totals = tally.sum(axis=0)
+
+    def misfit(held: Integers) -> float:
+        if (held == totals).any():  # a class would be lost to training
+            return np.inf
+        return float(((held - _HELD_OUT * totals) ** 2 / totals).sum())
+
+    chosen: list[int] = []
+    held = np.zeros_like(totals)
+    for group in np.random.default_rng(seed).permutation(len(tally)):
+        if len(chosen) < len(tally) - 2 and misfit(held + tally[group]) < misfit(held):
+            chosen.append(group)
+            held += tally[group]
+    if not chosen and len(tally) > 2:  # every group that may go is too large: take the best
+        misfits = np.array([misfit(row) for row in tally])
+        chosen = [int(misfits.argmin())] if np.isfinite(misfits.min()) else []
+    return np.isin(group_ids, chosen)
+
+
+def holds_counts(table: Table) -> bool:
+    """Whether the weights count separate observations, as in a contingency table.
+
+    To hold out a whole row of such a table would leave only the other classes at its values. But
+    to divide a row of measurements would make it its own neighbour. The estimators face the same
+    choice, so this follows theirs.
+    """
+    counts = counts_of(table)
+    if table.groups is not None or (counts <= 1).all():
+        return False
+    codes = np.column_stack([pd.factorize(column)[0] + 1.0 for _, column in table.X.items()])
+    make = TrainingSet.of_numbers if is_numeric(table.y) else TrainingSet.of_classes
+    data = replace(make(codes, table.y), weights=counts)
+    merged = merge_repeats(data, np.zeros(codes.shape[1], dtype=bool))
+    if len(merged) < len(data) and (counts % 1).any():  # a survey's weights, on single answers
+        return False
+    return bool(merged.counts[np.asarray(merged.spare) > 0].sum() > counts.sum() / 2)
+
+
+def deal_counts(table: Table, shares: Sequence[float], seed: int) -> tuple[Table, Integers]:
+    """Deal each count at random into parts: a row for each piece, and the part that it is in."""
+    counts = counts_of(table)
+    whole = np.ceil(counts).clip(max=2**53).astype(np.int64)
+    dealt = np.random.default_rng(seed).multinomial(whole, shares) * (counts / whole)[:, None]
+    rows, parts = np.nonzero(dealt)
+    return replace(take(table, rows), weights=pd.Series(dealt[rows, parts])), parts
