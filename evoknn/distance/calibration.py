@@ -41,10 +41,9 @@ def honest_beta(decision: Density, rows: TrainingSet, evidence: float, freedom: 
     deviance by luck. The sharpness shrinks by that luck's share of the whole gain, much as the
     coefficients of a logistic regression do in van Houwelingen's heuristic.
     """
-    weights, own = rows.counts * evidence / rows.counts.sum(), (rows.y, np.arange(len(rows)))
-    floor, losses = 1 / (evidence + 1) / len(rows.labels), np.empty(len(BETAS))
-    for place, proba in decision.each_beta():
-        losses[place] = -weights @ np.log(proba[own] * evidence / (evidence + 1) + floor)
+    weights = rows.counts * evidence / rows.counts.sum()
+    own = (decision.own_proba(rows.y) * evidence + 1 / len(rows.labels)) / (evidence + 1)
+    losses = -np.log(own) @ weights
     totals = np.bincount(rows.y, weights)
     gain = 2 * (-weights @ np.log(totals[rows.y] / evidence) - losses.min())
     losses += (np.log(BETAS / _USUAL_BETA) / _BETA_SPREAD) ** 2 / 2

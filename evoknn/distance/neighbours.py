@@ -22,6 +22,7 @@ from .scan import Scan
 
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 TIE, _SINGLE_TIE = 1e-9, 1e-6
+_MOST_REPEATS = 1.3
 _CACHE_BYTES = 32 * 2**20
 _CACHE_ENTRIES = 4096
 
@@ -81,16 +82,24 @@ class NeighbourIndex:
 
     def _store(self, data: TrainingSet, rows: Rows, order: Integers | None = None) -> None:
         spare = np.zeros(len(data)) if data.spare is None else data.spare
-        sources = np.append(np.arange(len(data)), extra := np.flatnonzero(spare))
+        parts = np.append(data.counts - spare, spare)  # each row, and then its spare
+        # A few repeated rows are cheaper to scan as such than it is to keep track of weights.
+        self.weighted = bool((parts % 1).any() or parts.sum() > _MOST_REPEATS * (parts > 0).sum())
+        part_of = (
+            np.flatnonzero(parts)
+            if self.weighted
+            else np.arange(len(parts)).repeat(parts.astype(int))
+        )
+        sources = part_of % len(data)
         classes = np.zeros(len(sources), np.intp) if data.classes is None else data.y[sources]
         order = np.argsort(classes, kind="stable") if order is None else order
         self.data, self.edges = data, np.append(0, np.bincount(classes).cumsum())
         self.sources = sources[order]  # the training row of each reference
-        self.places = np.argsort(order)[: len(data)]  # the reference of each training row
-        self.weights = np.append(data.counts - spare, spare[extra])[order]
-        exclusions = np.pad(data.exclusions, [(0, 0), (0, len(extra))], constant_values=-1)
+        self.places = np.argsort(order)[part_of.searchsorted(np.arange(len(data)))]  # and back
+        self.weights = parts[part_of[order]] if self.weighted else np.ones(len(order))
+        exclusions = np.where(part_of[order] < len(data), data.exclusions[:, self.sources], -1)
         self.references = replace(
-            rows.take(self.sources), exclusions=exclusions.take(order, axis=1)
+            rows.take(self.sources), exclusions=np.ascontiguousarray(exclusions)
         )
         amounts = [self.weights]
         if data.classes is None:
@@ -133,6 +142,8 @@ class NeighbourIndex:
         """
         # A factor on a whole tree cannot change which rows are nearest, so it needs no scan.
         factors, shapes = factor_out(self.for_each_class(trees))
+        for shape in {id(shape): shape for shape in shapes}.values():
+            self.pset.check(shape)
         rows, own = self.references if queries is None else queries, queries is None
         scan = Scan(shapes[0], rows, self.references, self.edges, rough=own)
         cache = self.cache if own and not traced else _Cache()
@@ -165,7 +176,7 @@ class NeighbourIndex:
     def _scan(self, scan: Scan, k: int, traced: bool, ties: bool) -> Neighbours:
         # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
         ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
-        weighted = self.data.weights is not None
+        weighted = self.weighted
         by_value = ties and len(self.amounts) > 1
         distances, places = scan.nearest(ranks + ties, traced or weighted or by_value, self.engine)
         asking = self.places if scan.rough else np.arange(len(scan.queries))
@@ -207,8 +218,8 @@ class NeighbourIndex:
     def for_each_class(self, trees: Any) -> list[Nodes]:
         """Check a tree, or a list of one or of one for each class, and give the last of these."""
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
-        for tree in {id(tree): tree for tree in listed}.values():
-            self.pset.check(tree)
+        for tree in listed:
+            self.pset.check(tree[:1] if isinstance(tree, list) else tree)
         if len(listed) not in (1, count := len(self.edges) - 1):
             raise ValueError(
                 f"Expected 1 tree or one for each of {count} classes, not {len(listed)}."

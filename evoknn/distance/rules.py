@@ -1,5 +1,6 @@
 """From each class's nearest rows to a winner and to probabilities."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ import numpy as np
 from ..common import Floats, Integers, Mask
 from .neighbours import TIE, Neighbours
 
-BETAS = 2.0 ** np.arange(-1, 6.5, 0.5)
+BETAS = 2.0 ** np.arange(-1, 7, 0.5)
 SOFTENING = 0.5  # of a class's radius
 PSEUDO_ROWS = 2
 
@@ -60,6 +61,11 @@ class Decision(ABC):
 class KMean(Decision):
     """The class with the smallest mean distance d wins, and `p(class) ∝ d ** -beta`."""
 
+    betas = 15  # the first so many of `BETAS` are tried: up to 64
+    # A probability is the rule's own times `trust`, plus `votes`. Only a subclass has those.
+    trust: Floats | float = 1.0
+    votes: Floats | float = 0.0
+
     def _leaders(self, found: Neighbours) -> Mask:
         self.distances, self.counted = found.counted(self.k)
         terms = self.distances * self.counted if found.weights.size else self.distances
@@ -79,25 +85,33 @@ class KMean(Decision):
     def _support(self, beta: float) -> Floats:
         return np.asarray(self.closeness**beta)
 
-    def _with_ties(self, proba: Floats) -> Floats:
-        return proba
-
-    def each_beta(self) -> Iterator[tuple[int, Floats]]:
-        """Each position in `BETAS`, and the probabilities there."""
-        for first in 0, 1:  # every second beta is twice the last, and squaring is quick
-            support = self._support(BETAS[first])
-            for place in range(first, len(BETAS), 2):
-                np.putmask(support, support < 1e-50, 0)  # subnormal floats are slow
-                yield place, self._with_ties(support / support.sum(axis=0))
-                support *= support
+    def each_beta(self) -> Iterator[Floats]:
+        """The support at each two of `BETAS` in turn. Two steps double beta, and squaring is quick."""
+        supports = np.array([np.sqrt(self.closeness), self._support(BETAS[1])])
+        for _ in range(math.ceil(self.betas / 2)):
+            np.putmask(supports, supports < 1e-50, 0)  # subnormal floats are slow
+            yield supports
+            supports = supports * supports
 
     def fit_beta(self, truth: Integers, weights: Floats | None) -> float:
         # By Brier score: log loss is infinite when a row has a duplicate in another class.
-        own, losses = truth * len(truth) + np.arange(len(truth)), np.empty(len(BETAS))
-        for place, proba in self.each_beta():
-            by_row = np.einsum("ij,ij->j", proba, proba) - 2 * proba.take(own)
-            losses[place] = by_row.sum() if weights is None else by_row @ weights
-        return float(BETAS[losses.argmin()])
+        misses = self.votes - (truth == np.arange(len(self.means))[:, None])
+        losses = []
+        for supports in self.each_beta():
+            shares = self.trust / supports.sum(axis=1)  # a probability is share * support + votes
+            squares, products = (
+                np.einsum("bcr,bcr->br", supports, supports),
+                np.einsum("bcr,cr->br", supports, misses),
+            )
+            by_row = shares * (shares * squares + 2 * products)
+            losses += list(by_row.sum(axis=1) if weights is None else by_row @ weights)
+        return float(BETAS[np.argmin(losses[: self.betas])])
+
+    def own_proba(self, truth: Integers) -> Floats:
+        """By beta and row, the probability of the row's own class."""
+        own = truth, np.arange(len(truth))
+        shares = np.vstack([s[:, *own] / s.sum(axis=1) for s in self.each_beta()])
+        return np.asarray(self.trust * shares + np.broadcast_to(self.votes, self.means.shape)[own])
 
     def slopes(self, truth: Integers, beta: float) -> Floats:
         """By class, rank and row, the slope of the Brier score in the logarithm of the distance."""
@@ -110,7 +124,7 @@ class KMean(Decision):
     def _by_log_closeness(self, truth: Integers, beta: float) -> Floats:
         proba = self._support(beta)
         proba /= proba.sum(axis=0)
-        errors = self._with_ties(proba) - (truth == np.arange(len(proba))[:, None])
+        errors = self.trust * proba + self.votes - (truth == np.arange(len(proba))[:, None])
         return np.asarray(2 * beta * proba * (errors - (errors * proba).sum(axis=0)))
 
 
@@ -123,7 +137,9 @@ class Density(KMean):
     added, so that a distance of 0 is evidence and not proof.
     """
 
-    counts_ties = True
+    counts_ties, betas = True, len(BETAS)
+    trust: Floats
+    votes: Floats
 
     def __init__(self, found: Neighbours, k: int) -> None:
         super().__init__(found, k)
@@ -141,22 +157,18 @@ class Density(KMean):
             seen, total = np.minimum(counts, k), counts.sum(axis=0) + PSEUDO_ROWS
             self.trust[rows] = (seen.sum(axis=0) + PSEUDO_ROWS) / total
             self.votes[:, rows] = (counts - seen) / total
-        self.has_votes = bool(self.votes.any())
 
     def _offsets(self) -> Floats:
         self.radii = self.distances.max(axis=1, initial=0)
         return np.asarray(SOFTENING * self.radii)
 
-    def _with_ties(self, proba: Floats) -> Floats:
-        return self.trust * proba + self.votes if self.has_votes else proba
-
     def winners(self, truth: Integers, weights: Floats | None) -> Integers:
-        if not self.has_votes:
+        if not self.votes.any():
             return super().winners(truth, weights)
         return np.asarray(self.proba(self.fit_beta(truth, weights)).argmax(axis=1))
 
     def proba(self, beta: float) -> Floats:
-        return self._with_ties(super().proba(beta).T).T
+        return np.asarray((self.trust * super().proba(beta).T + self.votes).T)
 
     def slopes(self, truth: Integers, beta: float) -> Floats:
         slopes, rows = self._by_log_closeness(truth, beta) * self.trust, np.arange(len(truth))

@@ -227,10 +227,10 @@ class DistanceTreeRegressor(RegressorMixin, Estimator):
     cv: Any = 10
     selection: Any = "tournament"
     population_size: int = 20
-    generations: int = 50
+    generations: int = 20
     patience: int | None = None
     max_time: float | None = None
-    sample_size: int | None = 3000
+    sample_size: int | None = 1000
     checkpoint: Folder = None
     engine: str = "auto"
     n_jobs: int | None = None
