@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Rows = tuple[NDArray[Any], NDArray[Any]]
@@ -24,3 +25,23 @@ def regions(seed: int) -> tuple[Rows, Rows]:
     X = np.random.default_rng(seed).uniform(-1, 1, (3000, 7))
     y = np.where(X[:, 0] < 0, X[:, 1:4].prod(axis=1), X[:, 4:].prod(axis=1)) > 0
     return (X[:1000], y[:1000]), (X[1000:], y[1000:])
+
+
+def categories(
+    seed: int, levels: tuple[int, ...], classes: int = 2, useless: int = 0
+) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
+    """1,500 labelled rows of categories; and new rows, with the true chance of each class."""
+    rng = np.random.default_rng(seed)
+    by_cell = rng.dirichlet(np.full(classes, 0.8), levels)
+    codes = rng.integers(0, [*levels, *[3] * useless], (5500, len(levels) + useless))
+    X, chances = pd.DataFrame(codes).astype("category"), by_cell[*codes.T[: len(levels)]]
+    y = (chances.cumsum(axis=1)[:1500] < rng.random((1500, 1))).sum(axis=1)
+    return (X[:1500], y), (X[1500:], chances[1500:])
+
+
+def blobs(rows: int, columns: int, classes: int) -> tuple[Rows, Rows]:
+    """Each class has a centre of its own in eight of the columns. There are 500 test rows."""
+    rng, y = np.random.default_rng(0), np.arange(rows + 500) % classes
+    X = rng.normal(size=(len(y), columns))
+    X[:, :8] += 1.5 * rng.normal(size=(classes, 8))[y]
+    return (X[:rows], y[:rows]), (X[rows:], y[rows:])

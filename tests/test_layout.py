@@ -10,7 +10,7 @@ LEVELS = [
     ["labels", "parallel", "expression"],
     ["roc", "fused", "json_values"],
     ["training", "views", "data"],
-    ["model", "evolution"],
+    ["model", "repeats", "evolution"],
     ["distance"],
     ["combiner", "forest", "regions", "fingerprint", "report"],
     ["format1"],

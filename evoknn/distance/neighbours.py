@@ -219,7 +219,7 @@ class NeighbourIndex:
         """Check a tree, or a list of one or of one for each class, and give the last of these."""
         listed = [trees] if len(trees) and isinstance(trees[0], Node) else list(trees)
         for tree in listed:
-            self.pset.check(tree[:1] if isinstance(tree, list) else tree)
+            self.pset.check(tree[:1] if isinstance(tree, list) else tree)  # `find` checks the rest
         if len(listed) not in (1, count := len(self.edges) - 1):
             raise ValueError(
                 f"Expected 1 tree or one for each of {count} classes, not {len(listed)}."

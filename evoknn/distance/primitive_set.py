@@ -30,6 +30,13 @@ class DistanceSet(ExpressionSet):
     differences : dict, optional
         A `Difference` by column name or position. Other columns use the absolute difference.
 
+    Attributes
+    ----------
+    features : tuple of str
+        The columns' names.
+    variables : list
+        The leaf of each column.
+
     Methods
     -------
     parse, format, pairwise, to_numexpr
