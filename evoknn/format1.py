@@ -5,13 +5,14 @@ Nothing here may change what it computes: the files in `tests/release_1` hold it
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from .combiner.votes import NeighbourVote
 from .common import Floats, Integers
@@ -149,14 +150,31 @@ def _plan(
 class Vote(NeighbourVote):
     """A composite's votes are fitted again from the rows, so they must see them as they did."""
 
-    def learn_scaling(self, X: Floats) -> Callable[[Floats], Floats]:
+    def fit(self, X: Floats, y: NDArray[Any], sample_weight: Floats | None = None) -> Self:
+        X, y = np.ascontiguousarray(X), np.unique(y, return_inverse=True)[1]
+        rows = np.arange(len(y))
+        if sample_weight is not None:  # rows were added to the model later
+            rows = rows.repeat(np.ceil(sample_weight).astype(int))
+        order = rows[np.random.default_rng(self.seed).permutation(len(rows))]
+        X, self.y = X[order], y[order]
         if self.scaling == "class shares":
-            return super().learn_scaling(X)
-        return _Scaling(X, ranked=self.scaling == "ranked")
+            self.scale = _ClassShares(X, self.y)
+        else:
+            self.scale = _Scaling(X, ranked=self.scaling == "ranked")
+        self.matrix = self._matrix(scaled := self.scale(X))
+        self.index = KDTree(scaled @ self.matrix, leafsize=32)
+        return self
 
-    def learn_projection(self, scaled: Floats) -> Floats:
+    def predict_proba(self, X: Floats) -> Floats:
+        ranks = np.arange(1, min(self.k, len(self.y)) + 1)
+        _, neighbours = self.index.query(self.scale(np.asarray(X)) @ self.matrix, ranks, p=1)
+        votes = [(self.y[neighbours] == code) @ ranks[::-1] for code in range(self.y.max() + 1)]
+        return np.asarray(np.column_stack(votes) / ranks.sum())
+
+    def _matrix(self, scaled: Floats) -> Floats:
         if self.projection in ("everything", "chosen"):
-            return super().learn_projection(scaled)
+            everything = np.eye(scaled.shape[1])
+            return everything[:, self.arguments[0]] if self.arguments else everything
         means = _class_means(scaled, self.y)
         if self.projection == "weighted":
             return np.diag(means.std(axis=0))
@@ -189,6 +207,29 @@ class _Scaling:
         pairs = zip(self.sorted_columns, X.T, strict=True)
         return np.column_stack(
             [known.searchsorted(x) + known.searchsorted(x, "right") for known, x in pairs]
+        )
+
+
+class _ClassShares:
+    def __init__(self, X: Floats, y: Integers) -> None:
+        members = np.eye(y.max() + 1)[y]
+        reach, prior = math.ceil(math.sqrt(len(y)) / 2), 2 * members.mean(axis=0)
+        self.curves = []
+        for column in X.T:
+            order = np.argsort(column)
+            values, first, counts = np.unique(column[order], return_index=True, return_counts=True)
+            running = np.vstack([0 * prior, members[order].cumsum(axis=0)])
+            start, stop = np.clip([first - reach, first + counts + reach], 0, len(y))
+            tally = running[stop] - running[start] + prior
+            self.curves.append((values, np.sqrt(tally / tally.sum(axis=1, keepdims=True)).T))
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.column_stack(
+            [
+                np.interp(column, values, share)
+                for column, (values, shares) in zip(X.T, self.curves, strict=True)
+                for share in shares
+            ]
         )
 
 

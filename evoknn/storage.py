@@ -179,7 +179,7 @@ def _read_component(version: int, saved: Any, data: TrainingSet, imputer: Impute
     if "prototypes" in saved:
         return Prototypes.from_json(saved["prototypes"])
     kind, key = (NeighbourVote, "vote") if "vote" in saved else (format1.Vote, "format 1 vote")
-    return kind.from_json(saved[key], imputer.names).fit(imputer(data.X), data.y)
+    return kind.from_json(saved[key], imputer.names).fit(imputer(data.X), data.y, data.weights)
 
 
 def _write_settings(estimator: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from ..common import Floats, Mask, check_number
 
 _MARGIN = 1e-9  # keeps a probability off 0.5, where argmax would not follow the threshold
+_LEAST = 1e-15  # and this keeps it off 0 and 1, to which a steep sigmoid would round
 
 
 @dataclass(frozen=True)
@@ -26,24 +27,25 @@ class Calibration:
     centre: float
 
     @classmethod
-    def fit(cls, output: Floats, positive: Mask, prevalence: float) -> Self:
+    def fit(cls, output: Floats, positive: Mask, counts: Floats, prevalence: float) -> Self:
         """Platt's method, whose softened targets keep the slope finite on separable classes.
 
         `prevalence` is the share of positives in the table that these rows were drawn from.
         """
-        sizes = np.abs(output[output != 0])
-        scale = 4 * float(np.median(sizes)) if sizes.size else 1.0
-        x, count = np.arcsinh(output / scale), positive.sum()
-        targets = np.where(positive, (count + 1) / (count + 2), 1 / (len(x) - count + 2))
+        counts = counts / min(counts.mean(), 1)  # weights that add up to 1 still stand for rows
+        used = output != 0
+        scale = 4 * _median(np.abs(output[used]), counts[used]) if used.any() else 1.0
+        x, ones, zeros = np.arcsinh(output / scale), counts @ positive, counts @ ~positive
+        targets = np.where(positive, (ones + 1) / (ones + 2), 1 / (zeros + 2))
 
         def loss(line: Floats) -> tuple[float, Floats]:
             logits = line[0] * x + line[1]
-            errors = expit(logits) - targets
-            total = np.logaddexp(0, logits).sum() - targets @ logits
+            errors = counts * (expit(logits) - targets)
+            total = (counts * np.logaddexp(0, logits)).sum() - (counts * targets) @ logits
             return float(total), np.array([errors @ x, errors.sum()])
 
         slope, intercept = minimize(loss, [1, 0], jac=True, bounds=[(0.01, None), (None, None)]).x
-        intercept += logit(prevalence) - logit(positive.mean())
+        intercept += logit(prevalence) - logit(ones / (ones + zeros))
         return cls(scale, float(slope), float(-intercept / slope))
 
     @property
@@ -58,7 +60,14 @@ class Calibration:
         """The probability, which is above 0.5 just where the output reaches the threshold."""
         excess = np.arcsinh(output / self.scale) - self.centre
         margin = np.where(excess >= 0, _MARGIN, -_MARGIN)
-        return np.asarray(expit(self.slope * excess + margin))
+        return np.asarray(_LEAST + (1 - 2 * _LEAST) * expit(self.slope * excess + margin))
+
+
+def _median(values: Floats, counts: Floats) -> float:
+    order = np.argsort(values)
+    running = counts[order].cumsum()
+    middle = [running.searchsorted(running[-1] / 2), running.searchsorted(running[-1] / 2, "right")]
+    return float(values[order[middle]].mean())
 
 
 # From FPR, TPR and the share of positive rows, the keys by which to sort points, best first.

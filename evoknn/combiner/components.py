@@ -2,45 +2,40 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
-from ..common import Floats, Integers, Mask, check_names
+from ..common import Floats, Integers, check_names, listing
 from ..data.encoding import Imputer
+from ..labels import fit_keyword, plain_labels
 from ..training import TrainingSet
 from .votes import NeighbourVote
+
+_MOST_REPEATED = 200_000  # rows that whole weights may add, for a component that takes no weights
+_TRIAL_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Tables:
-    """The same rows twice: as the user gave them, and as finite numbers."""
+    """The same rows in the three forms that a component may want."""
 
-    given: Any
-    filled: Any
-
-    def suited_to(self, component: Any) -> Any:
-        while isinstance(component, Pipeline):
-            component = component[0]
-        reads_categories = (
-            isinstance(component, ColumnTransformer)
-            or getattr(component, "takes_any_table", False)
-            or (
-                hasattr(component, "__sklearn_tags__")
-                and get_tags(component).input_tags.categorical
-            )
-        )
-        return self.given if reads_categories else self.filled
+    given: Any  # as the user gave them
+    typed: Any  # each column as floats, or as a pandas Categorical
+    filled: Any  # as finite numbers
+    has_codes: bool = False  # whether some categories were given as numbers
 
     def __getitem__(self, rows: Integers) -> Self:
-        return type(self)(self.given.take(rows, axis=0), self.filled.take(rows, axis=0))
+        forms = ("given", "typed", "filled")
+        return replace(self, **{form: getattr(self, form).take(rows, axis=0) for form in forms})
 
     def __len__(self) -> int:
         return len(self.filled)
@@ -53,17 +48,28 @@ class Components:
     by_name: dict[str, Any]
     imputer: Imputer
     are_users: bool  # then they may know columns by name
+    forms: dict[str, str] = field(default_factory=dict)  # of `Tables`, as fitting has found them
 
-    def fit(self, data: TrainingSet, tables: Tables, rows: Mask | None = None) -> Self:
-        """Copies of the components, fitted on these `rows` or on all."""
-        fitted = {name: clone(component, safe=False) for name, component in self.by_name.items()}
-        places = np.arange(len(data)) if rows is None else np.flatnonzero(rows)
-        part, tables = data.take(places), tables[places]
-        for component in fitted.values():
-            grouped = part.groups is not None and has_fit_parameter(component, "groups")
-            options = {"groups": part.groups} if grouped else {}
-            component.fit(tables.suited_to(component), part.target, **options)
-        return replace(self, by_name=fitted)
+    def fit(self, data: TrainingSet, tables: Tables) -> Self:
+        """Fitted copies. Each gets the first form of the table that it wants and can read."""
+        fitted, forms = {}, {}
+        for name, component in self.by_name.items():
+            wanted = [self.forms[name]] if name in self.forms else _forms(component, tables)
+            errors = []
+            for form in wanted:
+                try:
+                    fitted[name] = _fitted_copy(name, component, getattr(tables, form), data)
+                    if len(wanted) > 1:
+                        trial = getattr(tables, form)[:_TRIAL_ROWS]
+                        _class_scores(name, fitted[name], trial, data)
+                except (ValueError, TypeError, KeyError) as error:
+                    errors.append(error)
+                else:
+                    forms[name] = form
+                    break
+            else:
+                raise errors[0]
+        return replace(self, by_name=fitted, forms=forms)
 
     def score(
         self, tables: Tables, data: TrainingSet, only: Collection[str] | None = None
@@ -72,30 +78,95 @@ class Components:
         scores = np.zeros((len(data.labels), len(tables), len(self.by_name)))
         for place, (name, component) in enumerate(self.by_name.items()):
             if only is None or name in only:
-                found = _class_scores(component, tables.suited_to(component), data.classes)
-                found = np.asarray(found, dtype=float).T
-                if found.shape != scores.shape[:2] or not np.isfinite(found).all():
-                    raise ValueError(
-                        f"Component {name!r} must score every row and class, with no NaN."
-                    )
-                scores[:, :, place] = found
-        return scores
-
-    def score_out_of_fold(self, data: TrainingSet, tables: Tables, rows: Integers) -> Floats:
-        """The scores of training `rows`, from copies that never saw their fold or group."""
-        scores = np.empty((len(data.labels), len(rows), len(self.by_name)))
-        folds = data.exclusions[0]
-        for fold in np.unique(folds[rows]):
-            fitted, asked = self.fit(data, tables, _outside(data, fold)), folds[rows] == fold
-            scores[:, asked] = fitted.score(tables[rows[asked]], data)
+                form = self.forms.get(name) or _forms(component, tables)[0]
+                scores[:, :, place] = _class_scores(name, component, getattr(tables, form), data)
         return scores
 
 
-def name_components(components: Any, rng: Random) -> dict[str, Any]:
-    """Copies of the user's classifiers by name, with any seed that they leave open drawn."""
+def _forms(component: Any, tables: Tables) -> list[str]:
+    """The forms of a table that may suit a component, best first."""
+    steps, is_frozen = _steps(component), isinstance(component, FrozenEstimator)
+    if getattr(steps[0], "takes_any_table", False):
+        return ["typed"]
+    parts = [part for step in steps for part in (step, *_parameters(step).values())]
+    picks_columns = any(isinstance(part, ColumnTransformer) for part in parts)
+    # What only handles missing values would take the codes of categories for amounts.
+    reads_as_given = _handles_missing(steps) and (is_frozen or not tables.has_codes)
+    if picks_columns or reads_as_given or _accepts(steps[0], "categorical"):
+        return ["given", "typed", "filled"]
+    return ["filled", "given"] if is_frozen else ["filled"]
+
+
+def _steps(component: Any) -> list[Any]:
+    """The estimators that a table passes through, without what wraps them."""
+    if isinstance(component, FrozenEstimator | GridSearchCV | RandomizedSearchCV):
+        return _steps(component.estimator)
+    if isinstance(component, Pipeline):
+        return [part for _, step in component.steps for part in _steps(step)]
+    return [] if component is None or isinstance(component, str) else [component]
+
+
+def _handles_missing(steps: list[Any]) -> bool:
+    """A scaler only passes NaN on, so a later step must fill it or learn from it."""
+    fillers = [place for place, step in enumerate(steps, 1) if hasattr(step, "missing_values")]
+    return all(_accepts(step, "allow_nan") for step in steps[: min(fillers, default=None)])
+
+
+def _accepts(step: Any, tag: str) -> bool:
+    return hasattr(step, "__sklearn_tags__") and getattr(get_tags(step).input_tags, tag)
+
+
+def _parameters(part: Any) -> dict[str, Any]:
+    return part.get_params() if hasattr(part, "get_params") and not isinstance(part, type) else {}
+
+
+def _fitted_copy(name: str, component: Any, X: Any, data: TrainingSet) -> Any:
+    takes_weights = fit_keyword(component, "sample_weight")
+    last = component[-1] if isinstance(component, Pipeline) else component
+    if data.weights is not None and not takes_weights and not isinstance(last, FrozenEstimator):
+        counts = data.weights.round()
+        if not np.allclose(data.weights, counts, atol=0) or (counts - 1).sum() > _MOST_REPEATED:
+            raise ValueError(
+                f"Component {name!r} takes no sample_weight, and its rows can be repeated only for "
+                "weights that are small whole numbers: round the weights, or use another component."
+            )
+        rows = np.arange(len(data)).repeat(counts.astype(int))
+        X, data = X.take(rows, axis=0), data.take(rows)
+    given = {fit_keyword(component, "groups"): data.groups, takes_weights: data.weights}
+    options = {key: values for key, values in given.items() if key and values is not None}
+    fitted = clone(component, safe=False)
+    fitted.fit(X, data.target, **options)
+    return fitted
+
+
+def _class_scores(name: str, component: Any, X: Any, data: TrainingSet) -> Floats:
+    """By class and row. One that was fitted elsewhere may have its classes in another order."""
+    labels = data.labels
+    known = plain_labels(np.asarray(getattr(component, "classes_", data.classes)))
+    if set(known) != set(labels):
+        raise ValueError(
+            f"Component {name!r} was fitted on the classes {listing(known)}, but y has "
+            f"{listing(labels)}."
+        )
+    if hasattr(component, "predict_proba"):
+        found = component.predict_proba(X)
+    elif hasattr(component, "decision_function"):
+        margins = component.decision_function(X)
+        margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+        found = 0.5 + np.arctan(margins) / np.pi  # a sigmoid would make ties of all wide margins
+    else:
+        found, known = component.predict(X)[:, None] == data.classes, labels
+    scores = np.asarray(found, dtype=float).T
+    if scores.shape != (len(labels), len(X)) or not np.isfinite(scores).all():
+        raise ValueError(f"Component {name!r} must score every row and class, with no NaN.")
+    return scores[[known.index(label) for label in labels]]
+
+
+def named(components: Any) -> list[tuple[str, Any]]:
+    """The user's classifiers with their names; none if `components` is no list or dict."""
     entries = list(components.items()) if isinstance(components, Mapping) else components
-    if not isinstance(entries, Sequence) or not entries:
-        raise ValueError(f"components must be a list or dict of classifiers, not {components!r}.")
+    if not isinstance(entries, Sequence):
+        return []
     kinds, seen = Counter(map(type, entries)), Counter[type]()
     pairs = []
     for entry in entries:
@@ -103,6 +174,21 @@ def name_components(components: Any, rng: Random) -> dict[str, Any]:
         suffix = f"_{seen[type(entry)]}" if kinds[type(entry)] > 1 else ""
         is_pair = isinstance(entry, tuple) and len(entry) == 2
         pairs.append(entry if is_pair else (type(entry).__name__.lower() + suffix, entry))
+    return pairs
+
+
+def nested_parameters(components: Any) -> dict[str, Any]:
+    """Each classifier by its name, and its parameters as `name__parameter`."""
+    found = {}
+    for name, part in named(components):
+        found |= {name: part} | {f"{name}__{key}": v for key, v in _parameters(part).items()}
+    return found
+
+
+def prepare_components(components: Any, rng: Random) -> dict[str, Any]:
+    """Copies of the user's classifiers by name, with any seed that they leave open drawn."""
+    if not (pairs := named(components)):
+        raise ValueError(f"components must be a list or dict of classifiers, not {components!r}.")
     check_names("component", [name for name, _ in pairs])
     return {name: _prepared_copy(classifier, rng) for name, classifier in pairs}
 
@@ -121,31 +207,3 @@ def _prepared_copy(classifier: Any, rng: Random) -> Any:
         elif name.split("__")[-1] == "decision_function_shape":
             copy.set_params(**{name: "ovr"})  # a column for each class, not for each pair
     return copy
-
-
-def _class_scores(component: Any, X: Any, classes: Any) -> Any:
-    if hasattr(component, "predict_proba"):
-        return component.predict_proba(X)
-    if hasattr(component, "decision_function"):
-        margins = component.decision_function(X)
-        margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-        return 0.5 + np.arctan(margins) / np.pi  # a sigmoid would make ties of all wide margins
-    return component.predict(X)[:, None] == classes
-
-
-def _outside(data: TrainingSet, fold: int) -> Mask:
-    """The rows that share no group with a fold."""
-    return ~np.isin(data.group_ids, data.group_ids[data.folds == fold])
-
-
-def check_splittable(data: TrainingSet) -> None:
-    """Every class must be left to learn from, whichever fold is held out."""
-    for fold in np.unique(data.exclusions[0]):
-        for code in np.setdiff1d(data.y, data.y[_outside(data, fold)]).tolist():
-            count = len(np.unique(data.group_ids[data.y == code]))
-            noun = "row" if data.groups is None else "group"
-            raise ValueError(
-                f"Class {data.labels[code]!r} is too rare to split: it has {count} "
-                f"{noun}{'s' * (count > 1)}, and needs at least 2 {noun}s that fall in "
-                "different folds."
-            )

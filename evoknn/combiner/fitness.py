@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
 from ..fused import choose_engine
-from ..labels import positive_rows
+from ..labels import check_weights, positive_rows
 from ..roc import area_under_hull, roc_curve
 from .primitive_set import CombinerSet, count_positives, outputs
 
@@ -35,6 +35,8 @@ class AuchFitness:
         0 to 1. With "continuous", the output at T = 0.5 ranks the rows, and gives the full curve.
     pos_label : optional
         The positive class, by default the greater label.
+    sample_weight : array, optional
+        How many rows each one counts as.
     engine : {"auto", "numexpr", "fused"}, default="auto"
         What computes the trees.
 
@@ -58,6 +60,7 @@ class AuchFitness:
         *,
         curve: str = "thresholds",
         pos_label: Any = None,
+        sample_weight: ArrayLike | None = None,
         engine: str = "auto",
     ) -> None:
         check_choice("curve", curve, THRESHOLDS)
@@ -70,7 +73,11 @@ class AuchFitness:
                 stacklevel=2,
             )
         order = np.argsort(positive, kind="stable")  # negatives first, so that counting is quick
-        self._positive, self._sizes = positive[order], np.bincount(positive)
+        weights = check_weights(sample_weight, len(table))
+        self._positive, self._sizes = positive[order], np.bincount(positive, weights)
+        if not self._sizes.all():
+            raise ValueError("sample_weight must be above 0 for some row of each class.")
+        self._weights = None if weights is None else weights[order]
         self._columns = np.array(table[order].T, order="C")
         self._largest = max(1.0, float(np.abs(table).max()))
         self._pset, self._thresholds, self._engine = pset, THRESHOLDS[curve], choose_engine(engine)
@@ -89,11 +96,15 @@ class AuchFitness:
     def _points(self, tree: Nodes) -> Floats | None:
         self._pset.check(tree)
         inputs = tree, self._columns, self._thresholds, self._largest, self._engine
-        if len(self._thresholds) > 1:
+        if len(self._thresholds) > 1 and self._weights is None:
             counts = count_positives(*inputs, split=self._sizes[0])
             return None if counts is None else counts / self._sizes
-        (found,) = outputs(*inputs)
-        return None if np.isnan(found).any() else roc_curve(self._positive, merge_ties(found))[0]
+        if np.isnan(found := outputs(*inputs)).any():
+            return None
+        if len(found) == 1:
+            return roc_curve(self._positive, merge_ties(found[0]), self._weights)[0]
+        sides = np.array([~self._positive, self._positive]) * self._weights
+        return np.minimum((found >= 0) @ sides.T / self._sizes, 1)
 
 
 def merge_ties(output: Floats) -> Floats:

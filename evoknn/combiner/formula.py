@@ -28,25 +28,23 @@ class Combiner:
     engine: str
 
     @classmethod
-    def fit(
-        cls, recipe: Recipe, winner: Tree | None, prefer: Preference | None, prevalence: float
-    ) -> Self:
-        """Choose T and the threshold on the recipe's rows. No winner means the best component.
+    def fit(cls, recipe: Recipe, tree: Tree, prefer: Preference | None, prevalence: float) -> Self:
+        """Choose T and the threshold on the recipe's rows.
 
         `prevalence` is the class's share of the whole table, which a sample may overstate.
         """
         problem = recipe.problem
         pset, scores, positive = problem.pset, problem.scores, problem.positive
-        tree = pset.component(problem.ranking[0]) if winner is None else recipe.finish(winner)
+        counts = np.ones(len(scores)) if problem.weights is None else problem.weights
         candidates = THRESHOLDS[recipe.curve]
         found = _evaluate(pset, tree, scores, candidates, problem.engine)
         index, threshold = 0, None
         if prefer is not None:
-            index, threshold = _operating_point(found, positive, prevalence, prefer)
+            index, threshold = _operating_point(found, positive, counts, prevalence, prefer)
         elif recipe.curve == "thresholds":  # the paper's rule: positive from 0, at the best T
-            points = AuchFitness(scores, positive, pset, engine=problem.engine).roc_points(tree)
+            points = problem.auch.roc_points(tree)
             index, threshold = choose(points, prevalence, youden), 0.0
-        calibration = Calibration.fit(found[index], positive, prevalence)
+        calibration = Calibration.fit(found[index], positive, counts, prevalence)
         if threshold is not None:
             calibration = calibration.centred_on(threshold)
         return cls(pset, tree, recipe.curve, float(candidates[index]), calibration, problem.engine)
@@ -92,12 +90,12 @@ def _evaluate(
 
 
 def _operating_point(
-    found: Floats, positive: Mask, prevalence: float, prefer: Preference
+    found: Floats, positive: Mask, counts: Floats, prevalence: float, prefer: Preference
 ) -> tuple[int, float]:
     """The best row of `found`, and the threshold on it: midway between two of its outputs."""
     candidates, points = [], []
     for index, output in enumerate(found):
-        rates, least = roc_curve(positive, merge_ties(output))
+        rates, least = roc_curve(positive, merge_ties(output), counts)
         beyond = 1 + np.abs(output).max()
         levels = np.array([least[1] + beyond, *least[1:], least[-1] - beyond])
         candidates += [(index, float(middle)) for middle in (levels[:-1] + levels[1:]) / 2]

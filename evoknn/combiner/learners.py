@@ -36,6 +36,23 @@ class ClassScores:
     scores: Floats
     positive: Mask
     engine: str
+    weights: Floats | None = None
+
+    def take(self, rows: Integers) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self, scores=self.scores[rows], positive=self.positive[rows], weights=weights
+        )
+
+    def auc(self, output: Floats) -> float:
+        return auc(self.positive, output, self.weights)
+
+    @cached_property
+    def auch(self) -> AuchFitness:
+        """The paper's fitness."""
+        return AuchFitness(
+            self.scores, self.positive, self.pset, sample_weight=self.weights, engine=self.engine
+        )
 
     def settled(self) -> Self:
         """The same, ready for workers: one engine for them all, and scores column by column."""
@@ -46,7 +63,7 @@ class ClassScores:
     @cached_property
     def ranking(self) -> Integers:
         """The components, by their AUC alone."""
-        return np.argsort([-auc(self.positive, column) for column in self.scores.T], kind="stable")
+        return np.argsort([-self.auc(column) for column in self.scores.T], kind="stable")
 
 
 class Recipe(Learner[Tree]):
@@ -67,7 +84,7 @@ class Recipe(Learner[Tree]):
     def from_json(self, saved: Any) -> Tree:
         return self.pset.parse(saved)
 
-    def finish(self, genome: Tree) -> Tree:
+    def finish(self, genome: Tree, prune: bool = True) -> Tree:
         """The winner's tree, in its final form."""
         return genome
 
@@ -124,9 +141,9 @@ class ShortRecipe(Recipe):
     def vary(self, parents: list[Tree], rng: Random) -> list[Tree]:
         return Variation(self.edits.crossover, self.edits.mutate, 0.5, 0.7)(parents, rng)
 
-    def finish(self, genome: Tree) -> Tree:
+    def finish(self, genome: Tree, prune: bool = True) -> Tree:
         objective = self.objective()
-        while (smaller := max(_pruned(genome), key=objective, default=None)) is not None:
+        while prune and (smaller := max(_pruned(genome), key=objective, default=None)) is not None:
             if objective(smaller) < objective(genome):
                 break
             genome = smaller
@@ -144,8 +161,7 @@ class _Objective(ABC):
     def __call__(self, genome: Tree) -> Score: ...
 
     def on(self, rows: Integers) -> Self:
-        scores, positive = self.problem.scores[rows], self.problem.positive[rows]
-        return type(self)(replace(self.problem, scores=scores, positive=positive).settled())
+        return type(self)(self.problem.take(rows).settled())
 
     def trees(self, genome: Tree) -> Tree:
         return genome
@@ -163,13 +179,8 @@ class _Objective(ABC):
 class _HullArea(_Objective):
     """The area under the hull of a tree's 11 thresholds."""
 
-    @cached_property
-    def _auch(self) -> AuchFitness:
-        problem = self.problem
-        return AuchFitness(problem.scores, problem.positive, problem.pset, engine=problem.engine)
-
     def __call__(self, genome: Tree) -> Score:
-        return self._auch(genome)
+        return self.problem.auch(genome)
 
 
 class _PenalisedAuc(_Objective):
@@ -181,7 +192,7 @@ class _PenalisedAuc(_Objective):
         (found,) = outputs(tree, columns, THRESHOLDS["continuous"], 1.0, problem.engine)
         if not np.isfinite(found).all():
             return (-math.inf,)
-        return (auc(self.problem.positive, merge_ties(found)) - _NODE_COST * len(genome),)
+        return (problem.auc(merge_ties(found)) - _NODE_COST * len(genome),)
 
     def trees(self, genome: Tree) -> Tree:
         return _collect_terms(_expand(genome, self.problem.pset))

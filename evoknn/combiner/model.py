@@ -135,33 +135,37 @@ def learn_composite(
     data: TrainingSet,
     components: Components,
     scores: Mapping[Any, pd.DataFrame],
-    rows: Integers,
+    scored: TrainingSet,
     recipe: type[Recipe],
     operators: Sequence[Operator] | None,
     prefer: Preference | None,
     engine: str,
     budget: Budget,
 ) -> CompositeModel:
-    """Evolve a formula for each class in `scores`, which are those of the training `rows`."""
+    """Evolve a formula for each class in `scores`, which are those of the rows `scored`."""
     pset = CombinerSet(
         components.by_name, operators=recipe.operators if operators is None else operators
     )
     learners, winners, history = {}, {}, Logbook()
     for number, (label, table) in enumerate(scores.items()):
-        positive = data.y[rows] == data.labels.index(label)
-        learner = learners[label] = recipe(ClassScores(pset, table.to_numpy(), positive, engine))
+        positive = scored.y == data.labels.index(label)
+        problem = ClassScores(pset, table.to_numpy(), positive, engine, scored.weights)
+        learner = learners[label] = recipe(problem)
         search = Search(learner, learner.objective(), positive.astype(np.intp), budget, number)
         if outcome := search.run(time_share=1 / (len(scores) - number)):
             winners[label] = outcome.genome
             history.extend({"label": label, **record} for record in outcome.evolution.logbook)
 
     def make_model() -> CompositeModel:
-        shares = dict(zip(data.labels, np.bincount(data.y) / len(data), strict=True))
-        combiners = {
-            label: Combiner.fit(learner, winners.get(label), prefer, shares[label])
-            for label, learner in learners.items()
-        }
+        shares, combiners = np.bincount(data.y, data.counts) / data.counts.sum(), {}
+        for label, learner in learners.items():
+            if label in winners:
+                tree = learner.finish(winners[label], prune=budget.seconds_left > 0)
+            else:
+                tree = pset.component(learner.problem.ranking[0])
+            combiners[label] = Combiner.fit(learner, tree, prefer, shares[data.labels.index(label)])
         best = {label: pset.components[r.problem.ranking[0]] for label, r in learners.items()}
         return CompositeModel(data, components, combiners, scores, best, history)
 
+    budget.allow_overtime()
     return budget.finish(make_model)

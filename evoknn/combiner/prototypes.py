@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 
 from ..common import Floats, Integers, Mask, check_integer
 from ..json_values import floats
-from ..roc import auch
+from ..roc import area_under_hull, roc_curve
 
 _SAMPLES = 10
-_KEPT = 3
+KEPT = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Prototypes:
     size: int
     rank: int
     samples: Sequence[Sample]
+
+    def fit(self, X: Floats, y: Any, sample_weight: Floats | None = None) -> Self:
+        """The samples are already chosen."""
+        return self
 
     def predict_proba(self, X: Floats) -> Floats:
         """A score for each class. With more than two, a row's scores need not add up to 1."""
@@ -65,25 +69,32 @@ def check_sizes(sizes: Sequence[int]) -> None:
 
 
 def best_prototypes(
-    X: Floats, y: Integers, sizes: Sequence[int], rng: Random
+    X: Floats, y: Integers, sizes: Sequence[int], rng: Random, weights: Floats | None = None
 ) -> dict[str, Prototypes]:
     """For each size, the best three of ten random samples, by their AUCH on these rows."""
     targets = [1] if y.max() == 1 else range(y.max() + 1)
     seed, found = rng.random(), {}
     for size in sizes:
         own = Random(f"{seed} {size}")  # a size has the same samples whichever others join it
-        rankings = [_ranked_samples(X, y == code, size, own) for code in targets]
-        for rank, *samples in zip(range(1, _KEPT + 1), *rankings, strict=False):
+        rankings = [_ranked_samples(X, y == code, size, own, weights) for code in targets]
+        for rank, *samples in zip(range(1, KEPT + 1), *rankings, strict=False):
             found[f"knn{size}_{rank}"] = Prototypes(size, rank, samples)
     return found
 
 
-def _ranked_samples(X: Floats, positive: Mask, size: int, rng: Random) -> list[Sample]:
+def _ranked_samples(
+    X: Floats, positive: Mask, size: int, rng: Random, weights: Floats | None
+) -> list[Sample]:
+    def area(sample: Sample) -> float:
+        return area_under_hull(roc_curve(positive, sample.score(X), weights)[0])
+
     samples = []
     for _ in range(_SAMPLES):
         order = np.array(rng.sample(range(len(X)), len(X)))
+        if weights is not None:  # a row that counts as many can be drawn often
+            order = np.append(rng.choices(range(len(X)), weights.tolist(), k=size), order)
         rows, others = order[:size], order[size:]
         if (positive[rows] == positive[rows[0]]).all():  # both classes must be present
             rows[-1] = others[positive[others] != positive[rows[0]]][0]
         samples.append(Sample(X[rows], positive[rows]))
-    return sorted(samples, key=lambda sample: -auch(positive, sample.score(X)))
+    return sorted(samples, key=area, reverse=True)

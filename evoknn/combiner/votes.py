@@ -8,20 +8,25 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..common import Floats, Integers, listing
+from ..repeats import merge_repeats
+from ..training import TrainingSet
 from ..views import Ranks, Standardiser, between_means, relevance
 
 _NEIGHBOURS = (3, 9, 27)
 _RANDOM_SUBSETS = 2
 _SHRINKAGE = 0.1
+_TIE = 1e-12  # distances this close differ only by rounding
 
 
 @dataclass(repr=False)
 class NeighbourVote:
     """The k nearest rows by Manhattan distance vote, the nearest with weight k and the last with 1.
 
+    Equally near rows share the votes of their places, so all that tie with the k-th count.
     The features go through a `scaling` and then a `projection`. Both are learned in `fit`, so
     nothing leaks into out-of-fold scores.
     """
@@ -31,40 +36,60 @@ class NeighbourVote:
     projection: str  # "everything", "weighted", "discriminants", "most relevant" or "chosen"
     arguments: list[Any]  # for the last two: how many columns, or which
     description: str
-    seed: int
+    seed: int  # only the votes in files of format 1 draw on it
     features: Sequence[str]
 
-    def fit(self, X: Floats, y: NDArray[Any]) -> Self:
-        # Shuffled, so that a file sorted by class does not decide between equidistant rows.
-        order = np.random.default_rng(self.seed).permutation(len(y))
-        X, self.y = np.ascontiguousarray(X)[order], np.unique(y, return_inverse=True)[1][order]
-        self.scale = self.learn_scaling(X)
-        self.matrix = self.learn_projection(scaled := self.scale(X))
-        self.index = KDTree(scaled @ self.matrix, leafsize=32)
+    def fit(self, X: Floats, y: NDArray[Any], sample_weight: Floats | None = None) -> Self:
+        classes, codes = np.unique(y, return_inverse=True)
+        data = TrainingSet(np.asarray(X, float), codes, classes, weights=sample_weight)
+        if sample_weight is not None or len(_distinct(data.X)[0]) < len(data):
+            data = merge_repeats(data, np.zeros(data.X.shape[1], bool))
+        # Or else one row with a large survey weight would fill all k places.
+        counts = data.counts * (data.evidence / data.counts.sum())
+        if self.scaling == "class shares":
+            self.scale: Callable[[Floats], Floats] = _ClassShares(data.X, data.y, counts)
+        else:
+            self.scale = _Standardised(data.X, ranked=self.scaling == "ranked")
+        self.matrix = self._projection(scaled := self.scale(data.X), data.y, counts)
+        points, places = _distinct(scaled @ self.matrix)
+        self.tallies = sparse.csr_array((counts, (places, data.y)))  # by point and class
+        self.sizes, self.index = np.bincount(places, counts), KDTree(points, leafsize=32)
         return self
 
-    def learn_scaling(self, X: Floats) -> Callable[[Floats], Floats]:
-        if self.scaling == "class shares":
-            return _ClassShares(X, self.y)
-        return _Standardised(X, ranked=self.scaling == "ranked")
-
-    def learn_projection(self, scaled: Floats) -> Floats:
+    def _projection(self, scaled: Floats, y: Integers, counts: Floats) -> Any:
         """The matrix that maps a scaled row into this vote's view."""
-        everything = np.eye(width := scaled.shape[1])
+        everything = sparse.eye_array(width := scaled.shape[1], format="csc")
         if self.projection in ("everything", "chosen"):
             return everything[:, self.arguments[0]] if self.arguments else everything
         if self.projection == "discriminants":
-            return between_means(scaled, self.y, np.ones(len(scaled)), _SHRINKAGE)[0]
-        worth = relevance(scaled, np.zeros(width, bool), self.y)
+            return between_means(scaled, y, counts, _SHRINKAGE)[0]
+        worth = relevance(scaled, np.zeros(width, bool), y, counts)
         if self.projection == "weighted":
-            return np.diag(worth)
+            return sparse.diags_array(worth, format="csc")
         return everything[:, np.argsort(-worth, kind="stable")[: self.arguments[0]]]
 
     def predict_proba(self, X: Floats) -> Floats:
-        ranks = np.arange(1, min(self.k, len(self.y)) + 1)
-        _, neighbours = self.index.query(self.scale(np.asarray(X)) @ self.matrix, ranks, p=1)
-        votes = [(self.y[neighbours] == code) @ ranks[::-1] for code in range(self.y.max() + 1)]
-        return np.asarray(np.column_stack(votes) / ranks.sum())
+        queries, places = _distinct(self.scale(np.asarray(X)) @ self.matrix)
+        votes = self._votes(queries, self.k + 2)
+        return np.asarray(votes / votes.sum(axis=1, keepdims=True))[places]
+
+    def _votes(self, queries: Floats, reach: int) -> Floats:
+        """By query and class, the votes of the `reach` nearest points, or of more if need be."""
+        reach, k = min(reach, self.index.n), min(self.k, self.sizes.sum())
+        distances, points = self.index.query(queries, np.arange(1, reach + 1), p=1)
+        # Each set of equally near points takes the places from `start` to `stop`.
+        passed = self.sizes[points].cumsum(axis=1)
+        ends = np.diff(distances, append=np.inf) > _TIE * (1 + distances)
+        stop = np.minimum.accumulate(np.where(ends, passed, np.inf)[:, ::-1], axis=1)[:, ::-1]
+        start = np.maximum.accumulate(np.pad((passed * ends)[:, :-1], [(0, 0), (1, 0)]), axis=1)
+        first, last = np.minimum(start, k), np.minimum(stop, k)
+        shared = (last - first) * (k + (1 - first - last) / 2)  # of k, k - 1, ..., 1
+        each = np.divide(shared, stop - start, out=0 * shared, where=shared > 0)
+        layout = each.ravel(), points.ravel(), reach * np.arange(len(queries) + 1)
+        votes = (sparse.csr_array(layout, (len(queries), self.index.n)) @ self.tallies).toarray()
+        if reach < self.index.n and (unfinished := start[:, -1] < k).any():
+            votes[unfinished] = self._votes(queries[unfinished], 3 * reach)
+        return np.asarray(votes)
 
     def to_json(self) -> dict[str, Any]:
         """Only its settings: fitting it to the stored rows again gives what it was."""
@@ -83,6 +108,14 @@ class NeighbourVote:
 
 
 _SAVED = "k", "scaling", "projection", "arguments", "description", "seed"
+
+
+def _distinct(rows: Floats) -> tuple[Floats, Integers]:
+    """The different rows, and where each of `rows` is among them."""
+    rows = np.ascontiguousarray(rows)
+    records = rows.view(f"V{rows[0].nbytes}").ravel()
+    _, firsts, places = np.unique(records, return_index=True, return_inverse=True)
+    return rows[firsts], places
 
 
 def default_votes(
@@ -136,16 +169,19 @@ class _ClassShares:
     shrinks to nothing, and a sharp cut-off is stretched.
     """
 
-    def __init__(self, X: Floats, y: Integers) -> None:
-        members = np.eye(y.max() + 1)[y]
-        reach, prior = math.ceil(math.sqrt(len(y)) / 2), 2 * members.mean(axis=0)
+    def __init__(self, X: Floats, y: Integers, counts: Floats) -> None:
+        totals = np.bincount(y, counts)
+        reach, prior = math.ceil(math.sqrt(round(totals.sum())) / 2), 2 * totals / totals.sum()
         self.curves = []
         for column in X.T:
-            order = np.argsort(column)
-            values, first, counts = np.unique(column[order], return_index=True, return_counts=True)
-            running = np.vstack([0 * prior, members[order].cumsum(axis=0)])
-            start, stop = np.clip([first - reach, first + counts + reach], 0, len(y))
-            tally = running[stop] - running[start] + prior
+            values, codes = np.unique(column, return_inverse=True)
+            running = np.zeros((len(values) + 1, len(totals)))
+            np.add.at(running, (codes + 1, y), counts)
+            running = running.cumsum(axis=0)
+            edges = running.sum(axis=1)
+            window = edges[:-1] - reach, edges[1:] + reach
+            start, stop = np.stack([np.interp(window, edges, line) for line in running.T], axis=2)
+            tally = stop - start + prior
             self.curves.append((values, np.sqrt(tally / tally.sum(axis=1, keepdims=True)).T))
 
     def __call__(self, X: Floats) -> Floats:

@@ -18,7 +18,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable  # public, despite the underscore
-from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -26,7 +25,7 @@ from ..common import Integers, check_distinct, check_integer, listing
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
-from ..labels import encode_groups
+from ..labels import encode_groups, fit_keyword
 from .results import COSTS, FIT, Results
 from .scores import Scorer, scorers_for
 
@@ -94,7 +93,7 @@ def compare(
     check_distinct("column of scores", [*FIT, *scorers, *COSTS])
     seeds = _checked_seeds(seeds)
     sets = {name: _data_set(name, parts, cv, classification) for name, parts in data.items()}
-    unweighted = [name for name in methods if not _keyword(methods[name], "sample_weight")]
+    unweighted = [name for name in methods if not fit_keyword(methods[name], "sample_weight")]
     if unweighted and any(one.weights is not None for one in sets.values()):
         warnings.warn(
             f"{listing(unweighted)} cannot take row weights in fit; only the scores are weighted.",
@@ -217,17 +216,6 @@ def _set_seed(value: Any, seed: int) -> None:
             part.random_state = seed
 
 
-def _keyword(model: Any, name: str) -> str | None:
-    """The keyword by which `model.fit` takes "groups" or "sample_weight", if it does."""
-    if isinstance(model, Pipeline):
-        step, last = model.steps[-1]
-        inner = _keyword(last, name)
-        return inner and f"{step}__{inner}"
-    if isinstance(model, model_selection.GridSearchCV | model_selection.RandomizedSearchCV):
-        return name if name == "groups" else _keyword(model.estimator, name)
-    return name if has_fit_parameter(model, name) else None
-
-
 def _size(model: Any) -> float:
     if isinstance(model, Pipeline):
         return _size(model[-1])
@@ -308,7 +296,7 @@ class _Experiment:
         fit_arguments = {
             keyword: values[train]
             for name, values in (("groups", groups), ("sample_weight", weights))
-            if values is not None and (keyword := _keyword(model, name))
+            if values is not None and (keyword := fit_keyword(model, name))
         }
         score_arguments = {}
         if weights is not None:

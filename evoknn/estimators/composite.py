@@ -1,7 +1,9 @@
 """A classifier that is an evolved formula over other classifiers' scores."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, replace
 from random import Random
 from typing import Any, Self
 
@@ -12,14 +14,16 @@ from sklearn.base import ClassifierMixin
 
 from ..combiner import hull_area
 from ..combiner.calibration import preference
-from ..combiner.components import Components, Tables, check_splittable, name_components
+from ..combiner.components import Components, Tables, named, nested_parameters, prepare_components
+from ..combiner.held_out import Folds, score_in_turn
 from ..combiner.learners import RECIPES
 from ..combiner.model import learn_composite
-from ..combiner.prototypes import best_prototypes, check_sizes
+from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
 from ..combiner.votes import NeighbourVote, default_votes
 from ..common import Floats, Integers, Seed, check_choice, listing
 from ..data.encoding import Imputer
 from ..evolution.budget import Budget
+from ..evolution.checkpoint import Checkpoint
 from ..evolution.loop import Callback
 from ..evolution.search import FINAL_SAMPLE_FACTOR
 from ..expression import Operator
@@ -28,6 +32,8 @@ from ..model import Model
 from ..training import TrainingSet
 from .base import Estimator, Folder, attach, stored_table
 from .parameters import with_shared_parameters
+
+logger = logging.getLogger(__name__)
 
 _PAPER: dict[str, Any] = {
     "recipe": "paper",
@@ -84,7 +90,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         A row is positive where the formula, with T at `T_`, gives at least `thresholds_`.
     training_scores_ : dict of DataFrame
         What evolution saw: each component's scores on rows that it had not learned from, under
-        a frame's own index, or an array's row numbers.
+        a frame's own index, or an array's row numbers. A row whose count was spread over several
+        folds appears once for each.
     best_component_ : dict
         The name of the component with the best AUC there.
     history_ : deap.tools.Logbook
@@ -147,7 +154,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     ) -> Self:
         """Fit the components and evolve the formulas.
 
-        Ctrl-C during evolution keeps the best model so far, and is raised again.
+        Once a component has been scored, Ctrl-C keeps the best model so far, and is raised again.
         """
         data = self._read(X, y, groups, sample_weight)
         check_choice("recipe", self.recipe, RECIPES)
@@ -159,16 +166,47 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
         targets = self._targets(data.labels, prefer is not None or self.pos_label is not None)
         with self._budget(data) as budget:
-            components, rows, scores = self._fit_components(X, data, budget)
-            index, names = _index(X, len(data))[rows], list(components.by_name)
+            components, scored, rows, scores = self._fit_components(X, data, budget)
+            index, names = _index(X, rows), list(components.by_name)
             frames = {
                 data.labels[code]: pd.DataFrame(scores[code], index, names) for code in targets
             }
             recipe = RECIPES[self.recipe]
             model = learn_composite(
-                data, components, frames, rows, recipe, self.operators, prefer, self.engine, budget
+                data,
+                components,
+                frames,
+                scored,
+                recipe,
+                self.operators,
+                prefer,
+                self.engine,
+                budget,
             )
             attach(self, model)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, and with `deep` the components' too, as `components__svm__C`."""
+        nested = nested_parameters(self.components) if deep else {}
+        own: dict[str, Any] = super().get_params(deep)
+        return own | {f"components__{name}": value for name, value in nested.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, a component's as `components__svm__C`, or all of `components__svm`."""
+        nested = sorted(key for key in params if key.startswith("components__"))
+        super().set_params(**{key: value for key, value in params.items() if key not in nested})
+        for key in nested:
+            parts = dict(named(self.components))
+            name, _, inner = key.removeprefix("components__").partition("__")
+            if name not in parts:
+                raise ValueError(f"{key} names none of the components: {listing(parts) or 'None'}.")
+            if inner:
+                parts[name].set_params(**{inner: params[key]})
+            else:
+                parts[name] = params[key]
+                is_dict = isinstance(self.components, Mapping)
+                self.components = parts if is_dict else list(parts.items())
         return self
 
     def auch(self, X: ArrayLike, y: ArrayLike) -> float:
@@ -226,7 +264,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         """
         tables = self._new_tables(X)
         return {
-            label: pd.DataFrame(scores, _index(X, len(tables)), list(self.components_))
+            label: pd.DataFrame(scores, _index(X, np.arange(len(tables))), list(self.components_))
             for label, scores in self.model_.scores(tables, used_only=False).items()
         }
 
@@ -243,42 +281,85 @@ class CompositeClassifier(ClassifierMixin, Estimator):
 
     def _fit_components(
         self, X: ArrayLike, data: TrainingSet, budget: Budget
-    ) -> tuple[Components, Integers, Floats]:
-        """The components, the rows that evolution will use, and their scores on those."""
+    ) -> tuple[Components, TrainingSet, Integers, Floats]:
+        """The components; and the rows that evolution will use, their places in X, and scores."""
         rng, paper = Random(budget.seed), self.recipe == "paper"
         imputer, are_users = Imputer.learn(self.encoding_, data.X), self.components is not None
-        tables = self._tables(X, data.X, imputer, are_users)
-        check_splittable(data := data.with_folds(2 if paper else self.cv, rng))
-        given = name_components(self.components, rng) if are_users else {}
+        tables = self._tables(X, data.X, imputer, are_users, data.given_at)
+        categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
+        folds = Folds.deal(data, categorical, 2 if paper else self.cv, rng)
+        given = prepare_components(self.components, rng) if are_users else {}
         if earlier := budget.checkpoint.inherited.get("component"):
             given = {name: earlier(component) for name, component in given.items()}
         if paper:
-            first = data.exclusions[0] == 0
-            fitted = Components(given, imputer, are_users).fit(data, tables, first)
-            if not given:
-                prototypes = best_prototypes(tables.filled[first], data.y[first], self.sizes, rng)
-                fitted = Components(prototypes, imputer, are_users)
-            rows = np.flatnonzero(~first)
-            return fitted, rows, fitted.score(tables[rows], data)
-        vote = budget.checkpoint.inherited.get("vote", NeighbourVote)
-        components = Components(
-            given or default_votes(imputer.names, rng, vote), imputer, are_users
-        )
-        rows = data.sample(self.sample_size and self.sample_size * FINAL_SAMPLE_FACTOR, rng)
-        return components.fit(data, tables), rows, components.score_out_of_fold(data, tables, rows)
+            rows = np.flatnonzero(folds.parts.folds)
+        else:
+            vote = budget.checkpoint.inherited.get("vote", NeighbourVote)
+            given = given or default_votes(imputer.names, rng, vote)
+            size = self.sample_size and self.sample_size * FINAL_SAMPLE_FACTOR
+            rows = folds.parts.sample(size, rng)
 
-    def _tables(self, X: ArrayLike, codes: Floats, imputer: Imputer, for_users: bool) -> Tables:
-        """The rows as components want them: a user's may know columns by name."""
-        filled = imputer(codes)
+        # If time runs out, one vote in each view is worth more than three in a few.
+        turns: Iterable[tuple[str, Any]] = sorted(
+            given.items(), key=lambda pair: not are_users and pair[1].k != 9
+        )
+        total = len(given) or KEPT * len(set(self.sizes))
+        turns = turns or self._prototypes(folds, tables, rng)
+        singles = (Components({name: part}, imputer, are_users) for name, part in turns)
+        found = score_in_turn(singles, total, folds, tables, rows, not paper, budget)
+
+        parts = {name: found[name].component for name in given or found if name in found}
+        scores = np.stack([found[name].scores for name in parts], axis=2)
+        done = ~np.isnan(scores[0, :, 0])
+        if len(found) < total or not done.all():
+            logger.warning("Only %d of %d components were scored in time.", len(found), total)
+            # A saved search is over all the components, so this one is another search.
+            budget.checkpoint = Checkpoint(None, budget.seed)
+            budget.allow_overtime()
+        components = Components(
+            {name: part.by_name[name] for name, part in parts.items()},
+            imputer,
+            are_users,
+            {name: part.forms[name] for name, part in parts.items()},
+        )
+        sources = folds.sources[rows[done]]
+        places = sources if data.given_at is None else data.given_at[sources]
+        return components, folds.parts.take(rows[done]), places, scores[:, done]
+
+    def _prototypes(self, folds: Folds, tables: Tables, rng: Random) -> Iterable[tuple[str, Any]]:
+        """The paper's components, from the first half of the rows, made as they are needed."""
+        half, rows = folds.outside(1)
+        for size in dict.fromkeys(self.sizes):
+            found = best_prototypes(tables.filled[rows], half.y, [size], copy(rng), half.weights)
+            yield from found.items()
+
+    def _tables(
+        self,
+        X: ArrayLike,
+        codes: Floats,
+        imputer: Imputer,
+        for_users: bool,
+        kept: Integers | None = None,
+    ) -> Tables:
+        """The rows as components want them. `codes` are those of the `kept` rows of X, or all."""
+        filled, categories = imputer(codes), self.encoding_.categories
         if not for_users:
-            return Tables(filled, filled)
-        given, frame = pd.DataFrame(codes), self._frame(X, reset=False)
-        for place in self.encoding_.categories:
-            given[place] = pd.Categorical(frame.iloc[:, place])
+            return Tables(filled, filled, filled)
+        typed, frame = pd.DataFrame(codes), self._frame(X, reset=False)
+        frame = frame if kept is None else frame.iloc[kept]
+        for place in categories:
+            typed[place] = pd.Categorical(frame.iloc[:, place])
         if hasattr(self, "feature_names_in_"):
-            given.columns = pd.Index(self.encoding_.names)
-            return Tables(given, pd.DataFrame(filled, columns=imputer.names))
-        return Tables(given if self.encoding_.categories else codes, filled)
+            typed.columns = pd.Index(self.encoding_.names)
+            tables = Tables(typed, typed, pd.DataFrame(filled, columns=imputer.names))
+        else:
+            unnamed = typed if categories else codes
+            tables = Tables(unnamed, unnamed, filled)
+        return replace(
+            tables,
+            given=frame if isinstance(X, pd.DataFrame) else tables.given,
+            has_codes=any(_are_numbers(known) for known in categories.values()),
+        )
 
     def _new_tables(self, X: ArrayLike) -> Tables:
         codes, components = self._encode(X), self.model_.components
@@ -293,5 +374,10 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         return model
 
 
-def _index(X: ArrayLike, rows: int) -> "pd.Index[Any]":
-    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(rows)
+def _are_numbers(categories: "pd.Index[Any]") -> bool:
+    kind = pd.api.types.infer_dtype(categories.dropna().tolist())
+    return kind in ("integer", "floating", "mixed-integer-float")
+
+
+def _index(X: ArrayLike, rows: Integers) -> "pd.Index[Any]":
+    return X.index[rows] if isinstance(X, pd.DataFrame) else pd.Index(rows)
