@@ -72,8 +72,9 @@ def _describe(value: Any, settings: Settings, within: tuple[int, ...]) -> Any:
             return bool(value)
         case Integral():
             return int(value)
-        case Real():
-            return int(float(value)) if float(value).is_integer() else float(value)
+        case Real():  # as `max_features`, 1.0 is not 1; but format 1's `settings` took it to be
+            is_whole = settings is not settings_of and float(value).is_integer()
+            return int(float(value)) if is_whole else float(value)
         case bytes():
             return hashlib.sha256(value).hexdigest()
         case np.ndarray() if value.dtype.kind in "biuf":
@@ -81,7 +82,7 @@ def _describe(value: Any, settings: Settings, within: tuple[int, ...]) -> Any:
         case type() | ModuleType() | np.ufunc():
             return value.__name__
         case Set():
-            return sorted(map(fingerprint, value))
+            return sorted(fingerprint(part, settings) for part in value)
     if id(value) in within:
         return "itself"
     return [_describe(part, settings, (*within, id(value))) for part in _parts(value, settings)]

@@ -33,7 +33,16 @@ def noisy(rows, seed=0):
     return X, rng.random(rows) < truth, truth
 
 
-@parametrize_with_checks([short(cv=2, generations=1), paper()])
+NOT_THE_PAPERS = {
+    "check_sample_weight_equivalence_on_dense_data": "its halves and prototypes are drawn by row",
+    "check_class_weight_classifiers": "its threshold ignores the sizes of the classes",
+}
+
+
+@parametrize_with_checks(
+    [short(cv=2, generations=1), paper()],
+    expected_failed_checks=lambda model: NOT_THE_PAPERS if model.recipe == "paper" else {},
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

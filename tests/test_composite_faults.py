@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from evoknn import CompositeClassifier
+from evoknn import CompositeClassifier, load, save
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.combiner.calibration import Calibration
 from evoknn.combiner.votes import default_votes
@@ -54,6 +54,19 @@ def test_a_table_of_counts_gives_its_shares(components):
     rows = pd.DataFrame({"smokes": ["no", "no", "yes", "yes"]})
     model = short(components, cv=5).fit(rows, [0, 1, 0, 1], sample_weight=[160, 40, 40, 160])
     assert model.predict_proba(rows)[:, 1] == pytest.approx([0.2, 0.2, 0.8, 0.8], abs=0.01)
+
+
+def test_the_papers_recipe_takes_a_table_of_counts():
+    rows, y = [[0], [0], [1], [1]], [0, 1, 0, 1]
+    model = CompositeClassifier.paper(**QUICK).fit(rows, y, sample_weight=[160, 40, 40, 160])
+    assert model.predict(rows).tolist() == [0, 0, 1, 1]
+    assert model.history_[-1]["max"] == pytest.approx(0.8)
+
+
+def test_weighted_votes_come_back_from_a_file(tmp_path):
+    model = short().fit(X, Y, sample_weight=COUNTS)
+    save(model, tmp_path / "model.json")
+    assert load(tmp_path / "model.json").component_scores(X)[1].equals(model.component_scores(X)[1])
 
 
 @pytest.mark.parametrize("weights", [1 + 6 * Y, RNG.uniform(50, 900, 150), COUNTS])
@@ -169,7 +182,7 @@ def test_a_fit_that_drops_components_leaves_the_checkpoint_alone(tmp_path):
 def test_even_the_first_component_stops_when_time_is_up():
     rows = np.random.default_rng(3).normal(size=(3000, 1))
     model = short([Spy()], cv=10, max_time=0).fit(rows, rows[:, 0] > 0)
-    assert len(model.training_scores_[True]) == 300
+    assert len(model.training_scores_[True]) == 100
     assert model.score(rows, rows[:, 0] > 0) > 0.95
 
 
@@ -184,3 +197,9 @@ def test_ctrl_c_among_the_components_leaves_a_model(capsys):
 def test_a_probability_is_never_0_or_1():
     low, high = Calibration(1, 500, 0)(np.array([-9.0, 9.0]))
     assert 0 < low < high < 1
+
+
+def test_a_share_of_the_features_is_another_run_than_a_number_of_them(tmp_path):
+    for most in 1, 1.0:
+        short([RandomForestClassifier(2, max_features=most)], checkpoint=tmp_path).fit(X, Y)
+    assert len(list(tmp_path.iterdir())) == 2

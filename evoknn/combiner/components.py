@@ -179,7 +179,7 @@ def named(components: Any) -> list[tuple[str, Any]]:
 
 def nested_parameters(components: Any) -> dict[str, Any]:
     """Each classifier by its name, and its parameters as `name__parameter`."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, part in named(components):
         found |= {name: part} | {f"{name}__{key}": v for key, v in _parameters(part).items()}
     return found

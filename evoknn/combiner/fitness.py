@@ -101,7 +101,7 @@ class AuchFitness:
             return None if counts is None else counts / self._sizes
         if np.isnan(found := outputs(*inputs)).any():
             return None
-        if len(found) == 1:
+        if len(found) == 1 or self._weights is None:
             return roc_curve(self._positive, merge_ties(found[0]), self._weights)[0]
         sides = np.array([~self._positive, self._positive]) * self._weights
         return np.minimum((found >= 0) @ sides.T / self._sizes, 1)

@@ -17,7 +17,8 @@ from ..repeats import merge_repeats, with_spares
 from ..training import TrainingSet
 from .components import Components, Tables
 
-_BLOCK_ROWS = 256  # scored between two looks at the clock
+_BLOCK_ROWS, _TIMED_BLOCK_ROWS = 2048, 50  # scored between two looks at the clock
+_FEWEST_ROWS = 100  # on which to calibrate, however short the time
 _FEWEST_LOO_FOLDS = 10
 
 
@@ -42,7 +43,7 @@ class Folds:
     def outside(self, fold: int) -> tuple[TrainingSet, Integers]:
         """What is left to learn from when a fold is held out, and its rows in `data`."""
         kept = self._outside(fold)
-        weights = np.bincount(self.sources[kept], self.parts.counts[kept])
+        weights = np.bincount(self.sources[kept], self.parts.counts[kept]).astype(float)
         left = self.data.take(rows := np.flatnonzero(weights))
         return left if left.weights is None else replace(left, weights=weights[rows]), rows
 
@@ -109,16 +110,17 @@ def score_in_turn(
     from all the data, and otherwise the rows must lie in one fold.
     """
     data, y, found = folds.data, folds.parts.y[rows], dict[str, Scored]()
+    size = _BLOCK_ROWS if budget.limits.max_time is None else _TIMED_BLOCK_ROWS
 
     def score(component: Components) -> Scored:
         whole = component.fit(data, tables) if refit else None
         scores = np.full((len(data.labels), len(rows)), np.nan)
-        for fitted, block in _blocks(whole or component, folds, tables, rows):
+        for fitted, block in _blocks(whole or component, folds, tables, rows, size):
             scores[:, block] = fitted.score(tables[folds.sources[rows[block]]], data)[:, :, 0]
             if not budget.seconds_left and not (done := ~np.isnan(scores[0])).all():
                 if found:
                     budget.check_time()
-                if done.sum() >= _BLOCK_ROWS and len(set(y[done])) == len(data.labels):
+                if done.sum() >= _FEWEST_ROWS and len(set(y[done])) == len(data.labels):
                     break
         return Scored(whole or fitted, scores)
 
@@ -132,7 +134,7 @@ def score_in_turn(
 
 
 def _blocks(
-    component: Components, folds: Folds, tables: Tables, rows: Integers
+    component: Components, folds: Folds, tables: Tables, rows: Integers, size: int
 ) -> Iterator[tuple[Components, Integers]]:
     """Places among `rows`, a few at a time, with a copy of the component that never saw them."""
     numbers, y = folds.parts.exclusions[0][rows], folds.parts.y[rows]
@@ -143,5 +145,5 @@ def _blocks(
         places = np.random.default_rng(0).permutation(np.flatnonzero(numbers == fold))
         firsts = np.unique(y[places], return_index=True)[1]
         places = np.append(places[firsts], np.delete(places, firsts))
-        for block in np.array_split(places, math.ceil(len(places) / _BLOCK_ROWS)):
+        for block in np.array_split(places, math.ceil(len(places) / size)):
             yield fitted, np.sort(block)

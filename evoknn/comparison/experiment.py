@@ -253,11 +253,7 @@ class _Experiment:
         check_writable(folder / "scores.json")
         self.keys = {name: fingerprint([name, scorer]) for name, scorer in self.scorers.items()}
         self.keys |= {name: name for name in COSTS}
-        methods = {}
-        for name, method in self.methods.items():
-            # A fingerprint takes 1.0 for 1, but as `max_features` they mean all columns and one.
-            floats = [place for place, part in enumerate(_parts(method)) if isinstance(part, float)]
-            methods[name] = fingerprint([name, method, floats])
+        methods = {name: fingerprint([name, method]) for name, method in self.methods.items()}
         sets = {
             name: fingerprint([_content(part) for part in (one.X, one.y, one.groups, one.weights)])
             for name, one in self.sets.items()

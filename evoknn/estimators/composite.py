@@ -292,7 +292,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         if earlier := budget.checkpoint.inherited.get("component"):
             given = {name: earlier(component) for name, component in given.items()}
         if paper:
-            rows = np.flatnonzero(folds.parts.folds)
+            rows = np.flatnonzero(folds.parts.exclusions[0])
         else:
             vote = budget.checkpoint.inherited.get("vote", NeighbourVote)
             given = given or default_votes(imputer.names, rng, vote)
@@ -315,7 +315,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             logger.warning("Only %d of %d components were scored in time.", len(found), total)
             # A saved search is over all the components, so this one is another search.
             budget.checkpoint = Checkpoint(None, budget.seed)
-            budget.allow_overtime()
+            if len(found) > 1:  # there is something to combine
+                budget.allow_overtime()
         components = Components(
             {name: part.by_name[name] for name, part in parts.items()},
             imputer,
