@@ -143,7 +143,7 @@ def find_regions(
     Each row's gradient says which features should count for more around it, and a small decision
     tree finds where the gradients differ most.
     """
-    imputer, rows = Imputer.learn(encoding, data.X), data.sample(_SAMPLE, rng)
+    imputer, rows = Imputer.learn(encoding, data.X, data.counts), data.sample(_SAMPLE, rng)
     sample, width = data.take(rows[np.argsort(data.y[rows], kind="stable")]), data.X.shape[1]
     pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
     # A checkpoint finds its regions again by these gradients, so their rule must not change.

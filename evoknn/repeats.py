@@ -17,6 +17,7 @@ from .training import TrainingSet
 _BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
 # A class's least weight is one observation if so many rows have it, unless it is a large count.
 _SHARING, _LARGEST_WHOLE_UNIT = 3, 10
+_LEVELS = 32  # a numeric column with more distinct values holds measurements
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -36,8 +37,7 @@ def merge_repeats(data: TrainingSet, categorical: Mask) -> TrainingSet:
     width = data.features.shape[1]
     nominal = [*categorical[:width], data.classes is not None, *(True for _ in ids)]
     order = np.argsort(_scrambled(codes, nominal, totals), kind="stable")
-    log_chance = sum(np.log(np.bincount(line)[line] / len(line)) for line in codes[:width, order])
-    believed = np.asarray(log_chance + np.log(len(order)) >= np.log(_BY_CHANCE))
+    believed = _could_coincide(codes[:width, order], categorical[:width])
     weights = None if (totals == 1).all() else totals[order]
     merged = with_spares(replace(data.take(firsts[order]), weights=weights), believed)
     return replace(merged, given_at=None, merged_into=np.argsort(order)[merged_into])
@@ -59,6 +59,17 @@ def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
     is_unit &= (lightest <= _LARGEST_WHOLE_UNIT) | (lightest % 1 > 0)
     unit = np.where(is_unit, np.maximum(lightest, 1), 1)[classes]
     return replace(data, spare=np.where(believed, np.maximum(weights - unit, 0), 0))
+
+
+def _could_coincide(codes: NDArray[np.int32], categorical: Mask) -> Mask:
+    """Whether each distinct row has values so common that another could equal it by chance."""
+    count = codes.shape[1]
+    expected = np.full(count, float(count))
+    for line, is_categorical in zip(codes, categorical, strict=True):
+        # A measurement's own row is no evidence that its value is common.
+        own = int(not is_categorical and line.max() >= _LEVELS)
+        expected *= (np.bincount(line)[line] - own) / count
+    return np.asarray(expected >= _BY_CHANCE)
 
 
 def _scrambled(codes: NDArray[np.int32], nominal: list[bool], weights: Floats) -> Integers:

@@ -1,4 +1,4 @@
-"""Tables that are built to need `not`, and to need regions. Each gives training and test rows."""
+"""Made-up tables for the benchmarks. Each gives training and test rows."""
 
 from typing import Any
 

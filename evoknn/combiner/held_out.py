@@ -70,11 +70,7 @@ def _units(data: TrainingSet, categorical: Mask) -> Floats:
     """The weight of one observation of each row: all of it, unless its repeats are believed."""
     merged = merge_repeats(data, categorical)
     assert merged.spare is not None
-    # A number that no other row has is a measurement, even in a table of one column.
-    codes = (np.unique(column, return_inverse=True)[1] for column in merged.X.T)
-    is_shared = np.any([np.bincount(line)[line] > 1 for line in codes], axis=0)
-    believed = (merged.spare > 0) & (is_shared | categorical.any())
-    spare = with_spares(data, believed[merged.merged_into]).spare
+    spare = with_spares(data, (merged.spare > 0)[merged.merged_into]).spare
     assert spare is not None
     return np.maximum(data.counts - spare, np.minimum(data.counts, 1))
 

@@ -252,9 +252,10 @@ class Imputer:
             self.names.append(fresh_name(name, self.names))
 
     @classmethod
-    def learn(cls, encoding: Encoding, codes: Floats) -> Self:
+    def learn(cls, encoding: Encoding, codes: Floats, weights: Floats) -> Self:
         missing = np.isnan(codes)
-        means = np.nansum(codes / np.maximum((~missing).sum(axis=0), 1), axis=0)
+        totals = weights @ ~missing
+        means = np.nansum(codes * weights[:, None] / np.where(totals > 0, totals, 1), axis=0)
         return cls(encoding, means, np.flatnonzero(missing.any(axis=0)).tolist())
 
     def __call__(self, codes: Floats) -> Floats:

@@ -284,7 +284,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     ) -> tuple[Components, TrainingSet, Integers, Floats]:
         """The components; and the rows that evolution will use, their places in X, and scores."""
         rng, paper = Random(budget.seed), self.recipe == "paper"
-        imputer, are_users = Imputer.learn(self.encoding_, data.X), self.components is not None
+        imputer = Imputer.learn(self.encoding_, data.X, data.counts)
+        are_users = self.components is not None
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
         folds = Folds.deal(data, categorical, 2 if paper else self.cv, rng)
