@@ -11,12 +11,19 @@ EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
-def test_the_manuals_examples_run(page, run_script):
-    done = run_script("\n".join(EXAMPLE.findall(page.read_text())))
-    assert "Warning" not in done.stderr
+def scripts():
+    """Each page's examples, and those of the released manual that have changed since."""
+    found = {page.name: "\n".join(EXAMPLE.findall(page.read_text())) for page in PAGES}
+    for section in (ROOT / "tests/release_1/examples.md").read_text().split("\n## ")[1:]:
+        name, script = section.split()[0], "\n".join(EXAMPLE.findall(section))
+        if script != found.get(name):
+            found[f"{name} of 0.1.0"] = script
+    return [pytest.param(script, id=name) for name, script in found.items() if script]
+
+
+@pytest.mark.parametrize("script", scripts())
+def test_the_manuals_examples_run(script, run_script):
+    assert "Warning" not in run_script(script).stderr
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)

@@ -5,11 +5,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
 import benchmark
+import hard_tables
 import numpy as np
+import pandas as pd
 import pytest
+import reliability
 import reproduce_occ
 import reproduce_thesis
 import single_splits
+from scipy.special import expit
 from sklearn.datasets import load_wine
 
 from evoknn.combiner import AuchFitness, CombinerSet
@@ -102,3 +106,33 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):
 def test_monks_first_problem_is_solved(data_folder, capsys):
     single_splits.main([str(data_folder), "--sets", "monks-1", "--seeds", "0"])
     assert "100.00" in capsys.readouterr().out
+
+
+def test_the_calibration_slope_of_risks_that_are_twice_too_bold():
+    rng = np.random.default_rng(0)
+    log_odds = rng.normal(size=20_000)
+    y = rng.random(len(log_odds)) < expit(log_odds)
+    assert reliability.slope(y, expit(2 * log_odds)) == pytest.approx(0.5, abs=0.03)
+
+
+def test_reliability_is_tabled_and_drawn_for_the_sets_of_two_classes(tmp_path, capsys):
+    (tmp_path / "suite").mkdir()
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    for name, target in {"two": x[:, 0] > 0, "three": np.arange(40) % 3}.items():
+        table = pd.DataFrame(x, columns=["a", "b"]).assign(target=[f"c{y:d}" for y in target])
+        table.to_csv(tmp_path / "suite" / f"{name}.csv", index=False)
+    reliability.main([str(tmp_path), "--picture", str(tmp_path / "plot.png"), "--jobs", "1"])
+    lines = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()}
+    assert "three" not in lines
+    assert max(map(float, lines["two"][:3])) < np.log(2) / 2
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_hard_tables_are_each_fitted_by_each_model(monkeypatch, capsys):
+    monkeypatch.setattr(hard_tables, "MODELS", {"tree": hard_tables.MODELS["tree"]})
+    monkeypatch.setattr(hard_tables, "CATEGORIES", {"small": {"levels": (2, 2)}})
+    monkeypatch.setattr(hard_tables, "LARGE", [(60, 3, 2)])
+    hard_tables.main(["--seeds", "0"])
+    out = capsys.readouterr().out
+    assert 0 <= float(re.search(r"small +([\d.]+) \(worst", out)[1]) < 2
+    assert re.search(r"60 rows, 3 columns, 2 classes +tree +[\d.]+× +[\d.]+%", out)

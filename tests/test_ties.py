@@ -182,7 +182,7 @@ def test_nor_do_they_in_a_table_that_is_calibrated_on_a_sample():
     assert first.beta_ == pytest.approx(second.beta_, rel=1e-9)
 
 
-@pytest.mark.parametrize("name", [*CLASSIFIERS.keys() - {"regions"}, *REGRESSORS])
+@pytest.mark.parametrize("name", [*sorted(CLASSIFIERS.keys() - {"regions"}), *REGRESSORS])
 def test_an_evolved_model_takes_a_weight_as_a_count_of_rows(name, tmp_path):
     make, (X, y, weights, queries) = (CLASSIFIERS | REGRESSORS)[name], tied_table(1, 4)
     weighted = make().fit(X, y, sample_weight=weights - 1)

@@ -25,6 +25,13 @@ class Results:
     failures : DataFrame
         A row for each score that an error left as NaN: `data`, `method`, `seed`, `fold`, `score`
         and `error`.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanClassifier, compare, read_table
+    >>> results = compare({"k-Mean": KMeanClassifier()}, {"iris": read_table("iris")})
+    >>> results.means().index.tolist()
+    ['iris']
     """
 
     scores: pd.DataFrame

@@ -86,7 +86,7 @@ class KMean(Decision):
         return np.asarray(self.closeness**beta)
 
     def each_beta(self) -> Iterator[Floats]:
-        """The support at each two of `BETAS` in turn. Two steps double beta, and squaring is quick."""
+        """The support at each pair of `BETAS` in turn. Two steps double beta, so it is squared."""
         supports = np.array([np.sqrt(self.closeness), self._support(BETAS[1])])
         for _ in range(math.ceil(self.betas / 2)):
             np.putmask(supports, supports < 1e-50, 0)  # subnormal floats are slow
