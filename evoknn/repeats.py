@@ -15,8 +15,9 @@ from .common import Floats, Integers, Mask
 from .training import TrainingSet
 
 _BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
-# A class's least weight is one observation if so many rows have it, unless it is a large count.
-_SHARING, _LARGEST_WHOLE_UNIT = 3, 10
+# A class's least weight is one observation if a few rows have it. A large whole number is more
+# likely a count, so many rows must have that, and most of the class.
+_FEW, _MANY, _LARGE = 3, 8, 10
 _LEVELS = 32  # a numeric column with more distinct values holds measurements
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -55,8 +56,9 @@ def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
     classes = np.zeros(len(data), np.intp) if data.classes is None else data.y
     lightest = np.full(classes.max() + 1, np.inf)
     np.minimum.at(lightest, classes, weights)
-    is_unit = np.bincount(classes, weights == lightest[classes]) >= _SHARING
-    is_unit &= (lightest <= _LARGEST_WHOLE_UNIT) | (lightest % 1 > 0)
+    sharing = np.bincount(classes, weights == lightest[classes])
+    is_usual = (sharing >= _MANY) & (sharing > np.bincount(classes) / 2)
+    is_unit = np.where((lightest > _LARGE) & (lightest % 1 == 0), is_usual, sharing >= _FEW)
     unit = np.where(is_unit, np.maximum(lightest, 1), 1)[classes]
     return replace(data, spare=np.where(believed, np.maximum(weights - unit, 0), 0))
 

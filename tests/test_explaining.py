@@ -77,7 +77,7 @@ def test_the_neighbours_are_those_of_the_distances(make, wine):
 
 def test_each_classs_neighbours_explain_the_probabilities(wine):
     X, y = (part.sample(frac=1, random_state=0) for part in wine)
-    model = tree(per_class=True).fit(X[:120], y[:120])
+    model = tree(per_class=True, rule="mean").fit(X[:120], y[:120])
     found = [model.kneighbors(X[120:], label=label) for label in model.classes_]
     assert [set(y.to_numpy()[positions].flat) for _, positions in found] == [{0}, {1}, {2}]
     odds = np.array([distances.mean(axis=1) for distances, _ in found]).T ** -model.beta_
@@ -120,9 +120,9 @@ def test_every_row_of_the_front_is_a_model_with_that_score(make, wine):
     for size, score, k, written in front.itertuples(index=False):
         chosen = model.select(size)
         assert (chosen.formulas_, chosen.k_) == (written, k)
-        fitness = KMeanFitness(X, y, pset, k=k, cv="loo", scoring=model.scoring)
+        fitness = KMeanFitness(X, y, pset, k=k, cv="loo", scoring=model.scoring, rule=model.rule)
         assert fitness(list(map(pset.parse, written.values())))[0] == pytest.approx(score)
-        rebuilt = KMeanClassifier(k, distance=written).fit(X, y)
+        rebuilt = KMeanClassifier(k, distance=written, rule=model.rule).fit(X, y)
         assert (rebuilt.predict_proba(X + 0.1) == chosen.predict_proba(X + 0.1)).all()
     assert model.formulas_ == formulas in front["formulas"].tolist()
     with pytest.raises(ValueError, match="size must be in front_"):

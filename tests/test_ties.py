@@ -23,6 +23,7 @@ from evoknn import (
     KMeanClassifier,
     RegionalClassifier,
     WeightedKNNClassifier,
+    compare,
     load,
     save,
 )
@@ -311,3 +312,20 @@ def test_labels_come_back_as_given_and_are_saved(y, kind, tmp_path):
         assert (fitted.predict(X) == np.ravel(y)).all()
         assert fitted.formulas_ == model.formulas_
         assert KMeanClassifier(distance=fitted.formulas_).fit(X, y).formulas_ == model.formulas_
+
+
+@pytest.mark.parametrize("weight", [3, 14, 14.5])
+def test_a_class_weight_does_not_make_a_row_of_categories_its_own_neighbour(weight):
+    rng = np.random.default_rng(0)
+    X, y = rng.choice(list("abcd"), (300, 5)), rng.permutation(np.arange(300) % 2)
+    model = DistanceTreeClassifier(
+        generations=0, class_weight={0: weight, 1: weight}, random_state=0
+    )
+    assert model.fit(X, y).fitness_ < 0.8  # labels are noise, and guessing scores 0.75
+
+
+def test_compare_holds_out_a_share_of_each_count():
+    X = np.repeat(list("abc"), 2)[:, None]
+    y, counts = [0, 1] * 3, [400, 100, 120, 380, 390, 110]
+    results = compare({"fixed": KMeanClassifier()}, {"cells": (X, y, None, counts)}, cv=3)
+    assert results.means().iloc[0, 0] == pytest.approx(1170 / 1500, abs=0.005)

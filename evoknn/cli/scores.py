@@ -62,6 +62,7 @@ def _class_scores(model: Any, test: Table) -> dict[str, str]:
     recalls = sums["right"] / sums["all"]
     return {
         "accuracy": f"{right.sum() / counts.sum():.1%}",
+        "balanced accuracy": f"{recalls.mean():.1%}",
         "AUC": _shown(area, ".3f"),
         "log loss": f"{abs(neg_log_loss):.3f}",
         **{f"recall of {label}": _shown(recall, ".1%") for label, recall in recalls.items()},

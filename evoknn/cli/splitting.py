@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..common import Floats, Integers, Mask
+from ..comparison.counts import are_counts, deal
 from ..data.tables import Table, is_numeric
-from ..repeats import merge_repeats
-from ..training import TrainingSet
 
 _HELD_OUT = 0.25
 
@@ -86,28 +85,12 @@ def _hold_out_groups(y: "pd.Series[Any]", groups: "pd.Series[Any]", seed: int) -
 
 
 def holds_counts(table: Table) -> bool:
-    """Whether the weights count separate observations, as in a contingency table.
-
-    To hold out a whole row of such a table would leave only the other classes at its values. But
-    to divide a row of measurements would make it its own neighbour. The estimators face the same
-    choice, so this follows theirs.
-    """
-    counts = counts_of(table)
-    if table.groups is not None or (counts <= 1).all():
-        return False
-    codes = np.column_stack([pd.factorize(column)[0] + 1.0 for _, column in table.X.items()])
-    make = TrainingSet.of_numbers if is_numeric(table.y) else TrainingSet.of_classes
-    data = replace(make(codes, table.y), weights=counts)
-    merged = merge_repeats(data, np.zeros(codes.shape[1], dtype=bool))
-    if len(merged) < len(data) and (counts % 1).any():  # a survey's weights, on single answers
-        return False
-    return bool(merged.counts[np.asarray(merged.spare) > 0].sum() > counts.sum() / 2)
+    """Whether the table's weights count separate observations, and may be divided."""
+    classification = not is_numeric(table.y)
+    return table.groups is None and are_counts(table.X, table.y, counts_of(table), classification)
 
 
 def deal_counts(table: Table, shares: Sequence[float], seed: int) -> tuple[Table, Integers]:
-    """Deal each count at random into parts: a row for each piece, and the part that it is in."""
-    counts = counts_of(table)
-    whole = np.ceil(counts).clip(max=2**53).astype(np.int64)
-    dealt = np.random.default_rng(seed).multinomial(whole, shares) * (counts / whole)[:, None]
-    rows, parts = np.nonzero(dealt)
-    return replace(take(table, rows), weights=pd.Series(dealt[rows, parts])), parts
+    """A table with a row for each piece of each count, and the part that each piece is in."""
+    rows, weights, parts = deal(counts_of(table), shares, seed)
+    return replace(take(table, rows), weights=pd.Series(weights)), parts

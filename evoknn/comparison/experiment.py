@@ -7,6 +7,7 @@ from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import product
+from numbers import Integral
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
 from ..labels import encode_groups, fit_keyword
+from .counts import are_counts, deal
 from .results import COSTS, FIT, Results
 from .scores import Scorer, scorers_for
 
@@ -162,6 +164,12 @@ def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> _DataSet:
             if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
                 raise ValueError("The weights must be a finite number of at least 0 for each row.")
         groups = None if groups is None else np.asarray(groups)
+        divisible = weights is not None and groups is None and isinstance(cv, Integral)
+        if divisible and are_counts(X, y, weights, classification):
+            check_integer("The number of folds", cv, 2)
+            rows, weights, folds = deal(weights, [1 / cv] * cv, seed=0)
+            X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
+            cv = model_selection.PredefinedSplit(folds)
         return _DataSet(X, y, groups, weights, split(cv, X, y, groups, classification))
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from error

@@ -95,6 +95,7 @@ def read_table(
 
     Examples
     --------
+    >>> from evoknn import read_table
     >>> X, y = read_table("iris", ignore=["sepal width (cm)"])
     >>> X.shape, y.unique().tolist()
     ((150, 3), ['setosa', 'versicolor', 'virginica'])

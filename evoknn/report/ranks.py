@@ -33,9 +33,9 @@ def plot_ranks(
     Examples
     --------
     >>> from sklearn.dummy import DummyClassifier
-    >>> from evoknn import KMeanClassifier, compare, read_table
+    >>> from evoknn import KMeanClassifier, compare, read_table, report
     >>> methods = {"k-Mean": KMeanClassifier(), "guess": DummyClassifier()}
-    >>> plot_ranks(compare(methods, {"iris": read_table("iris")})).get_xlabel()
+    >>> report.plot_ranks(compare(methods, {"iris": read_table("iris")})).get_xlabel()
     'mean rank by accuracy on 1 data set (1 is best)'
     """
     if not hasattr(results, "ranks"):
