@@ -5,9 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from .common import Floats, Integers, Mask, check_number, listing
 
@@ -86,17 +83,6 @@ def with_class_weights(weights: Floats | None, y: NDArray[Any], class_weight: An
             f"class_weight must be 'balanced' or a dict by label, not {class_weight!r}."
         )
     return check_weights(factors[codes] * (1 if weights is None else weights), len(y))
-
-
-def fit_keyword(model: Any, name: str) -> str | None:
-    """The keyword by which `model.fit` takes "groups" or "sample_weight", if it does."""
-    if isinstance(model, Pipeline):
-        step, last = model.steps[-1]
-        inner = fit_keyword(last, name)
-        return inner and f"{step}__{inner}"
-    if isinstance(model, GridSearchCV | RandomizedSearchCV):
-        return name if name == "groups" else fit_keyword(model.estimator, name)
-    return name if has_fit_parameter(model, name) else None
 
 
 def positive_code(classes: list[Any], pos_label: Any) -> int:

@@ -28,7 +28,7 @@ _RARE_CLASS_ROWS = 20  # a rare class needs neighbours of its own, whatever its 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Encoded rows with their target, and which of them may not vouch for one another."""
+    """Encoded rows with their target, and the folds and groups that are held out together."""
 
     X: Floats  # a category is its code, and a missing number is NaN
     y: NDArray[Any]  # each row's position in `classes`, or its number
@@ -36,10 +36,9 @@ class TrainingSet:
     groups: Integers | None = None
     folds: Integers | None = None
     n_indicators: int = 0  # so many of the last columns each mark one category of an earlier one
+    n_hidden: int = 0  # columns of the table that a forest's member was not given
     weights: Floats | None = None  # how many rows each one counts as, if not all as one
-    given_at: Integers | None = (
-        None  # each row's position in the user's table, if some were dropped
-    )
+    given_at: Integers | None = None  # positions in the user's table, if rows were dropped
     # `repeats` sets these two.
     spare: Floats | None = None  # the part of each weight that stays when its row is held out
     merged_into: Integers | None = None  # for each row before merging, the row that stands for it
@@ -209,8 +208,8 @@ def stratified(strata: Integers, size: int | None, rng: Random) -> Integers:
     floors = np.minimum(sizes, np.clip(size // (2 * len(sizes)), 2, _RARE_CLASS_ROWS))
     # The rest is shared out in proportion to what each class lacks of its due.
     lack = np.maximum(sizes * size / len(strata) - floors, 0)
-    spare = max(size - floors.sum(), 0) / max(lack.sum(), 1)
-    counts = floors + np.diff((lack.cumsum() * spare).round(), prepend=0).astype(int)
+    share = max(size - floors.sum(), 0) / max(lack.sum(), 1)
+    counts = floors + np.diff((lack.cumsum() * share).round(), prepend=0).astype(int)
     members = np.split(np.argsort(strata, kind="stable"), sizes.cumsum()[:-1])
     drawn = [
         rows[rng.sample(range(len(rows)), min(count, len(rows)))]

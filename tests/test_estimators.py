@@ -62,8 +62,8 @@ def test_ties_go_to_the_nearest_row_and_then_to_the_first_class():
 def test_probabilities_follow_the_distances_and_the_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 1))
-    clean = KMeanClassifier(1).fit(X, X[:, 0] > 0)
-    noisy = KMeanClassifier(1).fit(X, rng.random(300) > 0.5)
+    clean = KMeanClassifier(1, rule="mean").fit(X, X[:, 0] > 0)
+    noisy = KMeanClassifier(1, rule="mean").fit(X, rng.random(300) > 0.5)
     assert noisy.beta_ < 1 < clean.beta_
     nearest = np.array([np.abs(side - 0.5).min() for side in (X[X <= 0], X[X > 0])])
     odds = nearest**-clean.beta_
@@ -79,7 +79,8 @@ def test_many_rows_are_predicted_block_by_block():
 def test_the_formulas_are_the_model(make, wine):
     X, y = wine
     model = make().fit(X[::2], y[::2])
-    rebuilt = KMeanClassifier(k=model.k_, distance=model.formulas_).fit(X[::2], y[::2])
+    rebuilt = KMeanClassifier(model.k_, distance=model.formulas_, rule=model.rule)
+    rebuilt.fit(X[::2], y[::2])
     assert list(model.formulas_) == [0, 1, 2]
     assert (rebuilt.predict_proba(X) == model.predict_proba(X)).all()
     assert model.fitness_ == model.history_[-1]["max"]

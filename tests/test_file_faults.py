@@ -105,7 +105,7 @@ def test_a_bad_arff_row_is_named(row, reason):
 
 def test_arff_weights_reach_the_command(caplog):
     path = write(HEAD + "1,NA,{5}\n9,?,{7}\n2,10%\n{0 3}, {0.5}\n4,10% {0}\n5,NA\n")
-    assert training_table(path).weights.tolist() == [5, 1, 0.5, 0, 1]
+    assert training_table(path).weights.tolist() == [5, 1, 0.5, 1]  # a weight of 0 is no row
     read_table(path)
     assert "weights, which read_table does not return" in caplog.text
 
@@ -341,14 +341,14 @@ def test_an_encoding_from_before_dates_were_days_keeps_its_meaning():
         assert encoding.codes(pd.DataFrame({"c": STAMPS, "n": STAMPS})[:1]).tolist() == [[1, DAY]]
 
 
-VISITS = "who,a,w,class\n07,1,2,x\n7,2,bad,\n7,3,0,y\n07,4,1.5,x\n8,5,1,y\n8,6,1,y\n"
+VISITS = "who,a,w,class\n07,1,2,x\n7,2,bad,\n7,3,0,y\n7,4,1.5,x\n8,5,1,y\n8,6,1,y\n"
 
 
 def test_groups_and_weights_stay_with_their_rows():
     table = training_table(write(VISITS), "--groups", "WHO", "--weights", "2")
-    assert table.X.to_dict("list") == {"a": [1, 3, 4, 5, 6]}
-    assert table.groups.to_dict() == dict(enumerate(["07", "7", "07", "8", "8"]))
-    assert table.weights.to_dict() == dict(enumerate([2, 0, 1.5, 1, 1]))
+    assert table.X.to_dict("list") == {"a": [1, 4, 5, 6]}
+    assert table.groups.to_dict() == dict(enumerate(["07", "7", "8", "8"]))
+    assert table.weights.to_dict() == dict(enumerate([2, 1.5, 1, 1]))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from evoknn.distance import POWER_MEANS, DistanceSet
 from evoknn.distance.operators import deviation
 from evoknn.distance.scaling import column_spreads, extent, in_units
 from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
+from evoknn.training import TrainingSet
 
 PSET = DistanceSet(6, operators=POWER_MEANS)
 
@@ -66,5 +67,6 @@ def test_scaling_is_folded_into_rounded_weights():
 def test_spreads_are_the_deviation_and_the_range():
     X, pset = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1e3, 0], DistanceSet(3)
     X[0, 0] = 1000
-    assert column_spreads(X, pset, deviation) == pytest.approx(X.std(axis=0))
-    assert column_spreads(X, pset, extent) == pytest.approx(np.ptp(X, axis=0))
+    data = TrainingSet.of_numbers(X, X[:, 0])
+    assert column_spreads(data, pset, deviation) == pytest.approx(X.std(axis=0))
+    assert column_spreads(data, pset, extent) == pytest.approx(np.ptp(X, axis=0))

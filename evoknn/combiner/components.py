@@ -13,10 +13,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from ..common import Floats, Integers, check_names, listing
 from ..data.encoding import Imputer
-from ..labels import fit_keyword, plain_labels
+from ..labels import plain_labels
 from ..training import TrainingSet
 from .votes import NeighbourVote
 
@@ -207,3 +208,14 @@ def _prepared_copy(classifier: Any, rng: Random) -> Any:
         elif name.split("__")[-1] == "decision_function_shape":
             copy.set_params(**{name: "ovr"})  # a column for each class, not for each pair
     return copy
+
+
+def fit_keyword(model: Any, name: str) -> str | None:
+    """The keyword by which `model.fit` takes "groups" or "sample_weight", if it does."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        inner = fit_keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if isinstance(model, GridSearchCV | RandomizedSearchCV):
+        return name if name == "groups" else fit_keyword(model.estimator, name)
+    return name if has_fit_parameter(model, name) else None

@@ -22,11 +22,12 @@ from sklearn.utils import _safe_indexing, indexable  # public, despite the under
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from ..combiner.components import fit_keyword
 from ..common import Integers, check_distinct, check_integer, listing
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
-from ..labels import encode_groups, fit_keyword
+from ..labels import encode_groups
 from .counts import are_counts, deal
 from .results import COSTS, FIT, Results
 from .scores import Scorer, scorers_for

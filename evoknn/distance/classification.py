@@ -88,7 +88,7 @@ class Classification(Task):
         part = data.take(rows)
         decision = RULES[self.rule](self.find(index, trees, k, index.queries(part.X, rows)), k)
         if isinstance(decision, Density):
-            freedom = freedom_of(trees, data.X.shape[1])
+            freedom = freedom_of(trees, data.X.shape[1] + data.n_hidden)
             beta = honest_beta(decision, part, data.evidence, freedom)
             task = replace(self, beta=beta, doubt=1 / (data.evidence + 1))
         else:

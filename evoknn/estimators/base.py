@@ -201,9 +201,8 @@ class Estimator(BaseEstimator):
         if (class_weight := self._setting("class_weight")) is not None:
             weights = with_class_weights(weights, target, class_weight)
         kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        if (
-            weights is not None and kept is not None
-        ):  # a row of no weight is as if it had not been given
+        if weights is not None and kept is not None:
+            # A row of no weight is as if it had not been given.
             table, target = table.iloc[kept], target[kept]
             weights = check_weights(weights[kept], len(kept))
             group_ids = None if group_ids is None else group_ids[kept]

@@ -112,7 +112,7 @@ class _Grower:
 
     def _grow(self, plan: Plan, budget: Budget) -> _Grown:
         whole, task = self.planner.data, self.task
-        data = replace(whole, X=plan.view(whole.X), n_indicators=0)
+        data = plan.view.of(whole)
         learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks)
         model = learn_distance(
             data, task, learner, budget, find_starts=partial(_start, plan), rows=plan.rows

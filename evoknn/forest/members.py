@@ -1,7 +1,7 @@
 """How the members of a forest differ: each has its own view of the table, and its own rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
@@ -45,6 +45,11 @@ class View:
         # einsum sums each row alike, however many there are, so equal rows stay equal.
         along = np.einsum("ij,jk->ik", self.standardiser(values), np.ascontiguousarray(self.axes))
         return np.hstack([values[:, self.columns], along])
+
+    def of(self, data: TrainingSet) -> TrainingSet:
+        """The training rows as the member sees them."""
+        hidden = data.X.shape[1] - len(self.columns)
+        return replace(data, X=self(data.X), n_indicators=0, n_hidden=hidden)
 
     def input_names(self, pset: DistanceSet) -> list[str]:
         """The names of the table's columns, once they are ranked."""

@@ -26,7 +26,7 @@ class Member:
 
     def on(self, data: TrainingSet) -> DistanceModel:
         """This member's model of the forest's rows."""
-        return replace(self.distance, data=replace(data, X=self.view(data.X), n_indicators=0))
+        return replace(self.distance, data=self.view.of(data))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
