@@ -101,7 +101,7 @@ def test_a_closed_client_is_refused(client):
 
 def test_a_task_that_kills_every_worker_is_reported(client):
     def die(status):
-        time.sleep(0.5)  # Dask's nanny can hang if its worker dies before it is seen to start
+        time.sleep(2)  # Dask's nanny can hang if its worker dies before it is seen to start
         os._exit(status)
 
     with ProcessMap(executor=client) as pmap, pytest.raises(WorkerError):

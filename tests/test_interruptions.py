@@ -106,3 +106,15 @@ def test_every_slow_stage_shows_progress(wine, capsys):
     tree(verbose=True, sample_size=100).fit(*wine)
     shown = capsys.readouterr().err
     assert all(stage in shown for stage in ("tuning", "evolving", "final", "shortening"))
+
+
+def test_a_forests_first_member_is_cut_short_and_left_out_of_the_checkpoint(
+    wine, tmp_path, monkeypatch
+):
+    make = partial(DistanceForestClassifier, 2, random_state=0)
+    with monkeypatch.context() as patch:
+        patch.setattr("evoknn.forest.growing._LEAST_SECONDS", 1e-9)
+        hurried = make(max_time=1e-9, checkpoint=tmp_path / "run").fit(*wine)
+    assert hurried.history_.select("gen") == [0]
+    assert hurried.score(*wine) > 0.9
+    assert make(checkpoint=tmp_path / "run").fit(*wine).formulas_ == make().fit(*wine).formulas_

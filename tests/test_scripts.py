@@ -131,8 +131,8 @@ def test_reliability_is_tabled_and_drawn_for_the_sets_of_two_classes(tmp_path, c
 def test_the_hard_tables_are_each_fitted_by_each_model(monkeypatch, capsys):
     monkeypatch.setattr(hard_tables, "MODELS", {"tree": hard_tables.MODELS["tree"]})
     monkeypatch.setattr(hard_tables, "CATEGORIES", {"small": {"levels": (2, 2)}})
-    monkeypatch.setattr(hard_tables, "LARGE", [(60, 3, 2)])
+    monkeypatch.setattr(hard_tables, "LARGE", [(60, 8, 2)])
     hard_tables.main(["--seeds", "0"])
     out = capsys.readouterr().out
     assert 0 <= float(re.search(r"small +([\d.]+) \(worst", out)[1]) < 2
-    assert re.search(r"60 rows, 3 columns, 2 classes +tree +[\d.]+× +[\d.]+%", out)
+    assert re.search(r"60 rows, 8 columns, 2 classes +tree +[\d.]+× +[\d.]+%", out)

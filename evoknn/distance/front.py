@@ -47,6 +47,7 @@ def find_front(
         return Entry(size_of(trees), max(scores), ks[scores.index(max(scores))], trees)
 
     own, best, seen = score(winner, [k]), dict[int, Entry](), set()
+    ks = fitness.task.ks if budget.seconds_left else [k]
     budget.allow_overtime()
     with budget.interruptible():
         for trees in budget.steps(
@@ -54,7 +55,7 @@ def find_front(
         ):
             if (key := tuple(map(identity, trees))) not in seen and size_of(trees) != own.size:
                 seen.add(key)
-                entry = score(trees, fitness.task.ks)
+                entry = score(trees, ks)
                 if entry.score > (best[entry.size].score if entry.size in best else -math.inf):
                     best[entry.size] = entry
     return sorted([own, *best.values()], key=lambda entry: entry.size)

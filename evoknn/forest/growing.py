@@ -29,6 +29,7 @@ from .members import Plan, Planner
 from .model import ForestModel, Member
 
 _PROBE_ROWS = 64
+_LEAST_SECONDS = 1  # for the first member, however little time is left
 _JUDGED_ROWS = 2000  # enough to weigh the members
 _TOLERANCE = 2  # standard errors behind the best, at which a member's share falls to 1 / e
 _SLIGHTEST = 0.01  # of the best one's share: less does not repay the time of asking
@@ -41,7 +42,9 @@ def grow_forest(
     # The engine is settled here, so that every worker uses the same.
     settled = replace(task, engine=choose_engine(task.engine), calibration_rows=_JUDGED_ROWS)
     rows = task_of_run(task, budget).with_folds(data, pset, cv, Random(budget.seed))
-    planner, limits = Planner(rows, pset, budget.sample_size), replace(budget.limits, max_time=None)
+    planner = Planner(rows, pset, budget.sample_size)
+    seconds = None if budget.limits.max_time is None else max(budget.seconds_left, _LEAST_SECONDS)
+    limits = replace(budget.limits, max_time=seconds)
     grow = _Grower(planner, settled, budget.population_size, limits)
     jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
     grown: list[_Grown] = []
@@ -53,16 +56,18 @@ def grow_forest(
     ):
         for number, result in enumerate(results):
             grown.append(result)
+            if result.evolution is None:
+                break
             budget.checkpoint.update(number, result.saved.copy)
-            show(len(grown), max(each.evolution.best_score[0] for each in grown))
+            show(len(grown), max(each.history[-1]["max"] for each in grown))
             if stops(budget.callbacks, result.evolution) or not budget.seconds_left:
                 break
     budget.require(grown)
 
     def make_model() -> ForestModel:
         history, members = Logbook(), []
-        for number, (member, _, evolution, _) in enumerate(grown):
-            history.extend({"member": number, **record} for record in evolution.logbook)
+        for number, (member, _, records, *_) in enumerate(grown):
+            history.extend({"member": number, **record} for record in records)
             own_task = replace(member.distance.task, engine=task.engine)
             members.append(replace(member, distance=replace(member.distance, task=own_task)))
         return ForestModel(data, pset, members, weigh(np.array([g.errors for g in grown])), history)
@@ -86,7 +91,8 @@ def weigh(errors: Floats) -> Floats:
 class _Grown(NamedTuple):
     member: Member
     errors: Floats  # of some training rows, each held out
-    evolution: Evolution[Any]
+    history: Logbook
+    evolution: Evolution[Any] | None  # None if the time ran out, and the member is not to be saved
     saved: dict[str, Any]  # for the checkpoint
 
 
@@ -101,10 +107,12 @@ class _Grower:
 
     def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
+        # Only the first has a deadline. If it ends in time, the others are about as quick.
+        limits = replace(self.limits, max_time=None) if number else self.limits
         # Linear algebra rounds differently on more threads, and the model must not depend on them.
         with (
             threadpool_limits(1),
-            Budget(self.population_size, self.limits, None, checkpoint) as budget,
+            Budget(self.population_size, limits, None, checkpoint) as budget,
         ):
             if saved := checkpoint.saved(0):
                 return self._grow(Plan.from_json(saved["plan"], self.planner.ranks), budget)
@@ -120,9 +128,11 @@ class _Grower:
         probe = data.X[:: math.ceil(len(data) / _PROBE_ROWS)]
         reach = float(model.distances(probe, probe, None).mean()) or 1
         bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
+        member, search = Member(plan.view, bare, reach), budget.require(model.search)
+        if not budget.seconds_left:
+            return _Grown(member, model.errors, search.history, None, {})
         saved = budget.require(budget.checkpoint.saved(0)) | {"plan": plan.to_json()}
-        evolution = budget.require(model.search.last_generation if model.search else None)
-        return _Grown(Member(plan.view, bare, reach), model.errors, evolution, saved)
+        return _Grown(member, model.errors, search.history, search.last_generation, saved)
 
 
 def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list[Candidate]]:
@@ -135,4 +145,6 @@ def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list
     weights = plan.weights if has_weights else np.ones(width)
     mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
     mean = tuner.with_best_k(mean)
-    yield [(tuner.tune(mean) if has_weights else mean).heaviest(width).candidate(tuner.pset)]
+    yield [mean.heaviest(width).candidate(tuner.pset)]  # in case the time runs out
+    if has_weights:
+        yield [tuner.tune(mean).heaviest(width).candidate(tuner.pset)]
