@@ -19,7 +19,8 @@ from .progress import progress_bar
 Result = TypeVar("Result")
 
 _SMALLEST_SAMPLE = 50
-_OVERTIME_SHARE, _OVERTIME_SECONDS = 0.1, 1.0
+_SEARCH_SHARE = 0.8  # of `max_time`; the rest is for making the model
+_OVERTIME_SECONDS = 1.0
 
 
 class OutOfTime(Exception):
@@ -65,7 +66,7 @@ class Budget:
             name = "sample_size, unless None for every row,"
             check_integer(name, self.sample_size, _SMALLEST_SAMPLE)
         max_time = self.limits.max_time
-        self._deadline = monotonic() + (math.inf if max_time is None else max_time)
+        self._deadline = monotonic() + (math.inf if max_time is None else _SEARCH_SHARE * max_time)
         self._holds_ctrl_c = False
 
     @property
@@ -82,9 +83,8 @@ class Budget:
 
     def allow_overtime(self) -> None:
         """Give a last, short stage a little time, however the fit has fared."""
-        extra = _OVERTIME_SECONDS + _OVERTIME_SHARE * (self.limits.max_time or 0) * (
-            not self.interruption
-        )
+        reserve = 0 if self.interruption else (1 - _SEARCH_SHARE) * (self.limits.max_time or 0)
+        extra = max(_OVERTIME_SECONDS, reserve / 2)
         self._deadline = max(self._deadline, monotonic() + extra)
 
     @contextmanager

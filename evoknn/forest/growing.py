@@ -29,6 +29,7 @@ from .members import Plan, Planner
 from .model import ForestModel, Member
 
 _PROBE_ROWS = 64
+_HURRIED_LEAVES = 32
 _LEAST_SECONDS = 1  # for the first member, however little time is left
 _JUDGED_ROWS = 2000  # enough to weigh the members
 _TOLERANCE = 2  # standard errors behind the best, at which a member's share falls to 1 / e
@@ -122,9 +123,8 @@ class _Grower:
         whole, task = self.planner.data, self.task
         data = plan.view.of(whole)
         learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks)
-        model = learn_distance(
-            data, task, learner, budget, find_starts=partial(_start, plan), rows=plan.rows
-        )
+        start = partial(_start, plan, self.planner.relevance[plan.view.columns])
+        model = learn_distance(data, task, learner, budget, find_starts=start, rows=plan.rows)
         probe = data.X[:: math.ceil(len(data) / _PROBE_ROWS)]
         reach = float(model.distances(probe, probe, None).mean()) or 1
         bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
@@ -135,7 +135,9 @@ class _Grower:
         return _Grown(member, model.errors, search.history, search.last_generation, saved)
 
 
-def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list[Candidate]]:
+def _start(
+    plan: Plan, relevance: Floats, tuner: Tuner, rng: Random, price: float
+) -> Iterator[list[Candidate]]:
     """A member's one start: the weighted mean of its plan, tuned."""
     count, width = len(tuner.fitness.data.labels) or 1, len(tuner.pset.features)
     if plan.power is None or plan.weights is None:
@@ -145,6 +147,9 @@ def _start(plan: Plan, tuner: Tuner, rng: Random, price: float) -> Iterator[list
     weights = plan.weights if has_weights else np.ones(width)
     mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
     mean = tuner.with_best_k(mean)
-    yield [mean.heaviest(width).candidate(tuner.pset)]  # in case the time runs out
     if has_weights:
-        yield [tuner.tune(mean).heaviest(width).candidate(tuner.pset)]
+        # In case the time runs out, the columns' relevance stands in for tuning.
+        guess = np.append(relevance / relevance.mean(), weights[len(relevance) :])
+        yield [replace(mean, weights=guess[None]).heaviest(_HURRIED_LEAVES).candidate(tuner.pset)]
+        mean = tuner.tune(mean)
+    yield [mean.heaviest(width).candidate(tuner.pset)]
