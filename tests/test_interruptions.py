@@ -96,7 +96,7 @@ def test_max_time_bounds_every_stage(make, seconds, wine, monkeypatch, tmp_path)
     monkeypatch.setattr(Fitness, "neighbours", slow)
     monkeypatch.setattr(budget, "monotonic", lambda: clock[0])
     model = make(max_time=seconds, generations=10**6, patience=None, checkpoint=tmp_path).fit(*wine)
-    assert seconds <= clock[0] <= 1.1 * seconds + 6
+    assert 0.8 * seconds <= clock[0] <= seconds + 6
     assert len(model.predict(wine[0])) == 178
     if seconds < 50:  # a start that was cut short must not be resumed as if it were whole
         assert list(tmp_path.iterdir()) == []
