@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -62,14 +62,19 @@ class Fitness:
     def neighbours(self, trees: Any, k: int, traced: bool = False) -> Neighbours:
         return self.task.find(self.index, trees, k, None, traced)
 
-    def scores(self, trees: Any, ks: Sequence[int]) -> list[float]:
+    def scores(
+        self, trees: Any, ks: Sequence[int], check_time: Callable[[], None] = lambda: None
+    ) -> list[float]:
         """The score with each number of neighbours, from one pass over the rows."""
         try:
             found = self.neighbours(trees, max(ks))
         except InvalidDistance as error:
             logger.debug("worst fitness: %s", error)
             return [-math.inf] * len(ks)
-        scores = (self.task.score(found, k, self.data) for k in ks)
+        scores = []
+        for k in ks:
+            check_time()  # with hundreds of classes, scoring takes longer than the pass
+            scores.append(self.task.score(found, k, self.data))
         return [-math.inf if math.isnan(score) else score for score in scores]
 
 

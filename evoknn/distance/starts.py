@@ -54,8 +54,9 @@ def tuned_starts(
         starts.sort(key=lambda start: start.score, reverse=True)
         return [start.candidate for start in starts]
 
-    untuned = []
-    for mean in map(tuner.with_best_k, _untuned(tuner, count)):
+    untuned: list[WeightedMean] = []
+    for plain in _untuned(tuner, count):
+        mean = tuner.with_best_k(plain, is_first=not untuned)
         untuned.append(mean)
         yield add(mean, mean, 0)
     if WEIGHT not in pset.operators:

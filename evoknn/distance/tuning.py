@@ -78,11 +78,13 @@ class Tuner:
         trees = (in_units(over(power, leaves), self.spreads) for power in (MEAN, RMS))
         return ks[int(np.max([self.fitness.scores(tree, ks) for tree in trees], axis=0).argmax())]
 
-    def with_best_k(self, mean: WeightedMean) -> WeightedMean:
+    def with_best_k(self, mean: WeightedMean, is_first: bool = False) -> WeightedMean:
+        """A fit's first distance is finished, however late that is."""
         if len(ks := self.fitness.task.ks) == 1:
             return replace(mean, k=ks[0])
         trees = cycle(self._in_units(mean).trees(self.pset))
-        scores = self.fitness.scores(list(map(scaled, mean.scales.tolist(), trees)), ks)
+        check_time = (lambda: None) if is_first else self.check_time
+        scores = self.fitness.scores(list(map(scaled, mean.scales.tolist(), trees)), ks, check_time)
         return replace(mean, k=ks[scores.index(max(scores))])
 
     def tune(self, mean: WeightedMean) -> WeightedMean:

@@ -146,7 +146,7 @@ def _start(
     has_weights, tuner = WEIGHT in tuner.pset.operators, replace(tuner, emphasis=plan.emphasis)
     weights = plan.weights if has_weights else np.ones(width)
     mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
-    mean = tuner.with_best_k(mean)
+    mean = tuner.with_best_k(mean, is_first=True)
     if has_weights:
         # In case the time runs out, the columns' relevance stands in for tuning.
         guess = np.append(relevance / relevance.mean(), weights[len(relevance) :])
