@@ -27,8 +27,12 @@ def cluster():
 def client(cluster):
     yield cluster
     cluster.wait_for_workers(2, timeout=60)  # killed ones restart
-    held = cluster.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
-    assert not [name for name in held if name.startswith("evoknn")]
+    assert our_plugins(cluster) == []
+
+
+def our_plugins(client):
+    held = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    return [name for name in held if name.startswith("evoknn")]
 
 
 def outcome(model):
@@ -99,10 +103,13 @@ def test_a_closed_client_is_refused(client):
         ProcessMap(executor=closed)(abs, [1])
 
 
-def test_a_task_that_kills_every_worker_is_reported(client):
+def test_a_task_that_kills_every_worker_is_reported(cluster):
+    """This comes last and waits for no restart: under load, Dask may give a worker up."""
+
     def die(status):
-        time.sleep(2)  # Dask's nanny can hang if its worker dies before it is seen to start
+        time.sleep(0.5)  # Dask's nanny can hang if its worker dies before it is seen to start
         os._exit(status)
 
-    with ProcessMap(executor=client) as pmap, pytest.raises(WorkerError):
+    with ProcessMap(executor=cluster) as pmap, pytest.raises(WorkerError):
         pmap(die, [1])
+    assert our_plugins(cluster) == []
