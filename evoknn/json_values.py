@@ -15,10 +15,17 @@ from numpy.typing import NDArray
 
 from .common import Floats, Integers
 from .expression import Operator
+from .expression.features import FEATURE_OPERATORS, Exponent, Feature
 from .labels import plain_labels
 
 # Each vocabulary adds its operators and types here, under the names that files know them by.
-BUILT_IN: dict[str, Any] = {"float": float, "bool": bool}
+BUILT_IN: dict[str, Any] = {
+    "float": float,
+    "bool": bool,
+    "[feature]": Feature,
+    "[exponent]": Exponent,
+}
+BUILT_IN.update({f"[{operator.name}]": operator for operator in FEATURE_OPERATORS})
 
 
 class Unsavable(ValueError):
@@ -95,9 +102,13 @@ def _write_operator(operator: Operator) -> dict[str, Any]:
         "name": operator.name,
         "template": operator.template,
         "constants": {name: list(span) for name, span in operator.constants.items()},
-        "takes": operator.takes and [kind.__name__ for kind in operator.takes],
-        "returns": operator.returns and operator.returns.__name__,
+        "takes": operator.takes and list(map(_type_name, operator.takes)),
+        "returns": operator.returns and _type_name(operator.returns),
     }
+
+
+def _type_name(kind: type) -> str:
+    return next((name for name, known in BUILT_IN.items() if known is kind), kind.__name__)
 
 
 def _type(name: str) -> type:

@@ -14,7 +14,7 @@ from .distance import MISMATCH, DistanceSet
 from .distance.classification import Classification
 from .distance.fitness import Fitness
 from .distance.operators import MEAN, deviation
-from .distance.scaling import column_spreads
+from .distance.scaling import Spreads
 from .distance.tuning import Tuner, WeightedMean
 from .expression.trees import Panel
 from .json_values import read_value, write_value
@@ -149,7 +149,7 @@ def find_regions(
     # A checkpoint finds its regions again by these gradients, so their rule must not change.
     fitness = Fitness.of(with_spares(sample), pset, Classification(rule="mean", engine=engine))
     even = WeightedMean(MEAN, np.arange(width), np.ones((1, width)), np.ones(len(data.labels)), _K)
-    gradients = Tuner(fitness, column_spreads(data, pset, deviation)).gradients(even)[0][0].T
+    gradients = Tuner(fitness, Spreads.measure(data, pset, deviation)).gradients(even)[0][0].T
     inputs = imputer(sample.X).clip(-_LARGEST, _LARGEST)
     for most in range(count, 1, -1):
         fewest = max(_FEWEST_ROWS, len(rows) // (4 * most))

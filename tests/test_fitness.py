@@ -12,7 +12,7 @@ from sklearn import metrics, model_selection
 from sklearn.neighbors import KNeighborsClassifier
 
 from evoknn import Difference, KMeanClassifier, Operator, auch
-from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, neighbours, scan
+from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness, scan
 
 EUCLIDEAN = "rms(x0, x1, x2)"
 
@@ -157,7 +157,7 @@ def test_only_a_changed_class_is_measured_again(monkeypatch):
 
 def test_the_cache_forgets_what_was_used_longest_ago(monkeypatch):
     pset, measured, answer = DistanceSet(3), [], scan.nearest_with_numexpr
-    monkeypatch.setattr(neighbours, "_CACHE_ENTRIES", 6)  # two trees, for three classes
+    monkeypatch.setattr("evoknn.cache._MOST_ENTRIES", 6)  # two trees, for three classes
     monkeypatch.setattr(
         scan,
         "nearest_with_numexpr",

@@ -6,7 +6,7 @@ from importlib import import_module
 from evoknn import estimators
 
 LEVELS = [
-    ["common", "files"],
+    ["cache", "common", "files"],
     ["labels", "parallel", "expression"],
     ["roc", "fused", "json_values"],
     ["training", "views", "data"],

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from evoknn.distance import POWER_MEANS, DistanceSet
 from evoknn.distance.operators import deviation
-from evoknn.distance.scaling import column_spreads, extent, in_units
+from evoknn.distance.scaling import Spreads, column_spreads, extent, in_units
 from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
 from evoknn.training import TrainingSet
 
@@ -59,7 +59,7 @@ def test_the_gp_never_moves_a_subtree_to_another_class():
 def test_scaling_is_folded_into_rounded_weights():
     pset = DistanceSet(3)
     tree = pset.parse("rms(x0, 2 * (3 * x1), 0.5 * min(x2, 3 * x0))")
-    assert pset.format(in_units(tree, [3, 1000, 0])) == (
+    assert pset.format(in_units(tree, Spreads([3, 1000, 0], deviation, None, None))) == (
         "rms(0.333 * x0, 0.006 * x1, 0.5 * min(x2, x0))"
     )
 

@@ -52,7 +52,7 @@ class CombinerSet(ExpressionSet):
         self, components: Iterable[str], *, operators: Iterable[Operator] | None = None
     ) -> None:
         self.components = check_names("component", components)
-        self.functions = check_operators(PAPER_OPERATORS if operators is None else operators)
+        self.functions = check_operators(PAPER_OPERATORS if operators is None else operators, float)
         for operator in self.functions:
             if operator.name in self.components:
                 raise ValueError(
@@ -67,7 +67,9 @@ class CombinerSet(ExpressionSet):
         A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order.
         """
         self.check(tree)
-        return write_stages(compile_tree(tree), lambda column: f"c{column - 1}" if column else "T")
+        lines: list[str] = []
+        last = write_stages(compile_tree(tree), lambda i: f"c{i - 1}" if i else "T", lines)
+        return "\n".join([*lines, last])
 
     def evaluate(
         self, tree: Nodes, scores: ArrayLike, T: ArrayLike = 0.5, *, engine: str = "auto"

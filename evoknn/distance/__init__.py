@@ -6,17 +6,22 @@ POWER_MEANS : tuple of Operator
     `min`, `harmonic`, `geometric`, `mean`, `rms` and `max`, each of any number of children.
 WEIGHT : Operator
     A weight times a distance, written `0.5 * hue`.
+FEATURE_OPERATORS : tuple of Operator
+    What a feature in square brackets is made of: `+`, `-`, `*`, `/`, `**`, `log`, `sqrt`, `abs`,
+    `min` and `max`.
 NOT : Operator
     `1 / (1 + d)`: two rows are near when `d` says that they differ.
 MISMATCH : Difference
     The leaf for codes of categories: 0 if they are equal, and else 1.
 """
 
+from ..expression.features import FEATURE_OPERATORS, Feature
 from .fitness import KMeanFitness
 from .operators import MISMATCH, NOT, POWER_MEANS, WEIGHT, Difference, Distance, Weight
 from .primitive_set import DistanceSet
 
 __all__ = [
+    "FEATURE_OPERATORS",
     "MISMATCH",
     "NOT",
     "POWER_MEANS",
@@ -24,6 +29,7 @@ __all__ = [
     "Difference",
     "Distance",
     "DistanceSet",
+    "Feature",
     "KMeanFitness",
     "Weight",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from ..expression.features import is_leaf
 from ..expression.nodes import Call, Constant, Node, Variable, call, rounded
 from ..expression.operators import Operator
 from ..expression.trees import Nodes, Tree, branches, fold, identity, join, over
@@ -51,16 +52,21 @@ def size_of(trees: Sequence[Nodes]) -> int:
     return sum(isinstance(node, Variable) for rest in rests.values() for node in rest)
 
 
-def leaf_weights(tree: Nodes) -> dict[int, float]:
-    """By column, the product of the weights above its leaf; of several leaves, the largest."""
+def leaf_weights(tree: Nodes) -> list[tuple[Nodes, float]]:
+    """Each distinct leaf, with the product of the weights above it; or the largest of several."""
+    found: dict[Hashable, tuple[Nodes, float]] = {}
 
-    def visit(node: Node, children: list[list[tuple[int, float]]]) -> list[tuple[int, float]]:
-        if isinstance(node, Variable | Constant):
-            return [(node.index, 1.0) if isinstance(node, Variable) else (-1, node.value)]
-        factor = children[0][0][1] if is_weight(node) and len(children[0]) == 1 else 1
-        return [(column, factor * w) for child in children for column, w in child if column >= 0]
+    def visit(part: Nodes, factor: float) -> None:
+        if is_leaf(part):
+            other = found.get(key := identity(part), (part, 0))[1]
+            found[key] = part, max(factor, other)
+        elif isinstance(part[0], Call):
+            own, rest = unweighted(part)
+            for child in branches(part, 0) if rest is part else [rest]:
+                visit(child, factor * own)
 
-    return dict(sorted(fold(tree, visit)))
+    visit(tree, 1)
+    return list(found.values())
 
 
 def simplify(tree: Nodes, *, weights: bool = True) -> Tree:

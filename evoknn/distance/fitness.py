@@ -23,7 +23,7 @@ from .classification import Classification, Scoring
 from .neighbours import NeighbourIndex, Neighbours
 from .primitive_set import DistanceSet
 from .refinement import Candidate, Refinement
-from .scaling import in_units
+from .scaling import Spreads, in_units
 from .scan import InvalidDistance
 from .task import Task
 
@@ -87,7 +87,7 @@ class GenomeFitness:
 
     learner: Learner[Any]
     fitness: Fitness
-    spreads: Sequence[float] | None  # by column, what the learner's trees take it to be divided by
+    spreads: Spreads | None  # what the learner's trees take each leaf to be divided by
     default_k: int
     price: float = 0
 

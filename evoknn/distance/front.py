@@ -71,7 +71,7 @@ def _cuts(trees: Trees, k: int, fitness: Fitness, budget: Budget) -> Iterator[Tr
 
     while columns := _columns(trees):
         if len(columns) > _MOST_TRIED:  # in a wide formula, the lightest leaves simply go
-            weights = list(map(leaf_weights, trees))
+            weights = [{leaf[-1].index: w for leaf, w in leaf_weights(t)} for t in trees]
             order = sorted(columns, key=lambda c: spreads[c] * max(w.get(c, 0) for w in weights))
         else:
             order = sorted(columns, key=score_without, reverse=True)

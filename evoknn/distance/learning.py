@@ -16,7 +16,7 @@ from .front import find_front
 from .model import DistanceModel, SearchRecord
 from .operators import deviation
 from .refinement import Candidate
-from .scaling import Spread, column_spreads
+from .scaling import Spread, Spreads
 from .task import Task
 from .tuning import Tuner
 
@@ -44,7 +44,7 @@ def learn_distance(
     """
     pset, search_task = learner.pset, task_of_run(task, budget)
     scored = data if cv is None else search_task.with_folds(data, pset, cv, Random(budget.seed))
-    spreads = None if spread is None else column_spreads(scored, pset, spread)
+    spreads = None if spread is None else Spreads.measure(scored, pset, spread)
     fitness = Fitness.of(scored, pset, search_task)
     fitness = fitness if rows is None else fitness.on(rows)
 

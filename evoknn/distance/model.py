@@ -127,7 +127,12 @@ class DistanceModel(Model):
 
     @classmethod
     def from_json(cls, saved: Any, data: TrainingSet, pset: DistanceSet, engine: str) -> Self:
-        task = (Regression if data.classes is None else Classification).from_json(saved, engine)
+        trees = pset.parse_each(saved["formulas"])
+        task: Task
+        if data.classes is None:
+            task = Regression.from_json(saved, engine).for_trees(trees)
+        else:
+            task = Classification.from_json(saved, engine)
         search = None
         if "fitness" in saved:
             search = SearchRecord(
@@ -136,4 +141,4 @@ class DistanceModel(Model):
                 [Entry.from_json(entry, pset) for entry in saved["front"]],
                 saved["genes"],
             )
-        return cls(data, pset, pset.parse_each(saved["formulas"]), saved["k"], task, search)
+        return cls(data, pset, trees, saved["k"], task, search)

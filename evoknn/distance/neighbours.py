@@ -1,8 +1,6 @@
 """Find the nearest training rows of each class, for new rows or for training rows held out."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..cache import Cache
 from ..common import Floats, Integers
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
@@ -23,8 +22,6 @@ from .scan import Scan
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 TIE, _SINGLE_TIE = 1e-9, 1e-6
 _MOST_REPEATS = 1.3
-_CACHE_BYTES = 32 * 2**20
-_CACHE_ENTRIES = 4096
 
 
 class Neighbours(NamedTuple):
@@ -98,15 +95,15 @@ class NeighbourIndex:
         self.places = np.argsort(order)[part_of.searchsorted(np.arange(len(data)))]  # and back
         self.weights = parts[part_of[order]] if self.weighted else np.ones(len(order))
         exclusions = np.where(part_of[order] < len(data), data.exclusions[:, self.sources], -1)
-        self.references = replace(
-            rows.take(self.sources), exclusions=np.ascontiguousarray(exclusions)
-        )
+        rows = rows.take(self.sources)
+        gaps = replace(rows.gaps, columns=rows.columns, weights=self.weights)
+        self.references = replace(rows, gaps=gaps, exclusions=np.ascontiguousarray(exclusions))
         amounts = [self.weights]
         if data.classes is None:
             amounts.append(
                 self.weights * (data.y - data.y.min())[self.sources] / (np.ptp(data.y) or 1)
             )
-        self.amounts, self.cache = np.array(amounts), _Cache()
+        self.amounts, self.cache = np.array(amounts), Cache[Neighbours]()
         self._lightest = [np.sort(self.weights[a:b]).cumsum() for a, b in pairwise(self.edges)]
 
     def take(self, rows: Integers) -> Self:
@@ -146,7 +143,7 @@ class NeighbourIndex:
             self.pset.check(shape)
         rows, own = self.references if queries is None else queries, queries is None
         scan = Scan(shapes[0], rows, self.references, self.edges, rough=own)
-        cache = self.cache if own and not traced else _Cache()
+        cache = self.cache if own and not traced else Cache()
         parts = self._scan_classes(scan, shapes, (k, traced, ties), cache)
         # The coarsest precision is kept, since it tells how near a tie may be.
         precision = min((part.distances.dtype for part in parts), key=lambda kind: kind.itemsize)
@@ -155,7 +152,11 @@ class NeighbourIndex:
         return Neighbours(distances.astype(precision, copy=False), *others)
 
     def _scan_classes(
-        self, scan: Scan, shapes: Sequence[Nodes], request: tuple[int, bool, bool], cache: "_Cache"
+        self,
+        scan: Scan,
+        shapes: Sequence[Nodes],
+        request: tuple[int, bool, bool],
+        cache: Cache[Neighbours],
     ) -> list[Neighbours]:
         """A class's tree affects only that class's neighbours, so each is cached separately."""
         distinct = {id(shape): shape for shape in shapes}
@@ -170,10 +171,12 @@ class NeighbourIndex:
                 one = replace(scan, tree=shapes[code], edges=self.edges[code : code + 2])
                 (parts[code],) = map(Neighbours, *self._scan(one, *request))
         for code in missing:
-            cache.put(keys[code], parts[code])
+            kept = Neighbours(*map(np.copy, parts[code]))  # a view would hold every class
+            cache.put(keys[code], kept, sum(array.nbytes for array in kept))
         return parts
 
     def _scan(self, scan: Scan, k: int, traced: bool, ties: bool) -> Neighbours:
+        scan = scan.with_features_as_columns()
         # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
         ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
         weighted = self.weighted
@@ -232,30 +235,3 @@ class NeighbourIndex:
         # Merged rows are shuffled already, in a way that the classes' names cannot change.
         order = np.argsort(data.strata * (data.merged_into is None), kind="stable")
         return np.sort(order[np.arange(count) * len(data) // count])
-
-
-class _Cache:
-    """Keeps the results that were used last. Threads may share it, and it pickles empty."""
-
-    def __init__(self) -> None:
-        self._results: OrderedDict[Hashable, Neighbours] = OrderedDict()
-        self._lock, self._bytes = threading.Lock(), 0
-
-    def get(self, key: Hashable) -> Neighbours | None:
-        with self._lock:
-            if key in self._results:
-                self._results.move_to_end(key)
-            return self._results.get(key)
-
-    def put(self, key: Hashable, found: Neighbours) -> None:
-        with self._lock:
-            if key not in self._results:
-                self._results[key] = Neighbours(
-                    *map(np.copy, found)
-                )  # a view would hold every class
-                self._bytes += sum(array.nbytes for array in found)
-            while self._bytes > _CACHE_BYTES or len(self._results) > _CACHE_ENTRIES:
-                self._bytes -= sum(array.nbytes for array in self._results.popitem(last=False)[1])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Cache, ()

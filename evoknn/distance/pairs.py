@@ -5,22 +5,49 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..cache import Cache
 from ..common import Floats, Integers, Mask, check_table
+from ..expression.features import compute, is_bracket, map_leaves
+from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
-from ..expression.trees import Nodes
-from .operators import BUILT_IN_LEAVES, Difference
-from .precision import Singles, difference_decades, suit
+from ..expression.trees import Nodes, identity
+from .operators import ABSOLUTE, BUILT_IN_LEAVES, Difference, Distance
+from .precision import SingleColumn, Singles, difference_decades, suit, to_single
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
 _STRIP = 64  # rows: thin strips waste little below the diagonal
+_ROUNDING = 1e-9  # of a feature's extent: values so close differ only by how they were computed
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """How far a missing value is from a known one, as measured on the training rows."""
+
+    by_column: Sequence[float]
+    # The training rows, on which to measure the gap of a feature.
+    columns: Floats
+    weights: Floats
+
+    def of_feature(self, feature: Nodes) -> float:
+        return ABSOLUTE.missing_gap(compute(feature, self.columns), self.weights)
+
+
+class Column(NamedTuple):
+    """What a leaf reads: a column of the table, or a feature's values."""
+
+    values: Floats
+    kind: Difference
+    gap: float
+    decades: float
+    single: SingleColumn
 
 
 @dataclass(frozen=True)
@@ -29,7 +56,7 @@ class Rows:
 
     columns: Floats
     kinds: Sequence[Difference]
-    gaps: Sequence[float]  # by column, how far a missing value is from a known one
+    gaps: Gaps
     decades: float  # how large or small their differences can be
     exclusions: Integers  # lines of fold or group ids: rows that share one are not neighbours
 
@@ -38,7 +65,7 @@ class Rows:
         cls,
         table: ArrayLike,
         differences: Mapping[str, Difference],
-        gaps: Sequence[float] | None = None,
+        gaps: Gaps | None = None,
         weights: Floats | None = None,
     ) -> Self:
         """Check and store a table. The `gaps` are by default measured on it."""
@@ -46,9 +73,8 @@ class Rows:
         columns, kinds = np.array(values.T, order="C"), list(differences.values())
         if gaps is None:
             weights = np.ones(len(values)) if weights is None else weights
-            gaps = [
-                k.missing_gap(column, weights) for k, column in zip(kinds, columns, strict=True)
-            ]
+            own = [k.missing_gap(column, weights) for k, column in zip(kinds, columns, strict=True)]
+            gaps = Gaps(own, columns, weights)
         no_exclusions = np.empty((0, len(values)), dtype=np.intp)
         return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 
@@ -61,7 +87,7 @@ class Rows:
         incomplete = (self.incomplete | queries.incomplete).tolist()
         return [
             kind.with_missing(gap) if tested else kind
-            for kind, gap, tested in zip(self.kinds, self.gaps, incomplete, strict=True)
+            for kind, gap, tested in zip(self.kinds, self.gaps.by_column, incomplete, strict=True)
         ]
 
     @cached_property
@@ -70,14 +96,65 @@ class Rows:
 
     @cached_property
     def singles(self) -> Singles:
-        return Singles(self.columns, self.kinds, self.gaps)
+        return Singles(list(map(to_single, self.columns, self.kinds, self.gaps.by_column)))
+
+    @cached_property
+    def _known(self) -> Cache[Column]:
+        return Cache()
+
+    def column(self, leaf: Nodes) -> Column:
+        """What a leaf reads of these rows."""
+        if (known := self._known.get(key := identity(leaf))) is not None:
+            return known
+        if is_bracket(leaf[0]):
+            values, kind = compute(leaf[1:], self.columns), ABSOLUTE
+            gap, decades = self.gaps.of_feature(leaf[1:]), difference_decades(values)
+            single = to_single(values, kind, gap, _ROUNDING)
+        else:
+            values, kind = self.columns[index := leaf[0].index], self.kinds[index]
+            gap, decades = self.gaps.by_column[index], self.decades
+            single = to_single(values, kind, gap)
+        return self._known.put(key, Column(values, kind, gap, decades, single), 2 * values.nbytes)
+
+    def of_leaves(self, leaves: Sequence[Nodes]) -> "Rows":
+        """The same rows, with a column for each leaf."""
+        values, kinds, gaps, decades, singles = zip(*map(self.column, leaves), strict=True)
+        own_gaps = replace(self.gaps, by_column=gaps)
+        rows = Rows(np.array(values), kinds, own_gaps, max(decades), self.exclusions)
+        rows.__dict__["singles"] = Singles(singles)  # it would be built the same again
+        return rows
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
 
 
+def features_as_columns(tree: Nodes, queries: Rows, references: Rows) -> tuple[Nodes, Rows, Rows]:
+    """A tree with no brackets, and tables on which it gives the same distances."""
+    if not any(map(is_bracket, tree)):
+        return tree, queries, references
+    leaves: list[Nodes] = []
+
+    def number(leaf: Nodes) -> Nodes:
+        leaves.append(leaf)
+        return [_LeafColumn(len(leaves) - 1, leaf)]
+
+    flat, theirs = map_leaves(tree, number), references.of_leaves(leaves)
+    return flat, theirs if queries is references else queries.of_leaves(leaves), theirs
+
+
+class _LeafColumn(Variable):
+    """The variable that stands in for a leaf. An error message still shows the leaf."""
+
+    def __init__(self, index: int, leaf: Nodes) -> None:
+        super().__init__(index, "", Distance)
+        self.leaf = leaf
+
+    def format(self) -> str:
+        return format_tree(self.leaf)
+
+
 class Measure:
-    """One tree, ready to measure from `queries` to `references`."""
+    """One tree with no brackets, ready to measure from `queries` to `references`."""
 
     def __init__(self, tree: Nodes, queries: Rows, references: Rows) -> None:
         self.leaves = references.leaves(queries)

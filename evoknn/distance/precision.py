@@ -6,8 +6,10 @@ Sizes are in decades: a value has `d` of them if it is 0 or lies between 10**-d 
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..common import Floats
 from ..expression.nodes import Call, Constant, Node, Variable, call
@@ -29,45 +31,54 @@ from .operators import (
 _FINEST_STEP = 1e-9
 
 
-class Singles:
-    """A table in single precision, for measuring its rows against one another at twice the speed.
+class SingleColumn(NamedTuple):
+    """A column in single precision, for measuring its rows against one another at twice the speed.
 
-    Each column, less its median, is the sum of two `columns`: the nearest single and the rest.
+    The column, less its median, is the sum of two `lines`: the nearest single and the rest.
     Categories and missing values are put `FAR` apart, which the interpreter reads as one gap.
-    By column, `leaves` say how to read it, `extents` is the largest difference, and `decades`
-    bounds the size of all differences. It is infinite where singles would not do.
     """
 
-    def __init__(self, columns: Floats, kinds: Sequence[Difference], gaps: Sequence[float]) -> None:
-        self.columns = np.zeros((2 * len(columns), columns.shape[1]), dtype=np.float32)
-        self.leaves: list[Operand] = []
-        self.extents: list[float] = []
-        self.decades: list[float] = []
-        with np.errstate(over="ignore", invalid="ignore"):
-            for column, kind, gap in zip(columns, kinds, gaps, strict=True):
-                self._add(column, kind, gap)
+    lines: NDArray[np.float32]
+    source: Source  # how to read a difference
+    factor: float  # and what to multiply it by
+    extent: float  # the largest difference
+    decades: float  # a bound on the size of all differences; infinite where singles would not do
 
-    def _add(self, column: Floats, kind: Difference, gap: float) -> None:
-        place, missing = 2 * len(self.leaves), np.isnan(column)
-        known = np.sort(column[~missing])
-        if kind == MISMATCH or not known.size:
-            values = FAR * np.unique(column, return_inverse=True)[1]
-            steps, extent, far = np.array([gap]), gap, True
-        else:
-            values, far = column - known[len(known) // 2], bool(missing.any())
-            steps, extent = np.diff(known), float(known[-1] - known[0])
-            if far:
-                values = np.where(missing, 2 * FAR, values / gap)
-                steps, extent = np.append(steps, gap), max(extent, gap)
-        self.columns[place] = values
-        self.columns[place + 1] = values - self.columns[place]
-        near = Source.SPLIT_DIFFERENCE if self.columns[place + 1].any() else Source.DIFFERENCE
-        source, factor = (Source.FAR_DIFFERENCE, gap) if far else (near, 1.0)
-        finest = float(steps.min(where=steps > 0, initial=np.inf))
-        suits = kind in BUILT_IN_LEAVES and not (far and extent > gap * FAR / 4)
-        self.leaves.append((source.value, place, factor))
-        self.extents.append(extent)
-        self.decades.append(_decades(finest, extent) if suits else math.inf)
+
+@np.errstate(over="ignore", invalid="ignore")
+def to_single(column: Floats, kind: Difference, gap: float, rounding: float = 0) -> SingleColumn:
+    """Steps of less than `rounding` times the column's extent need not be told from 0."""
+    missing = np.isnan(column)
+    known = np.sort(column[~missing])
+    if kind == MISMATCH or not known.size:
+        values = FAR * np.unique(column, return_inverse=True)[1]
+        steps, extent, far = np.array([gap]), gap, True
+    else:
+        values, far = column - known[len(known) // 2], bool(missing.any())
+        steps, extent = np.diff(known), float(known[-1] - known[0])
+        if far:
+            values = np.where(missing, 2 * FAR, values / gap)
+            steps, extent = np.append(steps, gap), max(extent, gap)
+    lines = np.empty((2, len(column)), dtype=np.float32)
+    lines[0] = values
+    lines[1] = values - lines[0]
+    near = Source.SPLIT_DIFFERENCE if lines[1].any() else Source.DIFFERENCE
+    source, factor = (Source.FAR_DIFFERENCE, gap) if far else (near, 1.0)
+    finest = float(steps.min(where=steps > rounding * extent, initial=np.inf))
+    suits = kind in BUILT_IN_LEAVES and not (far and extent > gap * FAR / 4)
+    return SingleColumn(
+        lines, source, factor, extent, _decades(finest, extent) if suits else math.inf
+    )
+
+
+class Singles:
+    """A table of such columns. `leaves` has the operand by which the interpreter reads each."""
+
+    def __init__(self, parts: Sequence[SingleColumn]) -> None:
+        self.parts, self.columns = parts, np.concatenate([part.lines for part in parts])
+        self.leaves: list[Operand] = [
+            (part.source.value, 2 * place, part.factor) for place, part in enumerate(parts)
+        ]
 
 
 def _decades(step: float, extent: float) -> float:
@@ -109,8 +120,9 @@ def suit_single(tree: Nodes, singles: Singles) -> list[Node] | None:
     ]
     if not _is_built_in(tree):
         return None
-    decades = max(singles.decades[column] for column, _ in leaves) + fold(tree, _weight_decades)
-    extents = [extent for column, weight in leaves if (extent := weight * singles.extents[column])]
+    parts = singles.parts
+    decades = max(parts[column].decades for column, _ in leaves) + fold(tree, _weight_decades)
+    extents = [extent for column, weight in leaves if (extent := weight * parts[column].extent)]
     if (
         2 * decades > _SINGLE_DECADES
         or max(extents, default=0) > _WIDEST_RATIO * min(extents, default=0)

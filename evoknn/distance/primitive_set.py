@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Mask, check_integer, check_names, suggest
+from ..expression.features import FEATURE_OPERATORS, is_bracket, map_leaves
+from ..expression.nodes import Variable
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
 from ..expression.program import compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
 from .operators import ABSOLUTE, MISMATCH, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
-from .pairs import Measure, Rows
+from .pairs import Measure, Rows, features_as_columns
 
 
 class DistanceSet(ExpressionSet):
@@ -26,7 +28,8 @@ class DistanceSet(ExpressionSet):
     features : list of str, or int
         The columns' names, or their number for `x0`, `x1`, ...
     operators : list of Operator, optional
-        The complete list, by default the power means and `WEIGHT`.
+        The complete list, by default the power means and `WEIGHT`. With `FEATURE_OPERATORS` among
+        them, random trees have features in brackets. The default reads those, but makes none.
     differences : dict, optional
         A `Difference` by column name or position. Other columns use the absolute difference.
 
@@ -58,8 +61,16 @@ class DistanceSet(ExpressionSet):
     ) -> None:
         self.features = _names(features)
         self.differences = _by_name(differences, self.features)
-        operators = (*POWER_MEANS, WEIGHT) if operators is None else operators
-        super().__init__(Distance, self.features, operators, [WEIGHTS])
+        kinds = enumerate(self.differences.items())
+        self._is_default = operators is None
+        super().__init__(
+            Distance,
+            self.features,
+            (*POWER_MEANS, WEIGHT) if operators is None else operators,
+            [WEIGHTS],
+            columns={index: name for index, (name, kind) in kinds if kind != MISMATCH},
+            feature_operators=FEATURE_OPERATORS if operators is None else (),
+        )
 
     @property
     def numeric(self) -> Mask:
@@ -92,20 +103,32 @@ class DistanceSet(ExpressionSet):
         """
         self.check(tree)
         leaves = [difference.kernel.source for difference in self.differences.values()]
-        return write_stages(compile_tree(tree), lambda i: leaves[i].format(f"a{i}", f"b{i}"))
+        sources = [leaf.format(f"a{i}", f"b{i}") for i, leaf in enumerate(leaves)]
+        lines: list[str] = []
+
+        def write(leaf: Nodes) -> Nodes:
+            if not is_bracket(leaf[0]):
+                return leaf
+            program = compile_tree(leaf[1:])
+            a, b = (write_stages(program, f"{row}{{}}".format, lines) for row in "ab")
+            sources.append(ABSOLUTE.kernel.source.format(f"({a})", f"({b})"))
+            return [Variable(len(sources) - 1, "", Distance)]
+
+        last = write_stages(compile_tree(map_leaves(tree, write)), sources.__getitem__, lines)
+        return "\n".join([*lines, last])
 
     def pairwise(self, tree: Nodes, A: ArrayLike, B: ArrayLike | None = None) -> Floats:
         """The matrix of distances from each row of `A` to each row of `B`, by default `A`."""
         self.check(tree)
         references = Rows.of(A if B is None else B, self.differences)
         queries = references if B is None else Rows.of(A, self.differences, references.gaps)
-        return Measure(tree, queries, references).matrix()
+        return Measure(*features_as_columns(tree, queries, references)).matrix()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.
-        return partial(DistanceSet, operators=self.operators, differences=self.differences), (
-            self.features,
-        )
+        operators = None if self._is_default else self.operators
+        make = partial(DistanceSet, operators=operators, differences=self.differences)
+        return make, (self.features,)
 
 
 def _names(features: int | Iterable[str]) -> tuple[str, ...]:

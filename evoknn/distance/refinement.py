@@ -13,7 +13,7 @@ from ..expression.variation import TreeVariation
 from .algebra import is_weight, scaled, simplify, size_of, unweighted, weighted
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
 from .primitive_set import DistanceSet
-from .scaling import in_units
+from .scaling import Spreads, in_units
 
 # The chance of each kind of change.
 _K_RATE = _SCALE_RATE = 0.08
@@ -44,7 +44,7 @@ class Candidate:
     def trees(self) -> list[Tree]:
         return list(map(scaled, self.scales, self.shapes))
 
-    def in_units(self, spreads: Sequence[float] | None) -> list[Tree]:
+    def in_units(self, spreads: Spreads | None) -> list[Tree]:
         """The trees in the data's own units. Each shape is converted once, for all who share it."""
         written = {id(shape): in_units(shape, spreads) for shape in self.distinct_shapes}
         if len(written) == len(set(self.scales)) == 1:  # one scale for all would change nothing

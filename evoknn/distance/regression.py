@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..common import Floats, Mask
+from ..expression.features import compute, is_bracket
 from ..expression.trees import Nodes
 from ..training import TrainingSet
 from ..views import Standardiser
@@ -20,7 +21,7 @@ from .neighbours import TIE, NeighbourIndex, Neighbours
 from .operators import deviation
 from .pairs import Rows
 from .primitive_set import DistanceSet
-from .scaling import column_spreads
+from .scaling import Spreads
 from .task import Slopes, Task
 
 _SHARPNESSES = 1, 2, 4, 8
@@ -39,6 +40,7 @@ class Regression(Task):
     sharpness: float = 1
     ridge: float = 1  # holds the plane's slopes back, in units of the neighbours' own scatter
     coordinates: Standardiser | None = field(default=None, compare=False)  # of the plane
+    features: Sequence[Nodes] = ()  # the formula's: to the plane, they follow the table's columns
 
     def __post_init__(self) -> None:
         # A scikit-learn scorer is callable too, but wants an estimator.
@@ -94,10 +96,16 @@ class Regression(Task):
         self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
     ) -> tuple[Self, Floats]:
         data, rows = index.data, index.spread_evenly(self.calibration_rows)
-        spreads, weights = column_spreads(data, index.pset, deviation), np.zeros(data.X.shape[1])
-        for column, weight in leaf_weights(trees[0]).items():
-            weights[column] = weight * spreads[column]
-        task = replace(self, coordinates=plane_coordinates(data.X, index.pset, weights))
+        spreads, leaves = Spreads.measure(data, index.pset, deviation), leaf_weights(trees[0])
+        weights = np.zeros(data.X.shape[1])
+        for leaf, weight in leaves:
+            if is_bracket(leaf[0]):
+                weights = np.append(weights, weight * spreads.of(leaf))
+            else:
+                weights[leaf[0].index] = weight * spreads.by_column[leaf[0].index]
+        task = self.for_trees(trees)
+        coordinates = plane_coordinates(task._with_features(data.X), index.pset, weights)
+        task = replace(task, coordinates=coordinates)
         queries, settings = (
             index.queries(data.X[rows], rows),
             list(product(_SHARPNESSES[:3], _RIDGES)),
@@ -108,6 +116,13 @@ class Regression(Task):
         errors = _squared_errors(predicted, data.y[rows], data)
         sharpness, ridge = settings[best := int((errors @ data.counts[rows]).argmin())]
         return replace(task, sharpness=sharpness, ridge=ridge), errors[best]
+
+    def for_trees(self, trees: Sequence[Nodes]) -> Self:
+        leaves = (leaf for leaf, _ in leaf_weights(trees[0]))
+        return replace(self, features=[leaf[1:] for leaf in leaves if is_bracket(leaf[0])])
+
+    def _with_features(self, X: Floats) -> Floats:
+        return np.column_stack([X, *(compute(feature, X.T) for feature in self.features)])
 
     def predict(self, found: Neighbours, k: int, queries: Rows, data: TrainingSet) -> Floats:
         return self._read_planes(found, k, queries, data, [(self.sharpness, self.ridge)]).T
@@ -122,7 +137,10 @@ class Regression(Task):
     ) -> Floats:
         """The predictions, by setting of sharpness and ridge, and by query."""
         assert self.coordinates is not None
-        ours, theirs, blocks = self.coordinates(queries.columns.T), self.coordinates(data.X), []
+        ours, theirs = (
+            self.coordinates(self._with_features(X)) for X in (queries.columns.T, data.X)
+        )
+        blocks = []
         for start in range(0, len(queries), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             window = self._window(part := found.take(block), k, data)
@@ -164,8 +182,10 @@ def _squared_errors(predicted: Floats, y: Floats, data: TrainingSet) -> Floats:
 
 def plane_coordinates(X: Floats, pset: DistanceSet, weights: Floats) -> Standardiser:
     """A plane lies over the heaviest columns. One with a user's own difference has no place."""
-    weights = weights * (pset.numeric | pset.categorical)
-    return Standardiser.learn(X, pset.categorical, weights, _PLANE_COLUMNS)
+    features = X.shape[1] - len(pset.features)
+    categorical = np.pad(pset.categorical, (0, features))
+    weights = weights * (np.pad(pset.numeric, (0, features), constant_values=True) | categorical)
+    return Standardiser.learn(X, categorical, weights, _PLANE_COLUMNS)
 
 
 class _Window:

@@ -1,19 +1,23 @@
 """Scaling, as weights on a tree's leaves, so that a formula reads in the data's own units."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 
+from ..cache import Cache
 from ..common import Floats
+from ..expression.features import compute, is_bracket
 from ..expression.nodes import Node, Variable, rounded
-from ..expression.trees import Nodes, Tree, fold, join
+from ..expression.trees import Nodes, Tree, fold, identity
 from ..training import TrainingSet
 from .algebra import is_weight, weighted
-from .operators import ABSOLUTE, MISMATCH, Difference
+from .operators import ABSOLUTE, MISMATCH, Difference, Distance
 from .primitive_set import DistanceSet
 
 Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
+_FEATURE_ROWS = 1000  # enough to measure a spread
 
 
 def extent(column: Floats, weights: Floats) -> float:
@@ -44,18 +48,45 @@ def column_spreads(data: TrainingSet, pset: DistanceSet, statistic: Spread) -> l
     return [spread(column, *leaf) for column, leaf in zip(data.X.T, leaves, strict=True)]
 
 
-def in_units(tree: Nodes, spreads: Sequence[float] | None) -> Tree:
+@dataclass(frozen=True)
+class Spreads:
+    """What a search divides each leaf by, so that it sees differences of about 1."""
+
+    by_column: Sequence[float]
+    statistic: Spread
+    # Some of the rows, on which to measure a feature.
+    columns: Floats
+    weights: Floats
+    _known: Cache[float] = field(default_factory=Cache)
+
+    @classmethod
+    def measure(cls, data: TrainingSet, pset: DistanceSet, statistic: Spread) -> "Spreads":
+        step = 1 + len(data) // _FEATURE_ROWS
+        columns = np.array(data.X[::step].T, order="C")
+        return cls(column_spreads(data, pset, statistic), statistic, columns, data.counts[::step])
+
+    def of(self, leaf: Nodes) -> float:
+        if not is_bracket(leaf[0]):
+            return self.by_column[leaf[0].index] or 1
+        if (spread := self._known.get(key := identity(leaf))) is None:
+            known = ~np.isnan(values := compute(leaf[1:], self.columns))
+            found = known.any() and self.statistic(values[known], self.weights[known])
+            spread = self._known.put(key, found or 1, 8)
+        return spread
+
+
+def in_units(tree: Nodes, spreads: Spreads | None) -> Tree:
     """Divide each leaf by its spread, merge weights that follow one another, and round them."""
 
     def write(weight: float, nodes: Nodes) -> Nodes:
         return nodes if (weight := rounded(weight)) == 1 else weighted(weight, nodes)
 
     def visit(node: Node, children: list[tuple[float, Nodes]]) -> tuple[float, Nodes]:
-        if isinstance(node, Variable) and spreads is not None:
-            return 1 / (spreads[node.index] or 1), [node]
         if is_weight(node) and len(children[0][1]) == 1:
             (_, (constant,)), (weight, nodes) = children
             return constant.value * weight, nodes
-        return 1, join(node, [write(*child) for child in children])
+        nodes = [node, *(part for child in children for part in write(*child))]
+        is_leaf = is_bracket(node) or (isinstance(node, Variable) and node.ret is Distance)
+        return 1 / spreads.of(nodes) if is_leaf and spreads else 1, nodes
 
     return Tree(write(*fold(tree, visit)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from ..fused import choose_engine
 from ..fused.assembly import assemble
 from ..fused.instructions import FARTHEST, Code, Operand, Source
 from .operators import ABSOLUTE
-from .pairs import Measure, Rows, tiles, upper_tiles
+from .pairs import Measure, Rows, features_as_columns, tiles, upper_tiles
 from .precision import suit_single
 
 _Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
@@ -52,6 +52,11 @@ class Scan:
     edges: Integers  # each class is the references from one edge to the next
     rough: bool = False  # whether single precision will do
 
+    def with_features_as_columns(self) -> Self:
+        """The same question in the form that engines take."""
+        tree, queries, references = features_as_columns(self.tree, self.queries, self.references)
+        return replace(self, tree=tree, queries=queries, references=references)
+
     def nearest(self, k: int, traced: bool, engine: str) -> Found:
         """Each query's k smallest distances; if `traced`, their rows too, the first of equals."""
         fused = choose_engine(engine) == "fused"
@@ -78,7 +83,8 @@ class Scan:
 
 def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> Floats:
     """Every distance, by query and reference."""
-    measure = Measure(tree, queries, references)
+    flat, queries, references = features_as_columns(tree, queries, references)
+    measure = Measure(flat, queries, references)
     if choose_engine(engine) == "fused":
         from ..fused.scans import all_values  # needs numba
 

@@ -4,7 +4,7 @@ Random edits need hundreds of tries for each weight. One pass over the rows give
 of them, so a search starts from a good distance, and is left to find its shape.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Self
@@ -20,7 +20,7 @@ from .fitness import Fitness
 from .operators import MEAN, RMS, WEIGHTS
 from .primitive_set import DistanceSet
 from .refinement import Candidate
-from .scaling import in_units
+from .scaling import Spreads, in_units
 
 _STEPS = 6
 _RATE = 0.3  # the typical step, in the logarithm of a weight
@@ -62,7 +62,7 @@ class Tuner:
     """Tunes weighted means of features that are divided by their `spreads`."""
 
     fitness: Fitness
-    spreads: Sequence[float] | None
+    spreads: Spreads | None
     check_time: Callable[[], None] = lambda: None  # raises when there is no time left
     emphasis: Floats | None = None  # how much each row's error counts, if not all alike
 
@@ -127,5 +127,7 @@ class Tuner:
         return gradients.reshape(-1, count, len(data)).swapaxes(0, 1), scale_steps
 
     def _in_units(self, mean: WeightedMean) -> WeightedMean:
-        spreads = [self.spreads[column] or 1 for column in mean.columns] if self.spreads else 1
+        spreads = (
+            [self.spreads.by_column[column] or 1 for column in mean.columns] if self.spreads else 1
+        )
         return replace(mean, weights=mean.weights / spreads)

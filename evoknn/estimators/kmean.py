@@ -8,7 +8,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
 from ..common import check_integer, listing
-from ..distance import NOT, POWER_MEANS, WEIGHT, Difference, DistanceSet
+from ..distance import (
+    FEATURE_OPERATORS,
+    NOT,
+    POWER_MEANS,
+    WEIGHT,
+    Difference,
+    Distance,
+    DistanceSet,
+)
 from ..distance.classification import Classification
 from ..distance.model import DistanceModel
 from ..distance.operators import MEAN, RMS
@@ -34,7 +42,8 @@ class KMeanClassifier(ClassifierMixin, Estimator):
         "euclidean", "manhattan" or a formula; or one of these for each class, by label or in the
         order of `classes_`.
     operators : list of Operator
-        Operators that the formulas use, besides the power means, weights and `not`.
+        Operators that the formulas use, besides the power means, weights, `not` and
+        `FEATURE_OPERATORS`.
     n_jobs : int
         Threads that predict; -1 is one for each core.
 
@@ -72,8 +81,9 @@ class KMeanClassifier(ClassifierMixin, Estimator):
         """Store the rows, and calibrate the probabilities by leaving out each row or group."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("k", self.k, 1)
-        own = check_operators(self.operators) if self.operators else ()
-        operators = {operator.name: operator for operator in (*POWER_MEANS, WEIGHT, NOT, *own)}
+        own = check_operators(self.operators, Distance) if self.operators else ()
+        known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS
+        operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
         pset = self._distance_set(data, operators.values())
         trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
         task = Classification(rule=self.rule, engine=self.engine)

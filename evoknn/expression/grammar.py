@@ -1,7 +1,8 @@
 """Write trees as formulas, and parse formulas into trees without calling `eval`.
 
-formula = atom {symbol atom}            * and / bind before + and -; all go left to right
+formula = atom {symbol atom}            ** binds first, then * and /, then + and -
 atom    = ["-"] number | name | name "(" formula {"," formula} ")" | "(" formula ")"
+          | "[" formula "]"
 name    = a word | "any text in quotes"
 """
 
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ..common import suggest
+from .features import Feature
 from .nodes import Call, Node, call
 from .operators import NAME, Infix
 from .trees import Nodes, Tree, fold
@@ -23,11 +25,11 @@ MAX_CHARACTERS = 1_000_000
 MAX_NODES = 50_000
 MAX_DEPTH = 100
 
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2}
-_ATOM_PRECEDENCE = 3
+_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 3}
+_ATOM_PRECEDENCE = 4
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<symbol>\S)""",
+    |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<symbol>\*\*|\S)""",
     re.VERBOSE,
 )
 
@@ -55,7 +57,7 @@ def format_tree(tree: Nodes) -> str:
             return node.format(*(text for text, _ in children)), _ATOM_PRECEDENCE
         (left, left_level), (right, right_level) = children
         level = _PRECEDENCE[node.name]
-        left = left if left_level >= level else f"({left})"
+        left = left if left_level >= level + (node.name == "**") else f"({left})"
         right = right if right_level > level else f"({right})"
         return f"{left} {node.name} {right}", level
 
@@ -110,7 +112,10 @@ class _Parser:
         left = self._atom(depth)
         while (level := _PRECEDENCE.get(self.next.text, 0)) >= min_level:
             symbol = self._take()
-            left = self._node(symbol, left, self._formula(depth, level + 1))
+            # As in Python, powers group from the right, and the rest from the left.
+            is_power = symbol.text == "**"
+            right = self._formula(depth + is_power, level + (not is_power))
+            left = self._node(symbol, left, right)
         return left
 
     def _atom(self, depth: int) -> _Syntax:
@@ -120,6 +125,10 @@ class _Parser:
             inner = self._formula(depth + 1)
             self._expect(")", "')'")
             return inner
+        if token.text == "[":
+            inner = self._formula(depth + 1)
+            self._expect("]", "']'")
+            return self._node(token, inner)
         if token.text == "-" and self.next.category == "number":
             return self._node(_Syntax("number", "-" + self._take().text, token.position))
         if token.category in ("symbol", "end"):
@@ -157,7 +166,7 @@ class _Parser:
         if token.text == '"':
             _fail(self.text, token, "this quote is never closed.")
         found = repr(token.text[:40]) if token.text else "nothing"
-        hint = ' Put an unusual name in "double quotes".' if token.text not in "()," else ""
+        hint = ' Put an unusual name in "double quotes".' if token.text not in "()[]," else ""
         _fail(self.text, token, f"expected {wanted}, found {found}.{hint}")
 
 
@@ -166,21 +175,29 @@ class _TreeBuilder:
 
     def __init__(self, text: str, pset: "ExpressionSet") -> None:
         self.text, self.pset = text, pset
-        self.variables = {variable.name: variable for variable in pset.variables}
-        self.operators = {operator.name: operator for operator in pset.operators}
 
     def nodes(self, part: _Syntax, kind: type) -> Iterator[Node]:
-        node = self._call(part) if part.children else self._leaf(part, kind)
+        node = self._call(part, kind) if part.children else self._leaf(part, kind)
         if node.ret is not kind:
             _fail(self.text, part, f"expected {self._noun(kind)}, found {self._noun(node.ret)}.")
         yield node
         for place, child in enumerate(part.children):
             yield from self.nodes(child, node.args[place])
 
-    def _call(self, part: _Syntax) -> Node:
+    def _call(self, part: _Syntax, kind: type) -> Node:
         name, count = self._name(part), len(part.children)
-        if (operator := self.operators.get(name)) is None:
-            _fail(self.text, part, f"no operator {name[:40]!r}; {suggest(name, self.operators)}")
+        named = [operator for operator in self.pset.readable if operator.name == name]
+        if kind is Feature:
+            named = [operator for operator in named if operator.returns is Feature]
+        if name == "[" and kind is Feature:
+            _fail(self.text, part, "brackets do not nest; group with (parentheses).")
+        if name == "[" and not named:
+            _fail(self.text, part, "a feature in brackets needs FEATURE_OPERATORS in operators.")
+        if not named:
+            known = [o.name for o in self.pset.readable if self.pset.result_type(o) is kind]
+            _fail(self.text, part, f"no operator {name[:40]!r}; {suggest(name, known)}")
+        # Operators of different types may share a name.
+        operator = next((o for o in named if self.pset.result_type(o) is kind), named[0])
         node = call(operator, self.pset.ret, count)
         if node.arity != count:
             _fail(self.text, part, f"{name} takes {node.arity} argument(s), not {count}.")
@@ -189,11 +206,16 @@ class _TreeBuilder:
     def _leaf(self, part: _Syntax, kind: type) -> Node:
         if part.category == "number":
             return self._constant(part, kind)
-        if (name := self._name(part)) in self.operators and name not in self.variables:
-            _fail(self.text, part, f"{name} needs its arguments, in brackets.")
-        if name not in self.variables:
-            _fail(self.text, part, f"no feature {name[:40]!r}; {suggest(name, self.variables)}")
-        return self.variables[name]
+        name, variables = self._name(part), self.pset.variables_of(kind)
+        if name in variables:
+            return variables[name]
+        if name in (outer := self.pset.variables_of(self.pset.ret)) and kind is not Feature:
+            return outer[name]  # of the wrong type, as the caller will say
+        if name in outer:
+            _fail(self.text, part, f"{name[:40]!r} is not a column of numbers.")
+        if any(operator.name == name for operator in self.pset.readable):
+            _fail(self.text, part, f"{name} needs its arguments, in parentheses.")
+        _fail(self.text, part, f"no feature {name[:40]!r}; {suggest(name, variables or outer)}")
 
     def _name(self, part: _Syntax) -> str:
         try:
@@ -212,6 +234,8 @@ class _TreeBuilder:
         return span.node(value)
 
     def _noun(self, kind: type) -> str:
+        if kind is Feature:
+            return "a feature, which goes in [square brackets]"
         name = kind.__name__.lower()
         is_number = kind in self.pset._spans and kind is not bool
         return f"a number ({name})" if is_number else f"a {name}"

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from deap import gp
 
-from .operators import NAME, Infix, Operator
+from .operators import NAME, Bracket, Infix, Operator
 
 
 def rounded(value: float) -> float:
@@ -117,8 +117,9 @@ class Call(gp.Primitive):
             Span(f"{operator.name}.{name}", low, high).node
             for name, (low, high) in operator.constants.items()
         ]
-        arguments = [*(operator.takes or [kind] * children), *constants]
-        super().__init__(operator.name, arguments, operator.returns or kind)
+        returns = operator.returns or kind
+        takes = operator.takes or [returns if operator.variadic else kind] * children
+        super().__init__(operator.name, [*takes, *constants], returns)
         self.operator = operator
         self.key: Hashable = (operator.name, operator.kernel.source, children)
         self._call_arguments = (operator, kind, children)
@@ -126,6 +127,8 @@ class Call(gp.Primitive):
     def format(self, *arguments: str) -> str:
         if isinstance(self.operator, Infix):
             return f"({arguments[0]} {self.name} {arguments[1]})"
+        if isinstance(self.operator, Bracket):
+            return f"[{arguments[0]}]"
         return f"{_quoted(self.name)}({', '.join(arguments)})"
 
     def __repr__(self) -> str:

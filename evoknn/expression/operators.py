@@ -109,12 +109,29 @@ class Operator:
 class Infix(Operator):
     """A built-in operator that formulas write between its two arguments. Its name is its symbol."""
 
-    def __init__(self, symbol: str, template: str, takes: Sequence[type] | None = None) -> None:
-        super().__init__("infix", template, takes=takes)
+    def __init__(
+        self,
+        symbol: str,
+        template: str,
+        takes: Sequence[type] | None = None,
+        returns: type | None = None,
+    ) -> None:
+        super().__init__("infix", template, takes=takes, returns=returns)
         self.name = symbol
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
+
+
+class Bracket(Operator):
+    """The square brackets that make a leaf of an expression of the type `inner`."""
+
+    def __init__(self, inner: type) -> None:
+        super().__init__("bracket", "{0}", takes=[inner])
+        self.name = "["
+
+    def __repr__(self) -> str:
+        return "<operator [ ]>"
 
 
 class Reduction(Operator):
@@ -126,11 +143,18 @@ class Reduction(Operator):
     variadic = True
     WIDTH = 16  # children joined by one kernel; this limits its inputs and the arrays in memory
 
-    def __init__(self, name: str, *, term: str = "{0}", join: str, finish: str = "{0}") -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        term: str = "{0}",
+        join: str,
+        finish: str = "{0}",
+        returns: type | None = None,
+    ) -> None:
         self.term, self.join, self.finish = term, join, finish
-        super().__init__(
-            name, _reduction_kernel(term, join, finish, 2, 2, has_partial=False).source
-        )
+        of_two = _reduction_kernel(term, join, finish, 2, 2, has_partial=False)
+        super().__init__(name, of_two.source, returns=returns)
 
     def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         if total == 1 or (done < total and done % self.WIDTH):

@@ -1,12 +1,13 @@
 """A typed DEAP primitive set built from `Operator`s."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from deap import gp
 
 from ..common import check_distinct
+from .features import BRACKET, EXPONENTS, NUMBERS, Feature, check_feature_operator
 from .grammar import format_tree, parse_tree
 from .nodes import Call, Constant, Node, Span, Variable, call
 from .operators import Operator
@@ -47,35 +48,73 @@ class _Primitives(list[Call]):
 
 
 class ExpressionSet(gp.PrimitiveSetTyped):
-    """Trees of type `kind` over named variables. `spans` say how constants of a type evolve."""
+    """Trees of type `kind` over named variables. `spans` say how constants of a type evolve.
+
+    With an operator on features, a leaf may be a feature of the table's `columns`, which are names
+    by position. `feature_operators` let such leaves be read and edited, but never made anew.
+    """
 
     def __init__(
-        self, kind: type, names: Sequence[str], operators: Iterable[Operator], spans: Iterable[Span]
+        self,
+        kind: type,
+        names: Sequence[str],
+        operators: Iterable[Operator],
+        spans: Iterable[Span],
+        columns: Mapping[int, str] | None = None,
+        feature_operators: Sequence[Operator] = (),
     ) -> None:
         super().__init__(type(self).__name__, [], kind)
-        self.operators = check_operators(operators)
+        self.operators = check_operators(operators, kind)
         self.variables = [Variable(index, name, kind) for index, name in enumerate(names)]
         self.arguments, self.ins = list(names), [kind] * len(names)
+        self.columns = {i: Variable(i, name, Feature) for i, name in (columns or {}).items()}
+        self._by_name = {
+            kind: dict(zip(names, self.variables, strict=True)),
+            Feature: {column.name: column for column in self.columns.values()},
+        }
 
-        calls = [
-            self._call(operator, children)
-            for operator in self.operators
+        has_features = any(operator.returns is Feature for operator in self.operators)
+        self.evolves_features = has_features and bool(self.columns)
+        self.readable = (*self.operators, *feature_operators)
+        self._offered = (*self.readable, *[BRACKET] * self.evolves_features)
+        self.readable += (BRACKET,) * (has_features or bool(feature_operators))
+        self._spans = _spans_by_type(self._nodes(self.readable), kind, [*spans, NUMBERS, EXPONENTS])
+        self._register(self._nodes(self._offered))
+
+    def _nodes(self, operators: Iterable[Operator]) -> list[Call]:
+        return [
+            call(operator, self.ret, children)
+            for operator in operators
             for children in (_REGISTERED_ARITIES if operator.variadic else [operator.arity])
         ]
-        self._spans = _spans_by_type(calls, kind, spans)
-        self.primitives[kind] = _Primitives()
+
+    def _register(self, calls: Sequence[Call]) -> None:
+        """Fill in the tables that DEAP's generators and mutations read."""
         for node in calls:
-            self.primitives[node.ret].append(node)
-        self.terminals[kind].extend(self.variables)
-        for constant_kind, span in self._spans.items():
-            self.terminals[constant_kind].append(span.node)
-            if not self.primitives[constant_kind]:
+            self.primitives.setdefault(node.ret, _Primitives()).append(node)
+        self.terminals[self.ret].extend(self.variables)
+        if Feature in self._spans:
+            self.terminals[Feature].extend(self.columns.values())
+        for kind, span in self._spans.items():
+            self.terminals[kind].append(span.node)
+            if not self.primitives[kind]:
                 # DEAP's generators fail on a type with no primitive. Constants stand in for one.
                 rng = random.Random(0)
-                self.primitives[constant_kind].extend(span.draw(rng) for _ in range(64))
-        self.mapping.update({node.name: node for node in calls})
-        self.mapping.update(zip(names, self.variables, strict=True))
-        self.prims_count, self.terms_count = len(calls), len(names) + len(self._spans)
+                self.primitives[kind].extend(span.draw(rng) for _ in range(64))
+        self.mapping.update({node.name: node for node in calls if node.ret is not Feature})
+        self.mapping.update(self._by_name[self.ret])
+        self.prims_count, self.terms_count = len(calls), len(self.variables) + len(self._spans)
+
+    def result_type(self, operator: Operator) -> type:
+        kind: type = operator.returns or self.ret
+        return kind
+
+    def variables_of(self, kind: type) -> Mapping[str, Variable]:
+        return self._by_name.get(kind, {})
+
+    def calls(self, kind: type, children: int) -> list[Call]:
+        """A node for each operator that returns `kind`. Variadic ones get `children` children."""
+        return [call(o, self.ret, children) for o in self._offered if self.result_type(o) is kind]
 
     def parse(self, formula: str) -> Tree:
         """Parse a formula into a tree, or raise `FormulaError`.
@@ -133,12 +172,10 @@ class ExpressionSet(gp.PrimitiveSetTyped):
                 )
 
     def is_foreign(self, node: Node) -> bool:
-        return isinstance(node, Variable) and (
-            node.index >= len(self.arguments) or self.arguments[node.index] != node.name
-        )
-
-    def _call(self, operator: Operator, children: int) -> Call:
-        return call(operator, self.ret, children)
+        if not isinstance(node, Variable):
+            return False
+        own = self.variables_of(node.ret).get(node.name)
+        return own is None or own.index != node.index
 
     def _refuse_change(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -149,11 +186,15 @@ class ExpressionSet(gp.PrimitiveSetTyped):
     addPrimitive = addTerminal = addEphemeralConstant = addADF = renameArguments = _refuse_change
 
 
-def check_operators(operators: Iterable[Operator]) -> tuple[Operator, ...]:
+def check_operators(operators: Iterable[Operator], kind: type) -> tuple[Operator, ...]:
+    """The operators of trees of type `kind`, as a tuple."""
     listed = tuple(operators) if isinstance(operators, Iterable) else ()
     if not listed or not all(isinstance(operator, Operator) for operator in listed):
         raise ValueError(f"operators must be a list of one or more Operators, not {operators!r}.")
-    check_distinct("operator", (operator.name for operator in listed))
+    for operator in listed:
+        check_feature_operator(operator)
+    for result in dict.fromkeys(operator.returns or kind for operator in listed):
+        check_distinct("operator", (o.name for o in listed if (o.returns or kind) is result))
     return listed
 
 

@@ -95,12 +95,11 @@ _TOKEN = re.compile(r"[\w.]+|\S")
 _INNERMOST = re.compile(r"\([^()]*\)")
 
 
-def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
-    """The program as numexpr source. Parts too large for one expression become lines `s0 = ...`.
+def write_stages(program: Program, leaf: Callable[[int], str], lines: list[str]) -> str:
+    """The program as numexpr source. Parts too large for that are added to `lines`, as `s0 = ...`.
 
     `leaf(column)` returns the source of an input, using names like `a0`, `b0`, `c0` or `T`.
     """
-    lines: list[str] = []
     stack: list[str] = []
     for step in program:
         if not isinstance(step, Kernel):
@@ -114,7 +113,7 @@ def write_stages(program: Program, leaf: Callable[[int], str]) -> str:
             lines.append(f"s{len(lines)} = {arguments[place]}")
             arguments[place] = f"s{len(lines) - 1}"
         stack.append(_apply(step, arguments))
-    return "\n".join([*lines, stack[0]])
+    return stack[0]
 
 
 def _apply(kernel: Kernel, arguments: list[str]) -> str:

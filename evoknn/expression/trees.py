@@ -27,11 +27,20 @@ def fold(tree: Nodes, combine: Callable[[Node, list[T]], T]) -> T:
     return stack[0]
 
 
-def subtree(tree: Tree, index: int) -> list[Node]:
-    return list(tree[tree.searchSubtree(index)])
+def end_of(tree: Nodes, index: int) -> int:
+    """The position just after the subtree that starts at `index`."""
+    missing = 1
+    while missing:
+        missing += tree[index].arity - 1
+        index += 1
+    return index
 
 
-def branches(tree: Tree, index: int) -> list[list[Node]]:
+def subtree(tree: Nodes, index: int) -> list[Node]:
+    return list(tree[index : end_of(tree, index)])
+
+
+def branches(tree: Nodes, index: int) -> list[list[Node]]:
     """The subtrees directly under the node at `index`."""
     found, start = [], index + 1
     for _ in range(tree[index].arity):
@@ -51,9 +60,9 @@ def over(operator: Operator, children: Sequence[Nodes]) -> Tree:
     return join(call(operator, children[0][0].ret, len(children)), children)
 
 
-def graft(tree: Tree, index: int, replacement: Nodes) -> Tree:
+def graft(tree: Nodes, index: int, replacement: Nodes) -> Tree:
     """A copy of `tree` with another subtree at `index`."""
-    return Tree([*tree[:index], *replacement, *tree[tree.searchSubtree(index).stop :]])
+    return Tree([*tree[:index], *replacement, *tree[end_of(tree, index) :]])
 
 
 class Panel(NamedTuple):

@@ -95,7 +95,7 @@ class TreeVariation:
         pending, operators = [(kind, 0)], 0
         while pending:
             kind, depth = pending.pop()
-            calls = self._calls(kind, rng.randint(2, max(2, self.max_children // 2)))
+            calls = self.pset.calls(kind, rng.randint(2, max(2, self.max_children // 2)))
             has_room = calls and depth < levels and operators < self.max_operators
             chance = operator_rate or len(calls) / (len(calls) + len(self.pset.terminals[kind]))
             if has_room and (depth == 0 or rng.random() < chance):
@@ -189,7 +189,7 @@ class TreeVariation:
     ) -> Sequence[Node]:
         """A random operator over `parts`, with random other arguments; empty if none fits."""
         kind = parts[0][0].ret
-        calls = [node for node in self._calls(kind, 2) if node.args.count(kind) >= len(parts)]
+        calls = [node for node in self.pset.calls(kind, 2) if node.args.count(kind) >= len(parts)]
         if not (calls := [node for node in calls if not among or node.operator in among]):
             return []
         root = rng.choice(calls)
@@ -211,16 +211,8 @@ class TreeVariation:
             return node.span.nudge(node.value, rng)
         if isinstance(node, Variable):
             return self.random_leaf(node.ret, rng)
-        calls = self._calls(node.ret, min(node.arity, self.max_children))
+        calls = self.pset.calls(node.ret, min(node.arity, self.max_children))
         return rng.choice([other for other in calls if other.args == node.args] or [node])
-
-    def _calls(self, kind: type, children: int) -> list[Call]:
-        """A node for each operator that returns `kind`. Variadic ones get `children` children."""
-        return [
-            self.pset._call(operator, children)
-            for operator in self.pset.operators
-            if (operator.returns or self.pset.ret) is kind
-        ]
 
     def random_leaf(self, kind: type, rng: Random) -> Node:
         leaf = rng.choice(self.pset.terminals[kind])
