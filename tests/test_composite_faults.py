@@ -186,6 +186,14 @@ def test_even_the_first_component_stops_when_time_is_up():
     assert model.score(rows, rows[:, 0] > 0) > 0.95
 
 
+def test_the_one_vote_there_is_time_for_sees_past_useless_columns():
+    rows, y = np.random.default_rng(4).normal(size=(600, 400)), np.arange(600) % 2
+    rows[:, -3:] += 2.5 * y[:, None]
+    model = short(max_time=0).fit(rows[:400], y[:400])
+    assert len(model.components_) == 1
+    assert model.score(rows[400:], y[400:]) > 0.9
+
+
 def test_ctrl_c_among_the_components_leaves_a_model(capsys):
     model = short({"a": Spy(), "b": Spy(error=KeyboardInterrupt)}, verbose=True)
     with pytest.raises(KeyboardInterrupt):

@@ -1,7 +1,7 @@
 """The default components: weighted votes of neighbours, in varied views of the features."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Self
@@ -131,6 +131,18 @@ def default_votes(
         for name, setting in settings.items()
         for k in _NEIGHBOURS
     }
+
+
+def most_useful_first(votes: Mapping[str, NeighbourVote]) -> list[tuple[str, NeighbourVote]]:
+    """The named votes in the order in which to score them, in case the time runs out.
+
+    One vote in each view is worth more than three in a few. The weighted views lead, since they
+    are cheap to learn and are not drowned by useless columns.
+    """
+    middle = _NEIGHBOURS[1]
+    return sorted(
+        votes.items(), key=lambda pair: (pair[1].k != middle, pair[1].projection != "weighted")
+    )
 
 
 def _projections(width: int, rng: Random) -> dict[str, tuple[str, list[Any], str]]:

@@ -19,7 +19,7 @@ from ..combiner.held_out import Folds, score_in_turn
 from ..combiner.learners import RECIPES
 from ..combiner.model import learn_composite
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
-from ..combiner.votes import NeighbourVote, default_votes
+from ..combiner.votes import NeighbourVote, default_votes, most_useful_first
 from ..common import Floats, Integers, Seed, check_choice, listing
 from ..data.encoding import Imputer
 from ..evolution.budget import Budget
@@ -300,10 +300,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             size = self.sample_size and self.sample_size * FINAL_SAMPLE_FACTOR
             rows = folds.parts.sample(size, rng)
 
-        # If time runs out, one vote in each view is worth more than three in a few.
-        turns: Iterable[tuple[str, Any]] = sorted(
-            given.items(), key=lambda pair: not are_users and pair[1].k != 9
-        )
+        turns: Iterable[tuple[str, Any]] = given.items() if are_users else most_useful_first(given)
         total = len(given) or KEPT * len(set(self.sizes))
         turns = turns or self._prototypes(folds, tables, rng)
         singles = (Components({name: part}, imputer, are_users) for name, part in turns)
