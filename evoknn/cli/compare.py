@@ -4,15 +4,12 @@ import warnings
 from argparse import Namespace
 from typing import Any
 
-from sklearn.model_selection import PredefinedSplit
-
 from .. import comparison
 from ..common import check_integer, listing
-from ..comparison.experiment import split
+from ..comparison.experiment import in_folds
 from ..comparison.methods import methods_for
 from ..data.tables import is_numeric
 from .reading import read_training_table
-from .splitting import deal_counts, holds_counts
 
 _ON_REQUEST = {"regions"}
 # A score's heading, the factor that it is shown with, and its decimals.
@@ -28,34 +25,33 @@ _SHOWN = {
 def compare(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
     check_integer("The number of folds", arguments.folds, 2)
-    table, cv = read_training_table(arguments), arguments.folds
-    if holds_counts(table):
-        table, parts = deal_counts(table, [1 / cv] * cv, arguments.seed)
-        cv = PredefinedSplit(parts)
-        print("  each row's count is dealt among the folds")
-    X, y, groups, balanced = table.X, table.y, table.groups, arguments.balanced
+    table = read_training_table(arguments)
+    y, groups, balanced = table.y, table.groups, arguments.balanced
     known = methods_for(y)
     names = arguments.methods or [name for name in known if name not in _ON_REQUEST]
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"--methods for this target are {listing(known)}, not {listing(unknown)}.")
     usual = ["r2"] if is_numeric(y) else ["accuracy", "roc_auc", "neg_log_loss"]
     scores = list(dict.fromkeys([*(arguments.scoring or usual), *["balanced_accuracy"] * balanced]))
-    folds = split(cv, X, y, groups, not is_numeric(y), arguments.seed)
-    rows = min(len(train) for train, _ in folds)
+    parts = table.X, y, groups, table.weights
+    data = in_folds(parts, arguments.folds, not is_numeric(y), arguments.seed)
+    if data.is_dealt:
+        print("  each row's count is dealt among the folds")
+    rows = min(len(train) for train, _ in data.folds)
     methods = {name: known[name](arguments.seed, rows) for name in names}
     if balanced:
         _balance(methods)
     results = comparison.compare(
         methods,
-        {str(arguments.data): (X, y, groups, table.weights)},
-        cv=folds,
+        {str(arguments.data): (data.X, data.y, data.groups, data.weights)},
+        cv=data.folds,
         seeds=[arguments.seed],
         scoring=scores,
         n_jobs=arguments.jobs,
         verbose=not arguments.quiet,
     )
     _print_scores(
-        results, scores, f"{len(folds)} folds" + " of whole groups" * (groups is not None)
+        results, scores, f"{len(data.folds)} folds" + " of whole groups" * (groups is not None)
     )
 
 

@@ -1,6 +1,5 @@
 """Choose what is held out: rows, whole groups, or a share of each count."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,10 +29,10 @@ def hold_out(table: Table, seed: int) -> tuple[Table, Table, str]:
     if table.groups is not None:
         test = _hold_out_groups(table.y, table.groups, seed)
         line = f"{test.sum()} rows held out, in {table.groups[test].nunique()} whole groups"
-    elif holds_counts(table):
-        table, parts = deal_counts(table, [1 - _HELD_OUT, _HELD_OUT], seed)
+    elif are_counts(table.X, table.y, counts_of(table), not is_numeric(table.y)):
+        rows, counts, parts = deal(counts_of(table), [1 - _HELD_OUT, _HELD_OUT], seed)
+        table = replace(take(table, rows), weights=pd.Series(counts))
         test = (parts == 1) & np.isin(_strata(table.y), _strata(table.y)[parts == 0])
-        counts = counts_of(table)
         line = f"{counts[test].sum():.0f} rows held out, of {counts.sum():.0f} that weights count"
     else:
         test = hold_out_rows(table.y, seed)
@@ -82,15 +81,3 @@ def _hold_out_groups(y: "pd.Series[Any]", groups: "pd.Series[Any]", seed: int) -
         misfits = np.array([misfit(row) for row in tally])
         chosen = [int(misfits.argmin())] if np.isfinite(misfits.min()) else []
     return np.isin(group_ids, chosen)
-
-
-def holds_counts(table: Table) -> bool:
-    """Whether the table's weights count separate observations, and may be divided."""
-    classification = not is_numeric(table.y)
-    return table.groups is None and are_counts(table.X, table.y, counts_of(table), classification)
-
-
-def deal_counts(table: Table, shares: Sequence[float], seed: int) -> tuple[Table, Integers]:
-    """A table with a row for each piece of each count, and the part that each piece is in."""
-    rows, weights, parts = deal(counts_of(table), shares, seed)
-    return replace(take(table, rows), weights=pd.Series(weights)), parts

@@ -60,7 +60,9 @@ def compare(
         the weights weigh the scores too.
     cv : int or splitter, default=5
         A number of folds, shuffled with the seed 0, stratified for classifiers, and keeping any
-        groups whole. Or a scikit-learn splitter. The folds are the same for every seed.
+        groups whole. Or a scikit-learn splitter. The folds are the same for every seed. Where the
+        weights are the counts of a contingency table and there are no groups, a number of folds
+        deals each row's count among them, in place of holding out whole rows.
     seeds : iterable of int, default=(0,)
         Each in turn replaces every `random_state` that is None, in nested estimators too.
     scoring : str, scorer, or a list or dict of them, optional
@@ -147,33 +149,39 @@ def _checked_seeds(seeds: Iterable[int]) -> list[int]:
     return [int(seed) for seed in listed]
 
 
-class _DataSet(NamedTuple):
+class DataSet(NamedTuple):
     X: Any
     y: Any
     groups: Any
     weights: Any
     folds: list[Fold]
+    is_dealt: bool  # whether each row is one fold's share of a count
 
 
-def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> _DataSet:
+def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
     if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
         raise ValueError(f"{name!r} must be (X, y), (X, y, groups) or (X, y, groups, weights).")
     try:
-        X, y, groups, weights = indexable(*(*parts, None, None)[:4])
-        if weights is not None:
-            weights = np.asarray(weights, dtype=float)
-            if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
-                raise ValueError("The weights must be a finite number of at least 0 for each row.")
-        groups = None if groups is None else np.asarray(groups)
-        divisible = weights is not None and groups is None and isinstance(cv, Integral)
-        if divisible and are_counts(X, y, weights, classification):
-            check_integer("The number of folds", cv, 2)
-            rows, weights, folds = deal(weights, [1 / cv] * cv, seed=0)
-            X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
-            cv = model_selection.PredefinedSplit(folds)
-        return _DataSet(X, y, groups, weights, split(cv, X, y, groups, classification))
+        return in_folds((*parts, None, None)[:4], cv, classification, seed=0)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from error
+
+
+def in_folds(parts: tuple[Any, ...], cv: Any, classification: bool, seed: int) -> DataSet:
+    """`(X, y, groups, weights)` with its folds, among which a table's counts are dealt."""
+    X, y, groups, weights = indexable(*parts)
+    if weights is not None:
+        weights = np.asarray(weights, dtype=float)
+        if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
+            raise ValueError("The weights must be a finite number of at least 0 for each row.")
+    groups = None if groups is None else np.asarray(groups)
+    divisible = weights is not None and groups is None and isinstance(cv, Integral)
+    if is_dealt := divisible and are_counts(X, y, weights, classification):
+        check_integer("The number of folds", cv, 2)
+        rows, weights, numbers = deal(weights, [1 / cv] * cv, seed)
+        X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
+        cv = model_selection.PredefinedSplit(numbers)
+    return DataSet(X, y, groups, weights, split(cv, X, y, groups, classification, seed), is_dealt)
 
 
 def split(cv: Any, X: Any, y: Any, groups: Any, classification: bool, seed: int = 0) -> list[Fold]:
@@ -250,7 +258,7 @@ class _Experiment:
     """All that a worker needs, which is sent to it once."""
 
     methods: dict[str, Any]
-    sets: dict[str, _DataSet]
+    sets: dict[str, DataSet]
     scorers: dict[str, Scorer]
     keys: dict[str, str] = field(default_factory=dict)  # each value's name in a checkpoint
 
@@ -294,7 +302,7 @@ class _Experiment:
         return outcome
 
     def _measure(self, fit: _Fit) -> _Outcome:
-        X, y, groups, weights, folds = self.sets[fit.data]
+        X, y, groups, weights, folds, _ = self.sets[fit.data]
         train, test = folds[fit.fold]
         model = clone(self.methods[fit.method])
         _set_seed(model, fit.seed)
