@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from threadpoolctl import threadpool_limits
 from ..common import Floats
 from ..distance import WEIGHT, DistanceSet
 from ..distance.learning import learn_distance, task_of_run
+from ..distance.model import SearchRecord
 from ..distance.refinement import Candidate, Refinement
 from ..distance.starts import random_starts
 from ..distance.task import Task
 from ..distance.tuning import Tuner, WeightedMean
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
-from ..evolution.loop import Evolution, Limits, stops
+from ..evolution.loop import Limits, stops
 from ..evolution.progress import progress_bar
 from ..fused import choose_engine
 from ..training import TrainingSet
@@ -40,12 +42,15 @@ def grow_forest(
     data: TrainingSet, pset: DistanceSet, task: Task, size: int, cv: Any, budget: Budget
 ) -> ForestModel:
     """Grow `size` members, or as many as there is time for."""
+    began, limits = monotonic(), budget.limits
     # The engine is settled here, so that every worker uses the same.
     settled = replace(task, engine=choose_engine(task.engine), calibration_rows=_JUDGED_ROWS)
     rows = task_of_run(task, budget).with_folds(data, pset, cv, Random(budget.seed))
     planner = Planner(rows, pset, budget.sample_size)
-    seconds = None if budget.limits.max_time is None else max(budget.seconds_left, _LEAST_SECONDS)
-    limits = replace(budget.limits, max_time=seconds)
+    if limits.max_time is not None:
+        # Not `budget.seconds_left`: a member's own budget keeps back the time to make its model.
+        left = limits.max_time - (monotonic() - began)
+        limits = replace(limits, max_time=max(left, _LEAST_SECONDS))
     grow = _Grower(planner, settled, budget.population_size, limits)
     jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
     grown: list[_Grown] = []
@@ -57,18 +62,19 @@ def grow_forest(
     ):
         for number, result in enumerate(results):
             grown.append(result)
-            if result.evolution is None:
+            if result.saved is None:
                 break
             budget.checkpoint.update(number, result.saved.copy)
-            show(len(grown), max(each.history[-1]["max"] for each in grown))
-            if stops(budget.callbacks, result.evolution) or not budget.seconds_left:
+            show(len(grown), max(each.search.history[-1]["max"] for each in grown))
+            last_generation = budget.require(result.search.last_generation)
+            if stops(budget.callbacks, last_generation) or not budget.seconds_left:
                 break
     budget.require(grown)
 
     def make_model() -> ForestModel:
         history, members = Logbook(), []
-        for number, (member, _, records, *_) in enumerate(grown):
-            history.extend({"member": number, **record} for record in records)
+        for number, (member, _, search, _) in enumerate(grown):
+            history.extend({"member": number, **record} for record in search.history)
             own_task = replace(member.distance.task, engine=task.engine)
             members.append(replace(member, distance=replace(member.distance, task=own_task)))
         return ForestModel(data, pset, members, weigh(np.array([g.errors for g in grown])), history)
@@ -92,9 +98,8 @@ def weigh(errors: Floats) -> Floats:
 class _Grown(NamedTuple):
     member: Member
     errors: Floats  # of some training rows, each held out
-    history: Logbook
-    evolution: Evolution[Any] | None  # None if the time ran out, and the member is not to be saved
-    saved: dict[str, Any]  # for the checkpoint
+    search: SearchRecord
+    saved: dict[str, Any] | None  # for the checkpoint; None if the time ran out
 
 
 @dataclass(frozen=True)
@@ -123,20 +128,21 @@ class _Grower:
         whole, task = self.planner.data, self.task
         data = plan.view.of(whole)
         learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks)
-        start = partial(_start, plan, self.planner.relevance[plan.view.columns])
+        relevance = self.planner.relevance[plan.view.columns]
+        start = partial(_start, plan, relevance, budget.limits.max_time is not None)
         model = learn_distance(data, task, learner, budget, find_starts=start, rows=plan.rows)
         probe = data.X[:: math.ceil(len(data) / _PROBE_ROWS)]
         reach = float(model.distances(probe, probe, None).mean()) or 1
         bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
         member, search = Member(plan.view, bare, reach), budget.require(model.search)
         if not budget.seconds_left:
-            return _Grown(member, model.errors, search.history, None, {})
+            return _Grown(member, model.errors, search, None)
         saved = budget.require(budget.checkpoint.saved(0)) | {"plan": plan.to_json()}
-        return _Grown(member, model.errors, search.history, search.last_generation, saved)
+        return _Grown(member, model.errors, search, saved)
 
 
 def _start(
-    plan: Plan, relevance: Floats, tuner: Tuner, rng: Random, price: float
+    plan: Plan, relevance: Floats, has_deadline: bool, tuner: Tuner, rng: Random, price: float
 ) -> Iterator[list[Candidate]]:
     """A member's one start: the weighted mean of its plan, tuned."""
     count, width = len(tuner.fitness.data.labels) or 1, len(tuner.pset.features)
@@ -147,9 +153,10 @@ def _start(
     weights = plan.weights if has_weights else np.ones(width)
     mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
     mean = tuner.with_best_k(mean, is_first=True)
-    if has_weights:
+    if has_weights and has_deadline:
         # In case the time runs out, the columns' relevance stands in for tuning.
         guess = np.append(relevance / relevance.mean(), weights[len(relevance) :])
         yield [replace(mean, weights=guess[None]).heaviest(_HURRIED_LEAVES).candidate(tuner.pset)]
+    if has_weights:
         mean = tuner.tune(mean)
     yield [mean.heaviest(width).candidate(tuner.pset)]
