@@ -1,5 +1,6 @@
 """Check and number the targets, groups and weights of rows."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from .common import Floats, Integers, Mask, check_number, listing
 
 _RANGES = 5
+_LEAST_MEAN_WEIGHT, _LEAST_TOTAL_WEIGHT = 0.1, 2  # below either, weights are shares and not counts
 
 
 def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
@@ -42,7 +44,23 @@ def plain_labels(classes: NDArray[Any]) -> list[Any]:
 
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Floats | None:
-    """The rows' weights; or None if each counts as one."""
+    """The rows' weights as counts, or None if each is 1. Weights that look like shares warn."""
+    values = check_relative_weights(weights, rows)
+    if values is None or (present := np.count_nonzero(values)) < 2:
+        return values
+    if values.sum() < max(_LEAST_TOTAL_WEIGHT, _LEAST_MEAN_WEIGHT * present):
+        # One text from one line, so that Python shows it once however often a fit checks.
+        warnings.warn(
+            "The weights add up to far less than the number of rows. A weight is a count of rows, "
+            "so the model takes these as very little data, and may predict badly. Scale them to "
+            "add up to the number of observations.",
+            stacklevel=1,
+        )
+    return values
+
+
+def check_relative_weights(weights: ArrayLike | None, rows: int) -> Floats | None:
+    """The rows' weights on any scale, or None if each is 1."""
     if weights is None:
         return None
     try:

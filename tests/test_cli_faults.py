@@ -77,7 +77,15 @@ def test_a_table_of_counts_scores_as_its_rows_would(capsys):
     assert (
         main(["compare", "t.csv", "--weights", "n", "--methods", "logistic", "--folds", "2"]) == 0
     )
-    assert re.search(r"logistic +(79|80)\.", capsys.readouterr().out)
+    assert re.search(r"(?s)count is dealt.*logistic +(79|80)\.", capsys.readouterr().out)
+
+
+@pytest.mark.filterwarnings("always:The weights add up")
+@pytest.mark.parametrize("command", [SAVING, ["compare", "t.csv", "--methods=tree", "--folds=2"]])
+def test_weights_that_are_shares_draw_one_warning(command, table, capsys):
+    table[:16].assign(n=1 / 16).to_csv("t.csv", index=False)
+    assert main([*command, "--weights", "n"]) == 0
+    assert capsys.readouterr().err.count("A weight is a count of rows") == 1
 
 
 def test_an_arff_files_own_weights_count(capsys):
@@ -115,6 +123,8 @@ def test_classes_that_are_not_held_out_get_a_dash(capsys):
     ("flags", "reason"),
     [
         (["--method", "composite", "--scoring", "brier"], "composite has no --scoring"),
+        (["--scoring", "roc_auc"], "give --scoring auch"),
+        (["--scoring", "neg_log_loss"], "give --scoring brier"),
         (["--scoring", "f1"], "'balanced_accuracy'"),
         (["--target", "a", "--balanced"], "the target is a number"),
         (["--target", "a", "--groups", "class"], "No group in column 'class' can be held out"),

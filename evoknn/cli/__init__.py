@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache, partial
 from importlib import import_module
 from io import TextIOWrapper
 
@@ -23,7 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = getattr(import_module(f".{arguments.command}", __package__), arguments.command)
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda text, *_: print(f"evoknn: {text}", file=sys.stderr)
+                # Every fold of a comparison may give the same warning.
+                tell_once = cache(partial(print, file=sys.stderr))
+                warnings.showwarning = lambda text, *_: tell_once(f"evoknn: {text}")
                 command(arguments)
             print(end="", flush=True)  # so that a closed pipe shows here
         except BrokenPipeError:  # as from `| head`; Python would complain again as it exits

@@ -42,6 +42,11 @@ _METHODS: dict[str, Callable[..., Estimator]] = {
     "forest": DistanceForestClassifier,
 }
 _REGRESSORS = {"tree": DistanceTreeRegressor, "forest": DistanceForestRegressor}
+# Scores that `compare` reports and evolution cannot maximise, each with the nearest that it can.
+_NEAREST_SCORING = {
+    **dict.fromkeys(["roc_auc", "roc_auc_ovr", "roc_auc_ovo"], "auch, the area under the ROC hull"),
+    **dict.fromkeys(["neg_log_loss", "neg_brier_score"], "brier, which judges the probabilities"),
+}
 
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
@@ -213,6 +218,11 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         raise ValueError(
             "--method composite has no --scoring: it maximises the area under its ROC curve. "
             "See --max-fpr, --min-sensitivity and --costs."
+        )
+    if arguments.scoring in _NEAREST_SCORING and not is_numeric(y):
+        raise ValueError(
+            f"Evolution cannot maximise {arguments.scoring}: "
+            f"give --scoring {_NEAREST_SCORING[arguments.scoring]}."
         )
     labels = {str(label): label for label in np.unique(y).tolist()}
     if arguments.positive not in (None, *labels):
