@@ -120,7 +120,20 @@ def test_a_users_operator_works_and_nan_is_worst():
     pset = CombinerSet(NAMES, operators=[ADD, blend, Operator("root", "sqrt({0})")])
     pset, tree = pickle.loads(pickle.dumps((pset, pset.parse("blend(a(0), b(0), 0.25)"))))
     assert_allclose(pset.evaluate(tree, SCORES), SCORES[:, :2] @ [0.25, 0.75])
-    assert AuchFitness(SCORES, Y, pset)(pset.parse("root(a(T))")) == (-math.inf,)
+    assert AuchFitness(SCORES, Y, pset)(pset.parse("root(a(T))")) == (0,)
+
+
+def test_a_tree_that_gives_nan_leaves_nsga2_its_crowding_distances():
+    class AreaAndSize(base.Fitness):
+        weights = (1.0, -1.0)
+
+    pset = CombinerSet(NAMES, operators=[ADD, Operator("root", "sqrt({0})")])
+    fitness = AuchFitness(SCORES, Y, pset)
+    trees = [pset.parse(text) for text in ("root(a(T))", "a(T) + b(T)", "a(0)")]
+    for size, tree in zip((1, 3, 2), trees, strict=True):  # so that none beats another on both
+        tree.fitness = AreaAndSize((*fitness(tree), size))
+    tools.selNSGA2(trees, 2)
+    assert [tree.fitness.crowding_dist for tree in trees] == [math.inf, math.inf, 1]
 
 
 @pytest.mark.parametrize(

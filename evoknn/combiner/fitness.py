@@ -1,6 +1,5 @@
 """The area under a combiner's ROC convex hull."""
 
-import math
 import warnings
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
 from ..fused import choose_engine
-from ..labels import check_weights, positive_rows
+from ..labels import check_relative_weights, positive_rows
 from ..roc import area_under_hull, roc_curve
 from .primitive_set import CombinerSet, count_positives, outputs
 
@@ -73,7 +72,7 @@ class AuchFitness:
                 stacklevel=2,
             )
         order = np.argsort(positive, kind="stable")  # negatives first, so that counting is quick
-        weights = check_weights(sample_weight, len(table))
+        weights = check_relative_weights(sample_weight, len(table))
         self._positive, self._sizes = positive[order], np.bincount(positive, weights)
         if not self._sizes.all():
             raise ValueError("sample_weight must be above 0 for some row of each class.")
@@ -83,9 +82,9 @@ class AuchFitness:
         self._pset, self._thresholds, self._engine = pset, THRESHOLDS[curve], choose_engine(engine)
 
     def __call__(self, tree: Nodes) -> tuple[float]:
-        """The area, as DEAP wants it. A tree that gives NaN scores minus infinity."""
+        """The area, as DEAP wants it. A tree that gives NaN scores 0, the worst."""
         points = self._points(tree)
-        return (-math.inf if points is None else area_under_hull(points),)
+        return (0.0 if points is None else area_under_hull(points),)
 
     def roc_points(self, tree: Nodes) -> Floats:
         """The (FPR, TPR) points whose hull is scored: one for each T, or the full curve."""

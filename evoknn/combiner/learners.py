@@ -180,7 +180,8 @@ class _HullArea(_Objective):
     """The area under the hull of a tree's 11 thresholds."""
 
     def __call__(self, genome: Tree) -> Score:
-        return self.problem.auch(genome)
+        (area,) = self.problem.auch(genome)
+        return (area or -math.inf,)  # which is how a search knows an invalid tree
 
 
 class _PenalisedAuc(_Objective):
