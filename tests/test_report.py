@@ -147,6 +147,34 @@ def test_latex():
     )
 
 
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("0.4 * [a / b ** 2]", r"0.4 \cdot \left[\frac{a}{b^{2}}\right]"),
+        ("[(a / b) ** -0.5]", r"\left[\left(\frac{a}{b}\right)^{-0.5}\right]"),
+        ("[(a * b) ** 2 - (a ** 2) ** 3]", r"[(a \cdot b)^{2} - (a^{2})^{3}]"),
+        ("[(-2) ** 2 + 1e-07 ** 2]", r"[(-2)^{2} + (1 \times 10^{-7})^{2}]"),
+        ("[sqrt(a + b) * abs(a - b) ** 2]", r"[\sqrt{a + b} \cdot \left|a - b\right|^{2}]"),
+        ("[log(a / b)]", r"\left[\text{log}\left(\frac{a}{b}\right)\right]"),
+    ],
+)
+def test_latex_sets_features_as_mathematics(formula, expected):
+    written = to_latex(DistanceSet(["a", "b"]).parse(formula))
+    assert re.sub(r"\\text\{(.)\}", r"\1", written) == f"${expected}$\n"
+
+
+def test_a_bracket_is_one_box_with_its_whole_formula():
+    name = r'"$a_{1$ <b>&"'
+    feature = f"[sqrt({name}) / ({name} + 1) ** 2 - 2 * {name}]"
+    model = KMeanClassifier(distance=f"max(0.5 * {feature}, {name})").fit(X, Y)
+    ax = plot_trees(model)
+    assert len([text for text in ax.texts if text.get_bbox_patch()]) == 3
+    assert f"0.5 × {feature}" in shown(ax)
+    boxes = re.findall(r'label="(.*)", shape=box', to_dot(model))
+    assert boxes[0] == "0.5 × " + feature.replace('"', r"\"").replace("&", "&amp;")
+    assert len(boxes) == 2
+
+
 def test_latex_joins_no_signs_of_a_name():
     tree = DistanceSet(["a-b---c,,d?`'"]).parse('"a-b---c,,d?`\'"')
     assert (

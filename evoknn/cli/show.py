@@ -70,7 +70,7 @@ def print_importances(model: Any) -> None:
 
 
 def print_front(model: DistanceTreeClassifier) -> None:
-    print("\nThe best cross-validated score at each size\n  leaves   score   k")
+    print("\nThe best cross-validated score at each size\n    size   score   k")
     for size, score, k, formulas in model.front_.itertuples(index=False):
         print(f"  {size:6}{score:8.4f}{k:4}" + "  this model" * (formulas == model.formulas_))
 

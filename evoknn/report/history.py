@@ -111,7 +111,7 @@ def plot_front(model: Any, ax: Axes | None = None) -> Axes:
     )
     ax.plot(front["size"], front["score"], "o", color=colour(0), label="formulas")
     ax.plot(own["size"], own["score"], "o", ms=13, mfc="none", mec=colour(3), label="this model")
-    ax.set(xlabel="leaves", ylabel="cross-validated score on the training rows")
+    ax.set(xlabel="size: mentions of columns", ylabel="cross-validated score on the training rows")
     if front["size"].max() > _MAX_LINEAR_SIZE:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")

@@ -14,18 +14,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..distance.algebra import is_weight
+from ..expression.features import is_bracket
 from ..expression.grammar import format_tree
 from ..expression.nodes import Constant, Node
-from ..expression.trees import Nodes, Panel, fold
+from ..expression.trees import Nodes, Panel, branches
 from .style import literal, needing, shorten
 
 
 class Box(NamedTuple):
-    """A node as it is drawn. A constant weight joins the box of the subtree that it multiplies."""
+    """A node as it is drawn, or a bracket with all that it holds.
+
+    A constant weight joins the box of the subtree that it multiplies.
+    """
 
     name: str
     weight: str  # such as "0.5 × ", or nothing
     children: list["Box"]
+    is_formula: bool = False
 
 
 def panels_of(source: Any) -> list[Panel]:
@@ -36,20 +41,20 @@ def panels_of(source: Any) -> list[Panel]:
 
 
 def outline(tree: Nodes) -> Box:
-    def visit(node: Node, children: list[Box]) -> Box:
-        if is_weight(node) and not children[0].children:
-            factor, child = children
-            return child._replace(weight=f"{factor.name} × {child.weight}")
-        name = node.format() if isinstance(node, Constant) else node.name
-        return Box(name, "", children)
-
-    return fold(tree, visit)
+    if is_bracket(root := tree[0]):
+        return Box(format_tree(tree), "", [], is_formula=True)
+    children = list(map(outline, branches(tree, 0)))
+    if is_weight(root) and not children[0].children:
+        factor, child = children
+        return child._replace(weight=f"{factor.name} × {child.weight}")
+    return Box(root.format() if isinstance(root, Constant) else root.name, "", children)
 
 
 # x is measured in characters and y in lines. These are their sizes at the full font size.
 _FONT, _CHARACTER, _LINE = 9, 0.082, 0.24  # points, inches, inches
 _GAP, _NARROWEST = 5, 48
 _LARGEST = 40  # inches
+_LONGEST_FORMULA = 160
 
 
 @dataclass
@@ -66,14 +71,16 @@ class _Layout:
 
     def place(self, box: Box, x: float) -> float:
         """Lay out a box at `x` and its children to the right; return its y."""
-        text = box.weight + shorten(box.name)
+        name = shorten(box.name, _LONGEST_FORMULA) if box.is_formula else shorten(box.name)
+        text = box.weight + name
         end = x + len(text)
         lines = [self.place(child, end + _GAP) for child in box.children]
         y = (lines[0] + lines[-1]) / 2 if lines else self.height
         self.height += not lines
         self.width = max(self.width, end + 1)
         self.edges += [(x, y, end + _GAP, line) for line in lines]  # from behind the text
-        self.texts.append((x, y, text, "operator" if lines else "leaf"))
+        style = "operator" if lines else "feature" if box.is_formula else "leaf"
+        self.texts.append((x, y, text, style))
         return y
 
 
@@ -81,6 +88,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "title": {"weight": "bold"},
     "note": {"color": "0.35"},
     "leaf": {"bbox": {"boxstyle": "round,pad=0.2", "fc": "#e3eef8", "ec": "none"}},
+    "feature": {"bbox": {"boxstyle": "round,pad=0.2", "fc": "#e0f2df", "ec": "none"}},
     "operator": {
         "bbox": {"boxstyle": "round,pad=0.25", "fc": "#fde9cf", "ec": "0.5", "lw": 0.6},
     },
