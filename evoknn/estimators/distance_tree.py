@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
@@ -26,6 +26,7 @@ from ..evolution import Learner
 from ..evolution.loop import Callback
 from ..expression import Operator
 from ..training import TrainingSet
+from . import embedding
 from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
 
@@ -87,7 +88,7 @@ def _select(self: Tree, size: int | None = None, *, max_size: int | None = None)
 
 @with_shared_parameters(_TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistanceTreeClassifier(ClassifierMixin, Estimator):
+class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
     """Evolve a distance for classes, as a tree of power means over feature differences.
 
     The defaults are our best advice; `thesis()` has the published settings.
@@ -153,6 +154,8 @@ class DistanceTreeClassifier(ClassifierMixin, Estimator):
 
     front_ = property(_front)
     select = _select
+    transform = embedding.transform
+    get_feature_names_out = embedding.get_feature_names_out
 
     @classmethod
     def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
@@ -189,7 +192,7 @@ class DistanceTreeClassifier(ClassifierMixin, Estimator):
 
 @with_shared_parameters(_TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistanceTreeRegressor(RegressorMixin, Estimator):
+class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     """Evolve one readable distance for a number, and predict by a plane through the neighbours.
 
     Parameters
@@ -241,6 +244,8 @@ class DistanceTreeRegressor(RegressorMixin, Estimator):
 
     front_ = property(_front)
     select = _select
+    transform = embedding.transform
+    get_feature_names_out = embedding.get_feature_names_out
 
     def fit(
         self,

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, TransformerMixin
 
 from ..common import check_integer, listing
 from ..distance import (
@@ -23,6 +23,7 @@ from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
+from . import embedding
 from .base import Estimator, attach
 from .parameters import with_shared_parameters
 
@@ -31,7 +32,7 @@ _NAMED = {"euclidean": RMS, "manhattan": MEAN}
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class KMeanClassifier(ClassifierMixin, Estimator):
+class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
     """Classify by a fixed distance, on the features as they are given: it never scales.
 
     Parameters
@@ -70,6 +71,9 @@ class KMeanClassifier(ClassifierMixin, Estimator):
     categorical_features: Any = None
     engine: str = "auto"
     n_jobs: int | None = None
+
+    transform = embedding.transform
+    get_feature_names_out = embedding.get_feature_names_out
 
     def fit(
         self,
