@@ -24,7 +24,8 @@ from .precision import SingleColumn, Singles, difference_decades, suit, to_singl
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
 _STRIP = 64  # rows: thin strips waste little below the diagonal
-_ROUNDING = 1e-9  # of a feature's extent: values so close differ only by how they were computed
+_ROUNDING = 1e-12  # of a feature's value: one so close differs only by how it was computed
+_NEGLIGIBLE = 1e-9  # of a feature's extent: a ratio has outliers, and should still suit singles
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,6 @@ class Gaps:
     # The training rows, on which to measure the gap of a feature.
     columns: Floats
     weights: Floats
-
-    def of_feature(self, feature: Nodes) -> float:
-        return ABSOLUTE.missing_gap(compute(feature, self.columns), self.weights)
 
 
 class Column(NamedTuple):
@@ -107,9 +105,10 @@ class Rows:
         if (known := self._known.get(key := identity(leaf))) is not None:
             return known
         if is_bracket(leaf[0]):
-            values, kind = compute(leaf[1:], self.columns), ABSOLUTE
-            gap, decades = self.gaps.of_feature(leaf[1:]), difference_decades(values)
-            single = to_single(values, kind, gap, _ROUNDING)
+            seen, kind = compute(leaf[1:], self.gaps.columns), ABSOLUTE
+            own = seen if self.columns is self.gaps.columns else compute(leaf[1:], self.columns)
+            values, gap = _with_ties(own, seen), kind.missing_gap(seen, self.gaps.weights)
+            decades, single = difference_decades(values), to_single(values, kind, gap, _NEGLIGIBLE)
         else:
             values, kind = self.columns[index := leaf[0].index], self.kinds[index]
             gap, decades = self.gaps.by_column[index], self.decades
@@ -126,6 +125,19 @@ class Rows:
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
+
+
+def _with_ties(values: Floats, seen: Floats) -> Floats:
+    """The values, each made equal to one `seen` in training from which only rounding parts it.
+
+    Otherwise the rows with 0.1 + 0.2 would not count as tied with those with 0.3 + 0.
+    """
+    known = np.sort(seen[~np.isnan(seen)])
+    if not known.size:
+        return values
+    slack = _ROUNDING * np.minimum(np.abs(values), known[-1] - known[0])
+    lowest = known.take(known.searchsorted(values - slack), mode="clip")
+    return np.where(np.abs(lowest - values) <= slack, lowest, values)
 
 
 def features_as_columns(tree: Nodes, queries: Rows, references: Rows) -> tuple[Nodes, Rows, Rows]:

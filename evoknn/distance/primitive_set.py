@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Mask, check_integer, check_names, suggest
-from ..expression.features import FEATURE_OPERATORS, is_bracket, map_leaves
+from ..expression.features import BRACKET, FEATURE_OPERATORS, is_bracket, map_leaves
+from ..expression.kernels import Load
 from ..expression.nodes import Variable
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet
-from ..expression.program import compile_tree, write_stages
+from ..expression.program import Program, compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
 from .operators import ABSOLUTE, MISMATCH, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
@@ -88,7 +89,8 @@ class DistanceSet(ExpressionSet):
 
     def to_json(self) -> dict[str, Any]:
         own = {name: kind for name, kind in self.differences.items() if kind != ABSOLUTE}
-        return {"operators": write_value(list(self.operators)), "differences": write_value(own)}
+        operators = [operator for operator in self.readable if operator != BRACKET]
+        return {"operators": write_value(operators), "differences": write_value(own)}
 
     @classmethod
     def from_json(cls, saved: Any, features: Sequence[str]) -> Self:
@@ -99,7 +101,7 @@ class DistanceSet(ExpressionSet):
         """The tree as a numexpr string over `a0`, `b0`, `a1`, ...: two rows' values by column.
 
         A tree past numexpr's limits has earlier lines, `s0 = ...`, to be evaluated in order. The
-        string has no test for missing values.
+        string has no test for missing values, nor for a feature that overflows.
         """
         self.check(tree)
         leaves = [difference.kernel.source for difference in self.differences.values()]
@@ -110,8 +112,9 @@ class DistanceSet(ExpressionSet):
             if not is_bracket(leaf[0]):
                 return leaf
             program = compile_tree(leaf[1:])
-            a, b = (write_stages(program, f"{row}{{}}".format, lines) for row in "ab")
-            sources.append(ABSOLUTE.kernel.source.format(f"({a})", f"({b})"))
+            rows = [write_stages(program, f"{row}{{}}".format, lines) for row in "ab"]
+            difference: Program = [Load(0), Load(1), ABSOLUTE.kernel]
+            sources.append(write_stages(difference, rows.__getitem__, lines))
             return [Variable(len(sources) - 1, "", Distance)]
 
         last = write_stages(compile_tree(map_leaves(tree, write)), sources.__getitem__, lines)

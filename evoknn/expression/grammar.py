@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ..common import suggest
-from .features import Feature
+from .features import Exponent, Feature
 from .nodes import Call, Node, call
 from .operators import NAME, Infix
 from .trees import Nodes, Tree, fold
@@ -27,6 +27,7 @@ MAX_DEPTH = 100
 
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 3}
 _ATOM_PRECEDENCE = 4
+_HINTS = {"^": "Write a power with **.", "-": "To negate a feature, write -1 * before it."}
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<symbol>\*\*|\S)""",
@@ -57,7 +58,8 @@ def format_tree(tree: Nodes) -> str:
             return node.format(*(text for text, _ in children)), _ATOM_PRECEDENCE
         (left, left_level), (right, right_level) = children
         level = _PRECEDENCE[node.name]
-        left = left if left_level >= level + (node.name == "**") else f"({left})"
+        is_loose = left_level < level or (left_level == level and node.name == "**")
+        left = f"({left})" if is_loose or node.has_negative_base(left) else left
         right = right if right_level > level else f"({right})"
         return f"{left} {node.name} {right}", level
 
@@ -130,7 +132,10 @@ class _Parser:
             self._expect("]", "']'")
             return self._node(token, inner)
         if token.text == "-" and self.next.category == "number":
-            return self._node(_Syntax("number", "-" + self._take().text, token.position))
+            number = _Syntax("number", "-" + self._take().text, token.position)
+            if self.next.text == "**":  # Python would raise it first, and negate it after
+                _fail(self.text, token, "a negative number needs parentheses before **.")
+            return self._node(number)
         if token.category in ("symbol", "end"):
             self._unexpected(token, "a name, a number or '('")
         if token.category == "number" or self.next.text != "(":
@@ -166,7 +171,8 @@ class _Parser:
         if token.text == '"':
             _fail(self.text, token, "this quote is never closed.")
         found = repr(token.text[:40]) if token.text else "nothing"
-        hint = ' Put an unusual name in "double quotes".' if token.text not in "()[]," else ""
+        hint = _HINTS.get(token.text, 'Put an unusual name in "double quotes".')
+        hint = "" if token.text in "()[]," else f" {hint}"
         _fail(self.text, token, f"expected {wanted}, found {found}.{hint}")
 
 
@@ -177,12 +183,24 @@ class _TreeBuilder:
         self.text, self.pset = text, pset
 
     def nodes(self, part: _Syntax, kind: type) -> Iterator[Node]:
+        if kind is Exponent and part.category != "number":
+            _fail(self.text, part, "an exponent is one number, such as 2 or -0.5.")
         node = self._call(part, kind) if part.children else self._leaf(part, kind)
         if node.ret is not kind:
             _fail(self.text, part, f"expected {self._noun(kind)}, found {self._noun(node.ret)}.")
+        if self._is_product_of_columns(part, node):
+            _fail(self.text, part, "a product of columns goes in [square brackets].")
         yield node
         for place, child in enumerate(part.children):
             yield from self.nodes(child, node.args[place])
+
+    def _is_product_of_columns(self, part: _Syntax, node: Node) -> bool:
+        """Whether two columns are multiplied where `*` puts a weight on a distance."""
+        columns = self.pset.variables_of(Feature)
+        is_weight = part.text == "*" and node.args[0] is not node.ret
+        return is_weight and all(
+            child.category != "number" and self._name(child) in columns for child in part.children
+        )
 
     def _call(self, part: _Syntax, kind: type) -> Node:
         name, count = self._name(part), len(part.children)

@@ -126,10 +126,16 @@ class Call(gp.Primitive):
 
     def format(self, *arguments: str) -> str:
         if isinstance(self.operator, Infix):
-            return f"({arguments[0]} {self.name} {arguments[1]})"
+            left, right = arguments
+            left = f"({left})" if self.has_negative_base(left) else left
+            return f"({left} {self.name} {right})"
         if isinstance(self.operator, Bracket):
             return f"[{arguments[0]}]"
         return f"{_quoted(self.name)}({', '.join(arguments)})"
+
+    def has_negative_base(self, left: str) -> bool:
+        """Whether `left` needs parentheses for its sign: `-2 ** 2` would read as -4."""
+        return self.name == "**" and left.startswith("-")
 
     def __repr__(self) -> str:
         return f"{self.name}/{self.arity}"

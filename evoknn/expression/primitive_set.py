@@ -32,8 +32,9 @@ class _Primitives(list[Call]):
     """The registered primitives, plus nodes of any other arity for `gp.mutNodeReplacement`.
 
     That function collects `[p for p in primitives if p.args == node.args]`. We see from its first
-    comparison which arity it wants, and append nodes of that arity if none is registered. All of
-    DEAP's other functions find an ordinary list, so their trees stay small.
+    comparison which arity it wants, and append nodes of that arity if none is registered; or the
+    bracket, in a set that reads brackets but makes none. All of DEAP's other functions find an
+    ordinary list, so their trees stay small.
     """
 
     def __iter__(self) -> Iterator[Call]:
@@ -44,7 +45,7 @@ class _Primitives(list[Call]):
         wanted = probe.args.compared_with
         if wanted and all(node.args != wanted for node in registered):
             variadic = dict.fromkeys(node.operator for node in registered if node.operator.variadic)
-            yield from (call(operator, first.ret, len(wanted)) for operator in variadic)
+            yield from (call(o, first.ret, len(wanted)) for o in (*variadic, BRACKET))
 
 
 class ExpressionSet(gp.PrimitiveSetTyped):
