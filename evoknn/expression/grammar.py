@@ -1,6 +1,6 @@
 """Write trees as formulas, and parse formulas into trees without calling `eval`.
 
-formula = atom {symbol atom}            ** binds first, then * and /, then + and -
+formula = atom {symbol atom}            ** binds first, then * and /, then + and -, then > and <
 atom    = ["-"] number | name | name "(" formula {"," formula} ")" | "(" formula ")"
           | "[" formula "]"
 name    = a word | "any text in quotes"
@@ -25,8 +25,8 @@ MAX_CHARACTERS = 1_000_000
 MAX_NODES = 50_000
 MAX_DEPTH = 100
 
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "**": 3}
-_ATOM_PRECEDENCE = 4
+_PRECEDENCE = {">": 1, "<": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**": 4}
+_ATOM_PRECEDENCE = 5
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<name>{NAME.pattern})|(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<symbol>\*\*|\S)""",

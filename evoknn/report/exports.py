@@ -79,6 +79,8 @@ def _latex_formula(tree: Nodes) -> str:
             return name + "(" + ",\\allowbreak ".join(texts) + ")", False
         left, right = (f"({text})" if is_sum else text for text, is_sum in children)
         forms = {
+            ">": f"{texts[0]} > {texts[1]}",
+            "<": f"{texts[0]} < {texts[1]}",
             "+": f"{texts[0]} + {right}",
             "-": f"{texts[0]} - {right}",
             "*": f"{left} \\cdot {right}",
