@@ -12,11 +12,13 @@ MULTIPLY : Operator
     `a * b`, which stops at ±1e100.
 DIVIDE : Operator
     `a / b`, in which a divisor within 1e-9 of 0 counts as 1.
+WHERE : Operator
+    A gate, as in `where([age] > 60, a(T), b(T))`. It brings the comparisons `>` and `<` with it.
 """
 
 from ..roc import hull_area, roc_hull
 from .fitness import AuchFitness
-from .operators import ADD, DIVIDE, MULTIPLY, PAPER_OPERATORS, SUBTRACT
+from .operators import ADD, DIVIDE, MULTIPLY, PAPER_OPERATORS, SUBTRACT, WHERE
 from .primitive_set import CombinerSet
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "MULTIPLY",
     "PAPER_OPERATORS",
     "SUBTRACT",
+    "WHERE",
     "AuchFitness",
     "CombinerSet",
     "hull_area",

@@ -27,15 +27,16 @@ _TRIAL_ROWS = 20
 
 @dataclass(frozen=True)
 class Tables:
-    """The same rows in the three forms that a component may want."""
+    """The same rows in the three forms that a component may want, and as gates read them."""
 
     given: Any  # as the user gave them
     typed: Any  # each column as floats, or as a pandas Categorical
     filled: Any  # as finite numbers
+    for_gates: Floats  # the same numbers, but NaN where one is missing
     has_codes: bool = False  # whether some categories were given as numbers
 
     def __getitem__(self, rows: Integers) -> Self:
-        forms = ("given", "typed", "filled")
+        forms = ("given", "typed", "filled", "for_gates")
         return replace(self, **{form: getattr(self, form).take(rows, axis=0) for form in forms})
 
     def __len__(self) -> int:

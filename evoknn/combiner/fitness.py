@@ -11,7 +11,7 @@ from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..labels import check_relative_weights, positive_rows
 from ..roc import area_under_hull, roc_curve
-from .primitive_set import CombinerSet, count_positives, outputs
+from .primitive_set import CombinerSet, count_positives, outputs, with_features
 
 THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
 
@@ -29,6 +29,8 @@ class AuchFitness:
         Each row's label, of two.
     pset : CombinerSet
         The set that the trees belong to.
+    X : array or DataFrame, optional
+        The same rows of the set's `columns`, for trees with square brackets.
     curve : {"thresholds", "continuous"}, default="thresholds"
         With "thresholds", each of T = 0, 0.1, ..., 1 gives one ROC point, so scores should lie from
         0 to 1. With "continuous", the output at T = 0.5 ranks the rows, and gives the full curve.
@@ -57,6 +59,7 @@ class AuchFitness:
         y: ArrayLike,
         pset: CombinerSet,
         *,
+        X: ArrayLike | None = None,
         curve: str = "thresholds",
         pos_label: Any = None,
         sample_weight: ArrayLike | None = None,
@@ -78,6 +81,8 @@ class AuchFitness:
             raise ValueError("sample_weight must be above 0 for some row of each class.")
         self._weights = None if weights is None else weights[order]
         self._columns = np.array(table[order].T, order="C")
+        features = pset.by_column(X, len(table))
+        self._table = None if features is None else features.take(order, axis=1)
         self._largest = max(1.0, float(np.abs(table).max()))
         self._pset, self._thresholds, self._engine = pset, THRESHOLDS[curve], choose_engine(engine)
 
@@ -94,7 +99,8 @@ class AuchFitness:
 
     def _points(self, tree: Nodes) -> Floats | None:
         self._pset.check(tree)
-        inputs = tree, self._columns, self._thresholds, self._largest, self._engine
+        tree, columns, largest = with_features(tree, self._columns, self._largest, self._table)
+        inputs = tree, columns, self._thresholds, largest, self._engine
         if len(self._thresholds) > 1 and self._weights is None:
             counts = count_positives(*inputs, split=self._sizes[0])
             return None if counts is None else counts / self._sizes

@@ -37,7 +37,7 @@ class Combiner:
         pset, scores, positive = problem.pset, problem.scores, problem.positive
         counts = np.ones(len(scores)) if problem.weights is None else problem.weights
         candidates = THRESHOLDS[recipe.curve]
-        found = _evaluate(pset, tree, scores, candidates, problem.engine)
+        found = _evaluate(pset, tree, scores, problem.X, candidates, problem.engine)
         index, threshold = 0, None
         if prefer is not None:
             index, threshold = _operating_point(found, positive, counts, prevalence, prefer)
@@ -55,12 +55,15 @@ class Combiner:
         calls = (node for node in self.tree if node.arity)
         return {node.name for node in calls if isinstance(node.operator, Thresholded)}
 
-    def proba(self, scores: Floats) -> Floats:
-        (output,) = _evaluate(self.pset, self.tree, scores, np.array([self.T]), self.engine)
+    def proba(self, scores: Floats, X: Floats) -> Floats:
+        (output,) = _evaluate(self.pset, self.tree, scores, X, np.array([self.T]), self.engine)
         return self.calibration(output)
 
-    def roc_points(self, scores: Floats, positive: Mask) -> Floats:
-        fitness = AuchFitness(scores, positive, self.pset, curve=self.curve, engine=self.engine)
+    def roc_points(self, scores: Floats, X: Floats, positive: Mask) -> Floats:
+        table = X if self.pset.features else None
+        fitness = AuchFitness(
+            scores, positive, self.pset, X=table, curve=self.curve, engine=self.engine
+        )
         return fitness.roc_points(self.tree)
 
     def to_json(self) -> dict[str, Any]:
@@ -75,15 +78,16 @@ class Combiner:
     @classmethod
     def from_json(cls, saved: Any, pset: CombinerSet, engine: str) -> Self:
         # A repeated term is written as a multiple, whichever operators evolved.
-        reader = CombinerSet(pset.components, operators={*pset.functions, MULTIPLY})
+        operators = {*pset.functions, MULTIPLY}
+        reader = CombinerSet(pset.components, operators=operators, columns=pset.features or None)
         line = Calibration(*(saved["calibration"][key] for key in ("scale", "slope", "centre")))
         return cls(pset, reader.parse(saved["formula"]), saved["curve"], saved["T"], line, engine)
 
 
 def _evaluate(
-    pset: CombinerSet, tree: Tree, scores: Floats, thresholds: Floats, engine: str
+    pset: CombinerSet, tree: Tree, scores: Floats, X: Floats | None, thresholds: Floats, engine: str
 ) -> Floats:
-    found = pset.evaluate(tree, scores, thresholds, engine=engine)
+    found = pset.evaluate(tree, scores, thresholds, X=X if pset.features else None, engine=engine)
     if np.isnan(found).any():
         raise ValueError(f"{pset.format(tree)} gives NaN on these rows.")
     return found.clip(-LARGEST, LARGEST)

@@ -13,6 +13,7 @@ from ..data.encoding import Encoding, Imputer
 from ..evolution.budget import Budget
 from ..evolution.search import Search
 from ..expression import Operator
+from ..expression.primitive_set import check_operators
 from ..expression.trees import Panel
 from ..json_values import floats, read_history, read_value, write_history, write_value
 from ..model import Model
@@ -21,7 +22,9 @@ from ..training import TrainingSet
 from .calibration import Preference
 from .components import Components, Tables
 from .formula import Combiner
+from .gates import gate_columns
 from .learners import ClassScores, Recipe
+from .operators import WHERE
 from .primitive_set import CombinerSet
 
 _BLOCK_ROWS = 2048
@@ -57,8 +60,9 @@ class CompositeModel(Model):
 
         def predict(block: Integers) -> Floats:
             proba = np.zeros((len(block), len(labels)))
-            for label, scores in self.scores(tables[block], used_only=True).items():
-                proba[:, labels.index(label)] = self.combiners[label].proba(scores)
+            rows = tables[block]
+            for label, scores in self.scores(rows, used_only=True).items():
+                proba[:, labels.index(label)] = self.combiners[label].proba(scores, rows.for_gates)
             if len(self.combiners) == 1:
                 proba[:, 1 - labels.index(label)] = 1 - proba[:, labels.index(label)]
             return np.asarray(proba / proba.sum(axis=1, keepdims=True))
@@ -116,19 +120,27 @@ class CompositeModel(Model):
     ) -> Self:
         imputer = Imputer.from_json(saved["filling"], encoding)
         parts = {part["name"]: read_component(part, data, imputer) for part in saved["components"]}
-        pset = CombinerSet(parts, operators=read_value(saved["operators"]))
+        components = Components(parts, imputer, saved["own_components"])
+        pset = _vocabulary(components, read_value(saved["operators"]))
         entries = {read_value(entry["class"]): entry for entry in saved["formulas"]}
         tables = (
             pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"]
         )
         return cls(
             data,
-            Components(parts, imputer, saved["own_components"]),
+            components,
             {label: Combiner.from_json(entry, pset, engine) for label, entry in entries.items()},
             dict(zip(entries, tables, strict=True)),
             {label: entry["best_component"] for label, entry in entries.items()},
             read_history(saved["history"]),
         )
+
+
+def _vocabulary(components: Components, operators: Sequence[Operator]) -> CombinerSet:
+    """The set of a composite's formulas, which knows the table's columns if it has gates."""
+    operators = check_operators(operators, float)
+    columns = components.imputer.names if WHERE in operators else None
+    return CombinerSet(components.by_name, operators=operators, columns=columns)
 
 
 def learn_composite(
@@ -143,13 +155,14 @@ def learn_composite(
     budget: Budget,
 ) -> CompositeModel:
     """Evolve a formula for each class in `scores`, which are those of the rows `scored`."""
-    pset = CombinerSet(
-        components.by_name, operators=recipe.operators if operators is None else operators
-    )
+    pset = _vocabulary(components, recipe.operators if operators is None else operators)
+    X = gate_columns(components.imputer, scored.X) if pset.features else None
     learners, winners, history = {}, {}, Logbook()
     for number, (label, table) in enumerate(scores.items()):
         positive = scored.y == data.labels.index(label)
-        problem = ClassScores(pset, table.to_numpy(), positive, engine, scored.weights)
+        problem = ClassScores(
+            pset, table.to_numpy(), positive, engine, scored.weights, X, scored.groups
+        )
         learner = learners[label] = recipe(problem)
         search = Search(learner, learner.objective(), positive.astype(np.intp), budget, number)
         if outcome := search.run(time_share=1 / (len(scores) - number)):

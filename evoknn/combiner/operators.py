@@ -44,7 +44,18 @@ PAPER_OPERATORS = (
 )
 
 
-BUILT_IN.update(add=ADD, subtract=SUBTRACT, multiply=MULTIPLY, divide=DIVIDE)
+class _Where(Operator):
+    """A class of its own, so that no operator of a user's is taken for it."""
+
+    def __repr__(self) -> str:
+        return "<operator where>"
+
+
+WHERE = _Where("where", "where({0}, {1}, {2})", takes=[bool, float, float])
+GREATER = Infix(">", "{0} > {1}", returns=bool)
+LESS = Infix("<", "{0} < {1}", returns=bool)
+
+BUILT_IN.update(add=ADD, subtract=SUBTRACT, multiply=MULTIPLY, divide=DIVIDE, where=WHERE)
 
 
 class Thresholded(Operator):

@@ -15,12 +15,13 @@ from sklearn.base import ClassifierMixin
 from ..combiner import hull_area
 from ..combiner.calibration import preference
 from ..combiner.components import Components, Tables, named, nested_parameters, prepare_components
+from ..combiner.gates import gate_columns
 from ..combiner.held_out import Folds, score_in_turn
-from ..combiner.learners import RECIPES
+from ..combiner.learners import find_recipe
 from ..combiner.model import learn_composite
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
 from ..combiner.votes import NeighbourVote, default_votes, most_useful_first
-from ..common import Floats, Integers, Seed, check_choice, listing
+from ..common import Floats, Integers, Seed, listing
 from ..data.encoding import Imputer
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
@@ -64,6 +65,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         effect on other components.
     operators : list of Operator
         The complete list. By default `[ADD]`, or for the paper's recipe `PAPER_OPERATORS`.
+        `[ADD, WHERE]` also looks for gates on a column, as in `where([age] > 60, a(T), b(T))`, and
+        with `FEATURE_OPERATORS` for gates on a feature of several.
     pos_label : label
         The positive one of two classes, by default the last of `classes_`.
     max_fpr : float
@@ -157,7 +160,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         Once a component has been scored, Ctrl-C keeps the best model so far, and is raised again.
         """
         data = self._read(X, y, groups, sample_weight)
-        check_choice("recipe", self.recipe, RECIPES)
+        recipe = find_recipe(self.recipe, self.operators)
         check_sizes(self.sizes)
         if self.selection == "lexicase":
             raise ValueError(
@@ -171,7 +174,6 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             frames = {
                 data.labels[code]: pd.DataFrame(scores[code], index, names) for code in targets
             }
-            recipe = RECIPES[self.recipe]
             model = learn_composite(
                 data,
                 components,
@@ -245,7 +247,9 @@ class CompositeClassifier(ClassifierMixin, Estimator):
                 f"has {listing(found.tolist())}."
             )
         return {
-            label: self.model_.combiners[label].roc_points(scores, codes == labels.index(label))
+            label: self.model_.combiners[label].roc_points(
+                scores, tables.for_gates, codes == labels.index(label)
+            )
             for label, scores in self.model_.scores(tables, used_only=True).items()
         }
 
@@ -342,18 +346,19 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     ) -> Tables:
         """The rows as components want them. `codes` are those of the `kept` rows of X, or all."""
         filled, categories = imputer(codes), self.encoding_.categories
+        for_gates = gate_columns(imputer, codes)
         if not for_users:
-            return Tables(filled, filled, filled)
+            return Tables(filled, filled, filled, for_gates)
         typed, frame = pd.DataFrame(codes), self._frame(X, reset=False)
         frame = frame if kept is None else frame.iloc[kept]
         for place in categories:
             typed[place] = pd.Categorical(frame.iloc[:, place])
         if hasattr(self, "feature_names_in_"):
             typed.columns = pd.Index(self.encoding_.names)
-            tables = Tables(typed, typed, pd.DataFrame(filled, columns=imputer.names))
+            tables = Tables(typed, typed, pd.DataFrame(filled, columns=imputer.names), for_gates)
         else:
             unnamed = typed if categories else codes
-            tables = Tables(unnamed, unnamed, filled)
+            tables = Tables(unnamed, unnamed, filled, for_gates)
         return replace(
             tables,
             given=frame if isinstance(X, pd.DataFrame) else tables.given,
