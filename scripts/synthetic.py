@@ -1,4 +1,4 @@
-"""Made-up tables for the benchmarks. Each gives training and test rows."""
+"""Made-up tables for the benchmarks. Most give training and test rows."""
 
 from typing import Any
 
@@ -45,3 +45,27 @@ def blobs(rows: int, columns: int, classes: int) -> tuple[Rows, Rows]:
     X = rng.normal(size=(len(y), columns))
     X[:, :8] += 1.5 * rng.normal(size=(classes, 8))[y]
     return (X[:rows], y[:rows]), (X[rows:], y[rows:])
+
+
+def switched(seed: int, by: str = "age", rows: int = 1500) -> tuple[pd.DataFrame, NDArray[Any]]:
+    """A whole table whose class follows one rule for some rows, and another for the rest.
+
+    The first rule is a plane through x0 to x7, which suits the discriminant axes. The second is a
+    circle in x8 and x9, which suits other views. `by` names what chooses the rule: "age", "ratio",
+    "site", "band", or "nothing", which is a coin that the table does not show.
+    """
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(rows, 10))
+    X = pd.DataFrame(Z).add_prefix("x")
+    X["age"] = rng.integers(20, 91, rows)
+    X["debt"], X["income"] = rng.lognormal(3, 0.5, (2, rows)).round(1)
+    X["site"] = pd.Categorical(rng.integers(1, 4, rows))
+    rules: dict[str, Any] = {
+        "age": X.age > 60,
+        "ratio": X.debt / X.income > 1.1,
+        "site": X.site == 1,
+        "band": X.age.between(40, 70),
+        "nothing": rng.random(rows) < 0.5,
+    }
+    plane, circle = Z[:, :8].sum(axis=1) / 8**0.5, np.hypot(Z[:, 8], Z[:, 9]) - 1.18
+    return X, (np.where(rules[by], plane, circle) + rng.normal(0, 0.1, rows) > 0).astype(int)

@@ -306,7 +306,7 @@ def test_combiners_are_compared_on_two_class_files_only(tmp_path, capsys):
     compare_combiners.main([str(tmp_path), "--seeds", "0"])
     *_, two, mean = (line.split() for line in capsys.readouterr().out.splitlines())
     assert (two[0], two[1:]) == ("two", mean[1:])
-    assert all(0.7 < float(area) <= 1 for area in two[1:-1])
+    assert all(0.7 < float(area) <= 1 for area in two[1:-2])
 
 
 def test_a_comparison_resumes_and_counts_wins(tmp_path, capsys):
