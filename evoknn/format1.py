@@ -31,6 +31,7 @@ _PARAMETERS = """categorical_features components costs cv differences distance e
     feature_groups generations k max_fpr max_time min_sensitivity n_estimators operators patience
     per_class population_size pos_label random_state recipe regions rule sample_size scale scoring
     search size_penalty sizes"""
+_TREE_DEFAULTS = {"population_size": 20, "generations": 50}
 
 
 def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) -> dict[str, Any]:
@@ -95,6 +96,9 @@ def _settings(estimator: Any) -> dict[str, Any]:
         settings = {name: given[name] for name in _PARAMETERS.split() if name in given} | settings
         if settings.get("rule") == "density":  # the default, as "mean" was then
             settings["rule"] = "mean"
+        for name, default in _TREE_DEFAULTS.items():
+            if name in settings and settings[name] is None:
+                settings[name] = default
     return settings
 
 

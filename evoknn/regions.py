@@ -11,12 +11,14 @@ from sklearn.tree import DecisionTreeRegressor
 from .common import Floats, Integers
 from .data.encoding import Encoding, Imputer
 from .distance import MISMATCH, DistanceSet
+from .distance.algebra import weighted
 from .distance.classification import Classification
 from .distance.fitness import Fitness
 from .distance.operators import MEAN, deviation
 from .distance.scaling import Spreads
-from .distance.tuning import Tuner, WeightedMean
-from .expression.trees import Panel
+from .distance.slopes import NeighbourPairs
+from .distance.tuning import WeightedMean
+from .expression.trees import Panel, over
 from .json_values import read_value, write_value
 from .model import Model
 from .repeats import with_spares
@@ -144,12 +146,11 @@ def find_regions(
     tree finds where the gradients differ most.
     """
     imputer, rows = Imputer.learn(encoding, data.X, data.counts), data.sample(_SAMPLE, rng)
-    sample, width = data.take(rows[np.argsort(data.y[rows], kind="stable")]), data.X.shape[1]
+    sample = data.take(rows[np.argsort(data.y[rows], kind="stable")])
     pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
     # A checkpoint finds its regions again by these gradients, so their rule must not change.
     fitness = Fitness.of(with_spares(sample), pset, Classification(rule="mean", engine=engine))
-    even = WeightedMean(MEAN, np.arange(width), np.ones((1, width)), np.ones(len(data.labels)), _K)
-    gradients = Tuner(fitness, Spreads.measure(data, pset, deviation)).gradients(even)[0][0].T
+    gradients = _gradients(fitness, Spreads.measure(data, pset, deviation))
     inputs = imputer(sample.X).clip(-_LARGEST, _LARGEST)
     for most in range(count, 1, -1):
         fewest = max(_FEWEST_ROWS, len(rows) // (4 * most))
@@ -160,6 +161,17 @@ def find_regions(
         if all(len(set(data.group_ids[part])) > 1 for part in regions.members(data.X).values()):
             return regions
     return Regions(imputer, None)
+
+
+def _gradients(fitness: Fitness, spreads: Spreads) -> Floats:
+    """By row and column, the slope of the row's error in that column's weight, at even weights."""
+    pset, data = fitness.index.pset, fitness.data
+    width = len(pset.features)
+    even = WeightedMean.of_columns(MEAN, pset, range(width), np.ones(width), 1)
+    tree = over(MEAN, [weighted(1 / spreads.of(leaf), leaf) for leaf in even.terms])
+    found = fitness.neighbours(tree, _K, traced=True)
+    slopes = fitness.task.assess(found, _K, data).slopes(data.counts)
+    return NeighbourPairs(fitness.index, spreads, found, slopes, even, most=None).gradient_by_row()
 
 
 def _splits(tree: Any, node: int) -> Split | None:

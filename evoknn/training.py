@@ -62,11 +62,16 @@ class TrainingSet:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
-    def evidence(self) -> float:
-        """The number of independent observations. Copies that are held out together count once."""
+    def observations(self) -> Floats:
+        """How many independent observations each row is. Copies held out together count once."""
         if self.spare is None:
-            return len(self)
-        return float((self.counts / (self.counts - self.spare)).sum())
+            return np.ones(len(self))
+        return self.counts / (self.counts - self.spare)
+
+    @property
+    def evidence(self) -> float:
+        """The number of independent observations."""
+        return float(self.observations.sum())
 
     @property
     def features(self) -> Floats:

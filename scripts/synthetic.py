@@ -1,6 +1,7 @@
 """Made-up tables for the benchmarks. Most give training and test rows."""
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -69,3 +70,51 @@ def switched(seed: int, by: str = "age", rows: int = 1500) -> tuple[pd.DataFrame
     }
     plane, circle = Z[:, :8].sum(axis=1) / 8**0.5, np.hypot(Z[:, 8], Z[:, 9]) - 1.18
     return X, (np.where(rules[by], plane, circle) + rng.normal(0, 0.1, rows) > 0).astype(int)
+
+
+class Law(NamedTuple):
+    """A value that follows from a few columns, by way of some `inner` features."""
+
+    value: str
+    inner: tuple[str, ...]
+
+
+LAWS = [
+    Law("x0 / x1", ("x0 / x1",)),
+    Law("abs((x0 - x1) / (x0 + x1))", ("(x0 - x1) / (x0 + x1)",)),
+    Law("x0 * x1 / x2 ** 2", ("x0 * x1 / x2 ** 2",)),
+    Law("sin(x0 * x1)", ("x0 * x1",)),
+    Law("cos(x0 - 2 * x1 + x2)", ("x0 - 2 * x1 + x2",)),
+    Law("sqrt((x0 - x1) ** 2 + (x2 - x3) ** 2)", ("x0 - x1", "x2 - x3")),
+]
+OTHER_LAWS = [
+    Law("sin(3 * x0 / x1)", ("x0 / x1",)),
+    Law("x0 * x1 - x2 * x3", ("x0 * x1", "x2 * x3")),
+    Law("(x0 + x1) / x2", ("(x0 + x1) / x2",)),
+    Law("cos(2 * sqrt(x0 * x1 * x2))", ("x0 * x1 * x2",)),
+    Law("sin(x0 + x1) * cos(x2 * x3 / 3)", ("x0 + x1", "x2 * x3")),
+    Law("x0 ** 2 + x1 ** 2", ("x0 ** 2 + x1 ** 2",)),
+]
+
+
+def planted(law: Law, seed: int, rows: int = 600) -> tuple[pd.DataFrame, NDArray[Any]]:
+    """A whole table of 12 columns, uniform on 1 to 4, and the law's value for each row."""
+    X = pd.DataFrame(np.random.default_rng(seed).uniform(1, 4, (rows, 12))).add_prefix("x")
+    return X, np.asarray(X.eval(law.value))
+
+
+def is_found(law: Law, leaves: pd.DataFrame, X: pd.DataFrame) -> bool:
+    """Whether a formula's `leaves` name only the law's columns, and hold its features.
+
+    A leaf holds a feature if it ranks the rows as the feature or its absolute value does. One leaf
+    that holds the whole value will do too.
+    """
+
+    def is_held(feature: str) -> bool:
+        values = pd.Series(np.asarray(X.eval(feature)), X.index)
+        ranks = [leaves.corrwith(v, method="spearman").abs().max() for v in (values, abs(values))]
+        return bool(max(ranks) > 0.99)
+
+    columns = set(re.findall(r"x\d+", " ".join(leaves.columns)))
+    has_features = is_held(law.value) or all(map(is_held, law.inner))
+    return has_features and columns == set(re.findall(r"x\d+", law.value))

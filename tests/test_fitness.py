@@ -1,4 +1,3 @@
-import math
 import pickle
 import tracemalloc
 
@@ -134,7 +133,7 @@ def test_nan_and_negative_distances_get_the_worst_fitness(text):
     faulty = [Operator("minus", "{0} - {1}"), Operator("root", "sqrt({0} - {1})")]
     pset = DistanceSet(3, operators=[*POWER_MEANS, *faulty])
     fitness, good, bad = KMeanFitness(*table(30), pset), pset.parse("x0"), pset.parse(text)
-    assert fitness(bad) == fitness([good, good, bad]) == (-math.inf,)
+    assert fitness(bad) == fitness([good, good, bad]) == (0,)
     with pytest.raises(ValueError, match=r"gives NaN or a negative distance"):
         fitness.predict_proba(bad)
 

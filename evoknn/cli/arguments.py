@@ -132,6 +132,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         help="what evolution maximises: accuracy, balanced_accuracy, brier or auch, or for "
         "numbers r2; not for composite (the method's own)",
     )
+    add("--max-size", type=int, metavar="N", help="the most mentions of columns in the formula")
     add("--members", type=int, metavar="N", help="how many distances a forest has")
     add("--population-size", type=int, metavar="N", help="default: the method's own")
     add("--generations", type=int, metavar="N", help="default: the method's own")

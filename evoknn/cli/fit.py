@@ -113,7 +113,8 @@ class _Unfailing:
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
     train, test, held_out = hold_out(table, arguments.seed)
-    method = arguments.method or ("forest" if is_numeric(table.y) else "tree")
+    wants_forest = is_numeric(table.y) and arguments.max_size is None
+    method = arguments.method or ("forest" if wants_forest else "tree")
     model = _model(arguments, method, table.y)
     print(held_out, flush=True)
     with _noting(faults):  # Ctrl-C or a dead worker may leave a model
@@ -214,6 +215,8 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         )
     if arguments.members is not None and method != "forest":
         raise ValueError("--members needs --method forest.")
+    if arguments.max_size is not None and method not in ("tree", "gp"):
+        raise ValueError("--max-size limits one formula, so it needs --method tree or gp.")
     if arguments.scoring is not None and method == "composite":
         raise ValueError(
             "--method composite has no --scoring: it maximises the area under its ROC curve. "
@@ -243,6 +246,7 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         "scoring": arguments.scoring,
         "class_weight": "balanced" if arguments.balanced else None,
         "population_size": arguments.population_size,
+        "max_size": arguments.max_size,
         "n_estimators": arguments.members,
         "generations": arguments.generations,
         "max_time": arguments.max_time,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binomtest
 from sklearn.metrics import r2_score
 
 from ..comparison.methods import PLAIN_K, methods_for
@@ -13,6 +14,9 @@ from ..data.tables import Table, is_numeric
 from ..estimators import CompositeClassifier
 from ..roc import auc, hull_area, roc_curve
 from .splitting import counts_of
+
+_FEW_ROWS = 1000
+_RESAMPLES = 400
 
 
 def print_scores(model: Any, method: str, train: Table, test: Table) -> None:
@@ -26,6 +30,8 @@ def print_scores(model: Any, method: str, train: Table, test: Table) -> None:
     name = f"evolved ({method}, k={model.k_})" if hasattr(model, "k_") else f"evolved ({method})"
     print(f"\nHeld-out {first}\n  {name:<25}{ours[first]:>7}")
     print(f"  {f'plain kNN (scaled, k={min(PLAIN_K, rows)})':<25}{theirs[first]:>7}")
+    if uncertainty := _uncertainty(model, test):
+        print(uncertainty)
     if others:
         width = max(23, *map(len, others))
         print(f"\n{'Other held-out scores':<{width + 2}}  evolved  plain kNN")
@@ -37,6 +43,27 @@ def print_scores(model: Any, method: str, train: Table, test: Table) -> None:
         print("The scores are weighted, but the plain kNN learns without the weights.")
     if getattr(model, "class_weight", None):
         print("--balanced changes neither the plain kNN nor how the scores are counted.")
+
+
+def _uncertainty(model: Any, test: Table) -> str:
+    """Where few rows are held out, a 95% interval for the first score, and how to do better."""
+    # Rows of one group are not independent, so the groups count.
+    count = len(test.y) if test.groups is None else len(np.unique(test.groups))
+    if not 1 < count < _FEW_ROWS:
+        return ""
+    y, predicted, weights = test.y.to_numpy(), model.predict(test.X), counts_of(test)
+    if is_numeric(test.y):
+        draws = np.random.default_rng(0).integers(len(y), size=(_RESAMPLES, count))
+        scores = [r2_score(y[rows], predicted[rows], sample_weight=weights[rows]) for rows in draws]
+        low, high = (f"{end:.2f}" for end in np.quantile(scores, [0.025, 0.975]))
+    else:
+        right = round(count * np.average(predicted == y, weights=weights))
+        low, high = (f"{end:.0%}" for end in binomtest(right, count).proportion_ci(method="wilson"))
+    unit = "rows" if test.groups is None else "groups"
+    return (
+        f"With {count} {unit} held out, the evolved model's could be from {low} to {high} "
+        "(95% interval).\nevoknn compare gives a surer answer, by cross-validation."
+    )
 
 
 def _shown(score: float, form: str) -> str:

@@ -12,7 +12,7 @@ _POWERS: dict[Operator, int] = {HARMONIC: -1, MEAN: 1, RMS: 2}
 
 
 def is_weight(node: Node) -> bool:
-    return isinstance(node, Call) and node.operator == WEIGHT
+    return node.arity == 2 and node.name == "*" and node.operator == WEIGHT
 
 
 def weighted(weight: float, tree: Nodes) -> list[Node]:
@@ -46,10 +46,15 @@ def averaged(trees: Sequence[Nodes]) -> Tree:
     return over(MEAN, [weighted(w * len(totals) / len(trees), t) for w, t in totals.values()])
 
 
+def mentions(tree: Nodes) -> int:
+    """How many times a tree names a column."""
+    return sum([type(node) is Variable for node in tree])
+
+
 def size_of(trees: Sequence[Nodes]) -> int:
-    """The number of leaves. Classes whose trees differ only by a factor share theirs."""
+    """The number of mentions of columns. Trees that differ only by a factor count once."""
     rests = {id(rest): rest for rest in factor_out(trees)[1]}
-    return sum(isinstance(node, Variable) for rest in rests.values() for node in rest)
+    return sum(map(mentions, rests.values()))
 
 
 def leaf_weights(tree: Nodes) -> list[tuple[Nodes, float]]:

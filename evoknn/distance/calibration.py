@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..common import Floats
+from ..expression.features import Feature
 from ..expression.nodes import Constant, Variable
 from ..expression.trees import Nodes
 from ..training import TrainingSet
@@ -23,14 +24,15 @@ def with_doubt(proba: Floats, doubt: float) -> Floats:
 
 
 def freedom_of(trees: Sequence[Nodes], columns: int) -> float:
-    """About how many numbers were chosen to make these trees: constants, and columns."""
+    """About how many numbers were chosen to make these trees: constants, columns and features."""
     factors, shapes = factor_out(trees)
     freedom = float(len(set(factors)) - 1)
     for shape in {id(shape): shape for shape in shapes}.values():
         used = len({node.index for node in shape if isinstance(node, Variable)})
         choices = math.lgamma(columns + 1) - math.lgamma(used + 1) - math.lgamma(columns - used + 1)
         constants = sum(isinstance(node, Constant) for node in shape)
-        freedom += constants + choices
+        # A feature's operators were chosen too, and each from many.
+        freedom += constants + choices + sum(node.ret is Feature for node in shape)
     return freedom
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -45,41 +46,8 @@ class Classification(Task):
     def counts_ties(self) -> bool:
         return RULES[self.rule].counts_ties
 
-    def score(self, found: Neighbours, k: int, data: TrainingSet) -> float:
-        y, weights = data.y, data.weights
-        if self.scoring in ("accuracy", "balanced_accuracy"):
-            right = RULES[self.rule](found, k).winners(y, weights) == y
-            if self.scoring == "accuracy":
-                return float(np.average(right, weights=weights))
-            return float(np.mean(np.bincount(y, right * data.counts) / np.bincount(y, weights)))
-        if self.scoring == "brier":
-            return float(1 - np.average(self.errors(found, k, data), weights=weights) / 2)
-        proba = self.held_out_proba(found, k, data)
-        if self.scoring == "auch":
-            curves = (roc_curve(y == code, p, weights)[0] for code, p in enumerate(proba.T))
-            return float(np.mean(list(map(area_under_hull, curves))))
-        return self.call_scoring(data, proba)
-
-    def held_out_proba(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
-        decision = RULES[self.rule](found, k)
-        return decision.proba(decision.fit_beta(data.y, data.weights))
-
-    def errors(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
-        return _squared_errors(self.held_out_proba(found, k, data), data.y)
-
-    def slopes(
-        self, found: Neighbours, k: int, data: TrainingSet, scales: Floats, emphasis: Floats
-    ) -> Slopes:
-        """A vote has no slopes, so those of the k-Mean rule stand in."""
-        found = found._replace(
-            distances=(scales[:, None, None] * found.distances).astype(found.distances.dtype)
-        )
-        decision = (Density if self.counts_ties else KMean)(found, k)
-        beta = decision.fit_beta(data.y, data.weights)
-        slopes = decision.slopes(data.y, beta) * (emphasis / emphasis.sum())
-        by_scale = slopes.sum(axis=(1, 2))
-        steps = -_ODDS_STEP / beta * by_scale / (np.abs(by_scale).max() + _HALF_STEP_SLOPE)
-        return Slopes(slopes, steps * (1 + self.counts_ties * SOFTENING))
+    def assess(self, found: Neighbours, k: int, data: TrainingSet) -> "HeldOutClasses":
+        return HeldOutClasses(self, found, k, data)
 
     def calibrate(
         self, index: NeighbourIndex, trees: Sequence[Nodes], k: int
@@ -105,6 +73,55 @@ class Classification(Task):
     def from_json(cls, saved: Any, engine: str) -> Self:
         beta, doubt = float(saved["beta"]), float(saved["doubt"])
         return cls(rule=saved["rule"], beta=beta, doubt=doubt, engine=engine)
+
+
+class HeldOutClasses:
+    """The `Assessment` of a classification."""
+
+    def __init__(self, task: Classification, found: Neighbours, k: int, data: TrainingSet) -> None:
+        self.task, self.found, self.data = task, found, data
+        self.decision = RULES[task.rule](found, k)
+
+    @cached_property
+    def beta(self) -> float:
+        return self.decision.fit_beta(self.data.y, self.data.weights)
+
+    @cached_property
+    def proba(self) -> Floats:
+        return self.decision.proba(self.beta)
+
+    @cached_property
+    def errors(self) -> Floats:
+        return _squared_errors(self.proba, self.data.y) / 2
+
+    @property
+    def error_of_guessing(self) -> float:
+        shares = np.bincount(self.data.y, self.data.counts) / self.data.counts.sum()
+        return float(1 - shares @ shares) / 2
+
+    @cached_property
+    def score(self) -> float:
+        scoring, data, y, weights = self.task.scoring, self.data, self.data.y, self.data.weights
+        if scoring == "brier":
+            return float(1 - np.average(self.errors, weights=weights))
+        if scoring == "auch":
+            curves = (roc_curve(y == code, p, weights)[0] for code, p in enumerate(self.proba.T))
+            return float(np.mean(list(map(area_under_hull, curves))))
+        if callable(scoring):
+            return self.task.call_scoring(data, self.proba)
+        right = self.decision.winners(y, weights) == y
+        if scoring == "accuracy":
+            return float(np.average(right, weights=weights))
+        return float(np.mean(np.bincount(y, right * data.counts) / np.bincount(y, weights)))
+
+    def slopes(self, emphasis: Floats) -> Slopes:
+        if not isinstance(decision := self.decision, KMean):  # a vote has no slopes
+            stand_in = replace(self.task, rule="mean").assess(self.found, decision.k, self.data)
+            return stand_in.slopes(emphasis)
+        slopes = decision.slopes(self.data.y, self.beta) * (emphasis / emphasis.sum())
+        by_scale = slopes.sum(axis=(1, 2))
+        steps = -_ODDS_STEP / self.beta * by_scale / (np.abs(by_scale).max() + _HALF_STEP_SLOPE)
+        return Slopes(slopes, steps * (1 + decision.counts_ties * SOFTENING))
 
 
 def _squared_errors(proba: Floats, y: Integers) -> Floats:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from ..fused import choose_engine
 from ..labels import check_weights
 from ..repeats import with_spares
 from ..training import TrainingSet, assign_folds
+from ..views import informative
 from .algebra import size_of
 from .classification import Classification, Scoring
 from .neighbours import NeighbourIndex, Neighbours
@@ -50,6 +52,11 @@ class Fitness:
     def data(self) -> TrainingSet:
         return self.index.data
 
+    @cached_property
+    def informative(self) -> Integers:
+        """The columns that could tell rows apart."""
+        return informative(self.data.X, self.index.pset.categorical)
+
     def on(self, rows: Integers) -> Self:
         """The same fitness on a sample of the rows."""
         if len(rows) == len(self.data):
@@ -74,7 +81,7 @@ class Fitness:
         scores = []
         for k in ks:
             check_time()  # with hundreds of classes, scoring takes longer than the pass
-            scores.append(self.task.score(found, k, self.data))
+            scores.append(self.task.assess(found, k, self.data).score)
         return [-math.inf if math.isnan(score) else score for score in scores]
 
 
@@ -90,11 +97,14 @@ class GenomeFitness:
     spreads: Spreads | None  # what the learner's trees take each leaf to be divided by
     default_k: int
     price: float = 0
+    max_size: int | None = None
 
     def __call__(self, genome: Any) -> Score:
         trees = self.trees(genome)
+        if (size := size_of(trees)) > (self.max_size or math.inf):
+            return -math.inf, *self.learner.tie_break(genome)
         (score,) = self.fitness.scores(trees, [self.k(genome)])
-        penalty = self.price and self.price * self.learner.cost(genome, size_of(trees))
+        penalty = self.price and self.price * self.learner.cost(genome, size)
         return score - penalty, *self.learner.tie_break(genome)
 
     def on(self, rows: Integers) -> Self:
@@ -117,14 +127,15 @@ class GenomeFitness:
             found = self.fitness.neighbours(self.trees(genome), self.k(genome))
         except InvalidDistance:
             return np.full(len(self.fitness.data), np.inf)
-        return self.fitness.task.errors(found, self.k(genome), self.fitness.data)
+        return self.fitness.task.assess(found, self.k(genome), self.fitness.data).errors
 
 
 class KMeanFitness:
     """A DEAP fitness function: the cross-validated score of a distance for classes.
 
     Call it with one shared tree, or with a list that has a tree for each class in `classes`. It
-    returns `(score,)`. A tree that gives NaN or a negative distance scores minus infinity.
+    returns `(score,)`. A tree that gives NaN or a negative distance scores 0, or -1e30 under your
+    own `scoring`: DEAP's crowding distances need a finite number.
 
     Parameters
     ----------
@@ -198,9 +209,10 @@ class KMeanFitness:
         self.classes, self.folds = data.classes, data.exclusions[0]
 
     def __call__(self, trees: Nodes | Sequence[Nodes]) -> tuple[float]:
-        return (self._fitness.scores(trees, [self._k])[0],)
+        worst = -1e30 if callable(self._task.scoring) else 0.0
+        return (max(self._fitness.scores(trees, [self._k])[0], worst),)
 
     def predict_proba(self, trees: Nodes | Sequence[Nodes]) -> Floats:
         """Return each row's class probabilities, from its neighbours in the other folds."""
         found = self._fitness.neighbours(trees, self._k)
-        return self._task.held_out_proba(found, self._k, self._fitness.data)
+        return self._task.assess(found, self._k, self._fitness.data).proba

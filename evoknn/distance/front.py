@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from ..evolution.budget import Budget
-from ..expression.nodes import Variable
+from ..evolution.selection import Score
+from ..expression.features import columns_of
 from ..expression.trees import Tree, identity
 from ..json_values import read_value, write_value
 from .algebra import leaf_weights, simplify, size_of, without
 from .fitness import Fitness
 from .operators import deviation
 from .primitive_set import DistanceSet
-from .scaling import column_spreads
+from .scaling import Spreads
 
 Trees: TypeAlias = list[Tree]
 
@@ -35,6 +38,19 @@ class Entry(NamedTuple):
     def from_json(cls, saved: Any, pset: DistanceSet) -> Self:
         trees = pset.parse_each(saved["formulas"])
         return cls(saved["size"], read_value(saved["score"]), saved["k"], trees)
+
+
+def front_of(
+    met: Iterable[tuple[Any, Score]], winner: tuple[Any, Score], objective: Any
+) -> list[Entry]:
+    """The fittest genome of each size that the default search has scored, the winner among them."""
+    in_order = [*sorted(met, key=lambda entry: entry[1]), winner]
+    best = {objective.size(genome): (genome, score) for genome, score in in_order}
+    return [
+        Entry(size, score[-1], objective.k(genome), objective.trees(genome))
+        for size, (genome, score) in sorted(best.items())
+        if score[0] > -math.inf
+    ]
 
 
 def find_front(
@@ -63,7 +79,7 @@ def find_front(
 
 def _cuts(trees: Trees, k: int, fitness: Fitness, budget: Budget) -> Iterator[Trees]:
     """Drop the features that are missed least, until each class has one left."""
-    spreads = column_spreads(fitness.data, fitness.index.pset, deviation)
+    spreads = Spreads.measure(fitness.data, fitness.index.pset, deviation)
 
     def score_without(column: int) -> float:
         budget.check_time()
@@ -71,8 +87,11 @@ def _cuts(trees: Trees, k: int, fitness: Fitness, budget: Budget) -> Iterator[Tr
 
     while columns := _columns(trees):
         if len(columns) > _MOST_TRIED:  # in a wide formula, the lightest leaves simply go
-            weights = [{leaf[-1].index: w for leaf, w in leaf_weights(t)} for t in trees]
-            order = sorted(columns, key=lambda c: spreads[c] * max(w.get(c, 0) for w in weights))
+            weights = np.zeros(fitness.data.X.shape[1])
+            for leaf, weight in chain.from_iterable(map(leaf_weights, trees)):
+                own = list(columns_of(leaf))
+                weights[own] = np.maximum(weights[own], weight * spreads.of(leaf))
+            order = sorted(columns, key=weights.__getitem__)
         else:
             order = sorted(columns, key=score_without, reverse=True)
         count = max(1, len(columns) // 3)
@@ -86,7 +105,7 @@ def _cuts(trees: Trees, k: int, fitness: Fitness, budget: Budget) -> Iterator[Tr
 
 def _columns(trees: Trees) -> list[int]:
     """Those that some tree could do without."""
-    used = ({node.index for node in tree if isinstance(node, Variable)} for tree in trees)
+    used = map(columns_of, trees)
     return sorted({column for columns in used if len(columns) > 1 for column in columns})
 
 

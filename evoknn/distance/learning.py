@@ -1,5 +1,6 @@
 """The one way to learn a distance: for a tree, a region, or a member of a forest."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from random import Random
@@ -10,9 +11,12 @@ from ..evolution.budget import Budget
 from ..evolution.learner import Learner
 from ..evolution.loop import new_logbook, statistics
 from ..evolution.search import Search
+from ..evolution.selection import Score
 from ..training import TrainingSet
+from .breeding import Breeding
+from .evidence import Evidence
 from .fitness import Fitness, GenomeFitness
-from .front import find_front
+from .front import Entry, find_front, front_of
 from .model import DistanceModel, SearchRecord
 from .operators import deviation
 from .refinement import Candidate
@@ -34,6 +38,7 @@ def learn_distance(
     find_starts: FindStarts | None = None,
     spread: Spread | None = deviation,
     size_penalty: float = 0,
+    max_size: int | None = None,
     rows: Integers | None = None,
     with_front: bool = False,
 ) -> DistanceModel:
@@ -49,12 +54,17 @@ def learn_distance(
     fitness = fitness if rows is None else fitness.on(rows)
 
     rng = Random(f"{budget.seed}/k")
-    sample = fitness.on(fitness.data.sample(budget.sample_size, rng))
-    learner.n_rows = sample.data.evidence
+    sample = Tuner(fitness.on(fitness.data.sample(budget.sample_size, rng)), spreads)
+    learner.n_rows = sample.fitness.data.evidence
     price = size_penalty / learner.n_rows
-    k, starts = _begin(learner, Tuner(sample, spreads), find_starts, rng, price, budget)
+    k, starts = _begin(learner, sample, find_starts, rng, price, budget)
 
-    objective = GenomeFitness(learner, fitness, spreads, k, price)
+    def objective_on(tuner: Tuner) -> Evidence | GenomeFitness:
+        if isinstance(learner, Breeding):
+            return Evidence(learner, tuner, price, max_size)
+        return GenomeFitness(learner, tuner.fitness, spreads, k, price, max_size)
+
+    objective = objective_on(sample if sample.fitness is fitness else Tuner(fitness, spreads))
     shortlist = list({objective.size(start): start for start in reversed(starts)}.values())
     notes = {
         "k": k,
@@ -63,19 +73,29 @@ def learn_distance(
     outcome = Search(learner, objective, fitness.data.strata, budget).run(starts, notes=notes)
     budget.require(outcome or starts)
 
+    def front(genome: Any, score: Score) -> list[Entry]:
+        # A search that was cut short may not have come to the short formulas.
+        if isinstance(learner, Breeding) and 1 in map(objective.size, shortlist):
+            met = [(start, objective_on(sample)(start)) for start in shortlist]
+            met += learner.fittest_of_each_size(outcome) if outcome else []
+            return front_of(met, (genome, score), objective)
+        others = [*shortlist, *(outcome.contenders if outcome else ())]
+        short = (other for other in others if objective.size(other) <= (max_size or math.inf))
+        trees, k = objective.trees(genome), objective.k(genome)
+        return find_front(sample.fitness, trees, k, map(objective.trees, short), budget)
+
     def make_model() -> DistanceModel:
         genome = outcome.genome if outcome else starts[0]
-        score = outcome.score if outcome else replace(objective, fitness=sample)(genome)
-        trees, k = objective.trees(genome), objective.k(genome)
-        others = map(objective.trees, [*shortlist, *(outcome.contenders if outcome else ())])
+        score = outcome.score if outcome else objective_on(sample)(genome)
         first = [{"gen": 0, "nevals": 1, **statistics([score])}]
         record = SearchRecord(
             history=outcome.evolution.logbook if outcome else new_logbook(first),
             fitness=score[0],
-            front=find_front(sample, trees, k, others, budget) if with_front else [],
+            front=front(genome, score) if with_front else [],
             genome=genome,
             last_generation=outcome.evolution if outcome else None,
         )
+        trees, k = objective.trees(genome), objective.k(genome)
         return DistanceModel(data, pset, trees, k, task, record).calibrated()
 
     return budget.finish(make_model)

@@ -128,7 +128,7 @@ class Difference:
         return other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Difference) and self.kernel == other.kernel
+        return self is other or (isinstance(other, Difference) and self.kernel == other.kernel)
 
     def __hash__(self) -> int:
         return hash(self.kernel)

@@ -46,6 +46,7 @@ class Column(NamedTuple):
     gap: float
     decades: float
     single: SingleColumn
+    is_complete: bool
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,12 @@ class Rows:
             values, kind = self.columns[index := leaf[0].index], self.kinds[index]
             gap, decades = self.gaps.by_column[index], self.decades
             single = to_single(values, kind, gap)
-        return self._known.put(key, Column(values, kind, gap, decades, single), 2 * values.nbytes)
+        column = Column(values, kind, gap, decades, single, not np.isnan(values).any())
+        return self._known.put(key, column, 2 * values.nbytes)
 
     def of_leaves(self, leaves: Sequence[Nodes]) -> "Rows":
         """The same rows, with a column for each leaf."""
-        values, kinds, gaps, decades, singles = zip(*map(self.column, leaves), strict=True)
+        values, kinds, gaps, decades, singles, _ = zip(*map(self.column, leaves), strict=True)
         own_gaps = replace(self.gaps, by_column=gaps)
         rows = Rows(np.array(values), kinds, own_gaps, max(decades), self.exclusions)
         rows.__dict__["singles"] = Singles(singles)  # it would be built the same again

@@ -1,14 +1,15 @@
-"""The default learner: start from a tuned distance, and improve it by small edits."""
+"""The genome of the default search, what its parts cost, and the small edits that it can take."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
 from ..evolution.learner import Learner
+from ..expression.features import Exponent, Feature, columns_of, is_bracket, is_leaf, pieces
 from ..expression.nodes import Constant, rounded
-from ..expression.trees import Tree, graft, subtree
+from ..expression.trees import Nodes, Tree, graft, identity, subtree
 from ..expression.variation import TreeVariation
 from .algebra import is_weight, scaled, simplify, size_of, unweighted, weighted
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
@@ -24,6 +25,7 @@ _SCALE_STEPS = 0.03, 0.1, 0.3
 
 # Costs, in leaves. Few neighbours can follow noise, as many leaves can.
 _WEIGHT_COST, _K_COST, _DEAREST_EDIT = 0.5, 20, 8
+_BRACKET_COST = 12  # a feature is the best of hundreds, where a column is one of a few
 _EDIT_ROWS = 3000  # at which an edit costs one leaf: the more rows, the less a false step does harm
 
 
@@ -35,6 +37,17 @@ class Candidate:
     scales: tuple[float, ...]
     k: int
     edits: int = 0  # how many changes lie between it and an untuned distance
+    luck: float = 0  # in leaves, what its later changes may have gained by chance
+
+    @property
+    def key(self) -> Hashable:
+        """Two candidates share it only if they predict alike."""
+        return self.k, self.scales, *map(identity, self.distinct_shapes), self._sharing
+
+    @property
+    def _sharing(self) -> tuple[int, ...]:
+        ids = list(map(id, self.shapes))
+        return tuple(map(ids.index, ids))
 
     @property
     def distinct_shapes(self) -> Iterable[Tree]:
@@ -84,10 +97,12 @@ class Refinement(Learner[Candidate]):
     def cost(self, genome: Candidate, size: int) -> float:
         # Where every class is to have its own tree, having one costs nothing.
         shapes = genome.shapes if self.per_class is True else list(genome.distinct_shapes)
-        cost = sum(size_of([s]) + _WEIGHT_COST * sum(map(is_weight, s)) for s in shapes)
+        cost = sum(
+            size_of([s]) + _WEIGHT_COST * sum(map(is_weight, s)) + intricacy(s) for s in shapes
+        )
         cost /= len(shapes) if self.per_class is True else 1
         edit_cost = min(_EDIT_ROWS / self.n_rows, _DEAREST_EDIT)
-        return cost + edit_cost * genome.edits + _K_COST / genome.k
+        return cost + edit_cost * genome.edits + genome.luck + _K_COST / genome.k
 
     def tie_break(self, genome: Candidate) -> tuple[float, ...]:
         return (
@@ -96,11 +111,13 @@ class Refinement(Learner[Candidate]):
 
     def to_json(self, genome: Candidate) -> dict[str, Any]:
         formulas = [self.pset.format(shape) for shape in genome.shapes]
-        return {"trees": formulas, "scales": genome.scales, "k": genome.k, "edits": genome.edits}
+        numbers = {"k": genome.k, "edits": genome.edits, "luck": genome.luck}
+        return {"trees": formulas, "scales": genome.scales, **numbers}
 
     def from_json(self, saved: Any) -> Candidate:
         shapes = tuple(self.pset.parse_each(saved["trees"]))
-        return Candidate(shapes, tuple(saved["scales"]), saved["k"], saved["edits"])
+        scales, luck = tuple(saved["scales"]), saved.get("luck", 0)
+        return Candidate(shapes, scales, saved["k"], saved["edits"], luck)
 
     def _mutate(self, parent: Candidate, rng: Random) -> Candidate:
         """Change k, one class's scale, or a shape: for all who share it, or for one class."""
@@ -122,6 +139,20 @@ class Refinement(Learner[Candidate]):
         return replace(parent, shapes=shapes, edits=parent.edits + (new is not old))
 
 
+def intricacy(tree: Nodes) -> float:
+    """What a tree's brackets cost, in leaves, beyond their mentions of columns."""
+    cost = 0.0
+    for node in tree:
+        if node.ret is Feature or node.ret is Exponent:
+            if isinstance(node, Constant):
+                cost += 1 if node.value.is_integer() else 2
+            elif node.arity:
+                cost += 1
+        elif node.arity == 1 and is_bracket(node):
+            cost += _BRACKET_COST
+    return cost
+
+
 class Edits(TreeVariation):
     """Small edits to a tree that is good already. Each leaves it simplified and unweighted."""
 
@@ -129,14 +160,19 @@ class Edits(TreeVariation):
         width = len(pset.features)
         super().__init__(pset, max_operators=2 * width + 8, max_depth=6, max_children=width + 4)
         self.has_weights = WEIGHT in pset.operators
-        self.own = [o for o in pset.operators if o not in (*POWER_MEANS, WEIGHT)]
+        self.own = [
+            o
+            for o in pset.operators
+            if o not in (*POWER_MEANS, WEIGHT) and o.returns is not Feature
+        ]
 
     def edit(self, tree: Tree, rng: Random) -> Tree:
         if self.has_weights and rng.random() < _REWEIGHT_RATE:
             return self._reweight(tree, rng)
         change = self._apply_own if self.own and rng.random() < _OWN_RATE else self.mutate
         child = Tree(unweighted(simplify(change(tree, rng), weights=self.has_weights))[1])
-        return child if self.allows(child) else tree
+        is_sound = self.allows(child) and all(map(columns_of, filter(is_leaf, pieces(child))))
+        return child if is_sound else tree
 
     def _reweight(self, tree: Tree, rng: Random) -> Tree:
         """Rescale one to three subtrees."""

@@ -6,6 +6,7 @@ distance of the next one. Fitness and tuning use their weighted mean, which is f
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from typing import Any, Self
 
@@ -65,29 +66,8 @@ class Regression(Task):
     ) -> Neighbours:
         return index.find(trees, k + 1, queries, traced=True, ties=self.counts_ties)
 
-    def score(self, found: Neighbours, k: int, data: TrainingSet) -> float:
-        means = self._window(found, k, data).best_means(data)[1]
-        return (
-            self.call_scoring(data, means)
-            if callable(self.scoring)
-            else r2(data.y, means, data.weights)
-        )
-
-    def errors(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
-        return _squared_errors(self._window(found, k, data).best_means(data)[1], data.y, data)
-
-    def slopes(
-        self, found: Neighbours, k: int, data: TrainingSet, scales: Floats, emphasis: Floats
-    ) -> Slopes:
-        window, y, unit = self._window(found, k, data), data.y, np.abs(data.y).max() or 1
-        sharpness, means = window.best_means(data)
-        pulls = window.weights(sharpness) * (window.values - means) / unit
-        inner = (window.closeness > _FLOOR) & ~window.shell
-        fading = np.divide(1 - window.closeness, window.closeness, out=0 * pulls, where=inner)
-        slopes = emphasis * (y - means) / unit * pulls * fading
-        # A wider radius brings every neighbour closer.
-        slopes[window.outermost, np.arange(len(y))] -= slopes.sum(axis=0)
-        return Slopes(slopes[None], 0 * scales)
+    def assess(self, found: Neighbours, k: int, data: TrainingSet) -> "HeldOutNumbers":
+        return HeldOutNumbers(self, self._window(found, k, data), data)
 
     def _window(self, found: Neighbours, k: int, data: TrainingSet) -> "_Window":
         return _Window(found, k, data.y, self.counts_ties)
@@ -167,6 +147,39 @@ class Regression(Task):
             ridge=saved["smoothing"]["ridge"],
             coordinates=Standardiser.from_json(saved["plane"]),
         )
+
+
+class HeldOutNumbers:
+    """The `Assessment` of a regression."""
+
+    error_of_guessing = 1.0
+
+    def __init__(self, task: Regression, window: "_Window", data: TrainingSet) -> None:
+        self.task, self.window, self.data = task, window, data
+        self.sharpness, self.means = window.best_means(data)
+
+    @cached_property
+    def score(self) -> float:
+        if callable(self.task.scoring):
+            return self.task.call_scoring(self.data, self.means)
+        return r2(self.data.y, self.means, self.data.weights)
+
+    @cached_property
+    def errors(self) -> Floats:
+        y, data = self.data.y, self.data
+        of_the_mean = _squared_errors(np.average(y, weights=data.weights), y, data)
+        variance = np.average(of_the_mean, weights=data.weights)
+        return np.asarray(_squared_errors(self.means, y, data) / (variance or 1))
+
+    def slopes(self, emphasis: Floats) -> Slopes:
+        window, y, unit = self.window, self.data.y, np.abs(self.data.y).max() or 1
+        pulls = window.weights(self.sharpness) * (window.values - self.means) / unit
+        inner = (window.closeness > _FLOOR) & ~window.shell
+        fading = np.divide(1 - window.closeness, window.closeness, out=0 * pulls, where=inner)
+        slopes = emphasis * (y - self.means) / unit * pulls * fading
+        # A wider radius brings every neighbour closer.
+        slopes[window.outermost, np.arange(len(y))] -= slopes.sum(axis=0)
+        return Slopes(slopes[None], np.zeros(1))
 
 
 def r2(y: Floats, predicted: Floats, weights: Floats | None = None) -> float:

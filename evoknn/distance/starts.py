@@ -2,103 +2,117 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 
 from ..evolution.selection import Score
 from ..expression.operators import Operator
-from ..views import informative, relevance
-from .fitness import GenomeFitness
+from ..views import relevance
+from .evidence import Evidence
 from .operators import MEAN, RMS, WEIGHT
 from .refinement import Candidate, Edits, Refinement
 from .tuning import Tuner, WeightedMean
 
 _RANDOM_STARTS = 50
-_CUT = 0.75  # of the leaves are kept at each cut
-_ROUNDS = 8
-# In edits: what tuning a weight again costs, and leaving the Manhattan distance, which is sturdier.
-_RETUNING, _OTHER_POWER = 0.25, 2
+_TUNED_STARTS = 2
+_MOST_RETUNINGS = 3
+_CUT_ONE_BY_ONE, _CUT_SHARE = 10, 0.25  # a longer mean loses this share of its terms at a time
 
-
-class _Start(NamedTuple):
-    score: Score
-    candidate: Candidate
-    mean: WeightedMean
-    uncut: WeightedMean
-    retunings: int
+# Costs, in edits: of each weight that is tuned once more, and of any power but Manhattan's.
+_RETUNING_COST, _POWER_COST = 0.25, 2
 
 
 def tuned_starts(
-    tuner: Tuner, rng: Random, price: float, per_class: bool | str
+    tuner: Tuner, rng: Random, price: float, per_class: bool | str, max_size: int | None
 ) -> Iterator[list[Candidate]]:
     """Yield ever longer lists of starts, the best first, so that a fit can stop at any of them."""
-    pset, data, ks = tuner.pset, tuner.fitness.data, tuner.fitness.task.ks
+    pset, data = tuner.pset, tuner.fitness.data
     count = len(data.labels) if per_class and data.labels else 1
     if not start_powers(pset.operators):
         yield random_starts(tuner, count, rng)
         return
-    learner = Refinement(pset, ks, per_class)
+    learner = Refinement(pset, tuner.fitness.task.ks, per_class)
     learner.n_rows = data.evidence
-    objective = GenomeFitness(learner, tuner.fitness, tuner.spreads, ks[0], price)
-    starts: list[_Start] = []
+    objective = Evidence(learner, tuner, price)
+    scored: list[tuple[Score, Candidate]] = []
+    for start in _starts(objective, count, max_size):
+        if max_size is None or objective.size(start.candidate) <= max_size:
+            scored.append((objective(start.candidate), start.candidate))
+            scored.sort(key=lambda entry: entry[0], reverse=True)
+        yield [candidate for _, candidate in scored] or [
+            start.mean.heaviest(max_size or 1).candidate
+        ]
 
-    def add(mean: WeightedMean, uncut: WeightedMean, retunings: int) -> list[Candidate]:
-        paid = mean.weights[0] if per_class is True else mean.weights
-        edits = math.ceil(_RETUNING * retunings * paid.size) + _OTHER_POWER * (mean.power != MEAN)
-        candidate = mean.candidate(pset, edits)
-        starts.append(_Start(objective(candidate), candidate, mean, uncut, retunings))
-        starts.sort(key=lambda start: start.score, reverse=True)
-        return [start.candidate for start in starts]
 
-    untuned: list[WeightedMean] = []
-    for plain in _untuned(tuner, count):
-        mean = tuner.with_best_k(plain, is_first=not untuned)
-        untuned.append(mean)
-        yield add(mean, mean, 0)
-    if WEIGHT not in pset.operators:
+@dataclass(frozen=True)
+class _Start:
+    mean: WeightedMean
+    retunings: int = 0
+
+    @cached_property
+    def candidate(self) -> Candidate:
+        edits = _RETUNING_COST * self.retunings * self.mean.weights.size
+        edits += _POWER_COST * (self.mean.power != MEAN)
+        return replace(self.mean.candidate, edits=math.ceil(edits))
+
+
+def _starts(objective: Evidence, count: int, max_size: int | None) -> Iterator[_Start]:
+    """Plain means; the best of those tuned, for as long as that pays; and then ever shorter."""
+    tuner = objective.tuner
+
+    def fitness(start: _Start) -> Score:
+        return objective(start.candidate)
+
+    plain: list[_Start] = []
+    for mean in _untuned(tuner, count):
+        mean = replace(mean, k=plain[0].mean.k) if plain else tuner.with_best_k(mean, is_first=True)
+        plain.append(_Start(mean))
+        yield plain[-1]
+    if WEIGHT not in tuner.pset.operators:
         return
-    for tuned in map(tuner.tune, untuned):
-        yield from (add(cut, tuned, 0) for cut in _cuts(tuned))
-    for _ in range(_ROUNDS):  # the leader is tuned again for as long as that pays
-        leader = starts[0]
-        # A leaf that was cut too early may earn its place once the others are tuned.
-        again = [leader.uncut, leader.mean]
-        if count > len(weights := leader.mean.weights):
-            again.append(replace(leader.mean, weights=weights.repeat(count, axis=0)))
-        for tuned in map(tuner.tune, again):
-            yield from (add(cut, tuned, leader.retunings + 1) for cut in _cuts(tuned))
-        if starts[0] is leader:
-            return
+
+    tuned: list[_Start] = []
+    for start in sorted(plain, key=fitness, reverse=True)[:_TUNED_STARTS]:
+        tuned.append(_Start(tuner.tune(start.mean)))
+        yield tuned[-1]
+    yield (best := _Start(tuner.with_best_k(max(tuned, key=fitness).mean)))
+    to_beat = max(map(fitness, [*plain, *tuned, best]))
+    for retunings in range(1, _MOST_RETUNINGS + 1):
+        yield (again := _Start(tuner.tune(best.mean), retunings))
+        if fitness(again) <= to_beat:
+            break
+        best, to_beat = again, fitness(again)
+
+    mean = best.mean
+    while (size := len(mean.terms)) > 1:
+        fewer = max(_CUT_ONE_BY_ONE, math.floor(size * (1 - _CUT_SHARE)))
+        mean = mean.heaviest(min(fewer, size - 1))
+        if max_size and size <= 3 * max_size:  # near the limit, the choice of terms matters most
+            mean = tuner.tune(mean, 1)
+        if len(mean.terms) == max_size:
+            mean = tuner.with_best_k(mean)
+        yield _Start(mean, best.retunings)
 
 
 def _untuned(tuner: Tuner, count: int) -> Iterator[WeightedMean]:
     """Each power of the features, with indicators and without, weighted evenly and by relevance."""
     pset, data = tuner.pset, tuner.fitness.data
-    useful, width = informative(data.X, pset.categorical), data.features.shape[1]
+    useful, width = tuner.fitness.informative, data.features.shape[1]
     choices = [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
     priors = [np.ones(data.X.shape[1])]
     if WEIGHT in pset.operators:
-        priors.append(relevance(data.X, pset.categorical, data.strata, data.weights))
+        priors.insert(0, relevance(data.X, pset.categorical, data.strata, data.weights))
     for columns, prior, power in product(choices, priors, start_powers(pset.operators)):
-        yield WeightedMean(power, columns, prior[None, columns], np.ones(count))
-
-
-def _cuts(mean: WeightedMean) -> Iterator[WeightedMean]:
-    """Ever fewer of the heaviest leaves: with their weights, and with even ones."""
-    count = len(mean.columns)
-    while count:
-        yield (mean := mean.heaviest(count))
-        yield replace(mean, weights=np.ones((1, len(mean.columns))))
-        count = math.floor(len(mean.columns) * _CUT)
+        yield WeightedMean.of_columns(power, pset, columns, prior[columns], count)
 
 
 def start_powers(operators: Sequence[Operator]) -> list[Operator]:
     """The Manhattan and Euclidean means, as far as the user allows; else any other means."""
-    means = [operator for operator in operators if operator.variadic]
+    means = [operator for operator in operators if operator.variadic and not operator.returns]
     return [power for power in means if power in (MEAN, RMS)] or means
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from inspect import signature
 from numbers import Integral
 from random import Random
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from ..common import Floats, check_integer
 from ..expression.trees import Nodes
@@ -25,12 +25,28 @@ class Slopes(NamedTuple):
     scale_steps: Floats  # by class, a step downhill in the logarithm of its scale
 
 
+class Assessment(Protocol):
+    """How well the training rows are predicted. Each part is computed on request."""
+
+    @property
+    def score(self) -> float:
+        """What evolution maximises."""
+
+    @property
+    def errors(self) -> Floats:
+        """Each row's squared error, in units such that the default score is 1 less their mean."""
+
+    @property
+    def error_of_guessing(self) -> float:
+        """The mean of those errors if every row were given the same prediction."""
+
+    def slopes(self, emphasis: Floats) -> Slopes:
+        """The slopes of the squared error, in which each row counts by its `emphasis`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """A way to predict from neighbours, with its score and the slopes of its error.
-
-    The methods that take `found` and `data` are given every training row's neighbours, held out.
-    """
+    """A way to predict from neighbours, with its score and the slopes of its error."""
 
     ks: Sequence[int] = ()  # the numbers of neighbours that a search chooses among
     scoring: Any = None
@@ -82,18 +98,8 @@ class Task(ABC):
         return float(self.scoring(data.y, predicted, sample_weight=data.weights))
 
     @abstractmethod
-    def score(self, found: Neighbours, k: int, data: TrainingSet) -> float:
-        """What evolution maximises."""
-
-    @abstractmethod
-    def errors(self, found: Neighbours, k: int, data: TrainingSet) -> Floats:
-        """Each row's squared error."""
-
-    @abstractmethod
-    def slopes(
-        self, found: Neighbours, k: int, data: TrainingSet, scales: Floats, emphasis: Floats
-    ) -> Slopes:
-        """The slopes of the squared error, in which each row counts by its `emphasis`."""
+    def assess(self, found: Neighbours, k: int, data: TrainingSet) -> Assessment:
+        """Predict every training row from the neighbours that it has when it is held out."""
 
     @abstractmethod
     def calibrate(

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,14 @@ from ..training import TrainingSet
 Folder: TypeAlias = str | PathLike[str] | None
 
 _LIVE = "executor", "callbacks"  # parameters that cannot be copied
+
+
+class Effort(NamedTuple):
+    """How long a search goes on, unless the user says otherwise."""
+
+    population_size: int
+    generations: int
+    patience: int | None
 
 
 def _has_distance(estimator: Any) -> bool:
@@ -269,12 +277,21 @@ class Estimator(BaseEstimator):
 
     # Setting up a run
 
-    def _budget(self, data: TrainingSet, pset: DistanceSet | None = None) -> Budget:
+    def _budget(
+        self, data: TrainingSet, checkpoint: Checkpoint | None = None, usual: Effort | None = None
+    ) -> Budget:
+        """The `usual` effort stands in for a `population_size` or `generations` of None."""
+        size, generations, patience = self.population_size, self.generations, self.patience
+        if usual is not None:
+            size = usual.population_size if size is None else size
+            if generations is None:
+                generations = usual.generations
+                patience = usual.patience if patience is None else patience
         return Budget(
-            self.population_size,
-            Limits(self.generations, self.patience, self.max_time),
+            size,
+            Limits(generations, patience, self.max_time),
             self.sample_size,
-            self._checkpoint(data, pset),
+            checkpoint or self._checkpoint(data, None),
             getattr(self, "selection", "tournament"),
             check_callbacks(self.callbacks),
             self.verbose,

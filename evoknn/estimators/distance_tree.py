@@ -1,5 +1,6 @@
 """Neighbour models whose distance is an evolved tree."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
-from ..distance import POWER_MEANS, Difference, DistanceSet
+from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet
+from ..distance.breeding import Breeding
 from ..distance.classification import Classification, Scoring
 from ..distance.learning import learn_distance
 from ..distance.operators import deviation
@@ -22,31 +24,44 @@ from ..distance.regression import Regression
 from ..distance.starts import tuned_starts
 from ..distance.task import Task
 from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
+from ..distance.tuning import tunable_powers
 from ..evolution import Learner
 from ..evolution.loop import Callback
 from ..expression import Operator
 from ..training import TrainingSet
 from . import embedding
-from .base import Estimator, Folder, attach
+from .base import Effort, Estimator, Folder, attach
 from .parameters import with_shared_parameters
 
 Tree = TypeVar("Tree", "DistanceTreeClassifier", "DistanceTreeRegressor")
 
 _THESIS_SEARCHES = "gp", "ga"
+# A child of the default search is the best of hundreds of ideas. The others' are blind tries.
+_BREEDING = Effort(population_size=8, generations=30, patience=3)
+_BLIND = Effort(population_size=20, generations=50, patience=None)
 _TREE_PARAMETERS = """
 search : {"refine", "gp", "ga"} or Learner
-    Small edits to a tuned distance, the thesis's genetic programming, its grouping GA, or your own.
+    Evolve features and weights from a tuned distance; or the thesis's genetic programming, its
+    grouping GA, or your own learner.
 feature_groups : int
     The GA's number of groups, clipped to half the number of features.
+max_size : int
+    The most mentions of columns that the formulas may have. A tree that classes share counts once.
 operators : list of Operator
-    The complete list. By default the power means, and but for the thesis's searches also `WEIGHT`.
+    The complete list. By default the power means; but for the thesis's searches, `WEIGHT`; and for
+    "refine", `FEATURE_OPERATORS`.
+population_size : int
+    The number of individuals in a generation: by default 8 for "refine", and else 20.
+generations : int
+    Stop after this generation. By default "refine" stops when 3 in a row bring nothing, or after
+    30, and other searches stop after 50.
 k : int
     The number of neighbours. By default "refine" evolves it, and other searches choose it first.
 """
 
 
 def _front(model: Tree) -> pd.DataFrame:
-    """The best `score` found for each `size`, in leaves, with its `k` and `formulas`."""
+    """The best `score` of each `size`, in mentions of columns, with its `k` and `formulas`."""
     check_is_fitted(model)
     write = model.model_.formulas
     rows = [(size, score, k, write(trees)) for size, score, k, trees in model.model_.search.front]
@@ -59,7 +74,7 @@ def _select(self: Tree, size: int | None = None, *, max_size: int | None = None)
     Parameters
     ----------
     size : int, optional
-        Take the row with just this number of leaves.
+        Take the row with just this number of mentions of columns.
     max_size : int, optional
         Take the row with the best score among those with at most this number.
 
@@ -104,7 +119,7 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
     formulas_ : dict
         Each class's distance, as text, in the data's own units.
     k_, size_ : int
-        The number of neighbours, and of leaves. A tree that classes share counts once.
+        The number of neighbours, and of mentions of columns. A tree that classes share counts once.
     beta_ : float
         How sharply probabilities fall with distance.
     fitness_ : float
@@ -127,6 +142,7 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
 
     search: str | Learner[Any] = "refine"
     per_class: bool | str = "auto"
+    max_size: int | None = None
     size_penalty: float = 0.1
     scale: bool = True
     feature_groups: int = 5
@@ -139,8 +155,8 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
     scoring: Scoring = "brier"
     cv: Any = 10
     selection: Any = "tournament"
-    population_size: int = 20
-    generations: int = 50
+    population_size: int | None = None
+    generations: int | None = None
     patience: int | None = None
     max_time: float | None = None
     sample_size: int | None = 3000
@@ -219,6 +235,7 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     """
 
     search: str | Learner[Any] = "refine"
+    max_size: int | None = None
     size_penalty: float = 0.1
     scale: bool = True
     feature_groups: int = 5
@@ -229,8 +246,8 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     scoring: Any = "r2"
     cv: Any = 10
     selection: Any = "tournament"
-    population_size: int = 20
-    generations: int = 20
+    population_size: int | None = None
+    generations: int | None = None
     patience: int | None = None
     max_time: float | None = None
     sample_size: int | None = 1000
@@ -265,20 +282,34 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
 def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> None:
     check_flag("scale", tree.scale)
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
+    if tree.max_size is not None:
+        check_integer("max_size", tree.max_size, 1)
     published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
-    pset = tree._distance_set(
-        data, POWER_MEANS if published and tree.operators is None else tree.operators
-    )
-    with tree._budget(data) as budget:
+    checkpoint = tree._checkpoint(data, None)
+    # A search that release 0.1.0 began goes on by random edits, as it did then.
+    breeds = tree.search == "refine" and not checkpoint.inherited
+    operators = tree.operators
+    if operators is None:
+        operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT)
+        operators += FEATURE_OPERATORS if breeds else ()
+    pset = tree._distance_set(data, operators)
+    learner: Learner[Any]
+    if breeds and tunable_powers(pset.operators):
+        learner, usual = Breeding(pset, task.ks, per_class), _BREEDING
+    else:
+        learner, usual = _learner(tree, pset, data, task, per_class), _BLIND
+    starts = partial(tuned_starts, per_class=per_class, max_size=tree.max_size)
+    with tree._budget(data, checkpoint, usual) as budget:
         model = learn_distance(
             data,
             task,
-            _learner(tree, pset, data, task, per_class),
+            learner,
             budget,
             cv=tree.cv,
-            find_starts=None if published else partial(tuned_starts, per_class=per_class),
+            find_starts=None if published else starts,
             spread=deviation if tree.scale else None,
             size_penalty=0 if published else tree.size_penalty,
+            max_size=tree.max_size,
             with_front=True,
         )
         attach(tree, model)
@@ -294,6 +325,11 @@ def _learner(
             return Refinement(pset, task.ks, per_class)
         case "gp":
             return TreeGP(pset, count)
+        case "ga" if (tree.max_size or math.inf) < len(pset.features):
+            raise ValueError(
+                f"search='ga' uses all {len(pset.features)} columns, so it cannot keep to "
+                f"max_size={tree.max_size}: use another search."
+            )
         case "ga":
             return GroupingGA(pset, count, tree.feature_groups)
         case Learner() as learner:

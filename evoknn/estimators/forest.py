@@ -176,5 +176,5 @@ def _grow(
 ) -> None:
     check_integer("n_estimators", forest.n_estimators, 1)
     pset, task = forest._distance_set(data, forest.operators), task.with_k(forest.k)
-    with forest._budget(data, pset) as budget:
+    with forest._budget(data, forest._checkpoint(data, pset)) as budget:
         attach(forest, grow_forest(data, pset, task, forest.n_estimators, forest.cv, budget))

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from random import Random
-from typing import Any, Generic, NamedTuple, Protocol, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -31,18 +31,28 @@ FINAL_SAMPLE_FACTOR = 4
 class Objective(Protocol):
     """What a search maximises. Workers are sent it."""
 
-    def __call__(self, genome: Any) -> Score: ...
+    def __call__(self, genome: Any, /) -> Score: ...
 
     def on(self, rows: Integers) -> Self:
         """The same objective on some of its rows."""
 
-    def trees(self, genome: Any) -> Any:
+    def trees(self, genome: Any, /) -> Any:
         """What users see of a genome."""
 
-    def size(self, genome: Any) -> int: ...
+    def size(self, genome: Any, /) -> int: ...
 
-    def errors(self, genome: Any) -> Floats:
+    def errors(self, genome: Any, /) -> Floats:
         """The error on each row."""
+
+
+@runtime_checkable
+class Breeds(Protocol):
+    """A learner that looks at the rows as it makes children, and so makes them in the workers."""
+
+    def breed(
+        self, parents: list[Any], state: Evolution[Any], objective: Any, map: Map, rng: Random
+    ) -> Sequence[Any]:
+        """Return one child for each parent. It takes the place of `vary`."""
 
 
 class Outcome(NamedTuple, Generic[Genome]):
@@ -50,6 +60,7 @@ class Outcome(NamedTuple, Generic[Genome]):
     score: Score
     contenders: list[Genome]  # each that has been in the lead, and the last population
     evolution: Evolution[Any]  # the end of the search, as callbacks see it
+    memory: dict[str, Any]  # the learner's
 
 
 class Search(Generic[Genome]):
@@ -102,8 +113,8 @@ class Search(Generic[Genome]):
         if budget.interruption or self.latest is None:
             return None
         raise ValueError(
-            "Every tree gave NaN or a negative distance, or scored NaN: "
-            "check the operators and the scoring."
+            "Every tree gave NaN or a negative distance, scored NaN, or was too long: "
+            "check the operators, the scoring and any max_size."
         )
 
     def _evolve(self, starts: Sequence[Genome], seconds: float) -> None:
@@ -119,10 +130,17 @@ class Search(Generic[Genome]):
                 return
             self.rng.setstate(self.latest.random)
             learner.memory.update(self.latest.memory)
-        loop = Loop(self._objective_at, learner.vary, self._choose, self._map, self.rng)
+        loop = Loop(self._objective_at, self._vary, self._choose, self._map, self.rng)
         callbacks: list[Callback] = [self._remember]
         callbacks += (partial(self._call, callback) for callback in budget.callbacks)
         loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
+
+    def _vary(self, parents: list[Genome], rng: Random) -> Sequence[Genome]:
+        state = self.budget.require(self.latest).state
+        objective = self._objective_at(state.generation)
+        if isinstance(self.learner, Breeds):
+            return self.learner.breed(parents, state, objective, self.budget.map, rng)
+        return self.learner.vary(parents, rng)
 
     def _map(
         self, objective: Callable[[Genome], Score], genomes: Sequence[Genome]
@@ -186,7 +204,7 @@ class Search(Generic[Genome]):
         )
         contenders = [leader.genome for leader in leaders]
         contenders += state.population if end == state.generation else []
-        return Outcome(genome, score, contenders, self._as_trees(state))
+        return Outcome(genome, score, contenders, self._as_trees(state), latest.memory)
 
     def _final(self, leaders: list[Leader[Genome]]) -> tuple[Genome, Score]:
         """The best, on a larger sample, of the first leader and those of the latest samples."""

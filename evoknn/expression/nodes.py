@@ -67,10 +67,7 @@ class Constant(gp.Terminal):
         self.value: float = (
             self.span.draw(random.Random(random.random())).value if value is None else float(value)
         )
-
-    @property
-    def key(self) -> Hashable:
-        return self.value
+        self.key: Hashable = self.value
 
     def format(self) -> str:
         return repr(self.value).removesuffix(".0")

@@ -113,6 +113,9 @@ class ExpressionSet(gp.PrimitiveSetTyped):
     def variables_of(self, kind: type) -> Mapping[str, Variable]:
         return self._by_name.get(kind, {})
 
+    def draw_constant(self, kind: type, rng: random.Random) -> Constant:
+        return self._spans[kind].draw(rng)
+
     def calls(self, kind: type, children: int) -> list[Call]:
         """A node for each operator that returns `kind`. Variadic ones get `children` children."""
         return [call(o, self.ret, children) for o in self._offered if self.result_type(o) is kind]

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def identity(tree: Nodes) -> Hashable:
     """A key that two trees share only if they compute the same thing."""
-    return tuple(node.key for node in tree)
+    return tuple([node.key for node in tree])
 
 
 def fold(tree: Nodes, combine: Callable[[Node, list[T]], T]) -> T:

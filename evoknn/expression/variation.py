@@ -216,7 +216,7 @@ class TreeVariation:
 
     def random_leaf(self, kind: type, rng: Random) -> Node:
         leaf = rng.choice(self.pset.terminals[kind])
-        return leaf if isinstance(leaf, Variable) else self.pset._spans[kind].draw(rng)
+        return leaf if isinstance(leaf, Variable) else self.pset.draw_constant(kind, rng)
 
 
 def _child_of(parent: Tree, nodes: Iterable[Node]) -> Tree:

@@ -151,12 +151,12 @@ def _start(
         return
     has_weights, tuner = WEIGHT in tuner.pset.operators, replace(tuner, emphasis=plan.emphasis)
     weights = plan.weights if has_weights else np.ones(width)
-    mean = WeightedMean(plan.power, np.arange(width), weights[None], np.ones(count))
+    mean = WeightedMean.of_columns(plan.power, tuner.pset, range(width), weights, count)
     mean = tuner.with_best_k(mean, is_first=True)
     if has_weights and has_deadline:
         # In case the time runs out, the columns' relevance stands in for tuning.
         guess = np.append(relevance / relevance.mean(), weights[len(relevance) :])
-        yield [replace(mean, weights=guess[None]).heaviest(_HURRIED_LEAVES).candidate(tuner.pset)]
+        yield [replace(mean, weights=guess[None]).heaviest(_HURRIED_LEAVES).candidate]
     if has_weights:
-        mean = tuner.tune(mean)
-    yield [mean.heaviest(width).candidate(tuner.pset)]
+        mean = tuner.with_best_k(tuner.tune(mean))
+    yield [mean.heaviest(width).candidate]

@@ -1,0 +1,95 @@
+"""The default learner: a population whose children are made with a look at the rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from random import Random
+from typing import NamedTuple, TypeAlias
+
+from ..evolution.loop import Evolution, Map
+from ..evolution.search import Outcome
+from ..evolution.selection import Score
+from .algebra import size_of
+from .evidence import Evidence
+from .moves import Breeder
+from .refinement import Candidate, Refinement
+from .scan import InvalidDistance
+
+Move: TypeAlias = Callable[[Breeder], Candidate | None]
+
+# They take turns in this order, so that any two generations try them all.
+MOVES: tuple[Move, ...] = (
+    Breeder.product_for_neighbours,
+    Breeder.apply_operators,
+    Breeder.sum_for_neighbours,
+    Breeder.cut,
+    Breeder.sum_for_classes,
+    Breeder.product_for_classes,
+    Breeder.adjust_feature,
+    Breeder.retune,
+    Breeder.apply_operators,
+    Breeder.add_term,
+    Breeder.cross,
+    Breeder.cut,
+    Breeder.edit_at_random,
+)
+_SPARE_MOVES = 4  # how many others are drawn, in case the first has nothing to try
+
+
+class Breeding(Refinement):
+    """Makes each child by one of its `moves`, in the workers, and notes the best of each size."""
+
+    moves: Sequence[Move] = MOVES
+
+    def start(self, starts: Sequence[Candidate], size: int, rng: Random) -> list[Candidate]:
+        return [starts[place % len(starts)] for place in range(size)]
+
+    def breed(
+        self,
+        parents: list[Candidate],
+        state: Evolution[Candidate],
+        objective: Evidence,
+        map: Map,
+        rng: Random,
+    ) -> list[Candidate]:
+        jobs = []
+        for turn, parent in enumerate(parents, state.generation * len(parents)):
+            moves = [self.moves[turn % len(self.moves)], *rng.choices(self.moves, k=_SPARE_MOVES)]
+            jobs.append(_Job(parent, rng.choice(state.population), moves, rng.getrandbits(64)))
+        return list(map(partial(_child, objective), jobs))
+
+    def observe(self, state: Evolution[Candidate]) -> None:
+        """Note each candidate that is the fittest of its size so far."""
+        records = self.memory.setdefault("records", [])
+        best = {record["size"]: record["score"][0] for record in records}
+        for candidate, score in zip(state.population, state.scores, strict=True):
+            if score[0] > best.get(size := size_of(candidate.shapes), -math.inf):
+                best[size] = score[0]
+                facts = {"generation": state.generation, "size": size, "score": score}
+                records.append(facts | {"genome": self.to_json(candidate)})
+
+    def fittest_of_each_size(self, outcome: Outcome[Candidate]) -> list[tuple[Candidate, Score]]:
+        """Those that `observe` noted, up to the generation with which the search ended."""
+        end = len(outcome.evolution.logbook) - 1
+        best = {r["size"]: r for r in outcome.memory.get("records", ()) if r["generation"] <= end}
+        return [(self.from_json(r["genome"]), tuple(r["score"])) for r in best.values()]
+
+
+class _Job(NamedTuple):
+    parent: Candidate
+    mate: Candidate
+    moves: list[Move]
+    seed: int
+
+
+def _child(objective: Evidence, job: _Job) -> Candidate:
+    """The child of the first move that finds something to try; or else the parent itself."""
+    breeder = Breeder(objective, job.parent, job.mate, Random(job.seed))
+    for move in job.moves:
+        try:
+            child = move(breeder)
+        except InvalidDistance:
+            continue
+        if child is not None and child.key != job.parent.key:
+            return child
+    return job.parent

@@ -1,0 +1,102 @@
+"""What a formula must earn: its score, less a price for its length and for the luck in its making.
+
+A search that tries thousands of ideas on the same rows finds some that gain by chance. So a change
+must gain more than a share of its standard error, and a shorter formula may lose as much and win.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..common import Floats, Integers
+from ..evolution.selection import Score
+from ..expression.trees import Tree
+from .algebra import size_of
+from .refinement import Candidate, Refinement
+from .scan import InvalidDistance
+from .tuning import Tuner
+
+_USUAL_PENALTY = 0.1  # the default `size_penalty`; the charge for luck moves with it
+_LUCK = 0.4  # standard errors that a change must gain
+_REFUND = 0.3  # and that a shorter formula may lose
+_USUAL_ERROR, _LEAST_ERROR = 0.1, 1e-4  # a leaf has its plain price at the first of these
+_PRICE_EXPONENT = 0.75
+_CHANCE_ROWS = 25  # the rows' worth of error that a search can explain where there is no signal
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The objective of the default search. It gives the fitness, a tie-break and the bare score."""
+
+    learner: Refinement
+    tuner: Tuner
+    price: float  # of a leaf
+    max_size: int | None = None
+
+    def __call__(self, candidate: Candidate) -> Score:
+        size, tie_break = self.size(candidate), self.learner.tie_break(candidate)
+        score = self.tuner.score(candidate)
+        if score == -math.inf or size > (self.max_size or math.inf):
+            return -math.inf, *tie_break, score
+        penalty = self.price * self._markup(score) * self.learner.cost(candidate, size)
+        return score - penalty, *tie_break, score
+
+    def _markup(self, score: float) -> float:
+        """The factor on the price: the more error is left, the more a leaf can gain by chance."""
+        fitness = self.tuner.fitness
+        if callable(fitness.task.scoring):  # its scale is unknown
+            return 1
+        factor = math.pow(max(1 - score, _LEAST_ERROR) / _USUAL_ERROR, _PRICE_EXPONENT)
+        # Between classes, a leaf can always move a row or two over the border.
+        return max(factor, 1) if fitness.data.labels else factor
+
+    def charged(self, parent: Candidate, child: Candidate) -> Candidate:
+        """The child with its parent's luck, and with that of the step between them."""
+        return replace(child, luck=parent.luck + _LUCK * self._standard_error(parent, child))
+
+    def after(self, parent: Candidate, child: Candidate) -> Candidate:
+        """The same, except that a child that is shorter than its parent is given credit."""
+        if self.size(child) >= self.size(parent):
+            return self.charged(parent, child)
+        return replace(child, luck=parent.luck - _REFUND * self._standard_error(parent, child))
+
+    def _standard_error(self, parent: Candidate, child: Candidate) -> float:
+        """That of the difference in their errors, row by row, as a number of leaves."""
+        data, errors = self.tuner.fitness.data, [self.errors(parent), self.errors(child)]
+        if not np.isfinite(errors).all():
+            return 0
+        gains = errors[0] - errors[1]
+        gains -= np.average(gains, weights=data.weights)
+        rows = math.sqrt(np.average(gains**2, weights=data.weights) * data.evidence)
+        return rows / _USUAL_PENALTY / self._markup(self.tuner.score(child))
+
+    def beats_guessing(self, candidate: Candidate) -> bool:
+        """Whether it predicts clearly better than the mean of the rows does.
+
+        As in Fisher's protected test, no single feature is believed until the whole model is.
+        """
+        data, assessment = self.tuner.fitness.data, self.tuner.trial(candidate).assessment
+        guessing = assessment.error_of_guessing
+        gain = guessing - np.average(assessment.errors, weights=data.weights)
+        chance = _CHANCE_ROWS * self.price / _USUAL_PENALTY
+        return bool(gain > min(chance, 0.5) * guessing)
+
+    def on(self, rows: Integers) -> Self:
+        return replace(self, tuner=Tuner(self.tuner.fitness.on(rows), self.tuner.spreads))
+
+    def trees(self, candidate: Candidate) -> list[Tree]:
+        return candidate.in_units(self.tuner.spreads)
+
+    def k(self, candidate: Candidate) -> int:
+        return candidate.k
+
+    def size(self, candidate: Candidate) -> int:
+        return size_of(list(candidate.distinct_shapes))
+
+    def errors(self, candidate: Candidate) -> Floats:
+        try:
+            return self.tuner.trial(candidate).assessment.errors
+        except InvalidDistance:
+            return np.full(len(self.tuner.fitness.data), np.inf)

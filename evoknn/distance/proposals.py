@@ -1,0 +1,304 @@
+"""Propose new terms for a distance by the hundred, and rank them without a scan."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from random import Random
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..common import Floats, Integers
+from ..expression.feature_algebra import product_of, simplify_feature, sum_of
+from ..expression.features import (
+    ADD,
+    BRACKET,
+    DIVIDE,
+    EXPONENTS,
+    LOG,
+    MULTIPLY,
+    POWER,
+    SQRT,
+    SUBTRACT,
+    Feature,
+    columns_of,
+    compute,
+    finite,
+    is_bracket,
+)
+from ..expression.nodes import Call, Node, Variable, call
+from ..expression.operators import Operator
+from ..expression.trees import Nodes, identity, join, over, subtree
+from .algebra import mentions
+from .directions import class_scatters, neighbour_scatters, roundings, sparse_directions, to_digits
+from .operators import Distance
+from .refinement import Edits, intricacy
+from .slopes import NeighbourPairs
+
+_COLUMN_COUNTS = 4, 8, 16, 24  # how many columns one child builds with
+_OUTSIDER = 0.2  # the odds of a column that the parent lacks, beside one that it has
+_OWN_COLUMNS_RATE = 0.4  # how often a short parent's child builds with its columns alone
+_COLUMNS_ONLY_RATE = 0.6  # and how often a direction leaves known features out
+_KNOWN_FEATURES = 4
+_DRAWS = {1: 4, 2: 16}  # for an operator, by its number of features; twice that for * and /
+_SCALED_RATE, _CENTRED_RATE = 0.7, 0.25
+_EXPONENTS = -1.0, 2.0, 2.0, 3.0
+_FAVOURITES = 6
+_LONGEST_DIRECTION = 12
+_MOST_NODES = 80
+_SHORTLIST = 16
+_OTHER_TERMS = 48
+_LUCK = 0.4  # what a leaf's worth of free choice adds to a squared promise by chance
+
+
+class Proposal(NamedTuple):
+    term: Nodes
+    promise: float  # in standard errors
+
+    @property
+    def merit(self) -> float:
+        cost = mentions(self.term) + intricacy(self.term)
+        return self.promise * abs(self.promise) - _LUCK * cost
+
+
+class Features(NamedTuple):
+    """Some features, and their values by feature and row."""
+
+    trees: list[Nodes]
+    values: Floats
+
+    def take(self, places: Sequence[int] | Integers) -> Self:
+        return type(self)([self.trees[place] for place in places], self.values[places])
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(self.trees + other.trees, np.vstack([self.values, other.values]))
+
+
+class _Draft(NamedTuple):
+    """A feature whose tree is built only if its values are promising."""
+
+    values: Floats
+    build: Callable[[], Nodes]
+
+
+def leaf_of(feature: Nodes) -> Nodes:
+    """The leaf for a feature. That of a bare column needs no brackets."""
+    if isinstance(node := feature[0], Variable):
+        return [Variable(node.index, node.name, Distance)]
+    return [call(BRACKET, Distance, 1), *feature]
+
+
+class Proposer:
+    """Proposes terms for the distance that has these `pairs` of neighbours, the best first.
+
+    It builds with the `useful` columns and with the features that are `known` already.
+    """
+
+    def __init__(
+        self,
+        pairs: NeighbourPairs,
+        useful: Integers,
+        known: Sequence[Nodes],
+        most_mentions: float,
+        rng: Random,
+    ) -> None:
+        self.pairs, self.useful, self.known = pairs, useful, known
+        self.most_mentions, self.rng, self.pset = most_mentions, rng, pairs.index.pset
+        self.generator = np.random.default_rng(rng.getrandbits(64))
+        width = pairs.index.data.features.shape[1]  # the indicators come after
+        self.numeric = useful[self.pset.numeric[useful] & (useful < width)]
+        self.has_features = self.pset.evolves_features and self.numeric.size and pairs.slopes.size
+
+    @cached_property
+    def blocks(self) -> Features:
+        """What to build with: columns, mostly the parent's heaviest; and known features."""
+        mean, rng = self.pairs.mean, self.rng
+        weights = np.zeros(len(self.pset.features))
+        for term, weight in zip(mean.terms, mean.top_weights, strict=True):
+            weights[list(columns_of(term))] += weight
+        own = weights[self.numeric]
+        if 1 < np.count_nonzero(own) <= _COLUMN_COUNTS[1] and rng.random() < _OWN_COLUMNS_RATE:
+            columns = self.numeric[own > 0]
+        else:
+            odds = own + _OUTSIDER * weights[weights > 0].mean()
+            order = np.argsort(self.generator.exponential(size=len(odds)) / odds)
+            columns = self.numeric[order[: rng.choice(_COLUMN_COUNTS)]]
+        trees: list[Nodes] = [[self.pset.columns[column]] for column in columns]
+        for feature in rng.sample(self.known, min(len(self.known), _KNOWN_FEATURES)):
+            parts = [subtree(feature, index) for index, node in enumerate(feature) if node.arity]
+            trees += feature, rng.choice(parts or [feature])
+        distinct = list({identity(tree): tree for tree in trees}.values())
+        return Features(distinct, np.array(list(map(self._values, distinct))))
+
+    def _values(self, feature: Nodes) -> Floats:
+        """A missing value is taken for the median here. The scan that follows is exact."""
+        values = compute(feature, self.pairs.index.references.columns)
+        if (missing := np.isnan(values)).any():
+            values[missing] = 0 if missing.all() else np.median(values[~missing])
+        return values
+
+    def by_operators(self) -> list[Proposal]:
+        """Apply each operator to random blocks; and then again, to the most promising results."""
+        if not self.has_features:
+            return []
+        first, features = self._ranked(self._drafts(self.blocks, len(self.blocks.trees)))
+        if not (count := min(len(first), _FAVOURITES)):
+            return []
+        second, _ = self._ranked(self._drafts(features.take(range(count)).plus(self.blocks), count))
+        return _best_first([*first, *second])
+
+    def _drafts(self, blocks: Features, favoured: int) -> list[_Draft]:
+        operators = (o for o in self.pset.operators if o.returns is Feature)
+        return [draft for o in operators for draft in self._applied(o, blocks, favoured)]
+
+    def _applied(self, operator: Operator, blocks: Features, favoured: int) -> Iterable[_Draft]:
+        """The operator on random blocks, of which one is among the first `favoured`."""
+        root, generator = call(operator, Distance, 2), self.generator
+        arity = root.args.count(Feature)
+        count = _DRAWS.get(arity, 32) * (1 + (operator in (MULTIPLY, DIVIDE)))
+        places = generator.integers(len(blocks.trees), size=(count, arity))
+        places[np.arange(count), generator.integers(arity, size=count)] %= favoured
+        places = places[_needs_no_protection(operator, blocks.values)[places[:, -1]]]
+        if not len(places):
+            return []
+        factors, offsets = self._adjustments(operator, places, blocks.values)
+        constants = [[self._constant(operator, kind) for kind in root.args[arity:]] for _ in places]
+        inputs = factors[..., None] * blocks.values[places] + offsets[..., None]
+        numbers = np.array([[node.value for node in own] for own in constants])[..., None]
+        with np.errstate(all="ignore"):
+            values = finite(operator.kernel(*inputs.swapaxes(0, 1), *numbers.swapaxes(0, 1)))
+
+        def build(draw: int) -> Nodes:
+            arguments = zip(
+                places[draw], factors[draw].tolist(), offsets[draw].tolist(), strict=True
+            )
+            children = [sum_of([(blocks.trees[place], a)], b) for place, a, b in arguments]
+            return list(join(root, [*children, *([node] for node in constants[draw])]))
+
+        return (_Draft(row, partial(build, draw)) for draw, row in enumerate(values))
+
+    def _adjustments(
+        self, operator: Operator, places: Integers, values: Floats
+    ) -> tuple[Floats, Floats]:
+        """A factor and an offset for each argument: as a rule, 1 and 0."""
+        factors, offsets = np.ones(places.shape), np.zeros(places.shape)
+        if places.shape[1] != 2:
+            return factors, offsets
+        (first, second), chances = places.T, self.generator.random(len(places))
+        if operator in (ADD, SUBTRACT):  # terms in different units need a common scale
+            deviations, scaled = values.std(axis=1) + 1e-300, chances < _SCALED_RATE
+            factors[scaled, 1] = to_digits(
+                (deviations[first] / deviations[second])[scaled].clip(1e-50, 1e50), 1
+            )
+        if operator == MULTIPLY:  # an interaction is a product of centred values
+            centred = chances < _CENTRED_RATE
+            offsets[centred] = -to_digits(values.mean(axis=1), 2)[places[centred]]
+        else:  # with itself, a block meets a threshold: one of its own values
+            alone = first == second
+            rows = self.generator.integers(values.shape[1], size=alone.sum())
+            factors[alone, 1], offsets[alone, 1] = 0, to_digits(values[first[alone], rows], 2)
+        return factors, offsets
+
+    def _constant(self, operator: Operator, kind: type) -> Node:
+        if operator == POWER:
+            return EXPONENTS.node(self.rng.choice(_EXPONENTS))
+        return self.pset.draw_constant(kind, self.rng)
+
+    def by_directions(self, logarithms: bool, local: bool) -> list[Proposal]:
+        """Sums of blocks or products of their powers, which part neighbours or whole classes."""
+        if not self.has_features:
+            return []
+        trees, values = blocks = self.blocks
+        usable = np.ptp(values, axis=1) > 1e-9 * np.abs(values).max(axis=1)
+        usable &= values.min(axis=1) > 0 if logarithms else True
+        if self.rng.random() < _COLUMNS_ONLY_RATE:
+            usable &= [len(tree) == 1 for tree in trees]
+        if usable.sum() < 2:
+            return []
+        trees, values = blocks.take(np.flatnonzero(usable))
+        values = np.log(values) if logarithms else values
+        values = values - values.mean(axis=1, keepdims=True)
+        deviations = values.std(axis=1) + 1e-150
+        Z, pairs = np.ascontiguousarray(values.T / deviations), self.pairs
+        scatters = neighbour_scatters(Z, pairs) if local else class_scatters(Z, pairs, self.rng)
+        drafts = []
+        for places, direction in sparse_directions(
+            scatters, int(min(self.most_mentions, _LONGEST_DIRECTION))
+        ):
+            for coefficients in roundings(direction, deviations[places], logarithms):
+                parts = [(trees[p], c) for p, c in zip(places, coefficients.tolist(), strict=True)]
+                along = coefficients @ values[places]
+                if logarithms:
+                    drafts.append(_Draft(np.exp(along.clip(-200, 200)), partial(product_of, parts)))
+                drafts.append(
+                    _Draft(along, partial(_log_of_product if logarithms else sum_of, parts))
+                )
+        return self._ranked(drafts)[0]
+
+    def _ranked(self, drafts: Sequence[_Draft]) -> tuple[list[Proposal], Features]:
+        """The most promising drafts, the best first: as leaves, and as blocks."""
+        if not drafts:
+            return [], self.blocks.take([])
+        values = np.array([draft.values for draft in drafts])
+        centred = values - values.mean(axis=1, keepdims=True)
+        centred /= np.abs(centred).max(axis=1, keepdims=True) + 1e-300
+        steps = self.pairs.between(np.ascontiguousarray(centred.T, dtype=np.float32))
+        promises = self.pairs.promise(np.abs(steps, out=steps))
+        kept = []
+        for place in np.argsort(-promises, kind="stable").tolist():
+            tree = drafts[place].build()
+            if len(tree) <= _MOST_NODES and 0 < mentions(tree) <= self.most_mentions:
+                kept.append((Proposal(leaf_of(tree), promises[place]), tree, place))
+            if len(kept) == _SHORTLIST:
+                break
+        kept.sort(key=lambda entry: entry[0].merit, reverse=True)
+        trees, places = [tree for _, tree, _ in kept], [place for _, _, place in kept]
+        return [proposal for proposal, _, _ in kept], Features(trees, values[places])
+
+    def of_distances(self, edits: Edits) -> list[Proposal]:
+        """Columns that the parent lacks, and the user's own operators over its terms."""
+        rng, terms, useful = self.rng, self.pairs.mean.terms, self.useful.tolist()
+        columns = [
+            [self.pset.variables[c]] for c in rng.sample(useful, min(len(useful), _OTHER_TERMS))
+        ]
+        new: list[Nodes] = list(columns)
+        for _ in range(_OTHER_TERMS if edits.own else 0):
+            parts = rng.sample([*terms, rng.choice(columns)], rng.randint(1, 2))
+            new += filter(None, [edits.enclose(parts, rng, edits.own)])
+        return self.screened(new)
+
+    def screened(self, terms: Sequence[Nodes]) -> list[Proposal]:
+        """Those of some finished terms that the parent lacks."""
+        present = set(map(identity, self.pairs.mean.terms))
+        new = [term for term in terms if identity(term) not in present]
+        if not new or not self.pairs.slopes.size:
+            return []
+        differences = np.array(list(map(self.pairs.differences, new))).T
+        promises = self.pairs.promise(differences / (np.abs(differences).max(axis=0) + 1e-300))
+        return _best_first(map(Proposal, new, promises.tolist()))
+
+
+def tidied(term: Nodes, operators: Sequence[Operator]) -> Nodes | None:
+    """A bracket simplified; or None if it is constant, or needs more than these `operators`."""
+    if not is_bracket(term[0]):
+        return term
+    for feature in simplify_feature(term[1:], as_leaf=True), term[1:]:
+        if not columns_of(feature):
+            break
+        if all(node.operator in operators for node in feature if isinstance(node, Call)):
+            return leaf_of(feature)
+    return None
+
+
+def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
+    return sorted(proposals, key=lambda proposal: proposal.merit, reverse=True)
+
+
+def _needs_no_protection(operator: Operator, values: Floats) -> Integers:
+    """Whether each block is a safe last argument, on the training rows."""
+    lows, highs = values.min(axis=1), values.max(axis=1)
+    domains = {LOG: lows > 0, SQRT: lows >= 0, DIVIDE: (lows > 0) | (highs < 0)}
+    return np.asarray(domains.get(operator, lows <= highs))
+
+
+def _log_of_product(factors: Iterable[tuple[Nodes, float]]) -> Nodes:
+    return list(over(LOG, [product_of(factors)]))
