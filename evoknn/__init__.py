@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         DistanceTreeClassifier,
         DistanceTreeRegressor,
         KMeanClassifier,
+        PrototypeClassifier,
         RegionalClassifier,
         WeightedKNNClassifier,
     )
@@ -32,6 +33,7 @@ __all__ = [
     "DistanceTreeRegressor",
     "KMeanClassifier",
     "Operator",
+    "PrototypeClassifier",
     "RegionalClassifier",
     "WeightedKNNClassifier",
     "auch",
@@ -51,6 +53,7 @@ _HOMES = {
     "DistanceTreeRegressor": "estimators",
     "KMeanClassifier": "estimators",
     "Operator": "expression",
+    "PrototypeClassifier": "estimators",
     "RegionalClassifier": "estimators",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",

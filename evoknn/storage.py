@@ -24,8 +24,9 @@ from .estimators.base import Estimator, attach, stored_table
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
-from .json_values import Unsavable, read_value, write_value
+from .json_values import Unsavable, read_labels, read_value, write_value
 from .model import Model
+from .prototypes.model import PrototypeModel
 from .regions import RegionalModel
 from .training import TrainingSet
 
@@ -54,7 +55,7 @@ class ModelFileError(ValueError):
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model as JSON. The file holds the training rows, which may be private.
+    """Write a fitted model as JSON. Most files hold the training rows, which may be private.
 
     Parameters
     ----------
@@ -112,7 +113,11 @@ def load(path: str | PathLike[str]) -> Any:
         raise ModelFileError(f"{path} is damaged: it has changed since it was written.")
     try:
         model = _read_estimator(file["version"], file["model"])
-        model.predict(stored_table(model)[:1])  # parts that do not fit together show here
+        # Parts that do not fit together show here.
+        if isinstance(model.model_, PrototypeModel):
+            model.model_.predict(model.model_.references, None)
+        else:
+            model.predict(stored_table(model)[:1])
     except Exception as error:  # whatever is wrong inside, the cause is the file
         raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
     return model
@@ -124,24 +129,31 @@ def _write_estimator(estimator: Any) -> dict[str, Any]:
             f"save takes one of evoknn's own estimators, not {estimator!r:.80}: use pickle."
         )
     check_is_fitted(estimator)
+    columns = estimator.encoding_.to_json() | {"named": hasattr(estimator, "feature_names_in_")}
     match model := estimator.model_:
+        case PrototypeModel():
+            return {**_write_settings(estimator), **model.to_json(), "columns": columns}
         case CompositeModel():
             own = model.to_json(_write_component)
         case RegionalModel():
             own = model.to_json(_write_estimator)
         case _:
             own = model.to_json() | {"uses_flags": bool(model.data.n_indicators)}
-    columns = estimator.encoding_.to_json() | {"named": hasattr(estimator, "feature_names_in_")}
     return {**_write_settings(estimator), **own, "columns": columns, **model.data.to_json()}
 
 
 def _read_estimator(version: int, saved: Any) -> Any:
-    estimator, data = _read_settings(saved), TrainingSet.from_json(saved)
+    estimator = _read_settings(saved)
     encoding = estimator.encoding_ = Encoding.from_json(saved["columns"])
-    check_table(data.X, names := list(encoding.names), allow_nan=True)
-    estimator.n_features_in_ = len(names)
+    estimator.n_features_in_ = len(names := list(encoding.names))
     if saved["columns"]["named"]:
         estimator.feature_names_in_ = np.array(names, dtype=object)
+    if "prototypes" in saved:
+        classes = read_labels(saved["classes"])
+        attach(estimator, PrototypeModel.from_json(saved, classes, encoding, "auto"))
+        return estimator
+    data = TrainingSet.from_json(saved)
+    check_table(data.X, names, allow_nan=True)
     if saved.get("uses_flags"):
         X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]
         data = replace(data, X=X, n_indicators=len(encoding.indicators))

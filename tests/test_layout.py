@@ -12,6 +12,7 @@ LEVELS = [
     ["training", "views", "data"],
     ["model", "repeats", "evolution"],
     ["distance"],
+    ["prototypes"],
     ["combiner", "forest", "regions", "fingerprint", "report"],
     ["format1"],
     ["estimators"],

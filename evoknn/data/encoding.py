@@ -73,12 +73,13 @@ class Encoding:
             unseen = pd.unique(_plain(column)[_codes(column, known) >= len(known)])
             self.categories[place] = pd.Index([*known, *unseen], dtype=object)
 
-    def decode(self, codes: Floats) -> pd.DataFrame:
-        """The inverse of `codes`, for rows with no unseen category."""
+    def decode(self, codes: Floats, places: Sequence[int] | None = None) -> pd.DataFrame:
+        """The inverse of `codes`, for rows with no unseen category; or just some of its columns."""
         table = pd.DataFrame(codes, columns=list(self.names))
         for place, known in self.categories.items():
-            table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
-        return table
+            if places is None or place in places:
+                table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
+        return table if places is None else table.iloc[:, list(places)]
 
     def describe(self, place: int, code: int) -> str:
         value = self.categories[place][code]

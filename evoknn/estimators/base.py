@@ -264,7 +264,7 @@ class Estimator(BaseEstimator):
     def _distance_set(self, data: TrainingSet, operators: Iterable[Operator] | None) -> DistanceSet:
         """The vocabulary of distances between these rows."""
         names = self.encoding_.names
-        kinds = DistanceSet(names, differences=self.differences).differences
+        kinds = DistanceSet(names, differences=self._setting("differences")).differences
         for name in (names[place] for place in self.encoding_.categories):
             if kinds[name] not in (ABSOLUTE, MISMATCH):
                 raise ValueError(
