@@ -1,17 +1,22 @@
 """A classifier that fits on one page: an evolved formula and a few typical cases."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from threadpoolctl import threadpool_limits
 
-from ..common import Seed, check_integer
-from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT
+from ..common import Seed, check_integer, listing
+from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Feature
+from ..distance.operators import RMS
+from ..evolution.loop import Callback
 from ..expression import Operator
+from ..fused import choose_engine
 from ..prototypes.learning import learn_prototypes
-from .base import Estimator, attach
+from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
 
 
@@ -55,7 +60,18 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
     operators: Sequence[Operator] | None = None
     categorical_features: Any = None
     class_weight: Any = None
+    selection: Any = "tournament"
+    population_size: int = 8
+    generations: int = 30
+    patience: int | None = 3
+    max_time: float | None = None
+    sample_size: int | None = 5000
+    checkpoint: Folder = None
+    engine: str = "auto"
     n_jobs: int | None = None
+    executor: Any = None
+    callbacks: Sequence[Callback] | None = None
+    verbose: bool = False
     random_state: Seed = None
 
     def fit(
@@ -65,14 +81,34 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn the formula and the prototypes."""
+        """Learn the formula and the prototypes. Ctrl-C keeps the best so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("max_size", self.max_size, 1)
-        pset = self._distance_set(
-            data, self.operators or (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
-        )
-        count = self.prototypes if isinstance(self.prototypes, int) else 2
-        model = learn_prototypes(data, self.encoding_, pset, count, self.max_size)
-        self.encoding_ = model.encoding
-        attach(self, model)
+        if not (is_auto := isinstance(self.prototypes, str) and self.prototypes == "auto"):
+            check_integer("prototypes, unless 'auto',", self.prototypes, 1)
+        count = None if is_auto else int(self.prototypes)
+        choose_engine(self.engine)
+        usual = RMS, WEIGHT, *FEATURE_OPERATORS
+        pset = self._distance_set(data, usual if self.operators is None else self.operators)
+        _check_operators(pset.operators)
+        # With more threads, sums would be rounded differently from one machine to the next.
+        with self._budget(data) as budget, threadpool_limits(1):
+            model = learn_prototypes(data, self.encoding_, pset, count, self.max_size, budget)
+            self.encoding_ = model.encoding
+            attach(self, replace(model, engine=self.engine))
         return self
+
+
+def _check_operators(operators: Sequence[Operator]) -> None:
+    if RMS not in operators or WEIGHT not in operators:
+        raise ValueError(
+            "The distance to a prototype is an rms of weighted leaves, so operators must hold "
+            "RMS and WEIGHT, as in [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]."
+        )
+    known = *POWER_MEANS, WEIGHT
+    if unused := [o.name for o in operators if o.returns is not Feature and o not in known]:
+        warnings.warn(
+            f"PrototypeClassifier does not use {listing(unused)}: of your own operators, it takes "
+            "only those on features.",
+            stacklevel=3,
+        )

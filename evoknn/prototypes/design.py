@@ -1,0 +1,155 @@
+"""A prototype model while it is being learned, and the table that it is learned from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..common import Floats, Integers
+from ..data.encoding import Encoding
+from ..distance.algebra import mentions, weighted
+from ..distance.neighbours import NeighbourIndex
+from ..distance.operators import RMS, deviation
+from ..distance.primitive_set import DistanceSet
+from ..distance.scaling import Spreads
+from ..expression.features import columns_of, compute, is_bracket
+from ..expression.trees import Nodes, Tree, over
+from ..training import TrainingSet
+from ..views import informative
+
+_MOST_CATEGORIES = 64  # of one column, that a prototype may choose among
+_TIE_BREAK = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A formula and its prototypes. The distance is the norm of the weighted, scaled leaves."""
+
+    leaves: Sequence[Nodes]
+    weights: Floats
+    rows: Floats  # by prototype and column, indicators included; NaN in a column not in use
+    codes: Integers  # each prototype's class
+    biases: Floats  # the logarithms of the strengths
+
+    @property
+    def size(self) -> int:
+        return sum(map(mentions, self.leaves))
+
+    @property
+    def columns(self) -> list[int]:
+        return sorted(set().union(*map(columns_of, self.leaves)))
+
+    @property
+    def siblings(self) -> Integers:
+        """For each prototype, how many others its class has."""
+        return np.asarray(np.bincount(self.codes)[self.codes] - 1)
+
+    @property
+    def tree(self) -> Tree:
+        """The distance over scaled leaves. The factor undoes the division in `rms`."""
+        weights = (self.weights * np.sqrt(len(self.leaves))).tolist()
+        return over(RMS, list(map(weighted, weights, self.leaves)))
+
+    def with_leaves(self, places: Sequence[int] | Integers) -> Self:
+        return replace(self, leaves=[self.leaves[p] for p in places], weights=self.weights[places])
+
+    def without_leaves(self, places: Sequence[int] | Integers) -> Self:
+        return self.with_leaves(np.delete(np.arange(len(self.leaves)), places))
+
+    def with_prototypes(self, places: Sequence[int] | Integers) -> Self:
+        rows, codes, biases = self.rows[places], self.codes[places], self.biases[places]
+        return replace(self, rows=rows, codes=codes, biases=biases)
+
+    def without_prototypes(self, places: Sequence[int] | Integers) -> Self:
+        return self.with_prototypes(np.delete(np.arange(len(self.codes)), places))
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Training rows with no missing value, whose weights count independent observations."""
+
+    data: TrainingSet
+    pset: DistanceSet
+    spreads: Spreads
+    bounds: Floats  # the least value of each column, and the greatest
+    # For a column of categories and for each of its indicators: all these columns, the first
+    # being the categories'; and their values for each category that a prototype may have.
+    families: dict[int, tuple[list[int], Floats]]
+
+    @classmethod
+    def of(cls, data: TrainingSet, encoding: Encoding, pset: DistanceSet) -> Self:
+        owners, families = list(enumerate(encoding.indicators.values(), len(encoding.names))), {}
+        for place in encoding.categories:
+            family = [place, *(column for column, (owner, _) in owners if owner == place)]
+            _, firsts, codes = np.unique(data.X[:, place], return_index=True, return_inverse=True)
+            # Ties go by the order of the rows, which owes nothing to the categories' names.
+            commonest = np.lexsort((firsts, -np.bincount(codes, data.counts)))[:_MOST_CATEGORIES]
+            families |= dict.fromkeys(family, (family, data.X[np.ix_(firsts[commonest], family)]))
+        bounds = np.array([data.X.min(axis=0), data.X.max(axis=0)])
+        return cls(data, pset, Spreads.measure(data, pset, deviation), bounds, families)
+
+    def on(self, rows: Integers) -> Self:
+        return self if len(rows) == len(self.data) else replace(self, data=self.data.take(rows))
+
+    @cached_property
+    def useful(self) -> Integers:
+        return informative(self.data.X, self.pset.categorical)
+
+    @cached_property
+    def index(self) -> NeighbourIndex:
+        """The rows as screening takes them."""
+        return NeighbourIndex(self.data, self.pset, "numexpr")
+
+    def is_numeric(self, leaf: Nodes) -> bool:
+        return is_bracket(leaf[0]) or leaf[0].index not in self.families
+
+    def numeric_columns(self, design: Design) -> list[int]:
+        return [column for column in design.columns if column not in self.families]
+
+    def scales(self, columns: Iterable[int]) -> Floats:
+        return np.array([self.spreads.by_column[column] or 1 for column in columns], float)
+
+    def differences(self, leaf: Nodes, prototypes: Floats) -> Floats:
+        """A scaled leaf, by prototype and row."""
+        steps = values_of(leaf, self.data.X) - values_of(leaf, prototypes)[:, None]
+        return np.asarray(
+            (abs(steps) if self.is_numeric(leaf) else steps != 0) / self.spreads.of(leaf)
+        )
+
+    def typical(self, leaves: Sequence[Nodes], members: Floats) -> Floats:
+        """For each line of weights on the rows, a prototype in the columns of these leaves.
+
+        It has the members' means, and the categories that most set them apart from all rows.
+        """
+        X, counts = self.data.X, self.data.counts
+        shares = members + 1e-9 * counts / counts.sum()  # a prototype may have lost every member
+        shares /= shares.sum(axis=1, keepdims=True)
+        rows = np.full((len(members), X.shape[1]), np.nan)
+        columns = sorted(set().union(*map(columns_of, leaves)))
+        rows[:, columns] = shares @ X[:, columns]
+        for column in self.category_columns(columns):
+            own = {c: 1.0 for c in columns if c in self.families[column][0]}
+            best = self.best_categories(column, own, shares - counts / counts.sum())
+            rows[:, self.families[column][0]] = best
+        return rows
+
+    def category_columns(self, columns: Iterable[int]) -> list[int]:
+        """Those of the table's columns of categories that these columns are, or indicate."""
+        return sorted({self.families[c][0][0] for c in columns if c in self.families})
+
+    def best_categories(self, column: int, weights: dict[int, float], wishes: Floats) -> Floats:
+        """For each prototype, the values of a column's family that best match the rows it wishes to.
+
+        `wishes` is by prototype and row, and `weights` has the family's columns that are leaves.
+        """
+        family, options = self.families[column]
+        gains = np.zeros((len(wishes), len(options)))
+        for leaf, weight in ({column: _TIE_BREAK * max(weights.values())} | weights).items():
+            gains += weight * wishes @ (self.data.X[:, [leaf]] == options[:, family.index(leaf)])
+        return np.asarray(options[gains.argmax(axis=1)])
+
+
+def values_of(leaf: Nodes, rows: Floats) -> Floats:
+    return compute(leaf[1:], rows.T) if is_bracket(leaf[0]) else rows[:, leaf[0].index]
