@@ -150,7 +150,7 @@ def _read_estimator(version: int, saved: Any) -> Any:
         estimator.feature_names_in_ = np.array(names, dtype=object)
     if "prototypes" in saved:
         classes = read_labels(saved["classes"])
-        attach(estimator, PrototypeModel.from_json(saved, classes, encoding, "auto"))
+        attach(estimator, PrototypeModel.from_json(saved, classes, encoding, estimator.engine))
         return estimator
     data = TrainingSet.from_json(saved)
     check_table(data.X, names, allow_nan=True)

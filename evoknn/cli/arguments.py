@@ -101,8 +101,8 @@ def _add_compare(compare: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         metavar="NAME",
-        help="of tree, forest, composite, regions, nca, knn, tuned-knn, random-forest, logistic "
-        "and ridge; by default all that suit the target, but regions",
+        help="of tree, forest, prototypes, composite, regions, nca, knn, tuned-knn, random-forest, "
+        "logistic and ridge; by default all that suit the target, but regions",
     )
     compare.add_argument(
         "--scoring",
@@ -118,21 +118,23 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_shared(fit)
     _add_pictures(fit)
     add = fit.add_argument
-    add("--out", type=Path, metavar="MODEL", help="save the model, which holds the table's rows")
+    add("--out", type=Path, metavar="MODEL", help="save the model; most hold the table's rows")
     add(
         "--method",
-        choices=["tree", "forest", "gp", "ga", "weights", "composite"],
+        choices=["tree", "forest", "prototypes", "gp", "ga", "weights", "composite"],
         help="tree (the default for classes) evolves one distance, and forest (the default for "
-        "numbers) averages many: both take classes or numbers. For classes only, gp, ga and "
-        "weights are the thesis's learners, and composite evolves a formula over classifiers",
+        "numbers) averages many: both take classes or numbers. For classes only, prototypes "
+        "makes a model of one page that holds no rows, gp, ga and weights are the thesis's "
+        "learners, and composite evolves a formula over classifiers",
     )
     add(
         "--scoring",
         metavar="NAME",
         help="what evolution maximises: accuracy, balanced_accuracy, brier or auch, or for "
-        "numbers r2; not for composite (the method's own)",
+        "numbers r2; not for composite or prototypes (the method's own)",
     )
     add("--max-size", type=int, metavar="N", help="the most mentions of columns in the formula")
+    add("--prototypes", type=int, metavar="N", help="for each class (as many as pay)")
     add("--members", type=int, metavar="N", help="how many distances a forest has")
     add("--population-size", type=int, metavar="N", help="default: the method's own")
     add("--generations", type=int, metavar="N", help="default: the method's own")

@@ -21,6 +21,7 @@ from ..estimators import (
     DistanceForestRegressor,
     DistanceTreeClassifier,
     DistanceTreeRegressor,
+    PrototypeClassifier,
     WeightedKNNClassifier,
 )
 from ..estimators.base import Estimator, add_rows
@@ -40,6 +41,7 @@ _METHODS: dict[str, Callable[..., Estimator]] = {
     "weights": WeightedKNNClassifier.thesis,
     "composite": CompositeClassifier,
     "forest": DistanceForestClassifier,
+    "prototypes": PrototypeClassifier,
 }
 _REGRESSORS = {"tree": DistanceTreeRegressor, "forest": DistanceForestRegressor}
 # Scores that `compare` reports and evolution cannot maximise, each with the nearest that it can.
@@ -142,8 +144,22 @@ def _announce(arguments: Namespace, stage: str) -> None:
 
 
 def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, rows: int) -> None:
-    """Save the model, with the held-out rows as neighbours too."""
     _announce(arguments, "saving the model")
+    if isinstance(model, PrototypeClassifier):
+        whole, holds = model, "the model above, and none of the table's rows"
+    else:
+        whole, holds = _with_held_out_rows(arguments, model, train, test, rows)
+    try:
+        save(whole, arguments.out)
+    except OSError as error:
+        raise OSError(f"Could not save {arguments.out}: {error.strerror or error}.") from error
+    print(f"\nSaved {arguments.out}, which holds {holds}", flush=True)
+
+
+def _with_held_out_rows(
+    arguments: Namespace, model: Estimator, train: Table, test: Table, rows: int
+) -> tuple[Estimator, str]:
+    """The model with the held-out rows as neighbours too, and what it then holds."""
     weights = counts_of(test)
     if arguments.balanced:  # a class has the same factor as in training
         counts = counts_of(train)
@@ -156,11 +172,7 @@ def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, row
     except Exception as error:
         warnings.warn(f"The held-out rows could not join the model: {error}", stacklevel=1)
         whole, holds = model, "only the training rows"
-    try:
-        save(whole, arguments.out)
-    except OSError as error:
-        raise OSError(f"Could not save {arguments.out}: {error.strerror or error}.") from error
-    print(f"\nSaved {arguments.out}, which holds {holds} as neighbours", flush=True)
+    return whole, f"{holds} as neighbours"
 
 
 def _reports(
@@ -177,6 +189,8 @@ def _reports(
     scored = take(test, np.sort(drawn))
 
     def importances() -> None:
+        if not hasattr(model, "differences"):
+            return
         if with_importances:
             _announce(arguments, f"measuring the importance of {width} features")
             print_importances(model)
@@ -215,8 +229,14 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         )
     if arguments.members is not None and method != "forest":
         raise ValueError("--members needs --method forest.")
-    if arguments.max_size is not None and method not in ("tree", "gp"):
-        raise ValueError("--max-size limits one formula, so it needs --method tree or gp.")
+    if arguments.max_size is not None and method not in ("tree", "gp", "prototypes"):
+        raise ValueError(
+            "--max-size limits one formula, so it needs --method tree or gp, or prototypes."
+        )
+    if arguments.prototypes is not None and method != "prototypes":
+        raise ValueError("--prototypes needs --method prototypes.")
+    if arguments.scoring is not None and method == "prototypes":
+        raise ValueError("--method prototypes has no --scoring: it minimises the log loss.")
     if arguments.scoring is not None and method == "composite":
         raise ValueError(
             "--method composite has no --scoring: it maximises the area under its ROC curve. "
@@ -247,6 +267,7 @@ def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
         "class_weight": "balanced" if arguments.balanced else None,
         "population_size": arguments.population_size,
         "max_size": arguments.max_size,
+        "prototypes": arguments.prototypes,
         "n_estimators": arguments.members,
         "generations": arguments.generations,
         "max_time": arguments.max_time,

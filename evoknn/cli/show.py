@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..common import listing
-from ..estimators import CompositeClassifier, DistanceTreeClassifier
+from ..estimators import CompositeClassifier, DistanceTreeClassifier, PrototypeClassifier
 from ..expression.grammar import format_tree
 from ..files import write_atomically
 from ..storage import load
@@ -27,7 +27,8 @@ def show(arguments: Namespace) -> None:
         else f"{len(classes)} classes: {listing(class_labels(model), 30)}"
     )
     k = f" with k={model.k_}" if hasattr(model, "k_") else ""
-    print(f"{type(model).__name__}{k}, holding {len(model.model_.data)} rows; predicts {target}")
+    rows = len(model.model_.data) or "no"
+    print(f"{type(model).__name__}{k}, holding {rows} rows; predicts {target}")
     names = model.encoding_.names
     print_columns(names, [names[place] for place in model.encoding_.categories])
     print_formulas(model)
@@ -39,6 +40,11 @@ def show(arguments: Namespace) -> None:
 
 
 _MOST_FEATURES, _MOST_NAMES = 10, 30
+_HOW_TO_PREDICT = """
+In the distance, a column or a [feature] stands for its difference between a row and a prototype.
+Categories differ by 0 or 1, "column=category" is 1 or 0, and rms is the root of the mean square.
+Each prototype pulls with strength * exp(-distance). A class's probability is its share of the pull.\
+"""
 
 
 def class_labels(model: Any) -> list[Any]:
@@ -57,6 +63,8 @@ def print_formulas(model: Any) -> None:
             print(f"  {panel.footnote}")
     if isinstance(model, CompositeClassifier):
         _print_components(model)
+    if isinstance(model, PrototypeClassifier):
+        _print_prototypes(model)
 
 
 def print_importances(model: Any) -> None:
@@ -80,6 +88,23 @@ def _print_components(model: CompositeClassifier) -> None:
     for name, component in model.components_.items():
         if name in model.model_.used:
             print(f"  {name}: {component}")
+
+
+def _print_prototypes(model: PrototypeClassifier) -> None:
+    """Every digit is shown, so that a reader can work out each prediction."""
+    table, fills = model.prototypes_.astype(object), model.fill_values_.items()
+    table.isetitem(0, pd.Index(class_labels(model), dtype=object)[model.model_.codes].to_numpy())
+    names = [name if name.isidentifier() else repr(name) for name in table.columns]
+    lines = [names, *(list(map(_exactly, row)) for row in table.to_numpy().tolist())]
+    widths = [2 + max(map(len, column)) for column in zip(*lines, strict=True)]
+    print("\nPrototypes", *("".join(map(str.rjust, line, widths)) for line in lines), sep="\n")
+    print(_HOW_TO_PREDICT)
+    if fills:
+        print("A missing number is taken for", ", ".join(f"{n!r} {_exactly(v)}" for n, v in fills))
+
+
+def _exactly(value: Any) -> str:
+    return "missing" if pd.isna(value) else repr(value).removesuffix(".0")
 
 
 def print_columns(names: Sequence[str], categorical: Sequence[str]) -> None:

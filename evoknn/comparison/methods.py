@@ -27,6 +27,7 @@ from ..estimators import (
     DistanceForestRegressor,
     DistanceTreeClassifier,
     DistanceTreeRegressor,
+    PrototypeClassifier,
     RegionalClassifier,
 )
 from .scores import neg_log_loss
@@ -105,6 +106,7 @@ def _ours(estimator: Any) -> Method:
 CLASSIFIERS: dict[str, Method] = {
     "tree": _ours(DistanceTreeClassifier),
     "forest": _ours(DistanceForestClassifier),
+    "prototypes": _ours(PrototypeClassifier),
     "composite": _ours(CompositeClassifier),
     "regions": _ours(RegionalClassifier),
     "nca": lambda seed, rows: _prepared(

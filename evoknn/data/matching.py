@@ -101,6 +101,8 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
         notes.append(
             f"{len(skipped)} line(s) hold no row and get no prediction, from line {skipped[0]}"
         )
+    if not len(training):  # a prototype model knows no ranges, and only the categories it names
+        return notes
     codes = encoding.codes(table)
     for place, name in enumerate(encoding.names):
         if (known := encoding.categories.get(place)) is not None:

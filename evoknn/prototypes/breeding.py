@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..common import Floats, Integers
 from ..distance.algebra import mentions
@@ -28,6 +29,8 @@ _SCREENED_COLUMNS = 48
 _LEAST_PROMISE = 1  # in standard errors
 _FIRST_WEIGHT = 0.5  # of a new leaf, beside that of the heaviest
 _LEAST_GAIN = 0.5  # in nats: a little more tuning is no reason for the search to go on
+
+_thread_pools = cache(ThreadpoolController)  # finding them takes longer than a small child
 
 
 class _Norm(NamedTuple):
@@ -227,6 +230,7 @@ class DesignLearner(Learner[Design]):
 def _child(objective: Evidence, limits: Integers, job: _Job) -> Design:
     """The child of the first move that finds something to try, if it is fitter; or the parent."""
     breeder = Breeder(objective, limits, job.parent, job.mate, Random(job.seed))
-    child = next(filter(None, (move(breeder) for move in job.moves)), breeder.trial)
-    is_fitter = objective.cost(child) < objective.cost(breeder.trial) - _LEAST_GAIN
+    with _thread_pools().limit(limits=1):  # sums must round as they do with no workers
+        child = next(filter(None, (move(breeder) for move in job.moves)), breeder.trial)
+        is_fitter = objective.cost(child) < objective.cost(breeder.trial) - _LEAST_GAIN
     return child.design if is_fitter else job.parent

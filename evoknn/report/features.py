@@ -46,6 +46,8 @@ def plot_decision_regions(
     >>> ax = report.plot_decision_regions(KMeanClassifier().fit(X, y))
     """
     table = needing(model, "encoding_", "columns").decode(model.model_.data.features)
+    if table.empty:
+        raise NothingToDraw(f"A {type(model).__name__} keeps no rows to draw its regions around.")
     numeric = [
         n
         for n in table.select_dtypes("number")
