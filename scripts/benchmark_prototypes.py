@@ -41,19 +41,16 @@ def decision_tree(seed: int) -> Any:
     return GridSearchCV(DecisionTreeClassifier(random_state=seed), sizes)
 
 
-def gmlvq(seed: int) -> Any:
-    """The settings of sklvq's own example, with the number of prototypes chosen by inner folds."""
-    model = import_module("sklvq").GMLVQ(
-        activation_type="swish", activation_params={"beta": 2}, solver_type="lbfgs",
-        solver_params={"options": {"maxiter": 50}}, random_state=seed,
-    )  # fmt: skip
-    search = GridSearchCV(model, {"prototype_n_per_class": [1, 3]}, cv=2, error_score="raise")
-    return make_pipeline(StandardScaler(), search)
+def gmlvq(seed: int, each: int) -> Any:
+    model = import_module("sklvq").GMLVQ(prototype_n_per_class=each, random_state=seed)
+    cost = {"activation_type": "swish", "activation_params": {"beta": 2}}
+    solver = {"solver_type": "lbfgs", "solver_params": {"options": {"maxiter": 100}}}
+    return make_pipeline(StandardScaler(), model.set_params(**cost, **solver))
 
 
 def figs(seed: int) -> Any:
     model = import_module("imodels").FIGSClassifier(random_state=seed)
-    return GridSearchCV(model, {"max_rules": [8, 24]}, cv=2, error_score="raise")
+    return GridSearchCV(model, {"max_rules": [4, 8, 16, 32]}, cv=3, error_score="raise")
 
 
 METHODS: dict[str, Make] = {
@@ -63,7 +60,8 @@ METHODS: dict[str, Make] = {
     "2 for each class": partial(ours, prototypes=2),
     "logistic": lambda seed: CLASSIFIERS["logistic"](seed, 0),
     "decision tree": decision_tree,
-    "GMLVQ": gmlvq,
+    "GMLVQ, 1 each": partial(gmlvq, each=1),
+    "GMLVQ, 3 each": partial(gmlvq, each=3),
     "FIGS": figs,
 }
 

@@ -43,8 +43,8 @@ _MOST_FEATURES, _MOST_NAMES = 10, 30
 _HOW_TO_PREDICT = """
 In the distance, a column or a [feature] stands for its difference between a row and a prototype.
 Categories differ by 0 or 1, "column=category" is 1 or 0, and rms is the root of the mean square.
-Each prototype pulls with strength * exp(-distance). A class's probability is its share of the pull.\
-"""
+Each prototype pulls with strength * exp(-distance).
+A class's probability is its prototypes' share of the total pull."""
 
 
 def class_labels(model: Any) -> list[Any]:

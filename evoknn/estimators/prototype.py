@@ -81,7 +81,7 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn the formula and the prototypes. Ctrl-C keeps the best so far, and is raised again."""
+        """Learn the model. Ctrl-C keeps the best one so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("max_size", self.max_size, 1)
         if not (is_auto := isinstance(self.prototypes, str) and self.prototypes == "auto"):

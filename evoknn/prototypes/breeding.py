@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from ..common import Floats, Integers
+from ..common import Floats
 from ..distance.algebra import mentions
 from ..distance.neighbours import Neighbours
 from ..distance.primitive_set import DistanceSet
@@ -19,10 +19,10 @@ from ..distance.task import Slopes
 from ..evolution.learner import Learner
 from ..evolution.loop import Evolution, Map
 from ..expression.features import columns_of, is_bracket
-from ..expression.trees import Nodes, Tree, identity
+from ..expression.trees import Nodes, Tree, branches, graft, identity
 from ..json_values import floats, integers, write_table
 from .design import Design
-from .editing import Evidence, prototypes_by_need
+from .editing import Editor, prototypes_by_need
 from .tuning import Trial
 
 _SCREENED_COLUMNS = 48
@@ -73,21 +73,19 @@ class PrototypePairs(NeighbourPairs):
 class Breeder:
     """Makes children of one parent. Each move gives None where it has nothing to try."""
 
-    def __init__(
-        self, objective: Evidence, limits: Integers, parent: Design, mate: Design, rng: Random
-    ) -> None:
-        self.objective, self.limits, self.mate, self.rng = objective, limits, mate, rng
+    def __init__(self, editor: Editor, parent: Design, mate: Design, rng: Random) -> None:
+        self.editor, self.mate, self.rng = editor, mate, rng
         self.cases, self.parent, self.trial = (
-            objective.cases,
+            editor.cases,
             parent,
-            Trial(objective.cases, parent),
+            Trial(editor.cases, parent),
         )
 
     @cached_property
     def proposer(self) -> Proposer:
         leaves = *self.parent.leaves, *self.mate.leaves
         known = [leaf[1:] for leaf in leaves if is_bracket(leaf[0])]
-        pairs, most = PrototypePairs(self.trial), self.objective.max_size
+        pairs, most = PrototypePairs(self.trial), self.editor.max_size
         return Proposer(pairs, self.cases.useful, known, most, self.rng)
 
     def add_column(self) -> Trial | None:
@@ -113,44 +111,60 @@ class Breeder:
         present = set(map(identity, self.parent.leaves))
         for term, promise in proposals:
             leaf = tidied(term, self.cases.pset.operators) if promise > _LEAST_PROMISE else None
-            if leaf and identity(leaf) not in present and mentions(leaf) <= self.objective.max_size:
+            if leaf and identity(leaf) not in present and mentions(leaf) <= self.editor.max_size:
                 return self._with_leaf(leaf)
         return None
 
     def _with_leaf(self, leaf: Nodes) -> Trial:
         """The leaf beside the others, or in place of those whose columns it has."""
-        objective, weights = self.objective, self.parent.weights
-        longer = objective.with_leaf(self.trial, leaf, _FIRST_WEIGHT * weights.max())
+        editor, weights = self.editor, self.parent.weights
+        longer = editor.with_leaf(self.trial, leaf, _FIRST_WEIGHT * weights.max())
         covered = [
             p for p, old in enumerate(self.parent.leaves) if columns_of(old) <= columns_of(leaf)
         ]
-        if covered and (longer.size > objective.max_size or self.rng.random() < 0.5):
+        if covered and (longer.size > editor.max_size or self.rng.random() < 0.5):
             longer = replace(longer, weights=np.append(weights, np.linalg.norm(weights[covered])))
             longer = longer.without_leaves(covered)
-        child = objective.within_size(objective.tuned(longer), protects_last=True)
-        is_fitter = objective.cost(child) < objective.cost(self.trial)
-        return objective.fewer_leaves(child) if is_fitter else child
+        child = editor.within_size(editor.tuned(longer), protects_last=True)
+        is_fitter = editor.cost(child) < editor.cost(self.trial)
+        return editor.fewer_leaves(child) if is_fitter else child
+
+    def trim_feature(self) -> Trial | None:
+        """Put a branch of a feature in its operator's place."""
+        leaves, rng = list(self.parent.leaves), self.rng
+        calls = [
+            (p, at) for p, leaf in enumerate(leaves) for at, n in enumerate(leaf) if at and n.arity
+        ]
+        if not calls:
+            return None
+        place, index = rng.choice(calls)
+        branch = max(branches(leaves[place], index), key=lambda b: mentions(b) * rng.random())
+        leaf = tidied(graft(leaves[place], index, branch), self.cases.pset.operators)
+        if not leaf or identity(leaf) in set(map(identity, leaves)):
+            return None
+        leaves[place] = leaf
+        return self.editor.tuned(replace(self.parent, leaves=leaves))
 
     def add_prototype(self) -> Trial | None:
         """Add one where a class has room; or else move that class's least needed one."""
-        room = self.limits > np.bincount(self.parent.codes)
-        if self.objective.is_count_fixed or not room.any():
+        room = self.editor.most_each > np.bincount(self.parent.codes)
+        if self.editor.is_count_fixed or not room.any():
             return self.move_prototype()
-        return self.objective.tuned(self.objective.with_prototype(self.trial, room, self.rng))
+        return self.editor.tuned(self.editor.with_prototype(self.trial, room, self.rng))
 
     def move_prototype(self) -> Trial | None:
         if not (several := np.bincount(self.parent.codes) > 1).any():
             return None
-        more = self.objective.with_prototype(self.trial, several, self.rng)
+        more = self.editor.with_prototype(self.trial, several, self.rng)
         order = prototypes_by_need(self.trial)
         least_needed = order[self.parent.codes[order] == more.codes[-1]][:1]
-        return self.objective.tuned(more.without_prototypes(least_needed))
+        return self.editor.tuned(more.without_prototypes(least_needed))
 
     def simplify(self) -> Trial | None:
         """Choose the categories again, and drop the prototypes and leaves that do not pay."""
-        objective = self.objective
-        trial = objective.recategorised(objective.tuned(self.parent))
-        return objective.fewer_leaves(objective.fewer_prototypes(trial))
+        editor = self.editor
+        trial = editor.recategorised(editor.tuned(self.parent))
+        return editor.fewer_leaves(editor.fewer_prototypes(trial))
 
 
 Move: TypeAlias = Callable[[Breeder], Trial | None]
@@ -168,6 +182,7 @@ MOVES: tuple[Move, ...] = (
     Breeder.move_prototype,
     Breeder.add_column,
     Breeder.simplify,
+    Breeder.trim_feature,
 )
 _SPARE_MOVES = 3  # how many others are drawn, in case the first has nothing to try
 
@@ -180,10 +195,10 @@ class _Job(NamedTuple):
 
 
 class DesignLearner(Learner[Design]):
-    """Breeds designs in the workers. `limits` has the most prototypes for each class."""
+    """Breeds designs in the workers."""
 
-    def __init__(self, pset: DistanceSet, limits: Integers) -> None:
-        self.pset, self.limits = pset, limits
+    def __init__(self, pset: DistanceSet) -> None:
+        self.pset = pset
 
     def start(self, starts: Sequence[Design], size: int, rng: Random) -> list[Design]:
         return [starts[place % len(starts)] for place in range(size)]
@@ -192,7 +207,7 @@ class DesignLearner(Learner[Design]):
         self,
         parents: list[Design],
         state: Evolution[Design],
-        objective: Evidence,
+        editor: Editor,
         map: Map,
         rng: Random,
     ) -> list[Design]:
@@ -200,7 +215,7 @@ class DesignLearner(Learner[Design]):
         for turn, parent in enumerate(parents, state.generation * len(parents)):
             moves = [MOVES[turn % len(MOVES)], *rng.choices(MOVES, k=_SPARE_MOVES)]
             jobs.append(_Job(parent, rng.choice(state.population), moves, rng.getrandbits(64)))
-        return list(map(partial(_child, objective, self.limits), jobs))
+        return list(map(partial(_child, editor), jobs))
 
     def vary(self, parents: list[Design], rng: Random) -> list[Design]:
         raise TypeError("A design changes only with a look at the rows: use breed.")
@@ -227,10 +242,10 @@ class DesignLearner(Learner[Design]):
         return Design(leaves, floats(saved["weights"]), rows, codes, biases)
 
 
-def _child(objective: Evidence, limits: Integers, job: _Job) -> Design:
+def _child(editor: Editor, job: _Job) -> Design:
     """The child of the first move that finds something to try, if it is fitter; or the parent."""
-    breeder = Breeder(objective, limits, job.parent, job.mate, Random(job.seed))
+    breeder = Breeder(editor, job.parent, job.mate, Random(job.seed))
     with _thread_pools().limit(limits=1):  # sums must round as they do with no workers
         child = next(filter(None, (move(breeder) for move in job.moves)), breeder.trial)
-        is_fitter = objective.cost(child) < objective.cost(breeder.trial) - _LEAST_GAIN
+        is_fitter = editor.cost(child) < editor.cost(breeder.trial) - _LEAST_GAIN
     return child.design if is_fitter else job.parent

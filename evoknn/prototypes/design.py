@@ -91,7 +91,13 @@ class Cases:
         return cls(data, pset, Spreads.measure(data, pset, deviation), bounds, families)
 
     def on(self, rows: Integers) -> Self:
-        return self if len(rows) == len(self.data) else replace(self, data=self.data.take(rows))
+        """Some of the rows. A sample favours rare classes, so the weights restore their shares."""
+        if len(rows) == len(self.data):
+            return self
+        part = self.data.take(rows)
+        due, held = (np.bincount(data.y, data.counts) for data in (self.data, part))
+        factors = due / due.sum() / (held / held.sum())
+        return replace(self, data=replace(part, weights=part.counts * factors[part.y]))
 
     @cached_property
     def useful(self) -> Integers:
@@ -140,7 +146,7 @@ class Cases:
         return sorted({self.families[c][0][0] for c in columns if c in self.families})
 
     def best_categories(self, column: int, weights: dict[int, float], wishes: Floats) -> Floats:
-        """For each prototype, the values of a column's family that best match the rows it wishes to.
+        """For each prototype, the values of a column's family that match the rows it would be near.
 
         `wishes` is by prototype and row, and `weights` has the family's columns that are leaves.
         """

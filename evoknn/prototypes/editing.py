@@ -1,6 +1,5 @@
 """The objective of the search, and the edits that make a design fitter."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -8,47 +7,55 @@ from typing import Self
 
 import numpy as np
 
-from ..common import Floats, Integers
+from ..common import Floats, Integers, Mask
 from ..distance.scaling import in_units
 from ..evolution.selection import Score
 from ..expression.features import columns_of, is_bracket
-from ..expression.nodes import Constant
 from ..expression.trees import Nodes, Tree
 from .design import Cases, Design
 from .tuning import Trial
 
 # Prices are in nats, as is the log loss summed over the rows.
-_MENTION_PRICE = 1.5
-_BRACKET_PRICE = 3.0  # a feature is the best of hundreds
-_CONSTANT_PRICE = 0.5
-_PROTOTYPE_PRICE, _VALUE_PRICE = 1.0, 0.5  # for a prototype, and for each of its values
+_MENTION_PRICE = 1.25
+_INDICATOR_PRICE, _BRACKET_PRICE = 1.0, 2.0  # one is the best of several, and one of hundreds
+_PART_PRICE = 0.6  # for each other node of a feature
+_PROTOTYPE_PRICE, _VALUE_PRICE = 3.0, 0.25  # for a prototype, and for each of its values
 _LEAST_SUPPORT = 3
 _STEPS = 30
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the search maximises: minus the log loss and the price of a design, for each row.
+class Editor:
+    """Judges and edits designs on some rows. Called, it gives the score that the search maximises.
 
-    The price allows for what each number on the page gains by being fitted to these same rows.
+    That is minus the sum of the tuning's cost and the price, for each observation.
     """
 
     cases: Cases
     max_size: int
-    is_count_fixed: bool  # whether the user gave the number of prototypes
+    most_each: int  # the number of prototypes that a class may have
+    is_count_fixed: bool  # whether it must have so many
     check_time: Callable[[], None] = lambda: None
 
     def __call__(self, design: Design) -> Score:
         return (-self.cost(Trial(self.cases, design)) / self.cases.data.counts.sum(),)
 
     def cost(self, trial: Trial) -> float:
-        design = trial.design
-        nodes = [node for leaf in design.leaves for node in leaf]
-        price = _MENTION_PRICE * design.size + _BRACKET_PRICE * sum(map(is_bracket, nodes))
-        price += _CONSTANT_PRICE * sum(isinstance(node, Constant) for node in nodes)
-        values = min(len(design.leaves), len(design.columns))
-        price += len(design.codes) * (_PROTOTYPE_PRICE + _VALUE_PRICE * values)
-        return trial.cost + price if design.size <= self.max_size else math.inf
+        return trial.cost + self.price(trial.design)
+
+    def price(self, design: Design) -> float:
+        """What a design must earn, since each choice gains by being fitted to the rows."""
+        nodes, width = (
+            [n for leaf in design.leaves for n in leaf],
+            self.cases.data.features.shape[1],
+        )
+        return (
+            _MENTION_PRICE * design.size
+            + _INDICATOR_PRICE * sum(column >= width for column in design.columns)
+            + _BRACKET_PRICE * sum(map(is_bracket, nodes))
+            + _PART_PRICE * (len(nodes) - design.size)
+            + (_PROTOTYPE_PRICE + _VALUE_PRICE * len(design.leaves)) * len(design.codes)
+        )
 
     def on(self, rows: Integers) -> Self:
         return replace(self, cases=self.cases.on(rows))
@@ -62,9 +69,9 @@ class Evidence:
     def errors(self, design: Design) -> Floats:
         return Trial(self.cases, design).pulls.errors.astype(float)
 
-    def tuned(self, design: Design, steps: int = 0) -> Trial:
+    def tuned(self, design: Design, steps: int = _STEPS) -> Trial:
         """Tune a design, and drop any prototype that is left with hardly a row to stand for."""
-        trial = Trial(self.cases, Trial(self.cases, design).tuned(steps or _STEPS, self.check_time))
+        trial = Trial(self.cases, Trial(self.cases, design).tuned(steps, self.check_time))
         supports = trial.members.sum(axis=1)
         idle = (supports < _LEAST_SUPPORT) & (trial.design.siblings > 0)
         if self.is_count_fixed or not idle.any():
@@ -119,7 +126,7 @@ class Evidence:
         weights = np.append(design.weights, weight)
         return replace(design, leaves=[*design.leaves, leaf], weights=weights, rows=rows)
 
-    def with_prototype(self, trial: Trial, allowed: Floats, rng: Random) -> Design:
+    def with_prototype(self, trial: Trial, allowed: Mask, rng: Random) -> Design:
         """One more prototype, last: around a row drawn by its error, of an `allowed` class."""
         cases, design, data = self.cases, trial.design, self.cases.data
         errors = (np.minimum(trial.pulls.errors, 2) + 1e-6) * data.counts
@@ -181,6 +188,6 @@ def prototypes_by_need(trial: Trial) -> Integers:
     return np.argsort(growth @ trial.counts, kind="stable")
 
 
-def _one_of_each_class(design: Design, order: Integers, allowed: np.ndarray) -> Integers:
+def _one_of_each_class(design: Design, order: Integers, allowed: Mask) -> Integers:
     order = order[allowed[order]]
     return np.asarray(order[np.sort(np.unique(design.codes[order], return_index=True)[1])])

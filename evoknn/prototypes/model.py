@@ -22,7 +22,7 @@ from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
 
-_BLOCK_ROWS = 4096
+BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,7 +85,7 @@ class PrototypeModel(Model):
         def predict(block: Integers) -> Floats:
             return np.add.reduceat(self.shares(X[block]), firsts, axis=1)
 
-        return np.concatenate(in_blocks(predict, len(X), _BLOCK_ROWS, n_jobs))
+        return np.concatenate(in_blocks(predict, len(X), BLOCK_ROWS, n_jobs))
 
     def table(self) -> pd.DataFrame:
         """A row for each prototype: its class, support and strength, and then its columns."""

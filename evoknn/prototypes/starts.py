@@ -9,38 +9,40 @@ import numpy as np
 from ..common import Integers
 from ..views import relevance
 from .design import Cases, Design
-from .editing import Evidence
+from .editing import Editor
 from .tuning import Trial
 
 _COUNTS = 1, 2, 4, 8  # of prototypes for each class, that "auto" tries
 _ROWS_EACH = 8  # and the least number of a class's rows for each
 _SPARE_COLUMNS = 32  # how many more the first formula has than the last may
-_ROUNDS = 6
-_ALWAYS = 2
+_ROUNDS = 6  # of k-means
 
 
-def rough_start(objective: Evidence, counts: Integers, rng: Random) -> Design:
+def rough_start(editor: Editor, rng: Random) -> Design:
     """A design that takes next to no time, for a fit that is stopped at once."""
-    return _clustered(objective.cases, counts, objective.max_size, rng)
+    return _clustered(editor.cases, _ladder(editor)[0], editor.max_size, rng)
 
 
-def tuned_starts(objective: Evidence, limits: Integers, rng: Random) -> Iterator[Design]:
-    """Designs with ever more prototypes, up to each class's limit, for as long as that pays."""
-    sizes, best = np.bincount(objective.cases.data.y), np.inf
-    affordable = np.minimum(limits, np.maximum(sizes // _ROWS_EACH, 1))
-    ladder = (
-        [limits]
-        if objective.is_count_fixed
-        else np.unique(np.minimum.outer(_COUNTS, affordable), axis=0)
-    )
-    for step, counts in enumerate(ladder):
-        wide = _clustered(objective.cases, counts, objective.max_size + _SPARE_COLUMNS, rng)
-        trial = objective.recategorised(objective.within_size(objective.tuned(wide)))
-        trial = objective.fewer_leaves(objective.fewer_prototypes(objective.tuned(trial.design)))
+def tuned_starts(editor: Editor, rng: Random) -> Iterator[Design]:
+    """Designs with ever more prototypes, for as long as that pays."""
+    best = np.inf
+    for counts in _ladder(editor):
+        wide = _clustered(editor.cases, counts, editor.max_size + _SPARE_COLUMNS, rng)
+        trial = editor.recategorised(editor.within_size(editor.tuned(wide)))
+        trial = editor.fewer_leaves(editor.fewer_prototypes(editor.tuned(trial.design)))
         yield trial.design
-        if objective.cost(trial) > best and step >= _ALWAYS - 1:
+        if editor.cost(trial) > best:
             return
-        best = min(best, objective.cost(trial))
+        best = editor.cost(trial)
+
+
+def _ladder(editor: Editor) -> Integers:
+    """For each start, the number of prototypes of each class."""
+    sizes = np.bincount(editor.cases.data.y)
+    if editor.is_count_fixed:
+        return np.full((1, len(sizes)), editor.most_each)
+    affordable = np.clip(sizes // _ROWS_EACH, 1, editor.most_each)
+    return np.unique(np.minimum.outer(_COUNTS, affordable), axis=0)
 
 
 def _clustered(cases: Cases, counts: Integers, width: int, rng: Random) -> Design:

@@ -4,10 +4,10 @@ The squared distances from all prototypes to all rows are one product of matrice
 slopes. A step therefore costs little, and every new formula can be tuned before it is judged.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -18,11 +18,10 @@ from ..expression.program import compile_tree, run
 from .design import Cases, Design, values_of
 
 # Costs are in nats, as is the log loss summed over the rows.
-_WEIGHT_COST = 0.5
-_POWER = 1
-_STRAYING_COST = 1.0  # of a prototype that lies one deviation from the mean of its rows
-_STRAYING_ROW = 0.0
-_BIAS_COST = 0.03
+_WEIGHT_COST, _BIAS_COST = 0.12, 0.03  # of a square
+_STEEP = 25  # past this square a weight's cost grows only slowly, so that a sharp law can be sharp
+# Of a prototype that lies one deviation from the mean of its rows, and for each of those rows.
+_STRAYING_COST, _STRAYING_ROW = 0.5, 0.02
 _SMOOTHING = 1e-3  # added to a squared distance, whose root has no slope at 0
 _LEAST_LOGIT = -60  # single precision holds its exponential
 _FARTHEST = 1e4  # in deviations
@@ -143,9 +142,8 @@ class Trial:
 
     def _penalty(self, weights: Floats, biases: Floats, strayed: Floats) -> float:
         straying = (self._stiffness * strayed**2).sum()
-        return float(
-            _WEIGHT_COST * (weights**_POWER).sum() + _BIAS_COST * biases @ biases + straying
-        )
+        steepness = _STEEP * np.log1p(weights**2 / _STEEP).sum()
+        return float(_WEIGHT_COST * steepness + _BIAS_COST * biases @ biases + straying)
 
     @cached_property
     def cost(self) -> float:
@@ -165,7 +163,7 @@ class Trial:
         slopes /= pulls.distances
         sums = (self._terms @ slopes.T)[self._lines]
         by_weight = np.bincount(self._owners, (factors * sums).sum(axis=1))
-        by_weight += _WEIGHT_COST * _POWER * weights**_POWER
+        by_weight += 2 * _WEIGHT_COST * weights**2 / (1 + weights**2 / _STEEP)
         _, firsts, zeroths = sums[: 3 * len(centres)].reshape(3, *centres.shape)
         by_centre = weights[self._numeric, None] ** 2 * (centres * zeroths - firsts)
         by_step = np.einsum("lp,lcp->pc", by_centre, jacobian) + 2 * self._stiffness * strayed
@@ -184,25 +182,23 @@ class Trial:
 
     def _units(self) -> Floats:
         """Steps of about equal effect in each number, without which tuning takes far longer."""
-        design, pulls = self.design, self.pulls
-        doubt = (
-            pulls.shares * np.abs(pulls.own_shares - pulls.shares) + 1e-3 * pulls.shares
-        ) @ self.counts
-        steepness = np.einsum(
-            "l,lcp->pc", design.weights[self._numeric] ** 2, self._first_centres[1] ** 2
-        )
-        parts = design.weights**2 / (design.weights @ design.weights)
+        squares, pulls = self.design.weights**2, self.pulls
+        doubt = (pulls.shares * (np.abs(pulls.own_shares - pulls.shares) + 1e-3)) @ self.counts
+        steepness = np.einsum("l,lcp->pc", squares[self._numeric], self._first_centres[1] ** 2)
+        parts = squares / squares.sum()
         by_step = doubt[:, None] * steepness * np.sqrt(parts.max()) / 2 + 2 * self._stiffness
         curvatures = np.r_[doubt.sum() * parts + 1, doubt + 0.3, by_step.ravel()]
         return np.asarray(curvatures**-0.5)
 
-    def tuned(self, steps: int, check_time: Callable[[], None], moves_rows: bool = True) -> Design:
+    def tuned(
+        self, steps: int, check_time: Callable[[], None], biases_only: bool = False
+    ) -> Design:
         """The design after at most so many steps of L-BFGS. Prototypes keep to the rows' range."""
-        design = self.design
-        least, greatest = self.cases.bounds if moves_rows else (design.rows, design.rows)
-        lows = self._packed(_LOG_WEIGHTS[0], -np.inf, least)
-        highs = self._packed(_LOG_WEIGHTS[1], np.inf, greatest)
-        first = self._packed(np.log(design.weights), design.biases, design.rows).clip(lows, highs)
+        design, logs = self.design, np.log(self.design.weights)
+        ends: Sequence[Any] = [logs] * 2 if biases_only else _LOG_WEIGHTS
+        corners = np.array([design.rows] * 2) if biases_only else self.cases.bounds
+        lows, highs = map(self._packed, ends, (-np.inf, np.inf), corners)
+        first = self._packed(logs, design.biases, design.rows).clip(lows, highs)
         units = self._units()
 
         def in_units(numbers: Floats) -> tuple[float, Floats]:
@@ -217,7 +213,8 @@ class Trial:
                 in_units, first / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options
             )
         weights, biases, strayed = self._unpacked(found.x * units)
+        if biases_only:
+            return replace(design, biases=biases)
         rows = design.rows.copy()
-        if moves_rows:
-            rows[:, self._columns] = self._anchors + strayed * self._scales
+        rows[:, self._columns] = self._anchors + strayed * self._scales
         return replace(design, weights=weights, biases=biases, rows=rows)
