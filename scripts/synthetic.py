@@ -97,9 +97,11 @@ OTHER_LAWS = [
 ]
 
 
-def planted(law: Law, seed: int, rows: int = 600) -> tuple[pd.DataFrame, NDArray[Any]]:
-    """A whole table of 12 columns, uniform on 1 to 4, and the law's value for each row."""
-    X = pd.DataFrame(np.random.default_rng(seed).uniform(1, 4, (rows, 12))).add_prefix("x")
+def planted(
+    law: Law, seed: int, rows: int = 600, columns: int = 12
+) -> tuple[pd.DataFrame, NDArray[Any]]:
+    """A whole table, uniform on 1 to 4, and the law's value for each row."""
+    X = pd.DataFrame(np.random.default_rng(seed).uniform(1, 4, (rows, columns))).add_prefix("x")
     return X, np.asarray(X.eval(law.value))
 
 

@@ -132,7 +132,7 @@ def test_a_function_sees_each_score_size_tree_and_error(wine):
         assert individual.fitness.values == pytest.approx((fitness(shared)[0], leaves))
         assert individual.fitness.weights == (1, -1)
         errors = (fitness.predict_proba(shared) - np.eye(3)[wine[1]]) ** 2
-        assert sorted(individual.errors) == pytest.approx(sorted(errors.sum(axis=1)))
+        assert sorted(individual.errors) == pytest.approx(sorted(errors.sum(axis=1) / 2))
 
 
 def test_nsga2_keeps_those_that_none_beats_on_both_score_and_size():

@@ -105,7 +105,9 @@ def test_max_time_bounds_every_stage(make, seconds, wine, monkeypatch, tmp_path)
 def test_every_slow_stage_shows_progress(wine, capsys):
     tree(verbose=True, sample_size=100).fit(*wine)
     shown = capsys.readouterr().err
-    assert all(stage in shown for stage in ("tuning", "evolving", "final", "shortening"))
+    assert all(stage in shown for stage in ("tuning", "evolving", "final"))
+    tree(verbose=True, search="gp").fit(*wine)  # its front is found afterwards
+    assert "shortening" in capsys.readouterr().err
 
 
 def test_a_forests_first_member_is_cut_short_and_left_out_of_the_checkpoint(

@@ -51,10 +51,12 @@ def test_the_gradient_is_the_slope_of_the_score(power, numeric):
         X[rng.random(X.shape) < 0.05] = np.nan
     data = TrainingSet.of_numbers(X, y) if numeric else TrainingSet.of_classes(X, y > 1)
     fitness = Fitness.of(data, pset, (Regression if numeric else Classification)(engine="numexpr"))
-    mean = WeightedMean(power, np.arange(3), np.array([[0.5, 1, 2]]), np.ones(2 - numeric), 5)
-    gradient = Tuner(fitness, None).gradients(mean)[0][0].sum(axis=1)
-    nudged = [replace(mean, weights=mean.weights * np.exp(1e-7 * step)) for step in np.eye(3)]
-    before, *after = (fitness.scores(each.trees(pset), [5])[0] for each in (mean, *nudged))
+    mean = WeightedMean.of_columns(power, pset, range(3), np.array([0.5, 1, 2]), 2 - numeric)
+    mean = replace(mean, k=5)
+    (gradient,) = Tuner(fitness, None).pairs(mean).gradient()
+    weights = mean.weights * np.exp(1e-7 * np.eye(4, 3, k=-1))
+    formulas = (f"{power.name}({a} * x0, {b} * x1, {c} * x2)" for a, b, c in weights)
+    before, *after = (fitness.scores([pset.parse(formula)], [5])[0] for formula in formulas)
     falls = before - np.array(after)
     assert_allclose(gradient / np.abs(gradient).max(), falls / np.abs(falls).max(), atol=0.02)
 
@@ -64,17 +66,17 @@ def test_the_size_penalty_shortens_the_formula(wine):
     assert sizes[0] > sizes[1] > sizes[2] == 1
 
 
-@pytest.mark.parametrize(("noise", "ks"), [(0, range(1, 6)), (0.3, range(8, 22))])
-def test_noisy_classes_get_more_neighbours(noise, ks):
+@pytest.mark.parametrize(("squares", "noise", "ks"), [(5, 0, range(1, 6)), (2, 0.3, range(8, 22))])
+def test_noisy_classes_get_more_neighbours_than_intricate_ones(squares, noise, ks):
     rng = np.random.default_rng(0)
     X = rng.random((400, 2))
-    y = ((X[:, 0] > 0.5) ^ (X[:, 1] > 0.5)) ^ (rng.random(400) < noise)
-    assert quick().fit(X, y).k_ in ks
+    y = (np.floor(squares * X).sum(axis=1) % 2 == 1) ^ (rng.random(400) < noise)
+    assert quick(operators=[*POWER_MEANS, WEIGHT]).fit(X, y).k_ in ks
 
 
 def test_a_class_gets_its_own_tree_only_where_that_pays():
     def trees(X, y, **options):
-        formulas = quick(**options).fit(X, y).formulas_.values()
+        formulas = tree(**options).fit(X, y).formulas_.values()
         return len({formula[formula.find("(") - 3 :] for formula in formulas})
 
     rng = np.random.default_rng(0)

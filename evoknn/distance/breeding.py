@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from ..evolution.loop import Evolution, Map
 from ..evolution.search import Outcome
 from ..evolution.selection import Score
+from ..parallel.threads import one_thread
 from .algebra import size_of
 from .evidence import Evidence
 from .moves import Breeder
@@ -32,6 +33,7 @@ MOVES: tuple[Move, ...] = (
     Breeder.cross,
     Breeder.cut,
     Breeder.edit_at_random,
+    Breeder.tune_each_class,
 )
 _SPARE_MOVES = 4  # how many others are drawn, in case the first has nothing to try
 
@@ -87,7 +89,8 @@ def _child(objective: Evidence, job: _Job) -> Candidate:
     breeder = Breeder(objective, job.parent, job.mate, Random(job.seed))
     for move in job.moves:
         try:
-            child = move(breeder)
+            with one_thread():
+                child = move(breeder)
         except InvalidDistance:
             continue
         if child is not None and child.key != job.parent.key:

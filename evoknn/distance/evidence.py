@@ -1,7 +1,7 @@
 """What a formula must earn: its score, less a price for its length and for the luck in its making.
 
 A search that tries thousands of ideas on the same rows finds some that gain by chance. So a change
-must gain more than a share of its standard error, and a shorter formula may lose as much and win.
+must gain more than a share of its standard error, and a short formula may lose as much and win.
 """
 
 import math
@@ -14,16 +14,18 @@ from ..common import Floats, Integers
 from ..evolution.selection import Score
 from ..expression.trees import Tree
 from .algebra import size_of
-from .refinement import Candidate, Refinement
+from .refinement import Candidate, Refinement, length
 from .scan import InvalidDistance
 from .tuning import Tuner
 
 _USUAL_PENALTY = 0.1  # the default `size_penalty`; the charge for luck moves with it
 _LUCK = 0.4  # standard errors that a change must gain
-_REFUND = 0.3  # and that a shorter formula may lose
+_TUNING_COST = 0.7  # in leaves, of each weight that a change tunes again
+_BREVITY = 3.3  # over its size, the standard errors that a shorter formula is let off
 _USUAL_ERROR, _LEAST_ERROR = 0.1, 1e-4  # a leaf has its plain price at the first of these
 _PRICE_EXPONENT = 0.75
-_CHANCE_ROWS = 25  # the rows' worth of error that a search can explain where there is no signal
+_MOST_GAIN = 0.1  # the share of the error that trees for each class can be hoped to remove
+_CHANCE_ROWS = 15  # the rows' worth of error that a search can explain where there is no signal
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,20 @@ class Evidence:
         # Between classes, a leaf can always move a row or two over the border.
         return max(factor, 1) if fitness.data.labels else factor
 
-    def charged(self, parent: Candidate, child: Candidate) -> Candidate:
-        """The child with its parent's luck, and with that of the step between them."""
-        return replace(child, luck=parent.luck + _LUCK * self._standard_error(parent, child))
+    def charged(self, parent: Candidate, child: Candidate, tuned: int = 0) -> Candidate:
+        """The child with its parent's luck, and that of a step which `tuned` so many weights."""
+        luck = _LUCK * self._standard_error(parent, child) + _TUNING_COST * tuned
+        return replace(child, luck=parent.luck + luck)
 
     def after(self, parent: Candidate, child: Candidate) -> Candidate:
-        """The same, except that a child that is shorter than its parent is given credit."""
-        if self.size(child) >= self.size(parent):
-            return self.charged(parent, child)
-        return replace(child, luck=parent.luck - _REFUND * self._standard_error(parent, child))
+        """The same, with credit for a child that is shorter than its parent.
+
+        The credit falls with its size: of the many cuts of a long formula, some look harmless by
+        chance, and a column fewer does little for a reader.
+        """
+        credit = _BREVITY / size if (size := self.size(child)) < self.size(parent) else 0
+        luck = (_LUCK - credit) * self._standard_error(parent, child)
+        return replace(child, luck=parent.luck + luck)
 
     def _standard_error(self, parent: Candidate, child: Candidate) -> float:
         """That of the difference in their errors, row by row, as a number of leaves."""
@@ -72,16 +79,28 @@ class Evidence:
         rows = math.sqrt(np.average(gains**2, weights=data.weights) * data.evidence)
         return rows / _USUAL_PENALTY / self._markup(self.tuner.score(child))
 
+    def could_afford(self, candidate: Candidate, copies: int) -> bool:
+        """Whether so many trees of its size could be worth their price."""
+        if self.size(candidate) * copies > (self.max_size or math.inf):
+            return False
+        if self.learner.per_class is True:
+            return True
+        score, (shape, *_) = self.tuner.score(candidate), candidate.shapes
+        price = self.price * self._markup(score) * length(shape) * (copies - 1)
+        return price < _MOST_GAIN * (1 - score)
+
     def beats_guessing(self, candidate: Candidate) -> bool:
-        """Whether it predicts clearly better than the mean of the rows does.
+        """Whether, after its penalty, it predicts clearly better than the mean of the rows does.
 
         As in Fisher's protected test, no single feature is believed until the whole model is.
         """
+        fitness, *_, score = self(candidate)
+        if fitness == -math.inf:
+            return False
         data, assessment = self.tuner.fitness.data, self.tuner.trial(candidate).assessment
-        guessing = assessment.error_of_guessing
-        gain = guessing - np.average(assessment.errors, weights=data.weights)
-        chance = _CHANCE_ROWS * self.price / _USUAL_PENALTY
-        return bool(gain > min(chance, 0.5) * guessing)
+        error = np.average(assessment.errors, weights=data.weights) + score - fitness
+        chance = min(_CHANCE_ROWS * self.price / _USUAL_PENALTY, 0.5)
+        return bool(error < (1 - chance) * assessment.error_of_guessing)
 
     def on(self, rows: Integers) -> Self:
         return replace(self, tuner=Tuner(self.tuner.fitness.on(rows), self.tuner.spreads))

@@ -103,7 +103,8 @@ class Breeder:
         objective, placed = self.objective, max(self._placements(term), key=self._fitness)
         if self._fitness(placed) < self._fitness(self.mean) - _HOPELESS * objective.price:
             return objective.charged(self.parent, placed.candidate)
-        child = self._pruned(objective.charged(self.parent, self._tuned(placed).candidate))
+        tuned = self._tuned(placed)
+        child = self._pruned(objective.charged(self.parent, tuned.candidate, tuned.weights.size))
         if objective(child) > objective(self.parent) and len(child.shapes[0]) < _POLISHED_NODES:
             return self._adjusted(child, _POLISHES)
         return child
@@ -171,8 +172,19 @@ class Breeder:
         elif chance < 0.55:
             mean = self.tuner.with_best_k(mean)
         else:
-            mean = self.tuner.tune(mean, _RETUNING_STEPS)
+            tuned = self.tuner.tune(mean, _RETUNING_STEPS)
+            return self.objective.charged(self.parent, tuned.candidate, tuned.weights.size)
         return self.objective.after(self.parent, mean.candidate)
+
+    def tune_each_class(self) -> Candidate | None:
+        """Give every class weights of its own, and so a tree of its own."""
+        mean, objective = self.mean, self.objective
+        if len(mean.weights) == len(mean.scales) or len(mean.terms) == 1:
+            return None
+        if not objective.could_afford(self.parent, copies=len(mean.scales)):
+            return None
+        mean = replace(mean, weights=mean.weights.repeat(len(mean.scales), axis=0))
+        return objective.charged(self.parent, self.tuner.tune(mean).candidate, mean.weights.size)
 
     def adjust_feature(self) -> Candidate | None:
         """Change a feature's constants and drop parts of it, keeping each change that pays."""

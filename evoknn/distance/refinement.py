@@ -26,6 +26,7 @@ _SCALE_STEPS = 0.03, 0.1, 0.3
 # Costs, in leaves. Few neighbours can follow noise, as many leaves can.
 _WEIGHT_COST, _K_COST, _DEAREST_EDIT = 0.5, 20, 8
 _BRACKET_COST = 12  # a feature is the best of hundreds, where a column is one of a few
+_PART_COST = 1  # of an operator or a whole number in brackets; any other number counts twice
 _EDIT_ROWS = 3000  # at which an edit costs one leaf: the more rows, the less a false step does harm
 
 
@@ -97,10 +98,7 @@ class Refinement(Learner[Candidate]):
     def cost(self, genome: Candidate, size: int) -> float:
         # Where every class is to have its own tree, having one costs nothing.
         shapes = genome.shapes if self.per_class is True else list(genome.distinct_shapes)
-        cost = sum(
-            size_of([s]) + _WEIGHT_COST * sum(map(is_weight, s)) + intricacy(s) for s in shapes
-        )
-        cost /= len(shapes) if self.per_class is True else 1
+        cost = sum(map(length, shapes)) / (len(shapes) if self.per_class is True else 1)
         edit_cost = min(_EDIT_ROWS / self.n_rows, _DEAREST_EDIT)
         return cost + edit_cost * genome.edits + genome.luck + _K_COST / genome.k
 
@@ -139,18 +137,17 @@ class Refinement(Learner[Candidate]):
         return replace(parent, shapes=shapes, edits=parent.edits + (new is not old))
 
 
+def length(tree: Tree) -> float:
+    """What a tree costs, in leaves."""
+    return size_of([tree]) + _WEIGHT_COST * sum(map(is_weight, tree)) + intricacy(tree)
+
+
 def intricacy(tree: Nodes) -> float:
     """What a tree's brackets cost, in leaves, beyond their mentions of columns."""
-    cost = 0.0
-    for node in tree:
-        if node.ret is Feature or node.ret is Exponent:
-            if isinstance(node, Constant):
-                cost += 1 if node.value.is_integer() else 2
-            elif node.arity:
-                cost += 1
-        elif node.arity == 1 and is_bracket(node):
-            cost += _BRACKET_COST
-    return cost
+    parts = [node for node in tree if node.ret is Feature or node.ret is Exponent]
+    operators = sum(node.arity > 0 for node in parts)
+    digits = sum(2 - node.value.is_integer() for node in parts if isinstance(node, Constant))
+    return _BRACKET_COST * sum(map(is_bracket, tree)) + _PART_COST * (operators + digits)
 
 
 class Edits(TreeVariation):

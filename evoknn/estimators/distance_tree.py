@@ -28,6 +28,7 @@ from ..distance.tuning import tunable_powers
 from ..evolution import Learner
 from ..evolution.loop import Callback
 from ..expression import Operator
+from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from . import embedding
 from .base import Effort, Estimator, Folder, attach
@@ -48,8 +49,8 @@ feature_groups : int
 max_size : int
     The most mentions of columns that the formulas may have. A tree that classes share counts once.
 operators : list of Operator
-    The complete list. By default the power means; but for the thesis's searches, `WEIGHT`; and for
-    "refine", `FEATURE_OPERATORS`.
+    The complete list. By default the power means, `WEIGHT` and `FEATURE_OPERATORS`; for the
+    thesis's searches, the power means alone.
 population_size : int
     The number of individuals in a generation: by default 8 for "refine", and else 20.
 generations : int
@@ -281,17 +282,19 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
 
 def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> None:
     check_flag("scale", tree.scale)
+    check_integer("feature_groups", tree.feature_groups, 1)
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
     if tree.max_size is not None:
         check_integer("max_size", tree.max_size, 1)
     published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
     checkpoint = tree._checkpoint(data, None)
     # A search that release 0.1.0 began goes on by random edits, as it did then.
-    breeds = tree.search == "refine" and not checkpoint.inherited
+    has_features = not published and not checkpoint.inherited
+    breeds = has_features and tree.search == "refine"
     operators = tree.operators
     if operators is None:
         operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT)
-        operators += FEATURE_OPERATORS if breeds else ()
+        operators += FEATURE_OPERATORS if has_features else ()
     pset = tree._distance_set(data, operators)
     learner: Learner[Any]
     if breeds and tunable_powers(pset.operators):
@@ -299,7 +302,7 @@ def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> No
     else:
         learner, usual = _learner(tree, pset, data, task, per_class), _BLIND
     starts = partial(tuned_starts, per_class=per_class, max_size=tree.max_size)
-    with tree._budget(data, checkpoint, usual) as budget:
+    with tree._budget(data, checkpoint, usual) as budget, one_thread():
         model = learn_distance(
             data,
             task,
@@ -318,7 +321,6 @@ def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> No
 def _learner(
     tree: Tree, pset: DistanceSet, data: TrainingSet, task: Task, per_class: bool | str
 ) -> Learner[Any]:
-    check_integer("feature_groups", tree.feature_groups, 1)
     count = len(data.labels) if per_class is True else 1
     match tree.search:
         case "refine":
