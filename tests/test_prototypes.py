@@ -227,7 +227,7 @@ def test_the_cost_and_its_gradient_agree_with_plain_arithmetic(monkeypatch):
         ({"prototypes": 0}, "prototypes, unless 'auto', must be an integer"),
         ({"prototypes": "many"}, "prototypes, unless 'auto', must be an integer"),
         ({"max_size": 0}, "max_size must be"),
-        ({"operators": FEATURE_OPERATORS}, "must hold RMS and WEIGHT"),
+        ({"operators": FEATURE_OPERATORS}, "operators must hold both"),
         ({"engine": "steam"}, "engine must be"),
     ],
 )
@@ -257,7 +257,7 @@ def test_odd_columns_and_a_class_of_one_row_give_a_model(column):
 
 
 def test_the_seed_fixes_the_model_whatever_the_workers(wine):
-    make = partial(quick, sample_size=100, generations=6, patience=None)
+    make = partial(quick, sample_size=100)
     expected = page(make().fit(*wine))
     assert page(make(n_jobs=2).fit(*wine)) == expected
     with ThreadPoolExecutor(2) as pool:
@@ -316,7 +316,8 @@ def test_the_command_saves_the_model_that_it_printed(tmp_path, capsys):
     X, y, _ = patients(120)
     X.assign(target=y).to_csv(table := str(tmp_path / "t.csv"), index=False)
     flags = ["--method", "prototypes", "--prototypes", "2", "--max-size", "4", "--generations", "1"]
-    assert main(["fit", table, *flags, "--quiet", "--out", out := str(tmp_path / "m.json")]) == 0
+    out = str(tmp_path / "m.json")
+    assert main(["fit", table, *flags, "--quiet", "--out", out]) == 0
     printed, model = capsys.readouterr().out, load(out)
     assert len(model.prototypes_) == 4
     assert main(["predict", out, table, "--proba"]) == 0
@@ -348,3 +349,8 @@ def test_compare_and_the_benchmark_score_it(tmp_path, capsys):
     accuracy, loss, _ = map(float, re.findall(r"\nw +([\d.]+)", capsys.readouterr().out))
     assert accuracy > 90
     assert loss < 0.25
+
+
+def test_a_worker_loads_neither_pandas_nor_scikit_learn(run_script):
+    script = "import sys, evoknn.prototypes.breeding; print({'pandas', 'sklearn'} & {*sys.modules})"
+    assert run_script(script).stdout == "set()\n"

@@ -290,13 +290,16 @@ class Estimator(BaseEstimator):
         return Budget(
             size,
             Limits(generations, patience, self.max_time),
-            self.sample_size,
+            self._sample_size(data),
             checkpoint or self._checkpoint(data, None),
             getattr(self, "selection", "tournament"),
             check_callbacks(self.callbacks),
             self.verbose,
             ProcessMap(self.n_jobs, executor=self.executor),
         )
+
+    def _sample_size(self, data: TrainingSet) -> Any:
+        return self.sample_size
 
     def _checkpoint(self, data: TrainingSet, pset: DistanceSet | None) -> Checkpoint:
         """The run's seed, and what an earlier fit of it saved."""

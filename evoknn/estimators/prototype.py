@@ -16,6 +16,7 @@ from ..evolution.loop import Callback
 from ..expression import Operator
 from ..fused import choose_engine
 from ..prototypes.learning import learn_prototypes
+from ..training import TrainingSet
 from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
 
@@ -31,9 +32,17 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
     Parameters
     ----------
     prototypes : int or "auto"
-        The number for each class. "auto" gives a class one more wherever that pays.
+        The number for each class. "auto" gives a class up to 8, wherever one more pays.
     max_size : int
         The most mentions of columns that the formula may have.
+    operators : list of Operator
+        The complete list. By default the power means, `WEIGHT` and `FEATURE_OPERATORS`. The
+        distance is always an `rms` of weighted leaves, so of your own only those on features count.
+    sample_size : int, "auto" or None
+        The search sees one sample of this many rows; the last tuning sees far more. "auto" is 20
+        times the root of the number of rows, and at least 5,000. None is every row.
+    engine : {"auto", "numexpr", "fused"}
+        What computes the formula in prediction; "auto" is the fused engine where numba works.
 
     Attributes
     ----------
@@ -46,6 +55,8 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         For each of those columns that holds numbers, what a missing value is taken for.
     size_ : int
         The number of mentions of columns.
+    history_ : deap.tools.Logbook
+        `gen`, `nevals`, and the `max` and `avg` score, for each generation.
 
     Examples
     --------
@@ -65,7 +76,7 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
     generations: int = 30
     patience: int | None = 3
     max_time: float | None = None
-    sample_size: int | None = 5000
+    sample_size: int | str | None = "auto"
     checkpoint: Folder = None
     engine: str = "auto"
     n_jobs: int | None = None
@@ -88,7 +99,7 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
             check_integer("prototypes, unless 'auto',", self.prototypes, 1)
         count = None if is_auto else int(self.prototypes)
         choose_engine(self.engine)
-        usual = RMS, WEIGHT, *FEATURE_OPERATORS
+        usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
         pset = self._distance_set(data, usual if self.operators is None else self.operators)
         _check_operators(pset.operators)
         # With more threads, sums would be rounded differently from one machine to the next.
@@ -98,12 +109,20 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
             attach(self, replace(model, engine=self.engine))
         return self
 
+    def _sample_size(self, data: TrainingSet) -> Any:
+        """A larger table can afford a larger sample, and has more to show."""
+        return (
+            max(5000, round(20 * len(data) ** 0.5))
+            if self.sample_size == "auto"
+            else self.sample_size
+        )
+
 
 def _check_operators(operators: Sequence[Operator]) -> None:
     if RMS not in operators or WEIGHT not in operators:
         raise ValueError(
             "The distance to a prototype is an rms of weighted leaves, so operators must hold "
-            "RMS and WEIGHT, as in [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]."
+            "both, as in [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]."
         )
     known = *POWER_MEANS, WEIGHT
     if unused := [o.name for o in operators if o.returns is not Feature and o not in known]:

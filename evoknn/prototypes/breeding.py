@@ -75,11 +75,7 @@ class Breeder:
 
     def __init__(self, editor: Editor, parent: Design, mate: Design, rng: Random) -> None:
         self.editor, self.mate, self.rng = editor, mate, rng
-        self.cases, self.parent, self.trial = (
-            editor.cases,
-            parent,
-            Trial(editor.cases, parent),
-        )
+        self.cases, self.parent, self.trial = editor.cases, parent, Trial(editor.cases, parent)
 
     @cached_property
     def proposer(self) -> Proposer:
@@ -89,19 +85,23 @@ class Breeder:
         return Proposer(pairs, self.cases.useful, known, most, self.rng)
 
     def add_column(self) -> Trial | None:
+        """Add one of the three most promising columns, since siblings would all try the first."""
         useful = self.cases.useful.tolist()
         columns = self.rng.sample(useful, min(len(useful), _SCREENED_COLUMNS))
         proposals = self.proposer.screened([[self.cases.pset.variables[c]] for c in columns])
         return self._with_best(proposals[self.rng.randrange(3) :])
 
     def apply_operators(self) -> Trial | None:
+        """Add a feature that the operators build from columns and from known features."""
         return self._with_best(self.proposer.by_operators())
 
     def add_sum(self) -> Trial | None:
-        return self._with_best(self.proposer.by_directions(False, self.rng.random() < 0.5))
+        """Add a weighted sum that parts whole classes, or rows from other classes' prototypes."""
+        return self._with_best(self.proposer.by_directions(False, local=self.rng.random() < 0.5))
 
     def add_product(self) -> Trial | None:
-        return self._with_best(self.proposer.by_directions(True, self.rng.random() < 0.5))
+        """Add a product of powers that does so."""
+        return self._with_best(self.proposer.by_directions(True, local=self.rng.random() < 0.5))
 
     def cross(self) -> Trial | None:
         """Add the mate's leaf that would help most."""
@@ -119,9 +119,8 @@ class Breeder:
         """The leaf beside the others, or in place of those whose columns it has."""
         editor, weights = self.editor, self.parent.weights
         longer = editor.with_leaf(self.trial, leaf, _FIRST_WEIGHT * weights.max())
-        covered = [
-            p for p, old in enumerate(self.parent.leaves) if columns_of(old) <= columns_of(leaf)
-        ]
+        columns = map(columns_of, self.parent.leaves)
+        covered = [place for place, old in enumerate(columns) if old <= columns_of(leaf)]
         if covered and (longer.size > editor.max_size or self.rng.random() < 0.5):
             longer = replace(longer, weights=np.append(weights, np.linalg.norm(weights[covered])))
             longer = longer.without_leaves(covered)
@@ -133,7 +132,10 @@ class Breeder:
         """Put a branch of a feature in its operator's place."""
         leaves, rng = list(self.parent.leaves), self.rng
         calls = [
-            (p, at) for p, leaf in enumerate(leaves) for at, n in enumerate(leaf) if at and n.arity
+            (place, index)
+            for place, leaf in enumerate(leaves)
+            for index, node in enumerate(leaf)
+            if node.arity and not is_bracket(node)
         ]
         if not calls:
             return None
@@ -146,13 +148,14 @@ class Breeder:
         return self.editor.tuned(replace(self.parent, leaves=leaves))
 
     def add_prototype(self) -> Trial | None:
-        """Add one where a class has room; or else move that class's least needed one."""
+        """Add one where a class has room; or else move one."""
         room = self.editor.most_each > np.bincount(self.parent.codes)
         if self.editor.is_count_fixed or not room.any():
             return self.move_prototype()
         return self.editor.tuned(self.editor.with_prototype(self.trial, room, self.rng))
 
     def move_prototype(self) -> Trial | None:
+        """Add one to a class that has several, in place of its least needed."""
         if not (several := np.bincount(self.parent.codes) > 1).any():
             return None
         more = self.editor.with_prototype(self.trial, several, self.rng)

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..common import Floats, Integers
-from ..data.encoding import Encoding
 from ..distance.algebra import mentions, weighted
 from ..distance.neighbours import NeighbourIndex
 from ..distance.operators import RMS, deviation
@@ -18,6 +17,9 @@ from ..expression.features import columns_of, compute, is_bracket
 from ..expression.trees import Nodes, Tree, over
 from ..training import TrainingSet
 from ..views import informative
+
+if TYPE_CHECKING:  # it loads pandas, which workers do without
+    from ..data.encoding import Encoding
 
 _MOST_CATEGORIES = 64  # of one column, that a prototype may choose among
 _TIE_BREAK = 1e-3
@@ -79,14 +81,15 @@ class Cases:
     families: dict[int, tuple[list[int], Floats]]
 
     @classmethod
-    def of(cls, data: TrainingSet, encoding: Encoding, pset: DistanceSet) -> Self:
-        owners, families = list(enumerate(encoding.indicators.values(), len(encoding.names))), {}
+    def of(cls, data: TrainingSet, encoding: "Encoding", pset: DistanceSet) -> Self:
+        owners = list(enumerate(encoding.indicators.values(), len(encoding.names)))
+        families: dict[int, tuple[list[int], Floats]] = {}
         for place in encoding.categories:
             family = [place, *(column for column, (owner, _) in owners if owner == place)]
             _, firsts, codes = np.unique(data.X[:, place], return_index=True, return_inverse=True)
             # Ties go by the order of the rows, which owes nothing to the categories' names.
             commonest = np.lexsort((firsts, -np.bincount(codes, data.counts)))[:_MOST_CATEGORIES]
-            families |= dict.fromkeys(family, (family, data.X[np.ix_(firsts[commonest], family)]))
+            families |= dict.fromkeys(family, (family, data.X[firsts[commonest]][:, family]))
         bounds = np.array([data.X.min(axis=0), data.X.max(axis=0)])
         return cls(data, pset, Spreads.measure(data, pset, deviation), bounds, families)
 

@@ -84,12 +84,9 @@ class Editor:
     def within_size(self, trial: Trial, protects_last: bool = False) -> Trial:
         """Drop the least needed leaves, a few at a time, until the formula is short enough."""
         while (design := trial.design).size > self.max_size:
-            order = [
-                p for p in _leaves_by_need(trial) if not protects_last or p < len(design.leaves) - 1
-            ]
-            count = (
-                min(1 + (design.size - self.max_size) // 3, len(order)) if not protects_last else 1
-            )
+            order, count = _leaves_by_need(trial), 1 + (design.size - self.max_size) // 3
+            if protects_last:
+                order, count = [place for place in order if place < len(order) - 1], 1
             trial = self.tuned(design.without_leaves(order[:count]), _STEPS // 2)
         return trial
 
@@ -134,9 +131,8 @@ class Editor:
         parts = zip(design.weights, design.leaves, strict=True)
         squares = sum((w * cases.differences(leaf, data.X[[seed]])[0]) ** 2 for w, leaf in parts)
         own, peers = np.flatnonzero(data.y == data.y[seed]), design.codes == data.y[seed]
-        near = own[np.argsort(np.asarray(squares)[own], kind="stable")][
-            : 1 + len(own) // (2 * peers.sum() + 2)
-        ]
+        count = 1 + len(own) // (2 * peers.sum() + 2)  # half of an equal share of the class
+        near = own[np.argsort(np.asarray(squares)[own], kind="stable")[:count]]
         members = np.zeros((1, len(data)))
         members[0, near] = errors[near] + 0.1 * data.counts[near]
         return replace(

@@ -43,10 +43,11 @@ def learn_prototypes(
     editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
 
     rng = Random(f"{budget.seed}/starts")
+    # The sample never changes: on a new one, any child would beat its parent just by being tuned.
     sample = editor.on(data.sample(budget.sample_size, rng))
     is_resumed = budget.checkpoint.saved(0) is not None
     starts = [] if is_resumed else _starts(sample, rng, budget)
-    search = Search(DesignLearner(pset), editor, data.strata, budget)
+    search = Search(DesignLearner(pset), sample, sample.cases.data.strata, budget)
     outcome = search.run(starts) if starts or is_resumed else None
 
     def make_model() -> PrototypeModel:

@@ -27,6 +27,7 @@ _LEAST_LOGIT = -60  # single precision holds its exponential
 _FARTHEST = 1e4  # in deviations
 _NUDGE = 1e-5  # in deviations: the step that measures a feature's slope
 _LOG_WEIGHTS = -8, 7
+_BLOCK_PAIRS = 2**16  # of a row and a prototype: their arrays stay in the cache
 _SETTLED = 0.02  # a step that gains less ends the tuning
 
 
@@ -39,81 +40,100 @@ class Pulls(NamedTuple):
     errors: Floats  # each row's log loss
 
 
-class Trial:
-    """A design on some rows."""
+class _Squares:
+    """The squared distances as a product: factors of the prototypes, times `terms` of the rows.
+
+    For a leaf of numbers, (z - c)² is z² - 2cz + c². A leaf of categories has a line of mismatches
+    for each value that some prototype has. The last line of `terms` is all ones.
+    """
 
     def __init__(self, cases: Cases, design: Design) -> None:
-        self.cases, self.design, data = cases, design, cases.data
-        self.counts = data.counts.astype(np.float32)
-        self._own = design.codes[:, None] == data.y
-        self._numeric = np.array(list(map(cases.is_numeric, design.leaves)))
-        self._columns = cases.numeric_columns(design)
-        self._scales = cases.scales(self._columns)
-        self._leaves = [leaf for leaf in design.leaves if cases.is_numeric(leaf)]
-        self._programs = [is_bracket(leaf[0]) and compile_tree(leaf[1:]) for leaf in self._leaves]
-        self._spreads = np.array(list(map(cases.spreads.of, self._leaves)), float)[:, None]
-        Z = np.array([values_of(leaf, data.X) for leaf in self._leaves]).reshape(-1, len(data))
-        self._origins = np.sort(Z[:, :15], axis=1)[:, [min(7, len(data) // 2)]]
+        X, numeric = (
+            cases.data.X,
+            [p for p, leaf in enumerate(design.leaves) if cases.is_numeric(leaf)],
+        )
+        self.numeric, self.leaves = numeric, [design.leaves[place] for place in numeric]
+        self.columns = cases.numeric_columns(design)
+        self.scales = cases.scales(self.columns)
+        self.programs = [is_bracket(leaf[0]) and compile_tree(leaf[1:]) for leaf in self.leaves]
+        self.spreads = np.array(list(map(cases.spreads.of, self.leaves)), float)[:, None]
+        Z = np.array([values_of(leaf, X) for leaf in self.leaves]).reshape(-1, len(X))
+        # Single precision needs the origin among the rows, and not at an outlier.
+        self.origins = np.sort(Z[:, :15], axis=1)[:, [min(7, len(X) // 2)]]
         Z = self._scaled(Z).astype(np.float32)
 
-        # A leaf of categories has a line of mismatches for each value that some prototype has.
-        mismatches, holders, owners = [], [], []
-        for place in np.flatnonzero(~self._numeric):
-            leaf = design.leaves[place]
-            for value in np.unique(own := values_of(leaf, design.rows)):
-                mismatches.append(values_of(leaf, data.X) != value)
-                holders.append((own == value) / cases.spreads.of(leaf) ** 2)
-                owners.append(place)
-        self._holders = np.reshape(holders, (-1, len(design.codes)))
-        self._terms = np.vstack([Z**2, Z, np.ones(len(data)), *mismatches], dtype=np.float32)
-        numeric = np.flatnonzero(self._numeric)
-        self._owners = np.array([*numeric, *numeric, *numeric, *owners], int)
-        count = len(numeric)  # the constant parts of all numeric leaves share the line of ones
-        self._lines = np.r_[
-            : 2 * count, [2 * count] * count, 2 * count + 1 : len(self._terms)
-        ].astype(int)
-        self._gather = np.eye(len(self._terms))[:, self._lines]
+        mismatches, holders, self.owners = [], [], 2 * numeric  # the leaf of each line
+        for place, leaf in enumerate(design.leaves):
+            for value in () if place in numeric else np.unique(values_of(leaf, design.rows)):
+                mismatches.append(values_of(leaf, X) != value)
+                holders.append(
+                    (values_of(leaf, design.rows) == value) / cases.spreads.of(leaf) ** 2
+                )
+                self.owners.append(place)
+        self.holders = np.reshape(holders, (-1, len(design.codes)))
+        self.terms = np.vstack([Z**2, Z, *mismatches, np.ones(len(X))], dtype=np.float32)
 
     def _scaled(self, values: Floats) -> Floats:
-        return np.asarray(((values - self._origins) / self._spreads).clip(-_FARTHEST, _FARTHEST))
+        return np.asarray(((values - self.origins) / self.spreads).clip(-_FARTHEST, _FARTHEST))
 
-    def _centres(self, values: Floats) -> tuple[Floats, Floats]:
-        """The prototypes' scaled leaves, by leaf; and their slopes, by leaf and scaled column."""
-        count = len(self._columns)
-        nudges = np.eye(count, count + 1, 1) * _NUDGE * self._scales[:, None]
-        points = dict(zip(self._columns, values.T[:, None] + nudges[..., None], strict=True))
-        found = np.empty((len(self._leaves), count + 1, len(values)))
-        for line, leaf, program in zip(found, self._leaves, self._programs, strict=True):
+    def centres(self, values: Floats) -> tuple[Floats, Floats]:
+        """From the prototypes' numbers, their scaled leaves; and the slopes of those by column."""
+        count = len(self.columns)
+        nudges = np.eye(count, count + 1, 1) * _NUDGE * self.scales[:, None]
+        points = dict(zip(self.columns, values.T[:, None] + nudges[..., None], strict=True))
+        found = np.empty((len(self.leaves), count + 1, len(values)))
+        for line, leaf, program in zip(found, self.leaves, self.programs, strict=True):
             if program:
                 line[:] = finite(run(program, lambda column, _: points[column], line.shape))
             else:
                 line[:] = points[leaf[0].index]
-        slopes = (found[:, 1:] - found[:, :1]) / (_NUDGE * self._spreads[..., None])
+        slopes = (found[:, 1:] - found[:, :1]) / (_NUDGE * self.spreads[..., None])
         return self._scaled(found[:, 0]), slopes.clip(-_FARTHEST, _FARTHEST)
 
-    def _factors(self, weights: Floats, centres: Floats) -> Floats:
-        """By line and prototype, what multiplies the rows' terms: (z - c)² is z² - 2cz + c²."""
-        factors = np.concatenate([np.ones_like(centres), -2 * centres, centres**2, self._holders])
-        return np.asarray(factors * weights[self._owners, None] ** 2)
+    def factors(self, weights: Floats, centres: Floats) -> Floats:
+        """By line and prototype."""
+        lines = np.concatenate([np.ones_like(centres), -2 * centres, self.holders])
+        constants = weights[self.numeric] ** 2 @ centres**2 + _SMOOTHING
+        return np.vstack([lines * weights[self.owners, None] ** 2, constants])
 
-    def _pulls(self, factors: Floats, biases: Floats) -> Pulls:
-        distances = (self._gather @ factors).T.astype(np.float32) @ self._terms
-        np.sqrt(np.abs(distances, out=distances) + np.float32(_SMOOTHING), out=distances)
+    def gradient(self, weights: Floats, centres: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        """Slopes in the weights' logarithms and the centres, given twice those in the factors."""
+        by_line = (self.factors(weights, centres) * sums)[:-1].sum(axis=1)
+        by_weight = np.bincount(self.owners, by_line).astype(float)
+        by_weight[self.numeric] += weights[self.numeric] ** 2 * (centres**2 @ sums[-1])
+        firsts = sums[len(centres) : 2 * len(centres)]
+        return by_weight, weights[self.numeric, None] ** 2 * (centres * sums[-1] - firsts)
+
+
+class Trial:
+    """A design on some rows."""
+
+    def __init__(self, cases: Cases, design: Design) -> None:
+        self.cases, self.design, self.counts = cases, design, cases.data.counts.astype(np.float32)
+        self._own = (design.codes[:, None] == cases.data.y).astype(np.float32)
+        self._squares = _Squares(cases, design)
+        self._columns, self._scales = self._squares.columns, self._squares.scales
+
+    def _pulls(self, factors: Floats, biases: Floats, rows: slice = slice(None)) -> Pulls:
+        distances: Any = factors.T.astype(np.float32) @ self._squares.terms[:, rows]
+        np.sqrt(np.abs(distances, out=distances), out=distances)
         pulls = biases[:, None].astype(np.float32) - distances
         pulls -= pulls.max(axis=0)
         np.exp(np.maximum(pulls, _LEAST_LOGIT, out=pulls), out=pulls)
-        own = pulls * self._own
+        own = pulls * self._own[:, rows]
         totals, own_totals = pulls.sum(axis=0), own.sum(axis=0)
         pulls /= totals
         own /= own_totals
         return Pulls(distances, pulls, own, np.log(totals / own_totals))
 
     def pulls_with(self, weights: Floats) -> Pulls:
-        return self._pulls(self._factors(weights, self._first_centres[0]), self.design.biases)
+        return self._pulls(
+            self._squares.factors(weights, self._first_centres[0]), self.design.biases
+        )
 
     @cached_property
     def _first_centres(self) -> tuple[Floats, Floats]:
-        return self._centres(self.design.rows[:, self._columns])
+        return self._squares.centres(self.design.rows[:, self._columns])
 
     @cached_property
     def pulls(self) -> Pulls:
@@ -155,19 +175,20 @@ class Trial:
     def cost_and_gradient(self, numbers: Floats) -> tuple[float, Floats]:
         """In the logarithms of the weights, the biases, and the scaled steps from the anchors."""
         weights, biases, strayed = self._unpacked(numbers)
-        centres, jacobian = self._centres(self._anchors + strayed * self._scales)
-        factors = self._factors(weights, centres)
-        pulls = self._pulls(factors, biases)
-        slopes = self.slopes(pulls)
-        by_bias = 2 * _BIAS_COST * biases - slopes.sum(axis=1)
-        slopes /= pulls.distances
-        sums = (self._terms @ slopes.T)[self._lines]
-        by_weight = np.bincount(self._owners, (factors * sums).sum(axis=1))
+        centres, jacobian = self._squares.centres(self._anchors + strayed * self._scales)
+        factors = self._squares.factors(weights, centres)
+        cost, by_bias = self._penalty(weights, biases, strayed), 2 * _BIAS_COST * biases
+        sums, step = np.zeros(factors.shape), 1 + _BLOCK_PAIRS // len(biases)
+        for rows in (slice(start, start + step) for start in range(0, len(self.counts), step)):
+            distances, shares, slopes, errors = self._pulls(factors, biases, rows)
+            cost += float(errors @ self.cases.data.counts[rows])
+            slopes -= shares
+            by_bias -= slopes @ self.counts[rows]
+            slopes /= distances
+            sums += (self._squares.terms[:, rows] * self.counts[rows]) @ slopes.T
+        by_weight, by_centre = self._squares.gradient(weights, centres, sums)
         by_weight += 2 * _WEIGHT_COST * weights**2 / (1 + weights**2 / _STEEP)
-        _, firsts, zeroths = sums[: 3 * len(centres)].reshape(3, *centres.shape)
-        by_centre = weights[self._numeric, None] ** 2 * (centres * zeroths - firsts)
         by_step = np.einsum("lp,lcp->pc", by_centre, jacobian) + 2 * self._stiffness * strayed
-        cost = self.loss(pulls) + self._penalty(weights, biases, strayed)
         return cost, np.concatenate([by_weight, by_bias, by_step.ravel()])
 
     def _unpacked(self, numbers: Floats) -> tuple[Floats, Floats, Floats]:
@@ -178,13 +199,15 @@ class Trial:
     def _packed(self, log_weights: Floats | float, biases: Floats | float, rows: Floats) -> Floats:
         strayed = (rows[..., self._columns] - self._anchors) / self._scales
         log_weights = np.broadcast_to(log_weights, len(self.design.leaves))
-        return np.r_[log_weights, np.broadcast_to(biases, len(strayed)), strayed.ravel()]
+        return np.concatenate([log_weights, np.broadcast_to(biases, len(strayed)), strayed.ravel()])
 
     def _units(self) -> Floats:
         """Steps of about equal effect in each number, without which tuning takes far longer."""
         squares, pulls = self.design.weights**2, self.pulls
         doubt = (pulls.shares * (np.abs(pulls.own_shares - pulls.shares) + 1e-3)) @ self.counts
-        steepness = np.einsum("l,lcp->pc", squares[self._numeric], self._first_centres[1] ** 2)
+        steepness = np.einsum(
+            "l,lcp->pc", squares[self._squares.numeric], self._first_centres[1] ** 2
+        )
         parts = squares / squares.sum()
         by_step = doubt[:, None] * steepness * np.sqrt(parts.max()) / 2 + 2 * self._stiffness
         curvatures = np.r_[doubt.sum() * parts + 1, doubt + 0.3, by_step.ravel()]
