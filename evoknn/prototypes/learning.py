@@ -38,7 +38,8 @@ def learn_prototypes(
     data = merge_repeats(data, pset.categorical)
     fills = np.array([fill_value(column, data.counts) for column in data.X.T])
     data = replace(data, X=np.where(np.isnan(data.X), fills, data.X))
-    cases = Cases.of(replace(data, weights=_observations(data), spare=None), encoding, pset)
+    observed = replace(data, weights=_observations(data), spare=None)
+    cases = replace(Cases.of(data, encoding, pset), data=observed)
     most = count or int(np.clip(_MOST_IN_ALL // len(data.labels), 2, _MOST_EACH))
     editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
 
