@@ -34,6 +34,7 @@ MOVES: tuple[Move, ...] = (
     Breeder.cut,
     Breeder.edit_at_random,
     Breeder.tune_each_class,
+    Breeder.enclose_terms,
 )
 _SPARE_MOVES = 4  # how many others are drawn, in case the first has nothing to try
 

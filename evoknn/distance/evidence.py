@@ -19,13 +19,14 @@ from .scan import InvalidDistance
 from .tuning import Tuner
 
 _USUAL_PENALTY = 0.1  # the default `size_penalty`; the charge for luck moves with it
-_LUCK = 0.4  # standard errors that a change must gain
+_LUCK = 0.25  # standard errors that a change must gain
 _TUNING_COST = 0.7  # in leaves, of each weight that a change tunes again
-_BREVITY = 3.3  # over its size, the standard errors that a shorter formula is let off
+_BREVITY = 2.8  # over its size, the standard errors that a shorter formula is let off
+_MOST_CREDIT = 10  # in leaves; or else adding a term and dropping it would earn without end
 _USUAL_ERROR, _LEAST_ERROR = 0.1, 1e-4  # a leaf has its plain price at the first of these
 _PRICE_EXPONENT = 0.75
 _MOST_GAIN = 0.1  # the share of the error that trees for each class can be hoped to remove
-_CHANCE_ROWS = 15  # the rows' worth of error that a search can explain where there is no signal
+_CHANCE_ROWS = 25  # the rows' worth of error that a search can explain where there is no signal
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Evidence:
         chance, and a column fewer does little for a reader.
         """
         credit = _BREVITY / size if (size := self.size(child)) < self.size(parent) else 0
-        luck = (_LUCK - credit) * self._standard_error(parent, child)
-        return replace(child, luck=parent.luck + luck)
+        luck = parent.luck + (_LUCK - credit) * self._standard_error(parent, child)
+        return replace(child, luck=max(luck, -_MOST_CREDIT))
 
     def _standard_error(self, parent: Candidate, child: Candidate) -> float:
         """That of the difference in their errors, row by row, as a number of leaves."""

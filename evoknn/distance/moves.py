@@ -186,6 +186,15 @@ class Breeder:
         mean = replace(mean, weights=mean.weights.repeat(len(mean.scales), axis=0))
         return objective.charged(self.parent, self.tuner.tune(mean).candidate, mean.weights.size)
 
+    def enclose_terms(self) -> Candidate | None:
+        """Put one of the user's operators over every term. A cap, say, does little for just one."""
+        edits, seed = self.objective.learner.edits, self.rng.random()
+        if not (unary := [operator for operator in edits.own if operator.arity == 1]):
+            return None
+        terms = [edits.enclose([term], Random(seed), unary) or term for term in self.mean.terms]
+        tuned = self.tuner.tune(replace(self.mean, terms=terms), _STEPS)
+        return self.objective.charged(self.parent, tuned.candidate, tuned.weights.size)
+
     def adjust_feature(self) -> Candidate | None:
         """Change a feature's constants and drop parts of it, keeping each change that pays."""
         return self._adjusted(self.parent, _ADJUSTMENTS)

@@ -181,6 +181,10 @@ class Proposer:
     ) -> tuple[Floats, Floats]:
         """A factor and an offset for each argument: as a rule, 1 and 0."""
         factors, offsets = np.ones(places.shape), np.zeros(places.shape)
+        if operator == LOG:  # counts and doses may be 0, so a typical small value is added
+            for draw, own in enumerate(values[places[:, 0]]):
+                if own.min() == 0:
+                    offsets[draw] = to_digits(np.quantile(own[own > 0], [0.25]), 1)
         if places.shape[1] != 2:
             return factors, offsets
         (first, second), chances = places.T, self.generator.random(len(places))
@@ -296,7 +300,7 @@ def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
 def _needs_no_protection(operator: Operator, values: Floats) -> Integers:
     """Whether each block is a safe last argument, on the training rows."""
     lows, highs = values.min(axis=1), values.max(axis=1)
-    domains = {LOG: lows > 0, SQRT: lows >= 0, DIVIDE: (lows > 0) | (highs < 0)}
+    domains = {LOG: (lows >= 0) & (highs > 0), SQRT: lows >= 0, DIVIDE: (lows > 0) | (highs < 0)}
     return np.asarray(domains.get(operator, lows <= highs))
 
 

@@ -25,8 +25,8 @@ _SCALE_STEPS = 0.03, 0.1, 0.3
 
 # Costs, in leaves. Few neighbours can follow noise, as many leaves can.
 _WEIGHT_COST, _K_COST, _DEAREST_EDIT = 0.5, 20, 8
-_BRACKET_COST = 12  # a feature is the best of hundreds, where a column is one of a few
-_PART_COST = 1  # of an operator or a whole number in brackets; any other number counts twice
+_BRACKET_COST = 8  # a feature is the best of hundreds, where a column is one of a few
+_PART_COST = 0.5  # of an operator or a whole number in brackets; any other number counts twice
 _EDIT_ROWS = 3000  # at which an edit costs one leaf: the more rows, the less a false step does harm
 
 

@@ -9,6 +9,7 @@ from random import Random
 
 import numpy as np
 
+from ..common import Integers
 from ..evolution.selection import Score
 from ..expression.operators import Operator
 from ..views import relevance
@@ -39,13 +40,13 @@ def tuned_starts(
     learner.n_rows = data.evidence
     objective = Evidence(learner, tuner, price)
     scored: list[tuple[Score, Candidate]] = []
-    for start in _starts(objective, count, max_size):
-        if max_size is None or objective.size(start.candidate) <= max_size:
-            scored.append((objective(start.candidate), start.candidate))
-            scored.sort(key=lambda entry: entry[0], reverse=True)
-        yield [candidate for _, candidate in scored] or [
-            start.mean.heaviest(max_size or 1).candidate
-        ]
+    for turn, columns in enumerate(_choices_of_columns(tuner)):
+        for start in _starts(objective, columns, count, max_size, is_first=not turn):
+            if max_size is None or objective.size(start.candidate) <= max_size:
+                scored.append((objective(start.candidate), start.candidate))
+                scored.sort(key=lambda entry: entry[0], reverse=True)
+            best_first = [candidate for _, candidate in scored]
+            yield best_first or [start.mean.heaviest(max_size or 1).candidate]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,15 @@ class _Start:
         return replace(self.mean.candidate, edits=math.ceil(edits))
 
 
-def _starts(objective: Evidence, count: int, max_size: int | None) -> Iterator[_Start]:
+def _choices_of_columns(tuner: Tuner) -> list[Integers]:
+    """The features without their indicators, and with them. The second gains more by tuning."""
+    useful, width = tuner.fitness.informative, tuner.fitness.data.features.shape[1]
+    return [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
+
+
+def _starts(
+    objective: Evidence, columns: Integers, count: int, max_size: int | None, is_first: bool
+) -> Iterator[_Start]:
     """Plain means; the best of those tuned, for as long as that pays; and then ever shorter."""
     tuner = objective.tuner
 
@@ -68,8 +77,8 @@ def _starts(objective: Evidence, count: int, max_size: int | None) -> Iterator[_
         return objective(start.candidate)
 
     plain: list[_Start] = []
-    for mean in _untuned(tuner, count):
-        mean = replace(mean, k=plain[0].mean.k) if plain else tuner.with_best_k(mean, is_first=True)
+    for mean in _untuned(tuner, columns, count):
+        mean = replace(mean, k=plain[0].mean.k) if plain else tuner.with_best_k(mean, is_first)
         plain.append(_Start(mean))
         yield plain[-1]
     if WEIGHT not in tuner.pset.operators:
@@ -96,17 +105,16 @@ def _starts(objective: Evidence, count: int, max_size: int | None) -> Iterator[_
         if len(mean.terms) == max_size:
             mean = tuner.with_best_k(mean)
         yield _Start(mean, best.retunings)
+        yield _Start(replace(mean, weights=np.ones_like(mean.weights)))
 
 
-def _untuned(tuner: Tuner, count: int) -> Iterator[WeightedMean]:
-    """Each power of the features, with indicators and without, weighted evenly and by relevance."""
+def _untuned(tuner: Tuner, columns: Integers, count: int) -> Iterator[WeightedMean]:
+    """Each power of the columns, weighted by their relevance and evenly."""
     pset, data = tuner.pset, tuner.fitness.data
-    useful, width = tuner.fitness.informative, data.features.shape[1]
-    choices = [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
     priors = [np.ones(data.X.shape[1])]
     if WEIGHT in pset.operators:
         priors.insert(0, relevance(data.X, pset.categorical, data.strata, data.weights))
-    for columns, prior, power in product(choices, priors, start_powers(pset.operators)):
+    for prior, power in product(priors, start_powers(pset.operators)):
         yield WeightedMean.of_columns(power, pset, columns, prior[columns], count)
 
 
