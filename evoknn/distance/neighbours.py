@@ -213,9 +213,8 @@ class NeighbourIndex:
             )
             matters = (known[0] * ~shell).sum(axis=0) < k - TIE
             if matters.any():
-                one = replace(scan, edges=scan.edges[code : code + 2])
                 rows, bounds, seen = rows[matters], bounds[:, matters], (known * shell).sum(axis=1)
-                totals = one.totals(asking[rows], bounds, self.amounts, self.engine)
+                totals = scan.totals(code, asking[rows], bounds, self.amounts, self.engine)
                 found.beyond[code][:, rows] = np.maximum(totals - seen[:, matters], 0)
 
     def for_each_class(self, trees: Any) -> list[Nodes]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -65,14 +66,20 @@ class Scan:
             raise InvalidDistance.of(self.tree)
         return found
 
-    def totals(self, asking: Integers, bounds: Floats, amounts: Floats, engine: str) -> Floats:
-        """Add up the `amounts` of the references that lie within bounds of the queries `asking`.
+    def totals(
+        self, place: int, asking: Integers, bounds: Floats, amounts: Floats, engine: str
+    ) -> Floats:
+        """Add up the `amounts` of one class's references within bounds of the queries `asking`.
 
         `bounds` has a line of lowest distances and one of highest. `amounts` and the result have
         a line for each kind of amount.
         """
-        fused = choose_engine(engine) == "fused"
-        return (_totals_fused if fused else _totals_with_numexpr)(self, asking, bounds, amounts)
+        add_up = _totals_fused if choose_engine(engine) == "fused" else _totals_with_numexpr
+        return add_up(self, self.edges[place : place + 2], asking, bounds, amounts)
+
+    @cached_property
+    def for_interpreter(self) -> tuple[Code, _Pair, _Pair, bool]:
+        return _for_interpreter(self)
 
     @property
     def is_square(self) -> bool:
@@ -132,10 +139,13 @@ def nearest_with_numexpr(scan: Scan, k: int, traced: bool) -> Found:
     return Found(found.transpose(0, 2, 1), positions.transpose(0, 2, 1))
 
 
-def _totals_with_numexpr(scan: Scan, asking: Integers, bounds: Floats, amounts: Floats) -> Floats:
+def _totals_with_numexpr(
+    scan: Scan, edges: Integers, asking: Integers, bounds: Floats, amounts: Floats
+) -> Floats:
+    part = replace(scan, queries=scan.queries.take(asking), edges=edges)
     totals, (low, high) = np.zeros((len(amounts), len(asking))), bounds[:, :, None]
     with single_threaded():
-        for tile, rows, columns in _tiles(replace(scan, queries=scan.queries.take(asking)), False):
+        for tile, rows, columns in _tiles(part, False):
             totals[:, rows] += amounts[:, columns] @ ((low[rows] <= tile) & (tile <= high[rows])).T
     return totals
 
@@ -163,7 +173,7 @@ def _merge_traced(best: Floats, positions: Integers, candidates: Floats, first: 
 def _nearest_fused(scan: Scan, k: int, traced: bool) -> Found | None:
     from ..fused.scans import smallest_values  # needs numba
 
-    code, tables, ids, symmetric = _for_interpreter(scan)
+    code, tables, ids, symmetric = scan.for_interpreter
     mirrored = scan.is_square and symmetric
     found = smallest_values(
         code, *tables, edges=scan.edges, labels=ids, k=k, mirrored=mirrored, traced=traced
@@ -171,15 +181,17 @@ def _nearest_fused(scan: Scan, k: int, traced: bool) -> Found | None:
     return found and Found(*found)
 
 
-def _totals_fused(scan: Scan, asking: Integers, bounds: Floats, amounts: Floats) -> Floats:
+def _totals_fused(
+    scan: Scan, edges: Integers, asking: Integers, bounds: Floats, amounts: Floats
+) -> Floats:
     from ..fused.scans import totals_within  # needs numba
 
-    code, (queries, references), (ours, theirs), _ = _for_interpreter(scan)
+    code, (queries, references), (ours, theirs), _ = scan.for_interpreter
     return totals_within(
         code,
         queries.take(asking, axis=1),
         references,
-        span=(scan.edges[0], scan.edges[-1]),
+        span=(edges[0], edges[1]),
         labels=(ours.take(asking, axis=1), theirs),
         bounds=bounds,
         amounts=amounts.astype(queries.dtype, copy=False),
