@@ -18,7 +18,7 @@ from .scan import InvalidDistance
 
 Move: TypeAlias = Callable[[Breeder], Candidate | None]
 
-# They take turns in this order, so that any two generations try them all.
+# They take turns in this order, so that any three generations try them all.
 MOVES: tuple[Move, ...] = (
     Breeder.product_for_neighbours,
     Breeder.apply_operators,

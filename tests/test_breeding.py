@@ -1,0 +1,216 @@
+"""The default search: what it finds, what it leaves alone, and how short it keeps a formula."""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+import ablation
+import numpy as np
+import pandas as pd
+import pytest
+import synthetic
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from evoknn import DistanceTreeClassifier, DistanceTreeRegressor, KMeanClassifier, Operator
+from evoknn.cli import main
+from evoknn.distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, DistanceSet, Feature
+from evoknn.distance.breeding import Breeding
+from evoknn.distance.classification import Classification
+from evoknn.distance.evidence import Evidence
+from evoknn.distance.fitness import Fitness
+from evoknn.distance.operators import MEAN
+from evoknn.distance.tuning import Tuner, WeightedMean
+from evoknn.expression.feature_algebra import simplify_feature
+from evoknn.expression.features import compute
+from evoknn.training import TrainingSet
+
+tree = partial(DistanceTreeClassifier, random_state=0)
+USUAL = [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]
+
+
+def table(value, seed=0, columns=6):
+    """400 rows to learn from and 400 to test on, with the value and whether it is a high one."""
+    X, values = synthetic.planted(synthetic.Law(value, ()), seed, 800, columns)
+    return X, values, values > np.median(values)
+
+
+def mentions(model):
+    return re.findall(r"x\d+", next(iter(model.formulas_.values())))
+
+
+def test_most_planted_laws_are_printed_and_predicted():
+    found, gains = [], []
+    for law in synthetic.LAWS:
+        X, _, y = table(law.value)
+        model, start = (tree(generations=g).fit(X[:400], y[:400]) for g in (None, 0))
+        found.append(synthetic.is_found(law, model.set_output(transform="pandas").transform(X), X))
+        gains.append(model.score(X[400:], y[400:]) - start.score(X[400:], y[400:]))
+    assert sum(found) >= 4
+    assert np.mean(gains) > 0.02
+
+
+def test_the_regressor_finds_a_product_of_powers():
+    X, values, _ = table(synthetic.LAWS[2].value)
+    model = DistanceTreeRegressor(random_state=0).fit(X[:400], values[:400])
+    assert model.score(X[400:], values[400:]) > 0.99
+    assert synthetic.is_found(
+        synthetic.LAWS[2], model.set_output(transform="pandas").transform(X), X
+    )
+
+
+def test_noise_seldom_earns_a_feature():
+    rng = np.random.default_rng(0)
+    fits = (tree().fit(rng.uniform(1, 4, (200, 6)), rng.integers(0, 2, 200)) for _ in range(8))
+    assert sum("[" in model.formulas_[0] for model in fits) <= 1
+
+
+def test_a_list_without_feature_operators_gets_no_brackets():
+    X, _, y = table("x0 / x1")
+    assert "[" in tree().fit(X, y).formulas_[True]
+    assert "[" not in tree(operators=[*POWER_MEANS, WEIGHT]).fit(X, y).formulas_[True]
+
+
+def test_an_evolved_formula_is_the_model_on_rows_with_gaps_and_far_outside():
+    X, _, y = table("sin(x0 * x1)")
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.03)
+    model = tree().fit(X[:400], y[:400])
+    assert "[" in model.formulas_[True]
+    same = KMeanClassifier(model.k_, distance=model.formulas_).fit(X[:400], y[:400])
+    new = pd.concat([X[400:], 0 * X[:5], -1e30 * X[:5]])
+    assert_allclose(model.predict_proba(new), same.predict_proba(new), equal_nan=False)
+
+
+def test_a_users_feature_operator_is_found():
+    norm = Operator("norm", "hypot({0}, {1})", takes=[Feature, Feature], returns=Feature)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 4))).add_prefix("x")
+    model = tree(operators=[*USUAL, norm]).fit(X, np.sin(5 * np.hypot(X.x0, X.x1)) > 0)
+    assert re.search(r"norm\((x0, x1|x1, x0)\)", model.formulas_[True])
+
+
+def test_a_users_distance_operator_survives_where_it_helps():
+    """Each subject has four readings, of which either the first two or the last two are garbled."""
+    soft_or = Operator("soft_or", "{0} * {1} / ({0} + {1} + 1e-12)")
+    rng = np.random.default_rng(0)
+    subjects = rng.integers(0, 15, 900)
+    X = rng.random((15, 4))[subjects] + rng.normal(0, 0.01, (900, 4))
+    X = np.where((rng.random((900, 1)) < 0.5) == (np.arange(4) < 2), rng.random(X.shape), X)
+    model = tree(operators=[*USUAL, soft_or]).fit(X[:500], subjects[:500] % 2)
+    assert "soft_or(" in model.formulas_[0]
+    assert model.score(X[500:], subjects[500:] % 2) > 0.95
+
+
+def test_a_cap_is_tried_on_every_column_at_once():
+    cap = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 1)})
+    rng, y = np.random.default_rng(0), np.arange(1200) % 2
+    X = rng.normal(size=(1200, 8)) + 1.5 * y[:, None]
+    X = np.where(rng.random(X.shape) < 0.3, rng.normal(0, 20, X.shape), X)
+    plain, capped = (
+        tree(operators=[*POWER_MEANS, WEIGHT, *own]).fit(X[:600], y[:600]) for own in ([], [cap])
+    )
+    assert capped.formulas_[0].count("cap(") >= 6
+    assert capped.score(X[600:], y[600:]) > plain.score(X[600:], y[600:]) + 0.03
+
+
+@pytest.mark.parametrize("search", ["refine", "gp"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_max_size_bounds_the_mentions_of_columns(size, search):
+    X, _, y = table("x0 * x1 + x2 * x3")
+    model = clone(tree(max_size=size, search=search, per_class=False, generations=3)).fit(X, y)
+    assert len(mentions(model)) == model.size_ <= size
+    assert model.front_["size"].max() <= size
+
+
+def test_the_command_takes_max_size(tmp_path, capsys):
+    X, _, y = table("x0 + x1 + x2 + x3")
+    X.assign(target=y).to_csv(tmp_path / "sum.csv", index=False)
+    main(["fit", str(tmp_path / "sum.csv"), "--max-size", "2", "--quiet"])
+    out = capsys.readouterr().out
+    assert len(re.findall(r"x\d", out[out.index("Distance to") : out.index("Most important")])) == 2
+    assert "(95% interval)" in out
+
+
+def test_the_front_has_the_searchs_own_scores_and_the_winner():
+    X, _, y = table("x0 * x1 / x2 ** 2")
+    model = tree(cv="loo").fit(X[:300], y[:300])
+    front, pset = model.front_, DistanceSet(X.columns)
+    assert {1, model.size_} <= set(front["size"])
+    assert model.select(model.size_).formulas_ == model.formulas_
+    fitness = Fitness.of(
+        TrainingSet.of_classes(X[:300].to_numpy(), y[:300]), pset, Classification()
+    )
+    for row in front.itertuples():
+        trees = list(map(pset.parse, row.formulas.values()))
+        assert fitness.scores(trees, [row.k]) == pytest.approx([row.score], abs=1e-4)
+
+
+@pytest.fixture
+def tuner():
+    X, _, y = table("sin(x0 * x1)", columns=4)
+    data = TrainingSet.of_classes(X.to_numpy(), y)
+    return Tuner(Fitness.of(data, DistanceSet(4, operators=USUAL), Classification()), None)
+
+
+def test_screening_ranks_terms_as_a_scan_does(tuner):
+    mean = replace(WeightedMean.of_columns(MEAN, tuner.pset, range(2), np.ones(2), 2), k=5)
+    terms = [tuner.pset.parse(term) for term in ("[x0 * x1]", "[x0 + x1]", "[x0 - x1]", "x2")]
+    pairs = tuner.pairs(mean)
+    promises = pairs.promise(np.column_stack(list(map(pairs.differences, terms))))
+    gains = [
+        tuner.score(mean.with_term(t, 0.5).candidate) - tuner.score(mean.candidate) for t in terms
+    ]
+    assert (promises > 2).tolist() == [gain > 0 for gain in gains] == [True, True, False, False]
+    assert promises.argmax() == np.argmax(gains)
+
+
+def test_adding_a_term_and_dropping_it_earns_only_so_much(tuner):
+    learner = Breeding(tuner.pset, [1])
+    evidence = Evidence(learner, tuner, 0.001)
+    short = WeightedMean.of_columns(MEAN, tuner.pset, range(2), np.ones(2), 2)
+    long, lucks, parent = short.with_term(tuner.pset.parse("x2"), 1).candidate, [], short.candidate
+    for _ in range(20):
+        parent = evidence.after(evidence.after(parent, long), short.candidate)
+        lucks.append(parent.luck)
+    assert lucks[-1] == lucks[-2] < 0
+
+
+@pytest.mark.parametrize(
+    ("feature", "simple"),
+    [
+        ("x0 * x1 / x0", "x1"),
+        ("x1 + x0 + x1 - 2 * 3", "x0 + 2 * x1 - 6"),
+        ("(x0 * x1) ** 2 / x1", "x0 ** 2 * x1"),
+        ("abs(abs(x0 - x1))", "abs(x0 - x1)"),
+        ("sqrt(x0 ** 2)", "sqrt(x0 ** 2)"),
+        ("min(x1, x0, x1)", "min(x0, x1)"),
+    ],
+)
+def test_features_are_simplified(feature, simple):
+    pset = DistanceSet(2)
+    bracket, *nodes = pset.parse(f"[{feature}]")
+    assert pset.format([bracket, *simplify_feature(nodes)]) == f"[{simple}]"
+
+
+def test_simplifying_keeps_a_random_features_values():
+    rng, pset = np.random.default_rng(0), DistanceSet(3)
+    forms = "({} + {})", "({} - {})", "({} * {})", "({} / (abs({}) + 1))", "max({}, {})", "abs({})"
+
+    def draw(depth):
+        if not depth:
+            return rng.choice(["x0", "x1", "x2", "x0", "2", "0.5"])
+        return rng.choice([*forms, "({}) ** 2"]).format(draw(depth - 1), draw(depth - 1))
+
+    columns = rng.uniform(1, 2, (3, 20))
+    for _ in range(100):
+        text = f"x2 + {draw(3)}"
+        expected = eval(text, {"max": np.maximum} | {f"x{i}": c for i, c in enumerate(columns)})
+        found = compute(simplify_feature(pset.parse(f"[{text}]")[1:]), columns)
+        assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())  # three digits
+
+
+def test_the_ablation_sets_the_search_beside_its_start(capsys):
+    options = ["--seeds", "0", "--folds", "1", "--jobs", "1"]
+    ablation.main(["laws", *options, "--methods", "start alone", "no cuts"])
+    rows = re.findall(r"^(?:start alone|no cuts) +[\d.]+ +([\d.]+)", capsys.readouterr().out, re.M)
+    assert float(rows[0]) < 97 < float(rows[1])
+    assert ablation.overlap([{1, 2}, {2, 3}, {1, 2}]) == pytest.approx((1 / 3 + 1 + 1 / 3) / 3)
