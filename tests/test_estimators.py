@@ -9,7 +9,7 @@ import pytest
 import reference
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -196,8 +196,7 @@ def test_k_is_the_one_that_suits_a_plain_distance(noise, operators):
     y = (X[:, 0] > 0.5) ^ (rng.random(150) < noise)
 
     def accuracy(k, metric):
-        rival = KNeighborsClassifier(k, metric=metric)
-        return cross_val_score(rival, X, y, cv=LeaveOneOut()).mean()
+        return KNeighborsClassifier(k, metric=metric).fit(X, y).score(None, y)  # leave one out
 
     settings = {"rule": "vote", "cv": "loo", "scoring": "accuracy", "scale": False}
     model = DistanceTreeClassifier(search="gp", operators=operators, **settings, **QUICK).fit(X, y)
