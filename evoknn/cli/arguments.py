@@ -17,6 +17,7 @@ def parser() -> argparse.ArgumentParser:
         ("fit", _add_fit, "evolve a model on three quarters of a table, and test it on the rest"),
         ("predict", _add_predict, "apply a saved model to a table, and write CSV"),
         ("show", _add_show, "print a saved model, and draw it"),
+        ("export", _add_export, "write a saved model as Python, C, SQL or LaTeX"),
         (
             "compare",
             _add_compare,
@@ -94,6 +95,18 @@ def _add_show(show: argparse.ArgumentParser) -> None:
     _add_pictures(show)
 
 
+def _add_export(export: argparse.ArgumentParser) -> None:
+    export.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    export.add_argument(
+        "--to",
+        required=True,
+        choices=["python", "c", "sql", "latex"],
+        help="python, c and sql predict on their own, and need a model of --method prototypes; "
+        "latex has any model's formulas",
+    )
+    export.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+
+
 def _add_compare(compare: argparse.ArgumentParser) -> None:
     _add_shared(compare)
     compare.add_argument("--folds", type=int, default=5, metavar="N", help="(5)")
@@ -119,6 +132,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_pictures(fit)
     add = fit.add_argument
     add("--out", type=Path, metavar="MODEL", help="save the model, which holds the table's rows")
+    add("--report", type=Path, metavar="PAGE.html", help="write the model and its scores as a page")
     add(
         "--method",
         choices=["tree", "forest", "gp", "ga", "weights", "composite"],
@@ -152,13 +166,13 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     add("--costs", type=float, nargs=2, metavar=("FP", "FN"), help="least cost of the two errors")
 
 
-def check_output(path: Path, *inputs: str) -> None:
-    """Refuse, before any long work, an --out that cannot be written or is an input."""
+def check_output(path: Path, *inputs: str, flag: str = "--out") -> None:
+    """Refuse, before any long work, an output that cannot be written or is an input."""
     check_writable(path)
     for other in map(Path, inputs):
         if path.exists() and other.exists() and path.samefile(other):
             raise ValueError(
-                f"--out would overwrite {other}, which is an input: give another name."
+                f"{flag} would overwrite {other}, which is an input: give another name."
             )
 
 

@@ -1,10 +1,11 @@
-"""Pictures of models and runs, and formulas as LaTeX and Graphviz DOT."""
+"""Pictures of models and runs, and formulas as LaTeX, Graphviz DOT, SymPy and code."""
 
 from .curves import plot_reliability, plot_roc
 from .exports import to_dot, to_latex
 from .features import plot_decision_regions, plot_importances
 from .history import plot_front, plot_history
 from .ranks import plot_ranks
+from .symbolic import to_code, to_sympy
 from .trees import plot_trees
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "plot_reliability",
     "plot_roc",
     "plot_trees",
+    "to_code",
     "to_dot",
     "to_latex",
+    "to_sympy",
 ]

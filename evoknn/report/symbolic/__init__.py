@@ -1,0 +1,82 @@
+"""Formulas for SymPy, and prototype models as Python, C and SQL. SymPy is loaded only for these."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from ...prototypes.model import PrototypeModel
+from ..style import needing
+
+_LANGUAGES = "python", "c", "sql"
+
+
+def to_sympy(source: Any) -> Any:
+    """Give formulas as SymPy expressions, with each operator written out from its template.
+
+    A distance has two real symbols for each column: `age_a` of the row being predicted, and
+    `age_b` of its neighbour or prototype. They stand for known values, not missing ones. A
+    composite's formula has `T`, each component's score by its name, and `age_a` in its gates.
+    This needs the extra `export`.
+
+    Parameters
+    ----------
+    source : estimator or deap.gp.PrimitiveTree
+        A fitted model, or one tree, whose leaves are then absolute differences.
+
+    Returns
+    -------
+    sympy.Expr, dict or list
+        The model's `formulas_`, with an expression in place of each text; for a tree, just one.
+
+    Examples
+    --------
+    >>> from evoknn import report
+    >>> from evoknn.distance import DistanceSet
+    >>> report.to_sympy(DistanceSet(["age", "height"]).parse("mean(3 * age, height)"))
+    3*Abs(age_a - age_b)/2 + Abs(height_a - height_b)/2
+    """
+    return _module("formulas").expressions(source)
+
+
+def to_code(model: Any, language: str) -> str:
+    """Write a prototype model as source code that needs neither evoknn nor any other package.
+
+    The code opens with a comment on how to call it. Writing it needs the extra `export`.
+
+    Parameters
+    ----------
+    model : PrototypeClassifier
+        A fitted model.
+    language : {"python", "c", "sql"}
+        A Python module, a C99 file, or one query for SQLite or DuckDB over a table named `data`.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from evoknn import PrototypeClassifier, read_table, report
+    >>> X, y = read_table("iris")
+    >>> model = PrototypeClassifier(prototypes=1, max_size=2, random_state=0).fit(X, y)
+    >>> exec(report.to_code(model, "python"), exported := {})
+    >>> exported["predict"](X.iloc[0]) == model.predict(X[:1]).item()
+    True
+    """
+    if language not in _LANGUAGES:
+        raise ValueError(f"language must be 'python', 'c' or 'sql', not {language!r}.")
+    if not isinstance(fitted := needing(model, "model_", "formula"), PrototypeModel):
+        raise ValueError(
+            f"A {type(model).__name__} needs its training rows to predict, so it cannot be written "
+            "as code: fit a PrototypeClassifier, or give evoknn fit --method prototypes."
+        )
+    return str(_module(language).write(fitted))
+
+
+def _module(name: str) -> Any:
+    if find_spec("sympy") is None:
+        raise ImportError(
+            "Export needs evoknn's extra 'export': pip install '.[export]' in a clone, or "
+            "pip install sympy."
+        )
+    return import_module(f".{name}", __name__)

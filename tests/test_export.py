@@ -1,0 +1,346 @@
+"""Exported code is run, compiled or queried, and must answer as the model does."""
+
+import ctypes
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+import warnings
+from contextlib import closing
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+from prototype_models import ODD, awkward_table, with_formula
+
+from evoknn import (
+    CompositeClassifier,
+    Difference,
+    DistanceForestRegressor,
+    DistanceTreeClassifier,
+    KMeanClassifier,
+    Operator,
+    PrototypeClassifier,
+    RegionalClassifier,
+    read_table,
+    report,
+    save,
+)
+from evoknn.cli import main
+from evoknn.combiner import CombinerSet
+from evoknn.distance import DistanceSet, Feature
+from evoknn.expression.template import _FUNCTIONS
+
+
+def cells(table):
+    return table.astype(object).where(table.notna(), None).to_numpy().tolist()
+
+
+def in_python(model, table, folder):
+    exec(report.to_code(model, "python"), module := {})
+    rows = table.to_dict("records")
+    return list(map(module["predict"], rows)), list(map(module["predict_proba"], rows))
+
+
+def in_c(model, table, folder):
+    if not (compiler := shutil.which("cc")):
+        pytest.skip("there is no C compiler")
+    source, library = folder / "model.c", folder / f"{len(list(folder.iterdir()))}.so"
+    source.write_text(report.to_code(model, "c"), "ascii")
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(
+        [compiler, *strict, "-shared", "-fPIC", source, "-o", library, "-lm"], check=True
+    )
+    compiled = ctypes.CDLL(str(library))
+
+    def names(kind):
+        texts = iter(ctypes.pointer(ctypes.c_char_p.in_dll(compiled, f"evoknn_{kind}")))
+        return [text.decode() for text in iter(texts.__next__, None)]
+
+    classes, labels, proba = names("classes"), [], []
+    numbers, categories = table[names("numbers")].to_numpy(float), cells(table[names("categories")])
+    for values, words in zip(numbers, categories, strict=True):
+        texts = [None if word is None else str(word).encode() for word in words]
+        answer = (ctypes.c_double * len(classes))()
+        given = (ctypes.c_double * len(values))(*values), (ctypes.c_char_p * len(texts))(*texts)
+        place = compiled.evoknn_predict(*given, answer)
+        labels.append(None if place == -1 else classes[place])
+        proba.append(list(answer))
+    return labels, proba
+
+
+def answers(model, table, cursor):
+    assert [column[0] for column in cursor.description][-len(model.classes_) :] == [
+        f"p({label})" for label in model.classes_
+    ]
+    rows, width = cursor.fetchall(), 1 + table.shape[1]
+    assert [row[0] for row in rows] == list(range(1, len(table) + 1))
+    return [row[width] for row in rows], [row[width + 1 :] for row in rows]
+
+
+def in_sqlite(model, table, folder):
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.to_sql("data", database, index=False)
+        return answers(model, table, database.execute(report.to_code(model, "sql")))
+
+
+def in_duckdb(model, table, folder):
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.register("data", table)
+        return answers(model, table, database.execute(report.to_code(model, "sql")))
+
+
+@pytest.fixture(params=[in_python, in_c, in_sqlite, in_duckdb])
+def check(request, tmp_path):
+    def check(model, table):
+        labels, proba = request.param(model, table, tmp_path)
+        expected = model.predict_proba(table)
+        assert np.ptp(expected, axis=0).max() > 0.01  # or the formula would hardly matter
+        np.testing.assert_allclose(proba, expected, rtol=0, atol=1e-9, equal_nan=False)
+        as_given = str if request.param is in_c else lambda label: label
+        assert labels == list(map(as_given, model.predict(table).tolist()))
+
+    return check
+
+
+X, y = awkward_table(90, 0)
+NEW = pd.concat([X, awkward_table(60, 1)[0]], ignore_index=True)
+NEW.loc[90:95, "colour"] = ["green", "RED", "red ", "", "nan", "?"]
+NEW.loc[96:97, "row"] = [7, 2.25]
+NEW.loc[98] = None
+# So far from every prototype that all their pulls would underflow.
+NEW.loc[99:101, "x"] = [2e4, -2e4, 5e3]
+NEW.loc[102, ODD] = 2e4
+Q = json.dumps(ODD, ensure_ascii=False)
+
+FORMULAS = {
+    "one leaf": "x",
+    "categories alone": 'mean(3 * colour, 2 * row, "colour=red", "colour=?", "row=2.5")',
+    "mean": f"mean(0.7 * x, 1.3 * select, 2 * {Q}, 3 * colour, 1e-05 * row)",
+    "nested": f"rms(x, 2 * max(select, colour, row), min({Q}, 3 * x), 2 * not(x))",
+    "zeros in means": "mean(2 * harmonic(x, select, colour), 3 * geometric(x, row, [select * x]))",
+    "quotients and powers": "mean([select / x], [select ** -2], [x ** 0.5], [(x - 1) ** -1 / 3])",
+    "logs and roots": f"rms(0.01 * [log(x)], [sqrt(select)], [abs(x - (select - {Q})) + abs(0)])",
+    "extremes": 'mean([min(x, select, 1) * -2], [max(x, select) - -1], [x * "colour=red"])',
+    "overflow": "mean(1e-100 * [(((((9 * x) ** 3) ** 3) ** 3) ** 3) ** 3], select)",
+    "wide": f"mean({', '.join(f'{i / 8} * [select + {i / 8} * {Q}]' for i in range(1, 20))})",
+}
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_code_answers_as_the_model_does(check, formula):
+    check(with_formula(FORMULAS[formula], X, y), NEW)
+
+
+def test_a_learned_model_is_exported(check):
+    target = np.where((X["x"].fillna(0) > 0) ^ (X["colour"] == "red"), 10, -2)
+    check(PrototypeClassifier(prototypes=2, max_size=4, random_state=0).fit(X, target), NEW)
+
+
+def on_features(name, template, **options):
+    with warnings.catch_warnings(action="ignore"):  # some give NaN, on purpose
+        takes = [Feature] * (1 + ("{1}" in template))
+        return Operator(name, template, takes=takes, returns=Feature, **options)
+
+
+def test_a_users_operators_are_exported(check):
+    operators = [
+        on_features("band", "floor({0} * 49 / 49) + floor({0} / {c})", constants={"c": (1, 5)}),
+        on_features("pick", "where(({0} > 0) & ~({1} <= 1) | ({0} == {1}), -{0}, {1} % -1.5)"),
+        on_features("root", "sqrt({0}) + 1"),
+        on_features("tests", "2 * ({0} != {1}) + where(~({0} < {1}), 1, minimum({0}, +{1}))"),
+        Operator("soft_or", "{0} * {1} / ({0} + {1} + 1e-12)"),
+    ]
+    formula = (
+        "mean([band(select, 3)], [pick(x, select)], [root(x)], [tests(root(select), x)], "
+        "[max(root(select), 2)], 3 * soft_or(x, colour))"
+    )
+    check(with_formula(formula, X, y, operators), NEW)
+
+
+def test_every_function_is_exported_inside_and_outside_its_domain(check):
+    # A function must be finite at 0 and 1 to be accepted; arctan keeps an infinity in sight.
+    calls = {
+        name: f"{name}({', '.join(['{0}', '{1}', '2'][:arity])})"
+        for name, arity in _FUNCTIONS.items()
+    } | {"power": "{0} ** {1}", "quotient": "{0} / {1}"}
+    guarded = {n: f"where({{0}} * {{0}} == {{0}}, 0, 1 + arctan({c}))" for n, c in calls.items()}
+    guarded |= {n: f"1 + arctan(where({{0}} < 9, {n}({{0}} + 2), 0))" for n in ("log", "log10")}
+    operators = [on_features(f"f_{name}", template) for name, template in guarded.items()]
+    leaves = [f"[{o.name}({', '.join(['x', 'select'][: o.arity])})]" for o in operators]
+    check(with_formula(f"9 * mean({', '.join(leaves)})", X, y, operators), NEW)
+
+
+def test_the_first_of_equally_probable_classes_is_predicted(check):
+    model = with_formula("x", pd.DataFrame({"x": [5.0, 0, 2]}), ["a", "b", "c"])
+    model.model_.strengths[:] = 1
+    check(model, pd.DataFrame({"x": [1.0, 3.5, 1e30, 2]}))
+
+
+def test_truth_values_and_whole_numbers_are_categories_and_labels(check):
+    table = pd.DataFrame({"smokes": [True, False] * 4, "stage": [1, 1, 2, 3] * 2})
+    labels = [True, False, False, True, False, True, True, True]
+    check(with_formula("mean(smokes, 3 * stage)", table, labels, categorical=list(table)), table)
+
+
+def test_python_reads_categories_and_missing_values_as_the_model_does():
+    table = pd.DataFrame(
+        {"x": [0.0, 1, 2, 3], "code": ["7", "a", "007", None], "row": [1, 2, 2, 3]}
+    )
+    model = with_formula("mean(x, 2 * code, 3 * row)", table, list("abab"))
+    new = pd.DataFrame(
+        {"x": [pd.NA, 1, None], "code": ["07", pd.NA, "a"], "row": ["2", "3.0", "b"]}
+    )
+    exec(report.to_code(model, "python"), module := {})
+    proba = [module["predict_proba"](row) for _, row in new.iterrows()]
+    np.testing.assert_allclose(proba, model.predict_proba(new), atol=1e-12)
+
+
+def test_dates_are_given_in_days_and_the_code_says_so():
+    table = pd.DataFrame({"seen": pd.to_datetime(["1970-01-02", "1970-01-05"])})
+    model = with_formula("seen", table, ["a", "b"])
+    _, proba = in_python(model, pd.DataFrame({"seen": [1, 4]}), None)
+    np.testing.assert_allclose(proba, model.predict_proba(table))
+    assert all("in days" in report.to_code(model, to) for to in ("python", "c", "sql"))
+
+
+def test_a_row_that_the_model_refuses_gets_no_label(tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        operators = [Operator("f", "sqrt(9 - {0})"), Operator("g", "9 - {0}")]
+    table, new = pd.DataFrame({"x": [0.0, 5]}), pd.DataFrame({"x": [1, 12, np.inf]})
+    for formula in "f(x)", "g(x)", "x":
+        model = with_formula(formula, table, ["a", "b"], operators)
+        rows = new.drop(index=1) if formula == "x" else new
+        for refused in rows[1:2], rows[-1:]:
+            with pytest.raises(ValueError, match=r"NaN|negative|infinit"):
+                model.predict(refused)
+            with pytest.raises(ValueError, match="no valid distances"):
+                in_python(model, refused, tmp_path)
+        for run in in_sqlite, in_duckdb, in_c:
+            labels, _ = run(model, rows, tmp_path)
+            assert labels == [*model.predict(rows[:1]), *[None] * (len(rows) - 1)]
+
+
+@pytest.mark.parametrize(
+    ("run", "column"),
+    [
+        (in_sqlite, ["1.5", "", "NA", "1e0", "3"]),  # as SQLite imports a CSV file
+        (in_duckdb, ["1.5", None, "nan", "1e0", "3"]),
+        (in_duckdb, [Decimal("1.5"), None, None, Decimal(1), Decimal(3)]),
+        (in_duckdb, np.float32([1.5, np.nan, np.nan, 1, 3])),
+        (in_duckdb, [True, False]),
+    ],
+)
+def test_sql_reads_numbers_from_columns_of_other_types(run, column):
+    model, table = with_formula("x", X, y), pd.DataFrame({"x": column})
+    numbers = NEW[: len(table)].assign(x=pd.to_numeric(table["x"], errors="coerce").astype(float))
+    np.testing.assert_allclose(run(model, table, None)[1], model.predict_proba(numbers), atol=1e-9)
+
+
+def test_sqlite_refuses_a_table_that_lacks_a_column():
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        in_sqlite(with_formula("mean(x, colour)", X, y), NEW.drop(columns="colour"), None)
+
+
+def test_what_cannot_be_written_is_refused_with_its_cause(wine, monkeypatch):
+    twins = with_formula("mean(a, A)", pd.DataFrame({"a": [0, 1], "A": [1, 0]}), ["no", "y\0es"])
+    with pytest.raises(ValueError, match="C cannot hold the NUL"):
+        report.to_code(twins, "c")
+    twins = with_formula("mean(a, A)", pd.DataFrame({"a": [0, 1], "A": [1, 0]}), ["no", "yes"])
+    with pytest.raises(ValueError, match="cannot tell the columns 'a' and 'A' apart"):
+        report.to_code(twins, "sql")
+    with pytest.raises(ValueError, match="'python', 'c' or 'sql', not 'java'"):
+        report.to_code(twins, "java")
+    with pytest.raises(ValueError, match="needs its training rows"):
+        report.to_code(KMeanClassifier().fit(*wine), "c")
+    with pytest.raises(ValueError, match="Expected a fitted model"):
+        report.to_sympy(PrototypeClassifier())
+    monkeypatch.setitem(sys.modules, "sympy", None)
+    with pytest.raises(ImportError, match="extra 'export'"):
+        report.to_code(twins, "python")
+
+
+def test_the_command_writes_python_that_runs_alone(tmp_path, capsys):
+    model, file = with_formula(FORMULAS["mean"], X, y), tmp_path / "model.json"
+    save(model, file)
+    assert main(["export", str(file), "--to", "python", "--out", str(tmp_path / "m.py")]) == 0
+    row = dict(zip(X, cells(X)[0], strict=True))
+    script = f"import sys; sys.path.append('.'); import m; print(ascii(m.predict({row!a})))"
+    alone = [sys.executable, "-I", "-S", "-c", script]  # without any installed package
+    printed = subprocess.check_output(alone, cwd=tmp_path, text=True)
+    assert printed.strip() == ascii(model.predict(X[:1]).item())
+    for language, text in ("sql", report.to_code(model, "sql")), ("latex", report.to_latex(model)):
+        assert main(["export", str(file), "--to", language]) == 0
+        assert capsys.readouterr().out == text
+    assert main(["export", str(file), "--to", "c", "--out", str(file)]) == 1
+    assert "would overwrite" in capsys.readouterr().err
+
+
+def value_of(expression, **rows):
+    """An expression's value, given for each suffix a row by name."""
+    known = {f"{name}_{suffix}": v for suffix, row in rows.items() for name, v in row.items()}
+    symbols = list(expression.free_symbols)
+    return sympy.lambdify(symbols, expression, "math")(*(known[s.name] for s in symbols))
+
+
+def test_sympy_measures_what_the_model_does():
+    angle = Difference("minimum(abs({a} - {b}), 3 - abs({a} - {b}) % 3)")
+    cap = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)})
+    operators = [*DistanceSet(1).readable[:-1], cap]
+    table = X.dropna().assign(colour=lambda table: pd.factorize(table["colour"])[0]).iloc[:8, :4]
+    formula = f"rms(cap(select, 2), 0.3 * colour, max({Q}, [x / select ** 2], [log(x) + x ** 0.5]))"
+    options = {"operators": operators, "differences": {ODD: angle}}
+    model = KMeanClassifier(1, distance=formula, categorical_features=["colour"], **options)
+    found = report.to_sympy(model.fit(table, list("abababab")))
+    assert list(found) == ["a", "b"]
+    rows = table.to_dict("records")
+    distances = [value_of(found["a"], a=rows[0], b=row) for row in rows[1:]]
+    np.testing.assert_allclose(distances, model.pairwise(table[:1], table[1:])[0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", _FUNCTIONS)
+def test_sympy_knows_every_function(name):
+    first = {"arccosh": "{0} + 1", "arctanh": "{0} / 2", "fmod": "-1 - {0}"}.get(name, "{0}")
+    first = "{0} + 2" if name.startswith("log") else first
+    operator = Operator("f", f"{name}({', '.join([first, '0.5', '2'][: _FUNCTIONS[name]])})")
+    pset = DistanceSet(["x"], operators=[operator])
+    tree = pset.parse("f(x)")
+    a, b = sympy.symbols("x_a x_b", real=True)
+    found = report.to_sympy(tree).subs({a: 0.9, b: 0.2})
+    assert float(found) == pytest.approx(pset.pairwise(tree, [[0.9]], [[0.2]]).item())
+
+
+def test_sympy_gives_a_composites_formula():
+    pset = CombinerSet(["knn", "naive Bayes"], columns=["age"])
+    tree = pset.parse('where([log(age)] > 4, knn(T) / 0.5, exp("naive Bayes"(0.2)))')
+    expression = report.to_sympy(tree)
+    for age in 30, 70:
+        known = {"knn": 0.9, "naive Bayes": 0.3, "T": 0.4, "age_a": age}
+        found = expression.subs({symbol: known[symbol.name] for symbol in expression.free_symbols})
+        assert float(found) == pytest.approx(pset.evaluate(tree, [[0.9, 0.3]], 0.4, X=[[age]])[0])
+
+
+def shape(formulas, is_formula):
+    if isinstance(formulas, dict):
+        return {key: shape(part, is_formula) for key, part in formulas.items()}
+    if isinstance(formulas, list):
+        return [shape(part, is_formula) for part in formulas]
+    return isinstance(formulas, is_formula)
+
+
+def test_sympy_follows_the_formulas_of_every_kind_of_model():
+    flowers, species = read_table("iris")
+    quick = {"generations": 1, "population_size": 4, "random_state": 0}
+    for model in (
+        with_formula("x", X, y),
+        DistanceForestRegressor(n_estimators=2, **quick).fit(flowers[::3], flowers.iloc[::3, 0]),
+        CompositeClassifier.paper(**quick).fit(flowers[50:], species[50:]),
+        RegionalClassifier(estimator=DistanceTreeClassifier(**quick), random_state=0).fit(
+            flowers, species
+        ),
+    ):
+        assert shape(report.to_sympy(model), sympy.Expr) == shape(model.formulas_, str)
