@@ -14,7 +14,7 @@ LEVELS = [
     ["distance"],
     ["prototypes"],
     ["combiner", "forest", "regions", "fingerprint", "report"],
-    ["format1"],
+    ["format1", "explanation"],
     ["estimators"],
     ["comparison", "storage"],
     ["cli"],

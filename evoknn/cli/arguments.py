@@ -87,6 +87,9 @@ def _add_predict(predict: argparse.ArgumentParser) -> None:
         "--copy", nargs="+", default=[], metavar="NAME", help="columns to repeat, such as an id"
     )
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
+    predict.add_argument(
+        "--explain", action="store_true", help="print the reasons for each row; CSV needs --out"
+    )
 
 
 def _add_show(show: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""`evoknn predict`: apply a saved model to a table, and write CSV."""
+"""`evoknn predict`: apply a saved model to a table, and write CSV or explain each row."""
 
 import re
 import sys
@@ -10,6 +10,7 @@ import pandas as pd
 from ..data.files import PARQUET, WORKBOOKS
 from ..data.matching import match_columns
 from ..data.tables import find_column
+from ..explanation.display import plain
 from ..files import write_atomically
 from ..storage import load
 from .arguments import check_output
@@ -29,6 +30,8 @@ def predict(arguments: Namespace) -> None:
         raise ValueError(
             "This model predicts numbers, which have no probabilities: leave out --proba."
         )
+    if arguments.explain and not hasattr(model, "explain"):
+        raise ValueError("A composite has no neighbours to show: leave out --explain.")
     encoding, training = model.encoding_, model.model_.data.features
     sheet = open_data(arguments, encoding.names)
     table, notes = match_columns(sheet, encoding, training)
@@ -36,6 +39,20 @@ def predict(arguments: Namespace) -> None:
     for note in notes:
         print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
+    if arguments.out or not arguments.explain:
+        _write_csv(arguments, model, X, copied)
+    if arguments.explain:
+        _print_explanations(model, X, copied)
+
+
+def _print_explanations(model: Any, X: Any, copied: pd.DataFrame) -> None:
+    for at, (_, cells) in enumerate(copied.iterrows()):
+        names = "".join(f", {name} {cell}" for name, cell in cells.dropna().items())
+        heading = plain(f"Row {at + 1} of {len(X)}{names}")
+        print("\n" * (at > 0) + f"== {heading}\n{model.explain(X[at : at + 1])}")
+
+
+def _write_csv(arguments: Namespace, model: Any, X: Any, copied: pd.DataFrame) -> None:
     if arguments.proba:
         proba = model.predict_proba(X)
         result = pd.DataFrame(proba, columns=[f"p({label})" for label in class_labels(model)])

@@ -1,6 +1,6 @@
 """What every estimator shares: reading tables, setting up a run, and answering from its model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from os import PathLike
@@ -24,6 +24,8 @@ from ..distance.operators import ABSOLUTE
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import VERSION, Checkpoint
 from ..evolution.loop import Limits, check_callbacks
+from ..explanation import Explanation
+from ..explanation.account import explain
 from ..expression import Operator
 from ..fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
 from ..labels import check_numbers, check_weights, encode, encode_groups, with_class_weights
@@ -46,6 +48,10 @@ class Effort(NamedTuple):
 
 def _has_distance(estimator: Any) -> bool:
     return hasattr(estimator, "differences")
+
+
+def _explains(estimator: Any) -> bool:
+    return not hasattr(estimator, "components")  # as a composite has
 
 
 class Estimator(BaseEstimator):
@@ -156,6 +162,27 @@ class Estimator(BaseEstimator):
         distances, positions = found
         positions = positions if data.given_at is None else data.given_at[positions]
         return (distances, positions) if return_distance else positions
+
+    @available_if(_explains)
+    def explain(self, row: Any) -> Explanation:
+        """Tell which neighbours or prototypes decided one row's prediction, and each leaf's part.
+
+        Parameters
+        ----------
+        row : Series, dict, list or array
+            One row with the columns that `fit` was given, or a table of just that row.
+
+        Returns
+        -------
+        evoknn.explanation.Explanation
+            It prints as text, and draws itself in a notebook.
+        """
+        check_is_fitted(self)
+        return self._explain(_table_of_one(row, getattr(self, "feature_names_in_", ())))
+
+    def _explain(self, X: Any) -> Explanation:
+        given = self._frame(X, reset=False).astype(object).iloc[0].tolist()
+        return explain(self.model_, self.encoding_, self._encode(X), given)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -408,6 +435,20 @@ def _class_labels(y: Any, rows: int) -> NDArray[Any]:
     if not times:
         check_classification_targets(classes[codes])
     return np.asarray(classes[codes])
+
+
+def _table_of_one(row: Any, names: Iterable[str]) -> Any:
+    """A row as a table. Named values may come in any order."""
+    if isinstance(row, Mapping | pd.Series):
+        table = pd.DataFrame([dict(row.items())])
+        return table[list(names)] if set(table) == set(names) else table
+    shape = np.shape(row)
+    if len(shape) == 1:
+        return [list(row)]
+    if len(shape) != 2 or shape[0] != 1:
+        found = f"a table of shape {shape}" if shape else f"{row!r:.80}"
+        raise ValueError(f"explain takes one row, such as X.iloc[0] or X[0], not {found}.")
+    return row
 
 
 def _has_polars_times(X: Any) -> bool:

@@ -11,6 +11,8 @@ from sklearn.base import ClassifierMixin, clone, is_classifier
 
 from ..common import Floats, Seed, check_integer, check_number, seeded
 from ..evolution import WorkerError
+from ..explanation import Explanation
+from ..explanation.account import explain_in_region
 from ..regions import RegionalModel, find_regions
 from .base import Estimator, attach
 from .distance_tree import DistanceTreeClassifier
@@ -119,6 +121,9 @@ class RegionalClassifier(ClassifierMixin, Estimator):
     def _outputs(self, X: ArrayLike) -> Floats:
         codes = self._encode(X)
         return np.asarray(self.model_.predict(codes, self._given(X)))
+
+    def _explain(self, X: Any) -> Explanation:
+        return explain_in_region(self.model_, self._encode(X), self._given(X))
 
     def _setting(self, name: str) -> Any:
         own = getattr(self, name)

@@ -1,0 +1,5 @@
+"""Why a model predicted what it did for one row."""
+
+from .result import Explanation
+
+__all__ = ["Explanation"]
