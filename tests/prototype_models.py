@@ -1,5 +1,7 @@
 """Prototype models with a formula of the test's choosing, on a table that is awkward to export."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from evoknn.estimators.base import attach
 from evoknn.prototypes.model import PrototypeModel
 
 ODD = 'o\'d "d" */ -- ??/ \\ {0} %s <b>&amp;é名'
+QUOTED = json.dumps(ODD, ensure_ascii=False)  # as a formula writes it
 COLOURS = ["red", "Red", 'it\'s "blue"\\', "<i>zé名</i>??/", "two\nlines"]
 LABELS = ["ill'); --", 'well "*/\\n {0}', "<b>é&lt;名"]
 

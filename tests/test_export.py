@@ -1,7 +1,6 @@
 """Exported code is run, compiled or queried, and must answer as the model does."""
 
 import ctypes
-import json
 import shutil
 import sqlite3
 import subprocess
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
-from prototype_models import ODD, awkward_table, with_formula
+from prototype_models import ODD, QUOTED, awkward_table, with_formula
 
 from evoknn import (
     CompositeClassifier,
@@ -115,19 +114,18 @@ NEW.loc[98] = None
 # So far from every prototype that all their pulls would underflow.
 NEW.loc[99:101, "x"] = [2e4, -2e4, 5e3]
 NEW.loc[102, ODD] = 2e4
-Q = json.dumps(ODD, ensure_ascii=False)
 
 FORMULAS = {
     "one leaf": "x",
     "categories alone": 'mean(3 * colour, 2 * row, "colour=red", "colour=?", "row=2.5")',
-    "mean": f"mean(0.7 * x, 1.3 * select, 2 * {Q}, 3 * colour, 1e-05 * row)",
-    "nested": f"rms(x, 2 * max(select, colour, row), min({Q}, 3 * x), 2 * not(x))",
+    "mean": f"mean(0.7 * x, 1.3 * select, 2 * {QUOTED}, 3 * colour, 1e-05 * row)",
+    "nested": f"rms(x, 2 * max(select, colour, row), min({QUOTED}, 3 * x), 2 * not(x))",
     "zeros in means": "mean(2 * harmonic(x, select, colour), 3 * geometric(x, row, [select * x]))",
     "quotients and powers": "mean([select / x], [select ** -2], [x ** 0.5], [(x - 1) ** -1 / 3])",
-    "logs and roots": f"rms(0.01 * [log(x)], [sqrt(select)], [abs(x - (select - {Q})) + abs(0)])",
+    "logs and roots": f"rms(0.01 * [log(x)], [sqrt(select)], [abs(x - (select - {QUOTED})) + abs(0)])",
     "extremes": 'mean([min(x, select, 1) * -2], [max(x, select) - -1], [x * "colour=red"])',
     "overflow": "mean(1e-100 * [(((((9 * x) ** 3) ** 3) ** 3) ** 3) ** 3], select)",
-    "wide": f"mean({', '.join(f'{i / 8} * [select + {i / 8} * {Q}]' for i in range(1, 20))})",
+    "wide": "mean({})".format(", ".join(f"[select + {i / 8} * {QUOTED}]" for i in range(1, 20))),
 }
 
 
@@ -292,7 +290,9 @@ def test_sympy_measures_what_the_model_does():
     cap = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)})
     operators = [*DistanceSet(1).readable[:-1], cap]
     table = X.dropna().assign(colour=lambda table: pd.factorize(table["colour"])[0]).iloc[:8, :4]
-    formula = f"rms(cap(select, 2), 0.3 * colour, max({Q}, [x / select ** 2], [log(x) + x ** 0.5]))"
+    formula = (
+        f"rms(cap(select, 2), 0.3 * colour, max({QUOTED}, [x / select ** 2], [log(x) + x ** 0.5]))"
+    )
     options = {"operators": operators, "differences": {ODD: angle}}
     model = KMeanClassifier(1, distance=formula, categorical_features=["colour"], **options)
     found = report.to_sympy(model.fit(table, list("abababab")))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,9 @@ from ..labels import with_class_weights
 from ..storage import save
 from .arguments import check_output, prepare_folder
 from .reading import read_training_table
-from .scores import print_scores
+from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
-from .splitting import counts_of, hold_out, take
+from .splitting import Split, counts_of, hold_out, spelled_out, take
 
 _METHODS: dict[str, Callable[..., Estimator]] = {
     "tree": DistanceTreeClassifier,
@@ -51,7 +51,7 @@ _NEAREST_SCORING = {
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
 _IMPORTANCE_ROWS = 1000  # that are predicted for each feature
-_LEAST_SCORED, _MOST_DRAWN = 2000, 5000
+_LEAST_SCORED = 2000
 
 
 def fit(arguments: Namespace) -> None:
@@ -60,9 +60,13 @@ def fit(arguments: Namespace) -> None:
         prepare_folder(arguments.pictures)
     if arguments.out:
         check_output(arguments.out, arguments.data)
+    if arguments.report:
+        check_output(arguments.report, arguments.data, flag="--report")
+        if arguments.out and arguments.out.resolve() == arguments.report.resolve():
+            raise ValueError(f"--out and --report are both {arguments.out}: give two names.")
     faults: list[BaseException] = []
     with ExitStack() as stack:
-        if (arguments.out or arguments.pictures) and sys.stdout and sys.stderr:
+        if (arguments.out or arguments.pictures or arguments.report) and sys.stdout and sys.stderr:
             stack.enter_context(redirect_stdout(_Unfailing(sys.stdout, faults)))
             stack.enter_context(redirect_stderr(_Unfailing(sys.stderr, faults)))
         stack.enter_context(_noting(faults))
@@ -112,7 +116,7 @@ class _Unfailing:
 
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
-    train, test, held_out = hold_out(table, arguments.seed)
+    train, test, held_out = split = hold_out(table, arguments.seed)
     wants_forest = is_numeric(table.y) and arguments.max_size is None
     method = arguments.method or ("forest" if wants_forest else "tree")
     model = _model(arguments, method, table.y)
@@ -128,7 +132,8 @@ def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
         if arguments.out:
             with _noting(faults):
                 _save(arguments, model, train, test, len(table.y))
-    for report in _reports(arguments, model, method, train, test):
+    is_cut_short = any(not isinstance(fault, OSError) for fault in faults[:earlier])
+    for report in _reports(arguments, model, method, split, is_cut_short):
         if any(isinstance(fault, KeyboardInterrupt) for fault in faults[earlier:]):
             return
         with _noting(faults):
@@ -164,9 +169,10 @@ def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, row
 
 
 def _reports(
-    arguments: Namespace, model: Estimator, method: str, train: Table, test: Table
+    arguments: Namespace, model: Estimator, method: str, split: Split, is_cut_short: bool
 ) -> list[Callable[[], None]]:
     """The slower steps after a fit. Under --max-time, a large table gets less of them."""
+    train, test, _ = split
     seconds = np.inf if arguments.max_time is None else max(arguments.max_time, _LEAST_SECONDS)
     rows, width = train.X.shape
     distances = np.count_nonzero(model.weights_) if method == "forest" else 1
@@ -175,6 +181,7 @@ def _reports(
     count = int(min(len(test.y), max(affordable_rows, _LEAST_SCORED)))
     drawn = np.random.default_rng(arguments.seed).permutation(len(test.y))[:count]
     scored = take(test, np.sort(drawn))
+    card = cache(partial(scorecard, model, train, scored))
 
     def importances() -> None:
         if with_importances:
@@ -185,26 +192,27 @@ def _reports(
 
     def scores() -> None:
         _announce(arguments, f"scoring {count} held-out rows")
-        print_scores(model, method, train, scored)
+        print_scores(model, method, train, card())
         if count < len(test.y):
             print(f"To keep to --max-time, only {count} of the held-out rows were scored.")
 
     def pictures() -> None:
         _announce(arguments, "drawing the pictures")
-        held_out = _spelled_out(scored)
+        held_out = spelled_out(scored)
         write_pictures(model, arguments.pictures, arguments.format, held_out, with_importances)
 
+    def page() -> None:
+        from .page import write_page  # matplotlib is slow to load
+
+        _announce(arguments, "writing the page")
+        write_page(arguments, model, split, card(), is_cut_short)
+
     return (
-        [importances] * (method != "composite") + [scores] + [pictures] * bool(arguments.pictures)
+        [importances] * (method != "composite")
+        + [scores]
+        + [page] * bool(arguments.report)
+        + [pictures] * bool(arguments.pictures)
     )
-
-
-def _spelled_out(table: Table) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    """The rows, repeated in proportion to their weights, since the plots take none."""
-    ends = counts_of(table).cumsum()
-    size = max(len(ends), min(round(ends[-1]), _MOST_DRAWN))
-    rows = np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)
-    return table.X.iloc[rows], table.y.iloc[rows]
 
 
 def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:

@@ -1,11 +1,12 @@
 """Print a model's scores on held-out rows, beside a plain kNN's."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
+from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
 from ..comparison.methods import PLAIN_K, methods_for
@@ -19,18 +20,35 @@ _FEW_ROWS = 1000
 _RESAMPLES = 400
 
 
-def print_scores(model: Any, method: str, train: Table, test: Table) -> None:
+class Scorecard(NamedTuple):
+    """Scores as they are shown, by name: a model's, and a plain kNN's."""
+
+    test: Table
+    ours: dict[str, str]
+    plain: dict[str, str]
+    uncertainty: str
+
+
+def scorecard(model: Any, train: Table, test: Table) -> Scorecard:
+    plain = methods_for(train.y)["knn"](0, len(train.y)).fit(train.X, train.y)
+    scores = held_out_scores(model, test), held_out_scores(plain, test)
+    return Scorecard(test, *scores, _uncertainty(model, test))
+
+
+def held_out_scores(model: Any, test: Table) -> dict[str, str]:
+    return (_class_scores if is_classifier(model) else _number_scores)(model, test)
+
+
+def print_scores(model: Any, method: str, train: Table, card: Scorecard) -> None:
+    test, ours, theirs, uncertainty = card
     if isinstance(model, CompositeClassifier):
         _print_curves(model, test)
-    rows, numeric = len(train.y), is_numeric(train.y)
-    plain = methods_for(train.y)["knn"](0, rows).fit(train.X, train.y)
-    measure = _number_scores if numeric else _class_scores
-    ours, theirs = measure(model, test), measure(plain, test)
+    rows = len(train.y)
     first, *others = ours
     name = f"evolved ({method}, k={model.k_})" if hasattr(model, "k_") else f"evolved ({method})"
     print(f"\nHeld-out {first}\n  {name:<25}{ours[first]:>7}")
     print(f"  {f'plain kNN (scaled, k={min(PLAIN_K, rows)})':<25}{theirs[first]:>7}")
-    if uncertainty := _uncertainty(model, test):
+    if uncertainty:
         print(uncertainty)
     if others:
         width = max(23, *map(len, others))

@@ -1,7 +1,7 @@
 """Choose what is held out: rows, whole groups, or a share of each count."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,13 @@ from ..comparison.counts import are_counts, deal
 from ..data.tables import Table, is_numeric
 
 _HELD_OUT = 0.25
+_MOST_DRAWN = 5000
+
+
+class Split(NamedTuple):
+    train: Table
+    test: Table
+    summary: str  # a line that says what is held out
 
 
 def take(table: Table, rows: Integers | Mask) -> Table:
@@ -24,8 +31,15 @@ def counts_of(table: Table) -> Floats:
     return np.ones(len(table.y)) if table.weights is None else np.asarray(table.weights, float)
 
 
-def hold_out(table: Table, seed: int) -> tuple[Table, Table, str]:
-    """The training rows, the test rows, and a line that says what is held out."""
+def spelled_out(table: Table) -> "tuple[pd.DataFrame, pd.Series[Any]]":
+    """The rows, repeated in proportion to their weights, since the plots take none."""
+    ends = counts_of(table).cumsum()
+    size = max(len(ends), min(round(ends[-1]), _MOST_DRAWN))
+    rows = np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)
+    return table.X.iloc[rows], table.y.iloc[rows]
+
+
+def hold_out(table: Table, seed: int) -> Split:
     if table.groups is not None:
         test = _hold_out_groups(table.y, table.groups, seed)
         line = f"{test.sum()} rows held out, in {table.groups[test].nunique()} whole groups"
@@ -44,7 +58,7 @@ def hold_out(table: Table, seed: int) -> tuple[Table, Table, str]:
             else f"No group in column {table.groups.name!r} can be held out: training needs at "
             "least 2 groups, and rows of every class."
         )
-    return take(table, ~test), take(table, test), line
+    return Split(take(table, ~test), take(table, test), line)
 
 
 def _strata(y: "pd.Series[Any]") -> Integers:

@@ -76,6 +76,11 @@ def _prepared(*steps: Any) -> Any:
     return make_pipeline(columns, *steps)
 
 
+def plain_linear(y: "pd.Series[Any]") -> Any:
+    """Ridge or logistic regression with its usual penalty, which costs only one fit."""
+    return _prepared(Ridge() if is_numeric(y) else LogisticRegression(max_iter=2000))
+
+
 def _tuned(neighbours: Any, seed: int | None, rows: int, **grid: Any) -> Any:
     folds = _InnerFolds(seed)
     ks = [k for k in _KS if k <= max(1, rows // 2)]

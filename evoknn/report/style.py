@@ -34,9 +34,13 @@ def colour(place: int) -> Any:
     return _COLOURS[place % len(_COLOURS)]
 
 
+def one_line(name: object) -> str:
+    return "".join(c if c.isprintable() else " " for c in str(name))
+
+
 def shorten(name: object, longest: int = _LONGEST) -> str:
     """`name` as one printable line, cut in the middle since long names often differ at the end."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
+    text = one_line(name)
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 

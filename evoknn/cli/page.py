@@ -1,0 +1,116 @@
+"""`evoknn fit --report`: gather what the page tells of a run, and write it."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .. import __version__
+from ..common import listing
+from ..comparison.methods import PLAIN_K, plain_linear
+from ..data.tables import Table, is_numeric
+from ..files import write_atomically
+from ..report.page import Evidence, to_page
+from .arguments import parser
+from .scores import Scorecard, held_out_scores
+from .splitting import Split, spelled_out
+
+# These do not shape the model, and some would publish the user's folders.
+_INCIDENTAL = "data", "out", "report", "pictures", "format", "checkpoint", "jobs", "quiet"
+_MOST_CLASSES = 30
+
+
+def write_page(
+    arguments: Namespace, model: Any, split: Split, card: Scorecard, is_cut_short: bool
+) -> None:
+    train, test = split.train, card.test
+    linear = plain_linear(train.y).fit(train.X, train.y)
+    scores = {
+        "this model": card.ours,
+        "plain kNN": card.plain,
+        f"{'ridge' if is_numeric(train.y) else 'logistic'} regression": held_out_scores(
+            linear, test
+        ),
+    }
+    evidence = Evidence(
+        f"A model of {train.y.name} in {Path(arguments.data).name}",
+        scores,
+        list(_remarks(arguments, split, card)),
+        spelled_out(test),
+        _making(arguments, model, split, is_cut_short),
+        shlex.join(["evoknn", "fit", Path(arguments.data).name, *_flags(arguments)]),
+    )
+    write_atomically(arguments.report, to_page(model, evidence))
+    print(f"\nWrote {arguments.report}")
+
+
+def _remarks(arguments: Namespace, split: Split, card: Scorecard) -> Iterator[str]:
+    if card.uncertainty:
+        yield card.uncertainty.replace("model's", f"model's {next(iter(card.ours))}")
+    yield (
+        f"The rivals are not tuned: kNN has k = {min(PLAIN_K, len(split.train.y))}, and both see "
+        "the same training rows, standardised, with one-hot categories and means for missing "
+        "numbers."
+    )
+    if "-" in card.ours.values():
+        yield "A dash marks a score for which too few rows or classes are held out."
+    if split.train.weights is not None:
+        yield "The scores are weighted, but the rivals learn without the weights."
+    if arguments.balanced:
+        yield "Only this model learned as if the classes were equally common."
+    if len(card.test.y) < len(split.test.y):
+        yield f"To save time, only {len(card.test.y)} of the held-out rows were scored."
+    if split.train.subject_ids:
+        yield (
+            f"The scores may be too high: {listing(split.train.subject_ids)} looks like the id of "
+            "subjects, whose rows were not kept together."
+        )
+
+
+def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) -> dict[str, str]:
+    train, groups = split.train, split.train.groups
+    learned = f"{type(model).__name__}, with seed {arguments.seed}, on {_rows(train)}"
+    if groups is not None:
+        learned += f", in {groups.nunique()} groups by {groups.name}"
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("deap", "numpy", "scikit-learn"))
+    return {
+        "Data": _columns(train.X),
+        "Learned": f"{learned}." + " The search was cut short." * is_cut_short,
+        "Tested": f"{split.summary}, at random. They played no part in learning.",
+        "Software": f"evoknn {__version__}, {libraries}",
+    }
+
+
+def _columns(X: pd.DataFrame) -> str:
+    categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
+    gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
+    kinds = f"{X.shape[1] - categories} numeric and {categories} categorical"
+    return f"{kinds} columns. {gaps} missing in training."
+
+
+def _rows(table: Table) -> str:
+    rows = f"{len(table.y)} {'rows' if table.weights is None else 'weighted rows'}"
+    if is_numeric(table.y) or len(counts := table.y.value_counts()) > _MOST_CLASSES:
+        return rows
+    return f"{rows} ({', '.join(f'{label}: {count}' for label, count in counts.items())})"
+
+
+def _flags(arguments: Namespace) -> Iterator[str]:
+    """The flags that repeat the run."""
+    usual = vars(parser().parse_args(["fit", "DATA"]))
+    for name, value in vars(arguments).items():
+        if name in _INCIDENTAL or value == usual[name]:
+            continue
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            yield f"--{flag}" if value else f"--no-{flag}"
+            continue
+        words = list(map(str, value if isinstance(value, list) else [value]))
+        if any(word.startswith("-") for word in words):  # apart, it would be taken for a flag
+            yield from (f"--{flag}={word}" for word in words)
+        else:
+            yield from (f"--{flag}", *words)
