@@ -138,7 +138,7 @@ def test_the_typeset_formula_and_the_tables_are_the_whole_model(formula, monkeyp
     check = page.findall(".//li")[-1]
     first = model.prototypes_[:1].reindex(columns=X.columns)
     expected = predict_from_page(page, first).loc[0, check.find("i").text]
-    assert f"gets {expected:.6f} for" in text(check)
+    assert f"probability {expected:.4g} for" in text(check)
 
 
 def fit(folder, *arguments):

@@ -32,8 +32,8 @@ _HEAD = """<!DOCTYPE html>
       content="default-src 'none'; style-src 'unsafe-inline'; img-src data:"/>
 <style>
 @page { margin: 13mm 15mm }
-body { font: 15px/1.4 Georgia, serif; color: #111; background: white; max-width: 54em;
-       margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
+body { font: 16px/1.3 Cambria, "Times New Roman", serif; color: #111; background: white;
+       max-width: 52em; margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
 h1 { font-size: 1.5em; margin: 0 }
 h2 { font-size: 1.1em; margin: 1.1em 0 0.3em; break-after: avoid }
 p, ol, dl, figure { margin: 0.35em 0 }
@@ -41,15 +41,16 @@ ol { padding-left: 1.4em }
 code { font-size: 0.85em; white-space: pre-wrap }
 table { border-collapse: collapse; border-block: 1.5px solid; margin: 0.5em 0 }
 thead { border-bottom: 1px solid }
-th, td { padding: 0.1em 0.5em; text-align: right; white-space: pre-wrap }
-th { font-weight: normal; vertical-align: bottom }
-thead th { font-weight: bold }
+th, td { padding: 0.1em 0.5em; text-align: right; vertical-align: top; white-space: pre-wrap }
+thead th { vertical-align: bottom }
+tbody th { font-weight: normal; white-space: pre }
 th:first-child { text-align: left }
 dl { display: grid; grid-template-columns: max-content minmax(0, 1fr); gap: 0 1em }
 dt { font-weight: bold }
 dd { margin: 0 }
-math { margin: 0.25em 0 }
-mtext { font: italic 1em Georgia, serif }
+math { margin: 0.25em 0; font-family: "Cambria Math", "STIX Two Math", "Latin Modern Math",
+       "DejaVu Math TeX Gyre", math }
+mtext { font: italic 1em Cambria, "Times New Roman", "DejaVu Serif", serif }
 img { width: 100% }
 tr, dl, .formula, .beside { break-inside: avoid }
 .formula { margin: 0.4em 1.5em; font-size: 1.05em }
@@ -57,7 +58,7 @@ tr, dl, .formula, .beside { break-inside: avoid }
 .beside { display: flex; flex-wrap: wrap; gap: 0 2em }
 .beside > * { flex: 1 1 20em; min-width: 0 }
 @media screen { .formula, .table { overflow: auto hidden } }
-@media print { body { font-size: 9pt; max-width: none; margin: 0; padding: 0 } }
+@media print { body { font-size: 9.5pt; max-width: none; margin: 0; padding: 0 } }
 </style>
 """
 
@@ -96,6 +97,7 @@ def to_page(estimator: Any, evidence: Evidence) -> str:
         *(_prototype_model(model) if is_whole else _other_model(estimator)),
         _tag("h2", "Scores on held-out rows"),
         _tag("div", _scores(evidence), _reliability(estimator, *evidence.held_out), kind="beside"),
+        _tag("p", " ".join(evidence.remarks), kind="note"),
         _tag("h2", "How the model was made"),
         _facts({**evidence.making, "Command": _tag("code", evidence.command)}),
     ]
@@ -213,10 +215,13 @@ def _steps(model: PrototypeModel) -> Iterator[_Html]:
             "of several."
         ]
     )
-    proba = model.predict(model.references[:1], None)[0]
-    likeliest = int(proba.argmax())
-    check = f"As a check, a row equal to prototype 1 gets {proba[likeliest]:.6f} for "
-    yield _joined([check, _listed([str(model.data.labels[likeliest])]), "."])
+    first = model.references[:1]
+    distance, proba = model.to_prototypes(first)[0, -1], model.predict(first, None)[0, -1]
+    check = (
+        f"As a check, a row equal to prototype 1 is {distance:.5g} from prototype "
+        f"{len(model.rows)}, and has probability {proba:.4g} for "
+    )
+    yield _joined([check, _listed([str(model.data.labels[-1])]), "."])
 
 
 def _other_model(estimator: Any) -> Iterator[_Html]:
@@ -228,6 +233,7 @@ def _other_model(estimator: Any) -> Iterator[_Html]:
         how = f"A row is predicted from its nearest training rows (k = {estimator.k_})."
     else:
         how = "A row is predicted from its nearest training rows under each of several distances."
+        how += " These may measure a column by its ranks."
     yield _tag("p", how, " The model also needs its training rows, which are not on this page.")
     yield _tag("h2", "The formula" + "s" * (len(panels) > 1))
     for panel in panels:
@@ -248,8 +254,7 @@ def _other_model(estimator: Any) -> Iterator[_Html]:
 def _scores(evidence: Evidence) -> _Html:
     names = list(next(iter(evidence.scores.values())))
     columns = [[model, *scores.values()] for model, scores in evidence.scores.items()]
-    remarks = _tag("p", " ".join(evidence.remarks), kind="note")
-    return _tag("div", _table([["", *names], *columns]), remarks)
+    return _table([["", *names], *columns])
 
 
 def _reliability(estimator: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> _Html:
