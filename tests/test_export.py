@@ -122,7 +122,7 @@ FORMULAS = {
     "nested": f"rms(x, 2 * max(select, colour, row), min({QUOTED}, 3 * x), 2 * not(x))",
     "zeros in means": "mean(2 * harmonic(x, select, colour), 3 * geometric(x, row, [select * x]))",
     "quotients and powers": "mean([select / x], [select ** -2], [x ** 0.5], [(x - 1) ** -1 / 3])",
-    "logs and roots": f"rms(0.01 * [log(x)], [sqrt(select)], [abs(x - (select - {QUOTED})) + abs(0)])",
+    "logs and roots": f"rms(0.01 * [log(x)], [sqrt(select)], [abs(x - (abs(0) - {QUOTED}))])",
     "extremes": 'mean([min(x, select, 1) * -2], [max(x, select) - -1], [x * "colour=red"])',
     "overflow": "mean(1e-100 * [(((((9 * x) ** 3) ** 3) ** 3) ** 3) ** 3], select)",
     "wide": "mean({})".format(", ".join(f"[select + {i / 8} * {QUOTED}]" for i in range(1, 20))),
@@ -134,9 +134,14 @@ def test_code_answers_as_the_model_does(check, formula):
     check(with_formula(FORMULAS[formula], X, y), NEW)
 
 
-def test_a_learned_model_is_exported(check):
+@pytest.fixture(scope="module")
+def learned():
     target = np.where((X["x"].fillna(0) > 0) ^ (X["colour"] == "red"), 10, -2)
-    check(PrototypeClassifier(prototypes=2, max_size=4, random_state=0).fit(X, target), NEW)
+    return PrototypeClassifier(prototypes=2, max_size=4, random_state=0).fit(X, target)
+
+
+def test_a_learned_model_is_exported(check, learned):
+    check(learned, NEW)
 
 
 def on_features(name, template, **options):

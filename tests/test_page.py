@@ -179,7 +179,7 @@ def test_the_scores_are_those_printed_and_those_of_scikit_learn(tmp_path, capsys
     test = hold_out_rows(kinds, 0)
     rival = make_pipeline(StandardScaler(), LogisticRegression()).fit(wines[~test], kinds[~test])
     assert linear["log loss"] == f"{log_loss(kinds[test], rival.predict_proba(wines[test])):.3f}"
-    assert page.find(".//p/code").text in printed
+    assert text(page.find(".//p/code")) in printed
     assert f"{test.sum()} rows held out" in facts(page)["Tested"]
 
 

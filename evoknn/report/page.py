@@ -1,5 +1,6 @@
 """A model as one page of HTML, which needs no other file, no script and no network."""
 
+import warnings
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ h2 { font-size: 1.1em; margin: 1.1em 0 0.3em; break-after: avoid }
 p, ol, dl, figure { margin: 0.35em 0 }
 ol { padding-left: 1.4em }
 code { font-size: 0.85em; white-space: pre-wrap }
+code span { display: inline-block }
 table { border-collapse: collapse; border-block: 1.5px solid; margin: 0.5em 0 }
 thead { border-bottom: 1px solid }
 th, td { padding: 0.1em 0.5em; text-align: right; vertical-align: top; white-space: pre-wrap }
@@ -99,7 +101,7 @@ def to_page(estimator: Any, evidence: Evidence) -> str:
         _tag("div", _scores(evidence), _reliability(estimator, *evidence.held_out), kind="beside"),
         _tag("p", " ".join(evidence.remarks), kind="note"),
         _tag("h2", "How the model was made"),
-        _facts({**evidence.making, "Command": _tag("code", evidence.command)}),
+        _facts({**evidence.making, "Command": _code(evidence.command)}),
     ]
     body = "\n".join(blocks)
     return f"{_HEAD}{_tag('title', evidence.title)}\n</head>\n<body>\n{body}\n</body>\n</html>\n"
@@ -116,6 +118,11 @@ def _joined(parts: Iterable[str]) -> _Html:
 def _tag(name: str, *parts: str, kind: str = "") -> _Html:
     opening = f'{name} class="{kind}"' if kind else name
     return _Html(f"<{opening}>{_joined(parts)}</{name}>")
+
+
+def _code(text: str) -> _Html:
+    """Its words stay whole, or a line could end at the hyphen of a flag or an exponent."""
+    return _tag("code", _Html(" ".join(_tag("span", word) for word in text.split(" "))))
 
 
 def _listed(names: Iterable[str]) -> _Html:
@@ -136,7 +143,7 @@ def _facts(facts: Mapping[str, str]) -> _Html:
 
 def _formula(tree: Nodes) -> Iterator[_Html]:
     yield _tag("div", _Html(MathML().formula(tree)), kind="formula")
-    yield _tag("p", "As text: ", _tag("code", format_tree(tree)), kind="note")
+    yield _tag("p", "As text: ", _code(format_tree(tree)), kind="note")
 
 
 def _meanings(trees: Iterable[Nodes]) -> str:
@@ -260,12 +267,14 @@ def _reliability(estimator: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> _Html:
     figure, drawing = Figure((5.2, 2.9), layout="constrained"), BytesIO()
     if hasattr(estimator, "classes_"):
         plot_reliability({"this model": estimator}, X, y, figure.subplots())
-        caption = "Reliability: each dot is a bin of predictions, with an area for their number."
+        caption = "Reliability: a dot is a bin of predictions."
     else:
         _plot_means(estimator.predict(X), y.to_numpy(float), figure.subplots())
-        caption = f"Reliability: the rows in up to {_BINS} equal groups, by their predictions."
+        caption = "Reliability: a dot is a group of rows with like predictions."
     # With a fixed salt and no date, the same run gives the same page.
-    with matplotlib.rc_context({"svg.hashsalt": "evoknn", "svg.fonttype": "none"}):
+    settings = matplotlib.rc_context({"svg.hashsalt": "evoknn", "svg.fonttype": "none"})
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         figure.savefig(drawing, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{b64encode(drawing.getvalue()).decode()}"
     image = _Html(f'<img alt="What was observed, against what was predicted" src="{source}"/>')

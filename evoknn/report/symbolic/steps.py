@@ -10,6 +10,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import sympy
 from sympy.printing.codeprinter import CodePrinter
@@ -60,7 +61,7 @@ class Plan:
     """
 
     def __init__(self, model: PrototypeModel) -> None:
-        self.labels = list(map(_plain, pd.Index(model.data.classes)))
+        self.labels = list(map(_plain, pd.Index(np.asarray(model.data.classes))))
         self.formula = model.pset.format(model.tree)
         self.inputs = [_input(model, place) for place in model.columns]
         tables = model.codes, model.strengths, model.rows[:, model.columns]
