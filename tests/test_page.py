@@ -87,11 +87,15 @@ def predict_from_page(page, table):
                 fills |= {column: float(c.text) for column, c in by_column.items() if c.text}
             else:
                 prototypes.setdefault(name.text, {}).update(by_column)
-    indicators = [list(part) for part in page.iterfind(".//span[@class='indicator']")]
+    names = {element.text for element in page.iter("mtext")} - set(table)
+    indicators = {name: name.split("=") for name in names}
+    indicators = {n: (of, None if c == "?" else c) for n, (of, c) in indicators.items()}
+    for name, of, value in page.iterfind(".//span[@class='but']"):
+        indicators[name.text] = of.text, category(value)
 
     def completed(values):
         numbers = {n: fill if values[n] is None else float(values[n]) for n, fill in fills.items()}
-        flags = {n.text: float(values[of.text] == category(c)) for n, of, c in indicators}
+        flags = {name: float(values[of] == c) for name, (of, c) in indicators.items()}
         return values | numbers | flags
 
     answers = []
@@ -141,6 +145,14 @@ def test_the_typeset_formula_and_the_tables_are_the_whole_model(formula, monkeyp
     assert f"probability {expected:.4g} for" in text(check)
 
 
+def test_a_question_mark_is_told_from_a_missing_category():
+    table, labels = pd.DataFrame({"c": ["?", None, "a"] * 2}), pd.Series(list("xyzxyz"))
+    model = with_formula("""mean("c=?", 3 * "c=?'")""", table, labels)
+    page = to_page(model, Evidence("", {"ours": {}}, [], (table, labels), {}, ""))
+    found = predict_from_page(ElementTree.fromstring(page), table)
+    np.testing.assert_allclose(found, model.predict_proba(table), atol=1e-9)
+
+
 def fit(folder, *arguments):
     assert main(["fit", *map(str, arguments), "--report", str(folder / "page.html")]) == 0
     return ElementTree.parse(folder / "page.html").getroot()
@@ -151,15 +163,18 @@ def test_a_learned_model_is_recomputed_from_its_page_and_made_again_by_its_comma
 ):
     table, _ = awkward_table(160, 2)
     table["outcome"] = np.where((table["x"] > 0) ^ (table["colour"] == "red"), "<ill>", "well")
+    table["seen"] = pd.date_range("2020-01-01", periods=7).repeat(23)[:160]
     table["patient"] = [f"Zed-{at // 2}" for at in range(len(table))]
     table.to_csv(tmp_path / "my visits.csv", index=False, na_rep="-999")
     flags = "--target outcome --groups patient --categorical row --missing -999 --balanced --seed 3"
+    flags += " --keep seen"
     flags += (
         f" --method prototypes --max-size 4 --out {tmp_path}/model.json --checkpoint {tmp_path}"
     )
     page = fit(tmp_path, tmp_path / "my visits.csv", *flags.split(), *QUICK)
-    model, new = load(tmp_path / "model.json"), table[X.columns]
+    model, new = load(tmp_path / "model.json"), table[list(X)].assign(seen=18264.0)
     np.testing.assert_allclose(predict_from_page(page, new), model.predict_proba(new), atol=1e-9)
+    assert "'seen' as days since 1970" in facts(page)["Data"]
     assert "60 groups by patient" in facts(page)["Learned"]
 
     written = (tmp_path / "page.html").read_text("utf-8")

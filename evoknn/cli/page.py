@@ -7,8 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from .. import __version__
 from ..common import listing
 from ..comparison.methods import PLAIN_K, plain_linear
@@ -78,18 +76,21 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
         learned += f", in {groups.nunique()} groups by {groups.name}"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("deap", "numpy", "scikit-learn"))
     return {
-        "Data": _columns(train.X),
+        "Data": _columns(train),
         "Learned": f"{learned}." + " The search was cut short." * is_cut_short,
         "Tested": f"{split.summary}, at random. They played no part in learning.",
         "Software": f"evoknn {__version__}, {libraries}",
     }
 
 
-def _columns(X: pd.DataFrame) -> str:
+def _columns(table: Table) -> str:
+    X = table.X
+    # The other notes may quote cells.
+    dates = (f" We {note}." for note in table.notes if note.startswith("read the dates in"))
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
-    kinds = f"{X.shape[1] - categories} numeric and {categories} categorical"
-    return f"{kinds} columns. {gaps} missing in training."
+    kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"
+    return f"Columns: {kinds}. {gaps} missing in training.{''.join(dates)}"
 
 
 def _rows(table: Table) -> str:

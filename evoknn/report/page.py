@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..data.encoding import Encoding
 from ..distance import operators as means
 from ..expression import features
 from ..expression.grammar import format_tree
@@ -75,7 +76,7 @@ _MEANINGS = {
     features.LOG: "log is the natural logarithm, and counts all below 1e-300 as 1e-300.",
     features.SQRT: "The square root of a negative number is 0.",
 }
-_TABLE_WIDTH = 105  # characters that fit across a sheet of paper
+_TABLE_WIDTH = 95  # characters that fit across a sheet of paper
 _BINS = 10
 
 
@@ -195,9 +196,10 @@ def _prototype_tables(model: PrototypeModel) -> Iterator[_Html]:
 
 def _steps(model: PrototypeModel) -> Iterator[_Html]:
     encoding = model.encoding
-    categories = [encoding.names[p] for p in model.columns if p in encoding.categories]
+    named = features.columns_of(model.tree)
+    categories = [encoding.names[p] for p in encoding.categories if p in named]
     times = [encoding.names[p] for p in model.columns if p in encoding.times]
-    if len(categories) < len(model.columns):
+    if set(model.columns) - set(encoding.categories):
         days = [" Give ", _listed(times), " in days, with dates counted from 1970-01-01."]
         yield _joined(["Replace a missing number by its entry “if missing”.", *days * bool(times)])
     rules = [
@@ -210,11 +212,7 @@ def _steps(model: PrototypeModel) -> Iterator[_Html]:
             _listed(categories),
             ") it is 0 if they are the same, and else 1; a missing one is a category of its own.",
         )
-    for name, (place, code) in encoding.indicators.items():
-        column, category = encoding.names[place], _exact(encoding.categories[place][code])
-        definition = _tag("i", name), " is 1 where ", _tag("i", column), " is ", _tag("q", category)
-        rules += " ", _tag("span", *definition, ", and else 0.", kind="indicator")
-    yield _joined([*rules, _meanings([model.tree])])
+    yield _joined([*rules, *_indicators(encoding), _meanings([model.tree])])
     yield _joined(
         [
             "Each prototype pulls with strength · exp(−distance). A class's probability is its "
@@ -229,6 +227,18 @@ def _steps(model: PrototypeModel) -> Iterator[_Html]:
         f"{len(model.rows)}, and has probability {proba:.4g} for "
     )
     yield _joined([check, _listed([str(model.data.labels[-1])]), "."])
+
+
+def _indicators(encoding: Encoding) -> Iterator[str]:
+    """One rule for them all, and a sentence for each whose name would mislead."""
+    if encoding.indicators:
+        yield " A name of the form column=category is 1 where the column has that category, and "
+        yield "else 0; the category ? is a missing value."
+    for name, (place, code) in encoding.indicators.items():
+        column, category = encoding.names[place], _exact(encoding.categories[place][code])
+        if name != encoding.describe(place, code) or category == "?":
+            where = _tag("i", column), " is ", _tag("q", category)
+            yield _tag("span", " But ", _tag("i", name), " is 1 where ", *where, ".", kind="but")
 
 
 def _other_model(estimator: Any) -> Iterator[_Html]:
