@@ -152,7 +152,8 @@ def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, row
         weights = weights * test.y.map(factors).to_numpy(float)
     try:
         whole, holds = deepcopy(model), f"all {rows} rows"
-        add_rows(whole, test.X, test.y, test.groups, weights)
+        positions = np.append(train.X.index, test.X.index) if hasattr(model, "explain") else None
+        add_rows(whole, test.X, test.y, test.groups, weights, positions)
     except Exception as error:
         warnings.warn(f"The held-out rows could not join the model: {error}", stacklevel=1)
         whole, holds = model, "only the training rows"

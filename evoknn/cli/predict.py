@@ -42,14 +42,17 @@ def predict(arguments: Namespace) -> None:
     if arguments.out or not arguments.explain:
         _write_csv(arguments, model, X, copied)
     if arguments.explain:
-        _print_explanations(model, X, copied)
+        _print_explanations(model, X, copied, arguments.proba)
 
 
-def _print_explanations(model: Any, X: Any, copied: pd.DataFrame) -> None:
-    for at, (_, cells) in enumerate(copied.iterrows()):
+def _print_explanations(model: Any, X: Any, copied: pd.DataFrame, with_proba: bool) -> None:
+    for at, (line, cells) in enumerate(copied.iterrows()):
+        why = model.explain(X[at : at + 1])
         names = "".join(f", {name} {cell}" for name, cell in cells.dropna().items())
-        heading = plain(f"Row {at + 1} of {len(X)}{names}")
-        print("\n" * (at > 0) + f"== {heading}\n{model.explain(X[at : at + 1])}")
+        print("\n" * (at > 0) + plain(f"== Line {line}{names}"), why, sep="\n")
+        if with_proba:
+            pairs = why.probabilities.items()
+            print("", *(f"p({plain(label)}) = {p:.4g}" for label, p in pairs), sep="\n")
 
 
 def _write_csv(arguments: Namespace, model: Any, X: Any, copied: pd.DataFrame) -> None:

@@ -14,9 +14,10 @@ _HELD_OUT = 0.25
 
 
 def take(table: Table, rows: Integers | Mask) -> Table:
-    parts = {name: getattr(table, name) for name in ("X", "y", "groups", "weights")}
+    """Some of the rows. The index of `X` still has their positions in the whole table."""
+    parts = {name: getattr(table, name) for name in ("y", "groups", "weights")}
     taken = {n: p.iloc[rows].reset_index(drop=True) for n, p in parts.items() if p is not None}
-    return replace(table, **taken)
+    return replace(table, X=table.X.iloc[rows], **taken)
 
 
 def counts_of(table: Table) -> Floats:

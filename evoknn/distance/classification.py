@@ -66,11 +66,6 @@ class Classification(Task):
     def predict(self, found: Neighbours, k: int, queries: Rows, data: TrainingSet) -> Floats:
         return with_doubt(RULES[self.rule](found, k).proba(self.beta), self.doubt)
 
-    def reliance(self, found: Neighbours, k: int, data: TrainingSet) -> tuple[Floats, Floats]:
-        decision = RULES[self.rule](found, k)
-        votes = decision.votes if isinstance(decision, KMean) else decision.proba(self.beta).T
-        return found.counted(k)[1], (1 - self.doubt) * votes + np.zeros(found.distances[:, 0].shape)
-
     def to_json(self) -> dict[str, Any]:
         return {"rule": self.rule, "beta": self.beta, "doubt": self.doubt}
 

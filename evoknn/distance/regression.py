@@ -107,10 +107,6 @@ class Regression(Task):
     def predict(self, found: Neighbours, k: int, queries: Rows, data: TrainingSet) -> Floats:
         return self._read_planes(found, k, queries, data, [(self.sharpness, self.ridge)]).T
 
-    def reliance(self, found: Neighbours, k: int, data: TrainingSet) -> tuple[Floats, Floats]:
-        weights = self._window(found, k, data).weights(self.sharpness)
-        return weights[None], np.zeros_like(weights[:1])
-
     def _read_planes(
         self,
         found: Neighbours,

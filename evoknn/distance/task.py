@@ -112,9 +112,5 @@ class Task(ABC):
         """By query, a probability for each class, or one number."""
 
     @abstractmethod
-    def reliance(self, found: Neighbours, k: int, data: TrainingSet) -> tuple[Floats, Floats]:
-        """Each neighbour's weight, and by class the probability that a count of rows gave it."""
-
-    @abstractmethod
     def to_json(self) -> dict[str, Any]:
         """The settings that `calibrate` chose."""

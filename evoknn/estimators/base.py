@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .. import format1
-from ..common import Floats, check_distinct, check_integer, check_table, listing, seeded
+from ..common import Floats, Integers, check_distinct, check_integer, check_table, listing, seeded
 from ..data.encoding import TIME_TYPES, Encoding
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
@@ -178,7 +178,7 @@ class Estimator(BaseEstimator):
             It prints as text, and draws itself in a notebook.
         """
         check_is_fitted(self)
-        return self._explain(_table_of_one(row, getattr(self, "feature_names_in_", ())))
+        return self._explain(_table_of_one(row, list(getattr(self, "feature_names_in_", ()))))
 
     def _explain(self, X: Any) -> Explanation:
         given = self._frame(X, reset=False).astype(object).iloc[0].tolist()
@@ -400,11 +400,12 @@ def add_rows(
     y: ArrayLike,
     groups: ArrayLike | None = None,
     weights: Floats | None = None,
+    positions: Integers | None = None,
 ) -> None:
     """Keep an estimator's formulas, and make more rows its neighbours. They add no class.
 
     Their `groups` are others than those so far, and their `weights` are above 0 and
-    include any class weights.
+    include any class weights. `positions` numbers the old rows and then the new, for the user.
     """
     estimator.encoding_.extend(X)
     data = estimator.model_.data
@@ -416,7 +417,7 @@ def add_rows(
         ids = np.append(data.group_ids, len(data) + np.unique(groups, return_inverse=True)[1])
     weights = check_weights(np.append(data.counts, counts), len(rows))
     data = replace(data, X=rows, y=np.append(data.y, more), groups=ids, weights=weights)
-    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=None)))
+    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=positions)))
 
 
 def _class_labels(y: Any, rows: int) -> NDArray[Any]:
@@ -437,14 +438,16 @@ def _class_labels(y: Any, rows: int) -> NDArray[Any]:
     return np.asarray(classes[codes])
 
 
-def _table_of_one(row: Any, names: Iterable[str]) -> Any:
+def _table_of_one(row: Any, names: list[str]) -> Any:
     """A row as a table. Named values may come in any order."""
     if isinstance(row, Mapping | pd.Series):
         table = pd.DataFrame([dict(row.items())])
-        return table[list(names)] if set(table) == set(names) else table
+        return table[names] if set(table) == set(names) else table
     shape = np.shape(row)
     if len(shape) == 1:
-        return [list(row)]
+        if names and len(row) != len(names):
+            raise ValueError(f"The model takes {len(names)} values, but the row has {len(row)}.")
+        return pd.DataFrame([list(row)], columns=names) if names else [list(row)]
     if len(shape) != 2 or shape[0] != 1:
         found = f"a table of shape {shape}" if shape else f"{row!r:.80}"
         raise ValueError(f"explain takes one row, such as X.iloc[0] or X[0], not {found}.")

@@ -1,16 +1,15 @@
 """Put a prediction and its two sides in the user's terms: labels, names, units and sentences."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from ..common import Floats, Integers
 from ..data.encoding import Encoding
+from ..distance.neighbours import TIE
 from ..distance.operators import ABSOLUTE
 from ..distance.primitive_set import DistanceSet
 from ..expression.features import compute, is_bracket
@@ -19,36 +18,47 @@ from ..forest.model import ForestModel
 from ..prototypes.model import PrototypeModel
 from ..regions import RegionalModel
 from ..training import TrainingSet
+from .contrasts import Contrast, Explainable, Side, contrasts
 from .display import number, percent, plain
 from .result import LEAF_COLUMNS, Explanation
-from .sides import HasSides, Side, sides_of
-
-_FOREST = "These distances are a summary: each member of the forest has its own neighbours."
 
 
-def explain(model: HasSides, encoding: Encoding, row: Floats, given: Sequence[Any]) -> Explanation:
+def explain(
+    model: Explainable, encoding: Encoding, row: Floats, given: Sequence[Any]
+) -> Explanation:
     """Explain one encoded row. Its values as `given` have the names of unseen categories."""
     data, outputs = model.data, model.predict(row, None)[0]
     if data.labels:
-        codes, sides = _winner_and_rival(model, row, outputs)
+        codes, contrast = _against_the_rival(model, row, outputs)
         prediction, rival = (data.labels[code] for code in codes)
-        notes, listed = _votes(sides, [prediction, rival]), sides
+        notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
     else:
-        prediction, rival, sides = float(outputs[0]), None, sides_of(model, row, [0])
-        notes, listed = [_plane(data, sides[0], prediction)], sides[:1]
-    rows, shares, distances = map(np.concatenate, zip(*map(_heaviest_first, listed), strict=True))
+        prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
+        notes = [_on_the_plane(data, contrast.near, prediction)]
+    if isinstance(model, ForestModel):
+        notes.append("This is a summary: each member of the forest has its own neighbours.")
+
+    sides = {"near": contrast.near} | ({"far": contrast.far} if data.labels else {})
+    neighbours = pd.concat([_heaviest_first(name, side) for name, side in sides.items()])
+    rows = neighbours.index.to_numpy()
     if isinstance(model, PrototypeModel):
-        notes += [_strengths(model, sides), *_filling(model, row)]
+        notes += _on_filling(model, row)
         row, X, index = model.filled(row), model.references, pd.Index(rows, name="prototype")
-        targets = np.asarray(data.classes)[model.codes[rows]]
+        neighbours.insert(1, "target", np.asarray(data.classes)[model.codes[rows]])
     else:
-        notes += [_FOREST] * isinstance(model, ForestModel)
-        X, index, targets = data.X, pd.Index(_positions(data)[rows], name="row"), data.target[rows]
-    leaves, values = _Reader(model.pset, encoding, X).tables(sides, rows, row, given)
-    neighbours = pd.DataFrame({"target": targets, "distance": distances, "share": shares}, index)
-    probabilities = pd.Series(outputs[: len(data.labels)], data.labels)
+        X, index = data.X, pd.Index(_positions(data)[rows], name="row")
+        neighbours.insert(1, "target", data.target[rows])
+    leaves, values = _Reader(model.pset, encoding, X).tables(contrast, rows, row, given)
     return Explanation(
-        prediction, rival, probabilities, leaves, neighbours, values.set_axis(index), tuple(notes)
+        prediction,
+        rival,
+        pd.Series(outputs[: len(data.labels)], data.labels),
+        tuple(notes),
+        (contrast.near.distance, contrast.far.distance),
+        leaves,
+        contrast.others,
+        neighbours.set_axis(index),
+        values.set_axis(index),
     )
 
 
@@ -59,40 +69,42 @@ def explain_in_region(model: RegionalModel, row: Floats, table: Any) -> Explanat
     probabilities = pd.Series(model.predict(row, table)[0], data.labels)
     where = f"The row lies in the region where {plain(rule)}"
     if rule not in model.fitted:
-        leaves = pd.DataFrame(columns=LEAF_COLUMNS)
-        neighbours = pd.DataFrame(columns=["target", "distance", "share"])
-        notes = (f"{where}, whose training rows are all of this class.",)
-        return Explanation(part, None, probabilities, leaves, neighbours, pd.DataFrame(), notes)
+        return Explanation(part, None, probabilities, (f"{where}, which has only this class.",))
     if not hasattr(part, "explain"):
         raise ValueError(f"A {type(part).__name__} has no distance, so it cannot explain a row.")
     inner: Explanation = part.explain(table)
     if (index := inner.neighbours.index).name == "row":
         index = pd.Index(_positions(data)[model.regions.members(data.X)[rule]][index], name="row")
+    notes = [f"{where}, which has a model of its own."] * (len(model.estimators) > 1)
     return replace(
         inner,
         probabilities=probabilities,
         neighbours=inner.neighbours.set_axis(index),
         values=inner.values.set_axis(index),
-        notes=(f"{where}, which has a model of its own.", *inner.notes),
+        notes=(*notes, *inner.notes),
     )
 
 
-def _winner_and_rival(model: HasSides, row: Floats, proba: Floats) -> tuple[list[int], list[Side]]:
+def _against_the_rival(
+    model: Explainable, row: Floats, proba: Floats
+) -> tuple[list[int], Contrast]:
     """Where several classes come second, as those with no vote do, the rival is the nearest."""
     winner, second = np.argsort(-proba, kind="stable")[:2].tolist()
     rivals = [code for code in range(len(proba)) if proba[code] == proba[second] and code != winner]
-    near, *others = sides_of(model, row, [winner, *rivals])
-    rival, far = min(zip(rivals, others, strict=True), key=lambda pair: pair[1].mean_distance)
-    return [winner, rival], [near, far]
+    found = contrasts(model, row, [winner, *rivals])
+    nearest = int(np.argmin([contrast.far.distance for contrast in found]))
+    return [winner, rivals[nearest]], found[nearest]
 
 
 def _positions(data: TrainingSet) -> Integers:
     return np.arange(len(data)) if data.given_at is None else data.given_at
 
 
-def _heaviest_first(side: Side) -> tuple[Integers, Floats, Floats]:
-    order = np.lexsort((side.distances, -side.shares.round(12)))
-    return side.rows[order], side.shares[order], side.distances[order]
+def _heaviest_first(name: str, side: Side) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"side": name, "distance": side.distances, "share": side.shares}, side.rows
+    )
+    return table.iloc[np.lexsort((side.distances, -side.shares.round(12)))]
 
 
 @dataclass(frozen=True)
@@ -104,25 +116,22 @@ class _Reader:
     X: Floats
 
     def tables(
-        self, sides: Sequence[Side], rows: Integers, row: Floats, given: Sequence[Any]
+        self, contrast: Contrast, rows: Integers, row: Floats, given: Sequence[Any]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table of leaves, with the largest part first, and the values of `rows` on them."""
-        near, far = (defaultdict(float, side.mean_parts) for side in sides)
-        tables, listed = [self.X[side.rows] for side in sides], self.X[rows]
-        names, records, values = [], [], []
-        for text in sorted({**near, **far}, key=lambda text: -abs(far[text] - near[text])):
+        sides = [(self.X[side.rows], side.shares) for side in (contrast.near, contrast.far)]
+        names, records, values, listed = [], [], [], self.X[rows]
+        for text, part in sorted(contrast.leaves.items(), key=lambda item: -abs(item[1])):
             leaf = self.pset.parse(text)
             is_number = self._categories(leaf) is None
             own = self._values(leaf, row)[0] if is_number else given[leaf[0].index]
-            usual = (self._usual(leaf, X, s.shares) for X, s in zip(tables, sides, strict=True))
             names.append(text if is_bracket(leaf[0]) else leaf[0].name)
-            records.append([own, *usual, near[text], far[text], far[text] - near[text]])
+            records.append([own, *(self._usual(leaf, *side) for side in sides), part])
             values.append(self._values(leaf, listed))
         index = pd.Index(names, name="leaf")
-        leaves = pd.DataFrame(records, index, LEAF_COLUMNS, dtype=object)
         return (
-            leaves.astype(dict.fromkeys(LEAF_COLUMNS[3:], float)),
-            pd.DataFrame(dict(enumerate(values)), range(len(rows))).set_axis(index, axis=1),
+            pd.DataFrame(records, index, LEAF_COLUMNS, dtype=object).astype({"part": float}),
+            pd.DataFrame(dict(enumerate(values))).set_axis(index, axis=1),
         )
 
     def _categories(self, leaf: Nodes) -> "pd.Index[Any] | None":
@@ -145,34 +154,28 @@ class _Reader:
         return values[firsts[np.bincount(which, shares).argmax()]]
 
 
-def _plane(data: TrainingSet, near: Side, prediction: float) -> str:
+def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Iterator[str]:
+    (ours, theirs), near, far = map(plain, labels), contrast.near, contrast.far
+    if near.votes or far.votes:
+        yield (
+            f"A count of the nearest rows gives {percent(near.votes)} to {ours} and "
+            f"{percent(far.votes)} to {theirs}."
+        )
+    if proba[0] <= proba[1] * (1 + 2 * TIE):
+        yield "The two classes are equally probable, so a tie was broken."
+
+
+def _on_the_plane(data: TrainingSet, near: Side, prediction: float) -> str:
     mean = near.shares @ data.y[near.rows]
+    slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
     return (
         f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through them "
-        f"adds {number(prediction - mean)}."
+        f"adds {number(slope)}."
     )
 
 
-def _votes(sides: Sequence[Side], labels: Sequence[Any]) -> list[str]:
-    if not any(side.votes for side in sides):
-        return []
-    pairs = zip(sides, labels, strict=True)
-    first, second = (f"{percent(side.votes)} to {plain(label)}" for side, label in pairs)
-    return [f"The nearest rows count by their number, which gives {first} and {second}."]
-
-
-def _strengths(model: PrototypeModel, sides: Sequence[Side]) -> str:
-    near, far = (logsumexp(np.log(model.strengths[s.rows]) - s.distances) for s in sides)
-    rest = near - far - (sides[1].mean_distance - sides[0].mean_distance)
-    return (
-        f"The prototypes' strengths add {number(round(rest, 9))} to the lead, which makes log odds "
-        f"of {number(near - far)}."
-    )
-
-
-def _filling(model: PrototypeModel, row: Floats) -> list[str]:
-    return [
-        f"{plain(model.encoding.names[place])} is missing, and is taken as {number(fill)}."
-        for place, fill in zip(model.columns, model.fills[model.columns], strict=True)
-        if np.isnan(row[0, place])
-    ]
+def _on_filling(model: PrototypeModel, row: Floats) -> Iterator[str]:
+    for place in model.columns:
+        if np.isnan(row[0, place]):
+            name, fill = plain(model.encoding.names[place]), number(model.fills[place])
+            yield f"{name} is missing, and is taken as {fill}."

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Table = list[list[str]]  # the first line is the heading
 
 _MOST_LEAVES, _MOST_NEIGHBOURS, _MOST_VALUES = 10, 5, 4
+_OTHER_PARTS = {"formulas": "classes' formulas", "strengths": "prototypes' strengths"}
 _WIDTH = 100  # characters
 _FOR, _AGAINST = "#1f77b4", "#ff7f0e"
 _CELL = "padding: 0.15em 0.6em; text-align: {}"
@@ -65,33 +66,43 @@ def _value(value: Any) -> str:
 
 def _sides(why: "Explanation") -> list[str]:
     is_number = why.probabilities.empty
-    return ["neighbours", "all rows"] if is_number else [plain(why.prediction), plain(why.rival)]
+    return (
+        ["its neighbours", "all rows"] if is_number else [plain(why.prediction), plain(why.rival)]
+    )
 
 
 def _sentences(why: "Explanation") -> list[str]:
-    near, far = (number(why.leaves[side].sum()) for side in ("near", "far"))
+    ours, theirs = _sides(why)
     if why.probabilities.empty:
-        verdict, ours, theirs = number(why.prediction), "the neighbours", "all rows"
+        verdict = number(why.prediction)
     else:
-        ours, theirs = _sides(why)
         first, second = map(percent, why.probabilities.nlargest(2))
         verdict = f"{ours} ({first})" + f", ahead of {theirs} ({second})" * (why.rival is not None)
-    distances = f"The mean distance is {near} to {ours} and {far} to {theirs}"
-    lead = [f"{distances}: a lead of {number(why.lead)}."] if len(why.neighbours) else []
-    return [f"Predicts {verdict}.", *lead, *why.notes]
+    sentences = [f"Predicts {verdict}."]
+    if why.distances:
+        near, far = map(number, why.distances)
+        sentences.append(f"The mean distance is {near} to {ours} and {far} to {theirs}.")
+    return [*sentences, *why.notes]
 
 
 def _leaf_table(why: "Explanation") -> tuple[Table, list[float]]:
     """The table, and the part of each of its lines. The smallest parts make one line."""
-    count = len(why.leaves) if len(why.leaves) <= _MOST_LEAVES + 1 else _MOST_LEAVES
-    shown, rest = why.leaves.iloc[:count], why.leaves["part"].iloc[count:]
-    lines = [[plain(leaf), *map(_value, values[:3])] for leaf, *values in shown.itertuples()]
-    parts = shown["part"].tolist()
-    if len(rest):
-        lines.append([f"{len(rest)} more", "", "", ""])
-        parts.append(rest.sum())
+    shown, rest = np.split(np.arange(len(why.leaves)), [_shown(len(why.leaves), _MOST_LEAVES)])
+    leaves, totals = why.leaves.iloc[shown], {}
+    if rest.size:
+        totals[f"{rest.size} more"] = why.leaves["part"].iloc[rest].sum()
+    totals |= {_OTHER_PARTS[name]: part for name, part in why.other_parts.items()}
+    totals["lead, in log odds" if "strengths" in why.other_parts else "lead"] = why.lead
+    lines = [[plain(leaf), *map(_value, values[:3])] for leaf, *values in leaves.itertuples()]
+    lines += [[f"({name})", "", "", ""] for name in totals]
+    parts = [*leaves["part"], *totals.values()]
     lines = [[*line, text] for line, text in zip(lines, _aligned(parts, "+"), strict=True)]
     return [["leaf", "this row", *_sides(why), "part"], *lines], parts
+
+
+def _shown(count: int, most: int) -> int:
+    """How many lines to show. A line that said "1 more" might as well show it."""
+    return count if count <= most + 1 else most
 
 
 def _aligned(values: list[float], sign: str = "") -> list[str]:
@@ -100,7 +111,7 @@ def _aligned(values: list[float], sign: str = "") -> list[str]:
     if not 1e-4 <= largest < 1e9:
         return [number(value, sign) for value in values]
     decimals = max(0, 2 - int(np.floor(np.log10(largest))))
-    return [format(value, f"{sign}z.{decimals}f") for value in values]
+    return [f"{value:{sign if round(value, decimals) else 'z'}.{decimals}f}" for value in values]
 
 
 def _neighbour_table(why: "Explanation") -> Table:
@@ -110,16 +121,16 @@ def _neighbour_table(why: "Explanation") -> Table:
     distances = _aligned(why.neighbours["distance"].tolist())
     kind, what = why.neighbours.index.name, "target" if is_number else "class"
     table = [list(map(plain, [kind, what, "distance", "share", *values.columns]))]
-    is_far = np.array([not is_number and target != targets[0] for target in targets])
+    is_far = why.neighbours["side"].to_numpy() == "far"
     for side in np.flatnonzero(~is_far), np.flatnonzero(is_far):
-        count = len(side) if len(side) <= _MOST_NEIGHBOURS + 1 else _MOST_NEIGHBOURS
+        count = _shown(len(side), _MOST_NEIGHBOURS)
         for at in side[:count]:
             target = number(targets[at]) if is_number else plain(targets[at])
             own = [_value(values.iloc[at, column]) for column in range(values.shape[1])]
             table.append([str(values.index[at]), target, distances[at], f"{shares[at]:.1%}", *own])
         if (rest := side[count:]).size:
-            line = [f"{rest.size} more", "" if is_number else table[-1][1], ""]
-            table.append([*line, f"{shares[rest].sum():.1%}", *[""] * values.shape[1]])
+            line = [f"({rest.size} more)", "", "", f"{shares[rest].sum():.1%}"]
+            table.append(line + [""] * values.shape[1])
     return table
 
 

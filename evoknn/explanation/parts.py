@@ -1,77 +1,169 @@
-"""Share a distance out among the leaves of its formula.
+"""Share out among a formula's leaves how much farther some rows are than others.
 
-Each node hands its share down to its children, in proportion to `x * df/dx` for each child `x`.
-Weights and power means are homogeneous of degree 1, so by Euler's theorem those terms add up to the
-node's value, and a leaf's part is the slope of the whole distance in the logarithm of its weight.
-For any other operator only their proportions are used, so the parts still add up.
+Between a near row and a far one, each node's value changes by the sum of its children's changes,
+each times a slope. The slopes are multiplied down the tree, as in the chain rule. So the leaves'
+parts add up to the change in distance, and a leaf in which the two rows do not differ has no part.
 """
 
 import math
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..common import Floats, Integers
+from ..distance.algebra import factor_out
 from ..distance.neighbours import TIE
-from ..distance.operators import POWER_MEANS, Distance
+from ..distance.operators import MEAN, RMS, WEIGHT, Distance
 from ..distance.pairs import Rows
 from ..distance.precision import suit
-from ..expression.features import is_leaf
+from ..expression.features import is_leaf, pieces
 from ..expression.grammar import format_tree
 from ..expression.nodes import Constant, Node, Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes, branches
 
-ByLeaf: TypeAlias = dict[str, Floats]  # by a leaf's text, a number for each of some rows
 
-_POWERS = dict(zip(POWER_MEANS, (-math.inf, -1, 0, 1, 2, math.inf), strict=True))
-_STEP = 1e-5  # relative, for the slopes of users' operators
+class Terms(NamedTuple):
+    """A leaf's differences as a sum of named terms. But for a forest's leaves, it has just one."""
+
+    names: list[str]
+    values: Floats  # by term and row
 
 
-def leaf_shares(tree: Nodes, query: Rows, references: Rows, places: Integers) -> ByLeaf:
-    """Each leaf's share in the distances from one row to the references at `places`."""
+class Measured(NamedTuple):
+    """Some rows, as one formula compares them with the row in question."""
 
-    def visit(part: Nodes) -> tuple[Floats, ByLeaf]:
+    tree: Nodes
+    shares: Floats  # they add up to 1
+    distances: Floats
+    leaves: dict[str, Terms]  # by their text
+
+
+Parts: TypeAlias = dict[str, float]
+
+
+def measure_leaves(tree: Nodes, query: Rows, references: Rows, at: Integers) -> dict[str, Terms]:
+    """Each leaf's differences between one row and the references `at` some places."""
+    leaves = {}
+    for leaf in filter(is_leaf, pieces(tree)):
+        ours, theirs, text = query.column(leaf), references.column(leaf), format_tree(leaf)
+        is_complete = ours.is_complete and theirs.is_complete
+        kind = theirs.kind if is_complete else theirs.kind.with_missing(theirs.gap)
+        leaves[text] = Terms([text], kind.between(ours.values, theirs.values[at])[None])
+    return leaves
+
+
+@np.errstate(all="ignore")
+def share_out(near: Measured, far: Measured) -> Parts:
+    """Each term's part in the far rows' mean distance less the near rows'.
+
+    If the two have different formulas, the parts leave out what those give for equal differences.
+    """
+    factors, (ours, theirs) = factor_out([near.tree, far.tree])
+    if ours is theirs:
+        changes = [(sum(factors) / 2, _changes(ours, near, far))]
+    else:  # no leaf has a change to compare, so each side is set against an identical row
+        changes = [
+            (1, _changes(far.tree, _identical(far), far)),
+            (1, _changes(near.tree, near, _identical(near))),
+        ]
+    return weighted_sum(changes)
+
+
+def weighted_sum(weighted: list[tuple[float, Parts]]) -> Parts:
+    totals: Parts = defaultdict(float)
+    for weight, parts in weighted:
+        for name, part in parts.items():
+            totals[name] += weight * part
+    return dict(totals)
+
+
+def _identical(side: Measured) -> Measured:
+    zeros = {
+        leaf: Terms(names, np.zeros((len(names), 1))) for leaf, (names, _) in side.leaves.items()
+    }
+    return Measured(side.tree, np.ones(1), np.zeros(1), zeros)
+
+
+def _changes(tree: Nodes, start: Measured, end: Measured) -> Parts:
+    """Each term's part in the change of the tree's mean value, from some rows to others."""
+    firsts, seconds, shares = _pair_by_rank(start, end)
+    terms = {
+        leaf: np.array([values[:, firsts], end.leaves[leaf].values[:, seconds]])
+        for leaf, (_, values) in start.leaves.items()
+    }
+
+    def visit(part: Nodes) -> tuple[Floats, list[tuple[str, Floats]]]:
+        """A subtree's values by side and pair, and its slope in each mention of a leaf."""
         if isinstance(node := part[0], Constant):
-            return np.full(len(places), node.value), {}
+            return np.full((2, len(shares)), node.value), []
         if is_leaf(part):
-            ours, theirs = query.column(part), references.column(part)
-            complete = ours.is_complete and theirs.is_complete
-            kind = theirs.kind if complete else theirs.kind.with_missing(theirs.gap)
-            differences = kind.between(ours.values, theirs.values[places])
-            return differences, {format_tree(part): np.ones(len(places))}
-        values, below = zip(*map(visit, branches(part, 0)), strict=True)
-        inputs, heirs = np.array(values), [child for child, leaves in enumerate(below) if leaves]
-        shares: ByLeaf = {}
-        for child, share in zip(heirs, _child_shares(node, inputs, heirs), strict=True):
-            for leaf, within in below[child].items():
-                shares[leaf] = shares.get(leaf, 0) + share * within
-        return _apply(node, inputs), shares
+            return terms[leaf := format_tree(part)].sum(axis=1), [(leaf, np.ones(len(shares)))]
+        children, below = zip(*map(visit, branches(part, 0)), strict=True)
+        operator, inputs = _as_function(node), np.array(children)
+        slopes = zip(_slopes(node, operator, inputs), below, strict=True)
+        return operator(inputs), [(leaf, s * own) for s, leaves in slopes for leaf, own in leaves]
 
-    with np.errstate(all="ignore"):
-        return visit(tree)[1]
+    parts = []
+    for leaf, slopes in visit(tree)[1]:
+        by_term = _or_zero(slopes * (terms[leaf][1] - terms[leaf][0])) @ shares
+        parts.append((1.0, dict(zip(start.leaves[leaf].names, by_term.tolist(), strict=True))))
+    return weighted_sum(parts)
 
 
-def _child_shares(node: Node, inputs: Floats, heirs: list[int]) -> Floats:
-    """By child and row, the shares of the `heirs`, which are the children that have leaves."""
-    values = inputs[heirs]
-    if len(heirs) <= 1:
-        return np.ones_like(values)
-    if (power := _POWERS.get(node.operator)) is not None:
-        # Relative to the child that counts most, so that no power overflows and a 0 does no harm.
-        top = values.min(axis=0) if power < 0 else values.max(axis=0)
-        pulls = np.where(np.isclose(values, top, TIE, 0), 1, (values / top) ** power)
-    else:
-        steps = _STEP * np.eye(len(inputs))[heirs, :, None] * inputs
-        pulls = np.abs([_apply(node, inputs + s) - _apply(node, inputs - s) for s in steps])
-    # Where an operator is flat, as a cap that has been reached is, the larger child counts more.
-    for fallback in np.abs(values), np.ones_like(values):
-        total = pulls.sum(axis=0)
-        pulls = np.where((total > 0) & (total < np.inf), pulls, fallback)
-    return np.asarray(pulls / pulls.sum(axis=0))
+def _pair_by_rank(first: Measured, second: Measured) -> tuple[Integers, Integers, Floats]:
+    """Pair the nearest with the nearest, and so on. A row's share may be spread over several pairs.
+
+    Unlike all possible pairs, these are few even where thousands of rows are tied.
+    """
+    orders, ends = [], []
+    for side in first, second:
+        # The leaves settle ties, so that the order of the training rows cannot.
+        keys = np.vstack([*(terms.values for terms in side.leaves.values()), side.distances])
+        orders.append(np.lexsort(keys))
+        ends.append(side.shares[orders[-1]].cumsum())
+    cuts = np.unique([0, *ends[0], *ends[1]])
+    middles = (cuts[:-1] + cuts[1:]) / 2
+    firsts, seconds = (
+        order.take(end.searchsorted(middles), mode="clip")
+        for order, end in zip(orders, ends, strict=True)
+    )
+    return firsts, seconds, np.diff(cuts)
 
 
-def _apply(node: Node, inputs: Floats) -> Floats:
-    children = (Variable(place, "", Distance) for place in range(len(inputs)))
+def _slopes(node: Node, operator: Callable[[Floats], Floats], inputs: Floats) -> Floats:
+    """By child and pair, what turns the children's changes into parts of the node's change.
+
+    The `inputs` are by child, side and pair.
+    """
+    if node.operator == WEIGHT:
+        return np.asarray(inputs.mean(axis=1)[::-1])
+    if node.operator == MEAN:
+        return np.full(inputs[:, 0].shape, 1 / len(inputs))
+    if node.operator == RMS:  # a² - b² is (a + b) * (a - b), for the node as for each child
+        return _or_zero(inputs.sum(axis=1) / (len(inputs) * operator(inputs).sum(axis=0)))
+    # No other is a sum. A child's effect is what its change does alone, if made first or last.
+    (start, end), changes = operator(inputs), inputs[:, 1] - inputs[:, 0]
+    changes[np.isclose(inputs[:, 1], inputs[:, 0], TIE, 0)] = 0
+    effects, swapped = np.zeros_like(changes), inputs.copy()
+    for child in np.flatnonzero(changes.any(axis=1)):
+        swapped[child] = inputs[child, ::-1]
+        only_it, all_but_it = operator(swapped)
+        effects[child] = _or_zero((only_it - start) + (end - all_but_it)) / 2
+        swapped[child] = inputs[child]
+    # What the children do only together is shared by the sizes of their effects.
+    sizes = np.abs(np.where(effects.any(axis=0), effects, changes))
+    together = (end - start - effects.sum(axis=0)) * (sizes / sizes.sum(axis=0))
+    return _or_zero((effects + together) / changes)
+
+
+def _as_function(node: Node) -> Callable[[Floats], Floats]:
+    children = (Variable(place, "", Distance) for place in range(node.arity))
     program = compile_tree(suit([node, *children], math.inf, plain_leaves=False))
-    return run(program, lambda place, _: inputs[place], inputs.shape[1:]).copy()
+    return lambda inputs: run(program, lambda place, _: inputs[place], inputs.shape[1:]).copy()
+
+
+def _or_zero(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, 0)

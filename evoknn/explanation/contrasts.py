@@ -1,0 +1,200 @@
+"""Find what each kind of model compared a row with: the winner's neighbours, and a rival's."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from ..common import Floats, Integers
+from ..distance.classification import Classification
+from ..distance.model import DistanceModel
+from ..distance.neighbours import TIE, Neighbours
+from ..distance.pairs import Rows
+from ..distance.regression import Regression
+from ..distance.rules import RULES, KMean, Vote
+from ..distance.scan import all_distances
+from ..expression.features import columns_of
+from ..forest.model import ForestModel, Member
+from ..fused.instructions import FARTHEST
+from ..prototypes.model import PrototypeModel
+from ..training import TrainingSet
+from .parts import Measured, Parts, Terms, measure_leaves, share_out, weighted_sum
+
+Explainable: TypeAlias = DistanceModel | ForestModel | PrototypeModel
+
+_ROWS_AT_LARGE = 1000  # so many distinct rows stand for all
+
+
+class Side(NamedTuple):
+    """Some training rows or prototypes, and their distances from the row in question."""
+
+    rows: Integers
+    shares: Floats  # they add up to 1
+    distances: Floats
+    votes: float = 0  # the probability that their class got by a count of rows
+
+    @property
+    def distance(self) -> float:
+        return float(self.shares @ self.distances)
+
+
+class Contrast(NamedTuple):
+    """The rows that speak for the prediction and for a rival, and the parts of the lead."""
+
+    near: Side
+    far: Side
+    leaves: Parts
+    others: Parts  # that belong to no leaf
+
+
+_MeasuredSide: TypeAlias = tuple[Side, Measured]
+
+
+def contrasts(model: Explainable, row: Floats, codes: Sequence[int]) -> list[Contrast]:
+    """Set the first class of `codes` against each of the others.
+
+    A number has no classes. Its neighbours are set against the training rows at large.
+    """
+    if isinstance(model, PrototypeModel):
+        return _of_prototypes(model, row, codes)
+    if isinstance(model, ForestModel):
+        return _of_forest(model, row, codes)
+    return _first_against_each(_sides(model, row, codes, model.data))
+
+
+def _first_against_each(sides: Sequence[_MeasuredSide]) -> list[Contrast]:
+    (near, ours), found = sides[0], []
+    for far, theirs in sides[1:]:
+        parts = share_out(ours, theirs)
+        rest = far.distance - near.distance - sum(parts.values())
+        is_rounding = abs(rest) <= TIE * (far.distance + near.distance)
+        found.append(Contrast(near, far, parts, {} if is_rounding else {"formulas": rest}))
+    return found
+
+
+# Neighbours
+
+
+def _sides(
+    model: DistanceModel, row: Floats, codes: Sequence[int], data: TrainingSet
+) -> list[_MeasuredSide]:
+    """The model's index merges equal rows. They are given one by one, as they are in `data`."""
+    index, task, query = model.index, model.task, model.index.queries(row)
+    found = task.find(index, model.trees, model.k, query, traced=True)
+    weights, votes = _reliance(model, found)
+    merged_into = index.data.merged_into
+    stored = np.arange(len(data)) if merged_into is None else merged_into
+    # Equally near rows share a place. Only a regressor of format 1 takes the first of them.
+    shares_ties, sides = task.counts_ties or data.classes is not None, []
+    for code in codes or [0]:
+        tree = index.for_each_class(model.trees)[code]
+        by_place = all_distances(tree, query, index.references, task.engine)[0].clip(max=FARTHEST)
+        distances, shares = by_place[index.places[stored]], np.zeros(len(data))
+        counts = data.counts if data.classes is None else data.counts * (data.y == code)
+        for rank in np.flatnonzero(weights[code] > 0):
+            neighbour = found.positions[code, rank, 0]
+            tied = np.isclose(distances, by_place[index.places[neighbour]], found.tie, 0)
+            sharing = counts * (tied if shares_ties else stored == neighbour)
+            shares += weights[code, rank] * sharing / sharing.sum()
+        groups = [shares]
+        if data.classes is None:
+            groups.append(counts * np.isin(stored, index.spread_evenly(_ROWS_AT_LARGE)))
+        for group in groups:
+            rows = np.flatnonzero(group)
+            side = Side(rows, group[rows] / group.sum(), distances[rows], votes[code])
+            leaves = measure_leaves(tree, query, index.references, index.places[stored[rows]])
+            sides.append((side, Measured(tree, side.shares, side.distances, leaves)))
+    return sides
+
+
+def _reliance(model: DistanceModel, found: Neighbours) -> tuple[Floats, Floats]:
+    """How much each neighbour counts, by class and rank, and each class's `Side.votes`.
+
+    This is all that an explanation knows of the rule.
+    """
+    task, k = model.task, model.k
+    if isinstance(task, Regression):
+        window = task.assess(found, k, model.index.data).window
+        return window.weights(task.sharpness).T, np.zeros(1)
+    assert isinstance(task, Classification)
+    decision = RULES[task.rule](found, k)
+    if isinstance(decision, Vote):  # the winner's voters, and as many rows of each other class
+        return found.counted(decision.votes.max())[1][..., 0], decision.proba(task.beta)[0]
+    assert isinstance(decision, KMean)
+    votes = np.broadcast_to(decision.votes, decision.means.shape)[:, 0]
+    return decision.counted[..., 0], (1 - task.doubt) * votes
+
+
+# Prototypes
+
+
+def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> list[Contrast]:
+    """A prototype counts by its share of its class's pull. The strengths complete the log odds."""
+    references = Rows.of(model.references, model.pset.differences)
+    query = Rows.of(np.nan_to_num(model.filled(row)), model.pset.differences, references.gaps)
+    distances, sides, strengths = model.to_prototypes(row)[0].clip(max=FARTHEST), [], []
+    for code in codes:
+        rows = np.flatnonzero(model.codes == code)
+        beyond = distances[rows] - distances[rows].min()  # or a wild row would lose the strengths
+        log_pulls = np.log(model.strengths[rows]) - beyond
+        side = Side(rows, softmax(log_pulls), distances[rows])
+        leaves = measure_leaves(model.tree, query, references, rows)
+        sides.append((side, Measured(model.tree, side.shares, side.distances, leaves)))
+        strengths.append(float(logsumexp(log_pulls) + side.shares @ beyond))
+    return [
+        contrast._replace(others=contrast.others | {"strengths": strengths[0] - strength})
+        for contrast, strength in zip(_first_against_each(sides), strengths[1:], strict=True)
+    ]
+
+
+# Forests
+
+
+def _of_forest(model: ForestModel, row: Floats, codes: Sequence[int]) -> list[Contrast]:
+    """The weighted mean of the members' contrasts."""
+    members, by_member = list(compress(model.members, model.shares)), []
+    for member in members:
+        sides = _sides(member.on(model.rows), member.view(row), codes, model.data)
+        by_member.append(_first_against_each([_in_table(s, member, model, row) for s in sides]))
+    shares, reaches = model.shares[model.shares > 0], np.array([m.reach for m in members])
+    return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
+
+
+def _in_table(
+    found: _MeasuredSide, member: Member, model: ForestModel, row: Floats
+) -> _MeasuredSide:
+    """A member's side, with each leaf as a sum of terms of the table's own columns."""
+    (side, measured), view, leaves = found, member.view, {}
+    ours, theirs = (view.standardiser(view.ranks(X)) for X in (row, model.data.X[side.rows]))
+    for leaf, (_, differences) in measured.leaves.items():
+        terms: dict[int, Floats] = {}
+        for own in (read := sorted(columns_of(member.distance.pset.parse(leaf)))):
+            if (axis := own - len(view.columns)) < 0:
+                columns, fractions = view.columns[[own]], np.ones_like(differences)
+            else:
+                steps = ((ours - theirs) * view.axes[:, axis]).T
+                steps[:, steps.sum(axis=0) == 0] = 1
+                columns, fractions = view.standardiser.columns, steps / steps.sum(axis=0)
+            for column, values in zip(columns, fractions * differences / len(read), strict=True):
+                terms[column] = terms.get(column, 0) + values
+        names = [model.pset.variables[column].format() for column in terms]
+        leaves[leaf] = Terms(names, np.array(list(terms.values())))
+    return side, measured._replace(leaves=leaves)
+
+
+def _pooled(own: Sequence[Contrast], shares: Floats, reaches: Floats) -> Contrast:
+    """Each member measures in units of its reach. A row's distance is its mean where it counts."""
+
+    def pool(sides: Sequence[Side]) -> Side:
+        rows, which = np.unique(np.concatenate([side.rows for side in sides]), return_inverse=True)
+        weights = np.concatenate([w * side.shares for w, side in zip(shares, sides, strict=True)])
+        distances = np.concatenate([s.distances / r for r, s in zip(reaches, sides, strict=True)])
+        totals, sums = (np.bincount(which, x).astype(float) for x in (weights, weights * distances))
+        return Side(rows, totals, sums / totals, float(shares @ [side.votes for side in sides]))
+
+    near, far, *parts = zip(*own, strict=True)
+    factors = (shares / reaches).tolist()
+    leaves, others = (weighted_sum(list(zip(factors, each, strict=True))) for each in parts)
+    return Contrast(pool(near), pool(far), leaves, others)
