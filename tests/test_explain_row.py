@@ -317,7 +317,8 @@ def test_a_vote_shows_the_winners_voters_and_as_many_of_the_nearest_rival():
 
 
 def test_a_broken_tie_is_told():
-    why = KMeanClassifier(1).fit([[0], [2]], ["a", "b"]).explain([1])
+    why = KMeanClassifier(1).fit([[0], [2]], [0, 1]).explain([1])
+    assert str(why).startswith("Predicts class 0 (50.0%), ahead of class 1 (50.0%).")
     assert why.notes == ("The two classes are equally probable, so a tie was broken.",)
 
 

@@ -19,7 +19,7 @@ from ..prototypes.model import PrototypeModel
 from ..regions import RegionalModel
 from ..training import TrainingSet
 from .contrasts import Contrast, Explainable, Side, contrasts
-from .display import number, percent, plain
+from .display import class_name, number, percent, plain
 from .result import LEAF_COLUMNS, Explanation
 
 
@@ -34,7 +34,7 @@ def explain(
         notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
     else:
         prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
-        notes = [_on_the_plane(data, contrast.near, prediction)]
+        notes = list(_on_numbers(data, contrast.near, prediction))
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
 
@@ -155,7 +155,7 @@ class _Reader:
 
 
 def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Iterator[str]:
-    (ours, theirs), near, far = map(plain, labels), contrast.near, contrast.far
+    (ours, theirs), near, far = map(class_name, labels), contrast.near, contrast.far
     if near.votes or far.votes:
         yield (
             f"A count of the nearest rows gives {percent(near.votes)} to {ours} and "
@@ -165,13 +165,14 @@ def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Ite
         yield "The two classes are equally probable, so a tie was broken."
 
 
-def _on_the_plane(data: TrainingSet, near: Side, prediction: float) -> str:
+def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[str]:
     mean = near.shares @ data.y[near.rows]
     slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
-    return (
+    yield (
         f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through them "
         f"adds {number(slope)}."
     )
+    yield "The parts tell why these rows are its neighbours, not what raises the number."
 
 
 def _on_filling(model: PrototypeModel, row: Floats) -> Iterator[str]:

@@ -33,7 +33,8 @@ def as_html(why: "Explanation") -> str:
     blocks = [f"<p><b>{first}</b><br>{'<br>'.join(others)}</p>"]
     if len(why.neighbours):
         leaves, parts = _leaf_table(why)
-        blocks += [_html_table(leaves, _bars(parts)), _html_table(_neighbour_table(why), [])]
+        bars = [escape(f"for {_sides(why)[0]} →"), *_bars(parts)]
+        blocks += [_html_table(leaves, bars), _html_table(_neighbour_table(why), [])]
     # Jupyter's MathJax would typeset whatever lies between two dollar signs in names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
@@ -43,13 +44,18 @@ def plain(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
+def class_name(label: Any) -> str:
+    """A label that is no word, such as 0 or +, would be lost among the numbers around it."""
+    return plain(label) if plain(label)[:1].isalpha() else f"class {plain(label)}"
+
+
 def number(value: float, sign: str = "") -> str:
     """Four significant digits, or all of a whole part that is not huge."""
     return format(value + 0.0, sign + (".0f" if 1000 <= abs(value) < 1e12 else ".4g"))
 
 
 def percent(share: float) -> str:
-    if 0 < share < 0.001 or 0.999 < share < 1:
+    if 0 < share < 0.001 or 0.999 < share < 1 - 1e-12:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     return f"{share:.1%}"
 
@@ -67,7 +73,9 @@ def _value(value: Any) -> str:
 def _sides(why: "Explanation") -> list[str]:
     is_number = why.probabilities.empty
     return (
-        ["its neighbours", "all rows"] if is_number else [plain(why.prediction), plain(why.rival)]
+        ["its neighbours", "all rows"]
+        if is_number
+        else [class_name(why.prediction), class_name(why.rival)]
     )
 
 
@@ -127,9 +135,9 @@ def _neighbour_table(why: "Explanation") -> Table:
         for at in side[:count]:
             target = number(targets[at]) if is_number else plain(targets[at])
             own = [_value(values.iloc[at, column]) for column in range(values.shape[1])]
-            table.append([str(values.index[at]), target, distances[at], f"{shares[at]:.1%}", *own])
+            table.append([str(values.index[at]), target, distances[at], percent(shares[at]), *own])
         if (rest := side[count:]).size:
-            line = [f"({rest.size} more)", "", "", f"{shares[rest].sum():.1%}"]
+            line = [f"({rest.size} more)", "", "", percent(shares[rest].sum())]
             table.append(line + [""] * values.shape[1])
     return table
 
@@ -141,12 +149,12 @@ def _text_table(table: Table) -> str:
 
 
 def _html_table(table: Table, bars: list[str]) -> str:
-    """`bars` has the HTML of one more cell for each line but the heading, or is empty."""
+    """`bars` has the HTML of one more cell for each line, or is empty."""
     lines = []
     for at, line in enumerate(table):
         tag, cells = "td" if at else "th", list(map(escape, line))
         if bars:
-            cells.append(["", *bars][at])
+            cells.append(bars[at])
         styles = [_CELL.format("left"), *[_CELL.format("right")] * (len(cells) - 1)]
         tagged = (f'<{tag} style="{s}">{c}</{tag}>' for s, c in zip(styles, cells, strict=True))
         lines.append(f"<tr>{''.join(tagged)}</tr>")

@@ -23,10 +23,11 @@ from ..expression.grammar import format_tree
 from ..expression.nodes import Constant, Node, Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes, branches
+from ..fused.instructions import FARTHEST
 
 
 class Terms(NamedTuple):
-    """A leaf's differences as a sum of named terms. But for a forest's leaves, it has just one."""
+    """A leaf's differences as a sum of named terms. Only a forest's leaves have more than one."""
 
     names: list[str]
     values: Floats  # by term and row
@@ -44,6 +45,7 @@ class Measured(NamedTuple):
 Parts: TypeAlias = dict[str, float]
 
 
+@np.errstate(over="ignore")
 def measure_leaves(tree: Nodes, query: Rows, references: Rows, at: Integers) -> dict[str, Terms]:
     """Each leaf's differences between one row and the references `at` some places."""
     leaves = {}
@@ -51,7 +53,8 @@ def measure_leaves(tree: Nodes, query: Rows, references: Rows, at: Integers) -> 
         ours, theirs, text = query.column(leaf), references.column(leaf), format_tree(leaf)
         is_complete = ours.is_complete and theirs.is_complete
         kind = theirs.kind if is_complete else theirs.kind.with_missing(theirs.gap)
-        leaves[text] = Terms([text], kind.between(ours.values, theirs.values[at])[None])
+        differences = kind.between(ours.values, theirs.values[at]).clip(max=FARTHEST)
+        leaves[text] = Terms([text], differences[None])
     return leaves
 
 
@@ -59,7 +62,7 @@ def measure_leaves(tree: Nodes, query: Rows, references: Rows, at: Integers) -> 
 def share_out(near: Measured, far: Measured) -> Parts:
     """Each term's part in the far rows' mean distance less the near rows'.
 
-    If the two have different formulas, the parts leave out what those give for equal differences.
+    The parts leave out what different formulas add, as by a factor on one of them.
     """
     factors, (ours, theirs) = factor_out([near.tree, far.tree])
     if ours is theirs:
