@@ -59,7 +59,8 @@ tr, dl, .formula, .beside { break-inside: avoid }
 .formula { margin: 0.4em 1.5em; font-size: 1.05em }
 .note, figcaption { font-size: 0.88em; color: #444 }
 .beside { display: flex; flex-wrap: wrap; gap: 0 2em }
-.beside > * { flex: 1 1 20em; min-width: 0 }
+.beside > .table { flex: 1 1 min-content; min-width: 0 }
+.beside > figure { flex: 2 1 18em; max-width: 28em }
 @media screen { .formula, .table { overflow: auto hidden } }
 @media print { body { font-size: 9.5pt; max-width: none; margin: 0; padding: 0 } }
 </style>
