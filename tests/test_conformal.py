@@ -46,7 +46,7 @@ CLASSIFIERS = {
     "tree": partial(DistanceTreeClassifier, **QUICK),
     "forest": partial(DistanceForestClassifier, 3, **QUICK),
     "regions": partial(RegionalClassifier, DistanceTreeClassifier(**QUICK)),
-    "prototypes": partial(PrototypeClassifier, prototypes=1, max_size=3, random_state=0),
+    "prototypes": partial(PrototypeClassifier, prototypes=1, max_size=3, **QUICK),
     "composite": partial(CompositeClassifier, {"near": KMeanClassifier(9)}, cv=2, **QUICK),
 }
 REGRESSORS = {

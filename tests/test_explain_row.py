@@ -66,7 +66,7 @@ MODELS = {
     "weights": partial(WeightedKNNClassifier, **QUICK),
     "forest": partial(DistanceForestClassifier, n_estimators=6, **QUICK),
     "regions": lambda: RegionalClassifier(DistanceTreeClassifier(**QUICK)),
-    "prototypes": partial(PrototypeClassifier, prototypes=2, max_size=4, random_state=0),
+    "prototypes": partial(PrototypeClassifier, prototypes=2, max_size=4, **QUICK),
     "regressor": partial(DistanceTreeRegressor, **QUICK),
     "regression forest": partial(DistanceForestRegressor, n_estimators=3, **QUICK),
 }
