@@ -1,0 +1,182 @@
+"""Put a prediction and its two sides in the user's terms: labels, names, units and sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common import Floats, Integers
+from ..data.encoding import Encoding
+from ..distance.neighbours import TIE
+from ..distance.operators import ABSOLUTE
+from ..distance.primitive_set import DistanceSet
+from ..expression.features import compute, is_bracket
+from ..expression.trees import Nodes
+from ..forest.model import ForestModel
+from ..prototypes.model import PrototypeModel
+from ..regions import RegionalModel
+from ..training import TrainingSet
+from .contrasts import Contrast, Explainable, Side, contrasts
+from .display import class_name, number, percent, plain
+from .result import LEAF_COLUMNS, Explanation
+
+
+def explain(
+    model: Explainable, encoding: Encoding, row: Floats, given: Sequence[Any]
+) -> Explanation:
+    """Explain one encoded row. Its values as `given` have the names of unseen categories."""
+    data, outputs = model.data, model.predict(row, None)[0]
+    if data.labels:
+        codes, contrast = _against_the_rival(model, row, outputs)
+        prediction, rival = (data.labels[code] for code in codes)
+        notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
+    else:
+        prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
+        notes = list(_on_numbers(data, contrast.near, prediction))
+    if isinstance(model, ForestModel):
+        notes.append("This is a summary: each member of the forest has its own neighbours.")
+
+    sides = {"near": contrast.near} | ({"far": contrast.far} if data.labels else {})
+    neighbours = pd.concat([_heaviest_first(name, side) for name, side in sides.items()])
+    rows = neighbours.index.to_numpy()
+    if isinstance(model, PrototypeModel):
+        notes += _on_filling(model, row)
+        row, X, index = model.filled(row), model.references, pd.Index(rows, name="prototype")
+        neighbours.insert(1, "target", np.asarray(data.classes)[model.codes[rows]])
+    else:
+        X, index = data.X, pd.Index(_positions(data)[rows], name="row")
+        neighbours.insert(1, "target", data.target[rows])
+    leaves, values = _Reader(model.pset, encoding, X).tables(contrast, rows, row, given)
+    return Explanation(
+        prediction,
+        rival,
+        pd.Series(outputs[: len(data.labels)], data.labels),
+        tuple(notes),
+        (contrast.near.distance, contrast.far.distance),
+        leaves,
+        contrast.others,
+        neighbours.set_axis(index),
+        values.set_axis(index),
+    )
+
+
+def explain_in_region(model: RegionalModel, row: Floats, table: Any) -> Explanation:
+    """The explanation of the row's own region. The row is also given as the user's `table`."""
+    rule = next(rule for rule, rows in model.regions.members(row).items() if rows.size)
+    data, part = model.data, model.estimators[rule]
+    probabilities = pd.Series(model.predict(row, table)[0], data.labels)
+    where = f"The row lies in the region where {plain(rule)}"
+    if rule not in model.fitted:
+        return Explanation(part, None, probabilities, (f"{where}, which has only this class.",))
+    if not hasattr(part, "explain"):
+        raise ValueError(f"A {type(part).__name__} has no distance, so it cannot explain a row.")
+    inner: Explanation = part.explain(table)
+    if (index := inner.neighbours.index).name == "row":
+        index = pd.Index(_positions(data)[model.regions.members(data.X)[rule]][index], name="row")
+    notes = [f"{where}, which has a model of its own."] * (len(model.estimators) > 1)
+    return replace(
+        inner,
+        probabilities=probabilities,
+        neighbours=inner.neighbours.set_axis(index),
+        values=inner.values.set_axis(index),
+        notes=(*notes, *inner.notes),
+    )
+
+
+def _against_the_rival(
+    model: Explainable, row: Floats, proba: Floats
+) -> tuple[list[int], Contrast]:
+    """Where several classes come second, as those with no vote do, the rival is the nearest."""
+    winner, second = np.argsort(-proba, kind="stable")[:2].tolist()
+    rivals = [code for code in range(len(proba)) if proba[code] == proba[second] and code != winner]
+    found = contrasts(model, row, [winner, *rivals])
+    nearest = int(np.argmin([contrast.far.distance for contrast in found]))
+    return [winner, rivals[nearest]], found[nearest]
+
+
+def _positions(data: TrainingSet) -> Integers:
+    return np.arange(len(data)) if data.given_at is None else data.given_at
+
+
+def _heaviest_first(name: str, side: Side) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"side": name, "distance": side.distances, "share": side.shares}, side.rows
+    )
+    return table.iloc[np.lexsort((side.distances, -side.shares.round(12)))]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads the leaves' values off `X`, the encoded rows or prototypes, as a user writes them."""
+
+    pset: DistanceSet
+    encoding: Encoding
+    X: Floats
+
+    def tables(
+        self, contrast: Contrast, rows: Integers, row: Floats, given: Sequence[Any]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The table of leaves, with the largest part first, and the values of `rows` on them."""
+        sides = [(self.X[side.rows], side.shares) for side in (contrast.near, contrast.far)]
+        names, records, values, listed = [], [], [], self.X[rows]
+        for text, part in sorted(contrast.leaves.items(), key=lambda item: -abs(item[1])):
+            leaf = self.pset.parse(text)
+            is_number = self._categories(leaf) is None
+            own = self._values(leaf, row)[0] if is_number else given[leaf[0].index]
+            names.append(text if is_bracket(leaf[0]) else leaf[0].name)
+            records.append([own, *(self._usual(leaf, *side) for side in sides), part])
+            values.append(self._values(leaf, listed))
+        index = pd.Index(names, name="leaf")
+        return (
+            pd.DataFrame(records, index, LEAF_COLUMNS, dtype=object).astype({"part": float}),
+            pd.DataFrame(dict(enumerate(values))).set_axis(index, axis=1),
+        )
+
+    def _categories(self, leaf: Nodes) -> "pd.Index[Any] | None":
+        return None if is_bracket(leaf[0]) else self.encoding.categories.get(leaf[0].index)
+
+    def _values(self, leaf: Nodes, X: Floats) -> Any:
+        codes = compute(leaf[1:], X.T) if is_bracket(leaf[0]) else X[:, leaf[0].index]
+        known = self._categories(leaf)
+        return codes if known is None else known.to_numpy()[codes.astype(int)]
+
+    def _usual(self, leaf: Nodes, X: Floats, shares: Floats) -> Any:
+        """The mean of plain numbers, unless most are missing. Of others, the commonest value."""
+        values, column = self._values(leaf, X), leaf[0]
+        is_indicator = not is_bracket(column) and column.index >= len(self.encoding.names)
+        if is_bracket(column) or is_indicator or self.pset.differences[column.name] == ABSOLUTE:
+            known = ~np.isnan(values)
+            is_known = shares[known].sum() >= 0.5
+            return float(np.average(values[known], weights=shares[known])) if is_known else np.nan
+        _, firsts, which = np.unique(X[:, column.index], return_index=True, return_inverse=True)
+        return values[firsts[np.bincount(which, shares).argmax()]]
+
+
+def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Iterator[str]:
+    (ours, theirs), near, far = map(class_name, labels), contrast.near, contrast.far
+    if near.votes or far.votes:
+        yield (
+            f"A count of the nearest rows gives {percent(near.votes)} to {ours} and "
+            f"{percent(far.votes)} to {theirs}."
+        )
+    if proba[0] <= proba[1] * (1 + 2 * TIE):
+        yield "The two classes are equally probable, so a tie was broken."
+
+
+def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[str]:
+    mean = near.shares @ data.y[near.rows]
+    slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
+    yield (
+        f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through them "
+        f"adds {number(slope)}."
+    )
+    yield "The parts tell why these rows are its neighbours, not what raises the number."
+
+
+def _on_filling(model: PrototypeModel, row: Floats) -> Iterator[str]:
+    for place in model.columns:
+        if np.isnan(row[0, place]):
+            name, fill = plain(model.encoding.names[place]), number(model.fills[place])
+            yield f"{name} is missing, and is taken as {fill}."
