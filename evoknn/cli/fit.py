@@ -197,8 +197,6 @@ def _reports(
     card = cache(partial(scorecard, model, train, scored))
 
     def importances() -> None:
-        if not hasattr(model, "differences"):
-            return
         if with_importances:
             _announce(arguments, f"measuring the importance of {width} features")
             print_importances(model)
@@ -223,7 +221,7 @@ def _reports(
         write_page(arguments, model, split, card(), is_cut_short)
 
     return (
-        [importances] * (method != "composite")
+        [importances] * (method not in ("composite", "prototypes"))
         + [scores]
         + [page] * bool(arguments.report)
         + [pictures] * bool(arguments.pictures)
