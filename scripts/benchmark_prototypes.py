@@ -29,6 +29,7 @@ from evoknn import PrototypeClassifier, read_table
 from evoknn.comparison.methods import CLASSIFIERS
 from evoknn.distance import POWER_MEANS, WEIGHT
 
+_TWO_CLASSES = *MESSY, "labor.arff"  # of the files in messy/
 Make = Callable[[int], Any]  # from a seed to an unfitted model
 
 
@@ -87,8 +88,8 @@ def cross_validate(path: Path, method: str, seed: int, split: int) -> list[dict[
         began = time.process_time()
         model = METHODS[method](seed).fit(X.iloc[train], y[train])
         record = {"seconds": time.process_time() - began, **size_of(model)}
-        record["accuracy"] = 100 * np.mean(model.predict(X.iloc[test]) == y[test])
-        proba[test] = model.predict_proba(X.iloc[test])
+        proba[test] = model.predict_proba(X.iloc[test])  # sklvq's predict fails on NumPy 2
+        record["accuracy"] = 100 * np.mean(proba[test].argmax(axis=1) == y[test])
         records.append(record | {"data": path.stem, "method": method, "seed": seed})
     if len(classes) > 2:
         return records
@@ -98,7 +99,7 @@ def cross_validate(path: Path, method: str, seed: int, split: int) -> list[dict[
 
 def accuracy(options: argparse.Namespace) -> None:
     suite = sorted(options.data.glob("suite/*.csv"))
-    messy = [path for name in MESSY if (path := options.data / "messy" / name).exists()]
+    messy = [path for name in _TWO_CLASSES if (path := options.data / "messy" / name).exists()]
     records = []
     for method in options.methods:
         paths = suite + messy * (method in ("prototypes", "logistic"))
@@ -109,7 +110,7 @@ def accuracy(options: argparse.Namespace) -> None:
             print(f"{method} does not run here: {error}")
     if not records:
         return
-    results = pd.DataFrame(records).reindex(columns=[*{k: 0 for r in records for k in r}])
+    results = pd.DataFrame(records)
     on_suite = results[results["data"].isin([path.stem for path in suite])]
     _show("Accuracy (%)", on_suite.pivot_table("accuracy", "data", "method", sort=False), 1)
     _show("By seed", on_suite.pivot_table("accuracy", "seed", "method", sort=False), 2)
