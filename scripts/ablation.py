@@ -75,13 +75,13 @@ def tables(kind: str, data: Path, seed: int) -> Iterator[tuple[str, Table]]:
         X, values = synthetic.planted(synthetic.OTHER_LAWS[1], seed, 12_500, columns=20)
         noisy = values + np.random.default_rng([seed, 1]).normal(size=len(X))
         yield "a noisy law", Table(X, (noisy > 0).astype(int))
-        (rows, y), _ = synthetic.blobs(12_500, 20, 4)
-        yield "blobs", Table(pd.DataFrame(rows).add_prefix("x"), y)
+        (points, classes), _ = synthetic.blobs(12_500, 20, 4)
+        yield "blobs", Table(pd.DataFrame(points).add_prefix("x"), classes)
     else:
         for law in synthetic.OTHER_LAWS if kind.startswith("other") else synthetic.LAWS:
             X, values = synthetic.planted(law, seed)
-            y = values if kind.endswith("values") else (values > np.median(values)).astype(int)
-            yield law.value, Table(X, y, law)
+            high = (values > np.median(values)).astype(int)
+            yield law.value, Table(X, values if kind.endswith("values") else high, law)
 
 
 def model_for(method: str, table: Table, seed: int) -> Any:

@@ -65,6 +65,34 @@ def test_noise_seldom_earns_a_feature():
     assert sum("[" in model.formulas_[0] for model in fits) <= 1
 
 
+def test_a_patients_visits_do_not_pass_for_independent_evidence():
+    rng, patients = np.random.default_rng(0), np.arange(400) // 10
+    kept = 0
+    for _ in range(4):
+        X = rng.uniform(1, 5, (40, 5))[patients] + rng.uniform(0, 0.01, (400, 5))
+        y = rng.integers(0, 2, 40)[patients]
+        kept += "[" in tree().fit(X, y, groups=patients).formulas_[0]
+        assert TrainingSet.of_classes(X, y, patients).design_effect == pytest.approx(10, abs=0.01)
+    assert kept <= 1
+    unalike = TrainingSet.of_classes(rng.random((400, 5)), y, patients)
+    assert unalike.design_effect == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("change", [lambda X: -X, lambda X: X.mask(np.eye(*X.shape) == 1, 0)])
+def test_a_product_is_found_among_negative_columns_and_despite_a_zero(change):
+    X, _, y = table("x0 * x1 / x2 ** 2", columns=4)
+    models = [tree(random_state=seed).fit(change(X), y) for seed in range(3)]
+    assert sum(sorted(mentions(model)) == ["x0", "x1", "x2"] for model in models) >= 2
+
+
+def test_a_feature_operator_needs_no_guard():
+    contrast = Operator(
+        "contrast", "({0} - {1}) / ({0} + {1})", takes=[Feature] * 2, returns=Feature
+    )
+    model = KMeanClassifier(1, distance="[contrast(x0, x1)]", operators=[contrast])
+    assert model.fit([[3, 1], [1, 3]], [0, 1]).pairwise([[0, 0]], [[3, 1]]).tolist() == [[0.5]]
+
+
 def test_a_list_without_feature_operators_gets_no_brackets():
     X, _, y = table("x0 / x1")
     assert "[" in tree().fit(X, y).formulas_[True]
@@ -165,11 +193,12 @@ def test_screening_ranks_terms_as_a_scan_does(tuner):
 
 def test_adding_a_term_and_dropping_it_earns_only_so_much(tuner):
     learner = Breeding(tuner.pset, [1])
+    learner.n_rows = 800
     evidence = Evidence(learner, tuner, 0.001)
     short = WeightedMean.of_columns(MEAN, tuner.pset, range(2), np.ones(2), 2)
     long, lucks, parent = short.with_term(tuner.pset.parse("x2"), 1).candidate, [], short.candidate
     for _ in range(20):
-        parent = evidence.after(evidence.after(parent, long), short.candidate)
+        parent = evidence.credited(evidence.credited(parent, long), short.candidate)
         lucks.append(parent.luck)
     assert lucks[-1] == lucks[-2] < 0
 

@@ -12,29 +12,29 @@ from ..evolution.selection import Score
 from ..parallel.threads import one_thread
 from .algebra import size_of
 from .evidence import Evidence
-from .moves import Breeder
+from .moves import Moves
 from .refinement import Candidate, Refinement
 from .scan import InvalidDistance
 
-Move: TypeAlias = Callable[[Breeder], Candidate | None]
+Move: TypeAlias = Callable[[Moves], Candidate | None]
 
 # They take turns in this order, so that any three generations try them all.
 MOVES: tuple[Move, ...] = (
-    Breeder.product_for_neighbours,
-    Breeder.apply_operators,
-    Breeder.sum_for_neighbours,
-    Breeder.cut,
-    Breeder.sum_for_classes,
-    Breeder.product_for_classes,
-    Breeder.adjust_feature,
-    Breeder.retune,
-    Breeder.apply_operators,
-    Breeder.add_term,
-    Breeder.cross,
-    Breeder.cut,
-    Breeder.edit_at_random,
-    Breeder.tune_each_class,
-    Breeder.enclose_terms,
+    Moves.product_for_neighbours,
+    Moves.apply_operators,
+    Moves.sum_for_neighbours,
+    Moves.cut,
+    Moves.sum_for_classes,
+    Moves.product_for_classes,
+    Moves.adjust_feature,
+    Moves.retune,
+    Moves.apply_operators,
+    Moves.add_term,
+    Moves.cross,
+    Moves.cut,
+    Moves.edit_at_random,
+    Moves.tune_each_class,
+    Moves.enclose_terms,
 )
 _SPARE_MOVES = 4  # how many others are drawn, in case the first has nothing to try
 
@@ -87,11 +87,11 @@ class _Job(NamedTuple):
 
 def _child(objective: Evidence, job: _Job) -> Candidate:
     """The child of the first move that finds something to try; or else the parent itself."""
-    breeder = Breeder(objective, job.parent, job.mate, Random(job.seed))
+    family = Moves(objective, job.parent, job.mate, Random(job.seed))
     for move in job.moves:
         try:
             with one_thread():
-                child = move(breeder)
+                child = move(family)
         except InvalidDistance:
             continue
         if child is not None and child.key != job.parent.key:

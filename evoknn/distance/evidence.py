@@ -14,7 +14,7 @@ from ..common import Floats, Integers
 from ..evolution.selection import Score
 from ..expression.trees import Tree
 from .algebra import size_of
-from .refinement import Candidate, Refinement, length
+from .refinement import Candidate, Refinement, intricacy, length
 from .scan import InvalidDistance
 from .tuning import Tuner
 
@@ -60,13 +60,14 @@ class Evidence:
         luck = _LUCK * self._standard_error(parent, child) + _TUNING_COST * tuned
         return replace(child, luck=parent.luck + luck)
 
-    def after(self, parent: Candidate, child: Candidate) -> Candidate:
-        """The same, with credit for a child that is shorter than its parent.
+    def credited(self, parent: Candidate, child: Candidate) -> Candidate:
+        """The child of a step that tuned nothing, with credit if it is simpler than its parent.
 
         The credit falls with its size: of the many cuts of a long formula, some look harmless by
         chance, and a column fewer does little for a reader.
         """
-        credit = _BREVITY / size if (size := self.size(child)) < self.size(parent) else 0
+        old, new = ((self.size(each), intricacy(each.shapes[0])) for each in (parent, child))
+        credit = _BREVITY / self.size(child) if new < old else 0
         luck = parent.luck + (_LUCK - credit) * self._standard_error(parent, child)
         return replace(child, luck=max(luck, -_MOST_CREDIT))
 
@@ -77,7 +78,7 @@ class Evidence:
             return 0
         gains = errors[0] - errors[1]
         gains -= np.average(gains, weights=data.weights)
-        rows = math.sqrt(np.average(gains**2, weights=data.weights) * data.evidence)
+        rows = math.sqrt(np.average(gains**2, weights=data.weights) * self.learner.n_rows)
         return rows / _USUAL_PENALTY / self._markup(self.tuner.score(child))
 
     def could_afford(self, candidate: Candidate, copies: int) -> bool:

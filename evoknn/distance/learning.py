@@ -56,6 +56,8 @@ def learn_distance(
     rng = Random(f"{budget.seed}/k")
     sample = Tuner(fitness.on(fitness.data.sample(budget.sample_size, rng)), spreads)
     learner.n_rows = sample.fitness.data.evidence
+    if isinstance(learner, Breeding):
+        learner.n_rows /= sample.fitness.data.design_effect
     price = size_penalty / learner.n_rows
     k, starts = _begin(learner, sample, find_starts, rng, price, budget)
 
@@ -74,8 +76,8 @@ def learn_distance(
     budget.require(outcome or starts)
 
     def front(genome: Any, score: Score) -> list[Entry]:
-        # A search that was cut short may not have come to the short formulas.
-        if isinstance(learner, Breeding) and 1 in map(objective.size, shortlist):
+        has_every_size = 1 in map(objective.size, shortlist)  # unless tuning was cut short
+        if isinstance(learner, Breeding) and has_every_size:
             met = [(start, objective_on(sample)(start)) for start in shortlist]
             met += learner.fittest_of_each_size(outcome) if outcome else []
             return front_of(met, (genome, score), objective)

@@ -26,10 +26,12 @@ _RAISES, _RAISE = 3, 2.5  # how often, and by what factor, that weight is then r
 _HOPELESS = 10  # leaves' worth of loss, past which a new term is not tuned
 _STEPS, _RETUNING_STEPS = 2, 3
 _LIGHT, _DROPS = 0.25, 3  # pruning tries the terms below this share of the heaviest, then so many
+_NEAR = 0.15
+_OTHER_POWER_RATE, _OTHER_K_RATE = 0.3, 0.25
 _POLISHED_NODES, _POLISHES, _ADJUSTMENTS = 30, 3, 5
 
 
-class Breeder:
+class Moves:
     """Makes children of one parent. Each move gives None where it has nothing to try."""
 
     def __init__(
@@ -50,12 +52,14 @@ class Breeder:
         return Proposer(pairs, useful, list(known.values()), self.max_size, self.rng)
 
     def _fitness(self, mean: WeightedMean) -> float:
+        """With no charge for luck, which would be much the same for the variants of one child."""
         if mean not in self._fitnesses:
             self._fitnesses[mean] = self.objective(mean.candidate)[0]
         return self._fitnesses[mean]
 
     def _better(self, old: Candidate, new: WeightedMean) -> Candidate:
-        return max(old, self.objective.after(old, new.candidate), key=self.objective)
+        """The fitter of the two, once the step between them is paid for."""
+        return max(old, self.objective.credited(old, new.candidate), key=self.objective)
 
     # Moves that add a term
 
@@ -147,7 +151,7 @@ class Breeder:
         order = np.argsort(-mean.top_weights * odds, kind="stable")
         sizes = {count - 1, round(count * 0.7), round(count * rng.uniform(0.2, 0.6))} - {0, count}
         cuts = (mean.only(np.sort(order[:size])).candidate for size in sorted(sizes))
-        return max((self.objective.after(self.parent, cut) for cut in cuts), key=self.objective)
+        return max((self.objective.credited(self.parent, cut) for cut in cuts), key=self.objective)
 
     def _pruned(self, candidate: Candidate) -> Candidate:
         """Drop the light terms together, and then the lightest for as long as that pays."""
@@ -167,14 +171,14 @@ class Breeder:
     def retune(self) -> Candidate | None:
         """Try the other power, or choose k again, or tune the weights further."""
         mean, chance = self.mean, self.rng.random()
-        if chance < 0.3 and len(self.powers) > 1 and len(mean.terms) > 1:
+        if chance < _OTHER_POWER_RATE and len(self.powers) > 1 and len(mean.terms) > 1:
             mean = replace(mean, power=RMS if mean.power == MEAN else MEAN)
-        elif chance < 0.55:
+        elif chance < _OTHER_POWER_RATE + _OTHER_K_RATE:
             mean = self.tuner.with_best_k(mean)
         else:
             tuned = self.tuner.tune(mean, _RETUNING_STEPS)
             return self.objective.charged(self.parent, tuned.candidate, tuned.weights.size)
-        return self.objective.after(self.parent, mean.candidate)
+        return self.objective.credited(self.parent, mean.candidate)
 
     def tune_each_class(self) -> Candidate | None:
         """Give every class weights of its own, and so a tree of its own."""
@@ -200,13 +204,14 @@ class Breeder:
         return self._adjusted(self.parent, _ADJUSTMENTS)
 
     def _adjusted(self, child: Candidate, tries: int) -> Candidate:
-        for _ in range(tries):
+        for turn in range(tries + 1):
             mean = WeightedMean.of(child, self.powers)
             terms = list(mean.terms)
             if not (places := [place for place, term in enumerate(terms) if is_bracket(term[0])]):
                 break
             place = self.rng.choice(places)
-            term = tidied(leaf_of(_edited(terms[place][1:], self.rng)), self.operators)
+            feature = _edited(terms[place][1:], self.rng) if turn else _snapped(terms[place][1:])
+            term = tidied(leaf_of(feature), self.operators)
             if term and identity(term) not in set(map(identity, terms)):
                 terms[place] = term
                 child = self._better(child, replace(mean, terms=terms))
@@ -217,13 +222,23 @@ class Breeder:
         (child,) = self.objective.learner.vary([self.parent], self.rng)
         if not _features(child).keys() <= _features(self.parent).keys():
             return None  # a feature that was not screened is almost never of use
-        return self.objective.after(self.parent, replace(child, edits=self.parent.edits))
+        return self.objective.credited(self.parent, replace(child, edits=self.parent.edits))
 
 
 def _features(candidate: Candidate) -> dict[Hashable, Nodes]:
     """What stands in each of its brackets."""
     parts = (piece for shape in candidate.distinct_shapes for piece in pieces(shape))
     return {identity(piece): piece[1:] for piece in parts if is_bracket(piece[0])}
+
+
+def _snapped(feature: Nodes) -> Nodes:
+    """The feature with each constant that is near a whole or a half number made that number."""
+
+    def snap(node: Constant) -> Constant:
+        near = round(2 * node.value) / 2
+        return node.span.node(near) if math.isclose(node.value, near, rel_tol=_NEAR) else node
+
+    return [snap(node) if isinstance(node, Constant) else node for node in feature]
 
 
 def _edited(feature: Nodes, rng: Random) -> Tree:

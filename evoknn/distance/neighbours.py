@@ -202,7 +202,7 @@ class NeighbourIndex:
         """Where a tie runs from the k nearest rows past the last rank, look for the rest of it."""
         last = found.distances[:, -1]
         tied = (found.distances[:, -2] >= last * (1 - found.tie)) & (last < np.inf)
-        for code in np.flatnonzero(tied.any(axis=1)):
+        for code in np.flatnonzero(tied.any(axis=1)).tolist():
             rows = np.flatnonzero(tied[code])
             bounds = np.outer([1 - found.tie, 1 + found.tie], last[code, rows]).astype(last.dtype)
             shell = found.distances[code][:, rows] >= bounds[0]

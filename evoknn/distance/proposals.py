@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..common import Floats, Integers
+from ..common import Floats, Integers, Mask
 from ..expression.feature_algebra import product_of, simplify_feature, sum_of
 from ..expression.features import (
+    ABS,
     ADD,
     BRACKET,
     DIVIDE,
@@ -36,6 +37,7 @@ from .slopes import NeighbourPairs
 
 _COLUMN_COUNTS = 4, 8, 16, 24  # how many columns one child builds with
 _OUTSIDER = 0.2  # the odds of a column that the parent lacks, beside one that it has
+_FEW_COLUMNS = 8
 _OWN_COLUMNS_RATE = 0.4  # how often a short parent's child builds with its columns alone
 _COLUMNS_ONLY_RATE = 0.6  # and how often a direction leaves known features out
 _KNOWN_FEATURES = 4
@@ -44,10 +46,11 @@ _SCALED_RATE, _CENTRED_RATE = 0.7, 0.25
 _EXPONENTS = -1.0, 2.0, 2.0, 3.0
 _FAVOURITES = 6
 _LONGEST_DIRECTION = 12
+_RARE = 0.02  # the share of zeros up to which a column may still be a factor or a divisor
 _MOST_NODES = 80
 _SHORTLIST = 16
 _OTHER_TERMS = 48
-_LUCK = 0.4  # what a leaf's worth of free choice adds to a squared promise by chance
+_CHANCE_PROMISE = 0.4  # what a leaf's worth of free choice adds to a squared promise by chance
 
 
 class Proposal(NamedTuple):
@@ -57,7 +60,7 @@ class Proposal(NamedTuple):
     @property
     def merit(self) -> float:
         cost = mentions(self.term) + intricacy(self.term)
-        return self.promise * abs(self.promise) - _LUCK * cost
+        return self.promise * abs(self.promise) - _CHANCE_PROMISE * cost
 
 
 class Features(NamedTuple):
@@ -116,7 +119,7 @@ class Proposer:
         for term, weight in zip(mean.terms, mean.top_weights, strict=True):
             weights[list(columns_of(term))] += weight
         own = weights[self.numeric]
-        if 1 < np.count_nonzero(own) <= _COLUMN_COUNTS[1] and rng.random() < _OWN_COLUMNS_RATE:
+        if 1 < np.count_nonzero(own) <= _FEW_COLUMNS and rng.random() < _OWN_COLUMNS_RATE:
             columns = self.numeric[own > 0]
         else:
             odds = own + _OUTSIDER * weights[weights > 0].mean()
@@ -189,7 +192,7 @@ class Proposer:
             return factors, offsets
         (first, second), chances = places.T, self.generator.random(len(places))
         if operator in (ADD, SUBTRACT):  # terms in different units need a common scale
-            deviations, scaled = values.std(axis=1) + 1e-300, chances < _SCALED_RATE
+            deviations, scaled = values.std(axis=1) + 1e-150, chances < _SCALED_RATE
             factors[scaled, 1] = to_digits(
                 (deviations[first] / deviations[second])[scaled].clip(1e-50, 1e50), 1
             )
@@ -213,13 +216,20 @@ class Proposer:
             return []
         trees, values = blocks = self.blocks
         usable = np.ptp(values, axis=1) > 1e-9 * np.abs(values).max(axis=1)
-        usable &= values.min(axis=1) > 0 if logarithms else True
+        usable &= _keeps_its_sign(values) if logarithms else True
         if self.rng.random() < _COLUMNS_ONLY_RATE:
             usable &= [len(tree) == 1 for tree in trees]
         if usable.sum() < 2:
             return []
         trees, values = blocks.take(np.flatnonzero(usable))
-        values = np.log(values) if logarithms else values
+        has_zeros = ~values.all(axis=1)
+        if logarithms:
+            trees = [
+                t if v.max() > 0 else list(over(ABS, [t]))
+                for t, v in zip(trees, values, strict=True)
+            ]
+            least = np.abs(values).min(axis=1, keepdims=True, where=values != 0, initial=np.inf)
+            values = np.log(np.maximum(np.abs(values), least))
         values = values - values.mean(axis=1, keepdims=True)
         deviations = values.std(axis=1) + 1e-150
         Z, pairs = np.ascontiguousarray(values.T / deviations), self.pairs
@@ -233,9 +243,10 @@ class Proposer:
                 along = coefficients @ values[places]
                 if logarithms:
                     drafts.append(_Draft(np.exp(along.clip(-200, 200)), partial(product_of, parts)))
-                drafts.append(
-                    _Draft(along, partial(_log_of_product if logarithms else sum_of, parts))
-                )
+                    if not has_zeros[places].any():
+                        drafts.append(_Draft(along, partial(_log_of_product, parts)))
+                else:
+                    drafts.append(_Draft(along, partial(sum_of, parts)))
         return self._ranked(drafts)[0]
 
     def _ranked(self, drafts: Sequence[_Draft]) -> tuple[list[Proposal], Features]:
@@ -297,11 +308,17 @@ def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
     return sorted(proposals, key=lambda proposal: proposal.merit, reverse=True)
 
 
-def _needs_no_protection(operator: Operator, values: Floats) -> Integers:
+def _needs_no_protection(operator: Operator, values: Floats) -> Mask:
     """Whether each block is a safe last argument, on the training rows."""
     lows, highs = values.min(axis=1), values.max(axis=1)
-    domains = {LOG: (lows >= 0) & (highs > 0), SQRT: lows >= 0, DIVIDE: (lows > 0) | (highs < 0)}
+    domains = {LOG: (lows >= 0) & (highs > 0), SQRT: lows >= 0, DIVIDE: _keeps_its_sign(values)}
     return np.asarray(domains.get(operator, lows <= highs))
+
+
+def _keeps_its_sign(values: Floats) -> Mask:
+    """Whether each block is all positive or all negative, but for a few zeros."""
+    one_sided = (values.min(axis=1) >= 0) | (values.max(axis=1) <= 0)
+    return np.asarray(one_sided & ((values == 0).mean(axis=1) <= _RARE))
 
 
 def _log_of_product(factors: Iterable[tuple[Nodes, float]]) -> Nodes:

@@ -70,7 +70,9 @@ class Candidate:
 
 
 class Refinement(Learner[Candidate]):
-    """Evolves the trees, the classes' scales, and k among `ks`.
+    """Evolves the trees, the classes' scales, and k among `ks`, by random edits alone.
+
+    A forest's members are learned so. The default learner, `Breeding`, adds better moves to it.
 
     Each edit has a cost, in a small table several times that of a leaf: a change that gains less
     is most likely fitting noise. There is no crossover: between trees so alike, it would only

@@ -31,6 +31,8 @@ class Feature:
     [[4.0]]
     """
 
+    is_made_finite = True  # by `compute`, so an operator's template need not guard against 0
+
 
 class Exponent:
     """The type of the number to which a feature is raised."""

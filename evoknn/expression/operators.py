@@ -86,7 +86,8 @@ class Operator:
         settings = [ranges[:, 0], ranges.mean(axis=1), ranges[:, 1]]
         cases = np.array([[*case, *setting] for case in uniform + mixed for setting in settings])
         results = try_kernel(self.template, self.kernel, *cases.T)
-        if (faults := np.flatnonzero(~np.isfinite(results))).size == 0:
+        faults = np.flatnonzero(~np.isfinite(results))
+        if not faults.size or getattr(self.returns, "is_made_finite", False):
             return
         arguments = ", ".join(f"{value:g}" for value in cases[faults[0]])
         fault = f"{self.name}({arguments}) gives {results[faults[0]]}"
