@@ -89,7 +89,9 @@ def model_for(method: str, table: Table, seed: int) -> Any:
     if method == "gplearn":
         from gplearn.genetic import SymbolicTransformer
 
-        both = make_union(FunctionTransformer(), SymbolicTransformer(random_state=seed))
+        # Its own defaults breed seven times as many, and this takes longer than our search.
+        evolved = SymbolicTransformer(population_size=300, generations=10, random_state=seed)
+        both = make_union(FunctionTransformer(), evolved)
         knn = rivals["tuned-knn"](seed, len(table.y) // 2)[-1]
         return make_pipeline(both, StandardScaler(), knn)
     if method in RIVALS:
