@@ -75,13 +75,13 @@ def tables(kind: str, data: Path, seed: int) -> Iterator[tuple[str, Table]]:
         X, values = synthetic.planted(synthetic.OTHER_LAWS[1], seed, 12_500, columns=20)
         noisy = values + np.random.default_rng([seed, 1]).normal(size=len(X))
         yield "a noisy law", Table(X, (noisy > 0).astype(int))
-        (rows, y), _ = synthetic.blobs(12_500, 20, 4)
-        yield "blobs", Table(pd.DataFrame(rows).add_prefix("x"), y)
+        (points, classes), _ = synthetic.blobs(12_500, 20, 4)
+        yield "blobs", Table(pd.DataFrame(points).add_prefix("x"), classes)
     else:
         for law in synthetic.OTHER_LAWS if kind.startswith("other") else synthetic.LAWS:
             X, values = synthetic.planted(law, seed)
-            y = values if kind.endswith("values") else (values > np.median(values)).astype(int)
-            yield law.value, Table(X, y, law)
+            high = (values > np.median(values)).astype(int)
+            yield law.value, Table(X, values if kind.endswith("values") else high, law)
 
 
 def model_for(method: str, table: Table, seed: int) -> Any:
@@ -89,7 +89,9 @@ def model_for(method: str, table: Table, seed: int) -> Any:
     if method == "gplearn":
         from gplearn.genetic import SymbolicTransformer
 
-        both = make_union(FunctionTransformer(), SymbolicTransformer(random_state=seed))
+        # Its own defaults breed seven times as many, and this takes longer than our search.
+        evolved = SymbolicTransformer(population_size=300, generations=10, random_state=seed)
+        both = make_union(FunctionTransformer(), evolved)
         knn = rivals["tuned-knn"](seed, len(table.y) // 2)[-1]
         return make_pipeline(both, StandardScaler(), knn)
     if method in RIVALS:
