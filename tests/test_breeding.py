@@ -243,3 +243,11 @@ def test_the_ablation_sets_the_search_beside_its_start(capsys):
     rows = re.findall(r"^(?:start alone|no cuts) +[\d.]+ +([\d.]+)", capsys.readouterr().out, re.M)
     assert float(rows[0]) < 97 < float(rows[1])
     assert ablation.overlap([{1, 2}, {2, 3}, {1, 2}]) == pytest.approx((1 / 3 + 1 + 1 / 3) / 3)
+
+
+def test_a_constant_category_with_fractional_weights_has_no_spread():
+    X = pd.DataFrame({"site": ["north"] * 60, "x": np.arange(60.0)})
+    for seed in range(5):
+        weights = np.random.default_rng(seed).uniform(0.5, 2, 60)
+        model = tree(generations=0).fit(X, X.x > 30, sample_weight=weights)  # NumPy would warn
+        assert "site" not in model.formulas_[True]
