@@ -222,7 +222,7 @@ class Proposer:
         if usable.sum() < 2:
             return []
         trees, values = blocks.take(np.flatnonzero(usable))
-        has_zeros = ~values.all(axis=1)
+        zeros = (values == 0).sum(axis=1)
         if logarithms:
             trees = [
                 t if v.max() > 0 else list(over(ABS, [t]))
@@ -243,7 +243,7 @@ class Proposer:
                 along = coefficients @ values[places]
                 if logarithms:
                     drafts.append(_Draft(np.exp(along.clip(-200, 200)), partial(product_of, parts)))
-                    if not has_zeros[places].any():
+                    if not zeros[places].any():
                         drafts.append(_Draft(along, partial(_log_of_product, parts)))
                 else:
                     drafts.append(_Draft(along, partial(sum_of, parts)))

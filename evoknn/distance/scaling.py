@@ -37,8 +37,10 @@ def column_spreads(data: TrainingSet, pset: DistanceSet, statistic: Spread) -> l
         if kind == ABSOLUTE:
             return statistic(known, weights)
         if kind == MISMATCH:
-            shares = np.bincount(np.unique(known, return_inverse=True)[1], weights)
-            shares /= shares.sum()  # by their own sum, so that a lone category's is exactly 1
+            totals = np.bincount(np.unique(known, return_inverse=True)[1], weights)
+            shares = (
+                totals / totals.sum()
+            )  # by their own sum, so that a lone category's is exactly 1
             return float(np.sqrt((shares * (1 - shares)).sum() / 2))
         differences = kind.among_quantiles(known, weights)
         if not 0 <= differences.min() <= differences.max() < np.inf:
