@@ -16,6 +16,7 @@ from .json_values import floats, integers
 _KNOTS = 256
 _FARTHEST = 1e6  # in deviations; beyond it, a wild value would overflow when squared
 _NEIGHBOURS = 5
+_LASSO_SPARES, _LASSO_STEPS = 200, 60
 
 
 @dataclass(frozen=True)
@@ -193,3 +194,28 @@ def _discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Floa
     whiten = directions / np.sqrt(variances)
     ratios, rotation = np.linalg.eigh(whiten.T @ between @ whiten)
     return (whiten @ rotation)[:, ::-1], np.maximum(ratios[::-1] / (ratios[-1] or 1), 1e-6)
+
+
+def leading_columns(X: Floats, outputs: Floats, weights: Floats, count: int) -> Integers:
+    """The first columns that a lasso of the `outputs` takes up, as its penalty is lowered.
+
+    The penalty is on each column's coefficients together. It is solved by proximal gradient steps.
+    """
+    shares, Z = weights / weights.sum(), X / (np.nan_to_num(np.abs(X)).max(axis=0) + 1e-300)
+    known = ~np.isnan(Z)
+    Z = np.where(known, Z - shares @ np.nan_to_num(Z) / (shares @ known + 1e-300), 0)
+    Z /= np.sqrt(shares @ Z**2) + 1e-12
+    pulls = (Z.T * shares) @ (outputs / (np.abs(outputs).max() or 1))
+    kept = np.argsort(-np.linalg.norm(pulls, axis=1), kind="stable")[: _LASSO_SPARES + count]
+    gram, pulls = (Z[:, kept].T * shares) @ Z[:, kept], pulls[kept]
+    step, found = 1 / (np.linalg.norm(gram, 2) + 1e-12), np.zeros_like(pulls)
+    for penalty in np.linalg.norm(pulls[0]) * np.geomspace(0.8, 0.01, 20):
+        before = found
+        for turn in range(_LASSO_STEPS):
+            ahead = found + turn / (turn + 3) * (found - before)  # Nesterov's momentum
+            before, found = found, ahead + step * (pulls - gram @ ahead)
+            sizes = np.linalg.norm(found, axis=1)
+            found *= np.maximum(1 - step * penalty / (sizes + 1e-300), 0)[:, None]
+        if found.any(axis=1).sum() >= count:
+            break
+    return np.asarray(kept[np.argsort(-sizes, kind="stable")[:count]])

@@ -147,7 +147,9 @@ def lasso_columns(X: pd.DataFrame, y: Any) -> set[int]:
     """The heaviest columns of the first L1 logistic regression on its path that has enough."""
     Z = StandardScaler().fit_transform(X)
     for C in np.geomspace(1e-3, 10, 40):
-        lasso = LogisticRegression(C=C, l1_ratio=1, solver="saga", tol=1e-3, random_state=0)
+        lasso = LogisticRegression(
+            C=C, l1_ratio=1, solver="saga", tol=1e-3, max_iter=1000, random_state=0
+        )
         chosen = SelectFromModel(lasso, threshold=1e-9, max_features=SHORT).fit(Z, y)
         if len(columns := chosen.get_support(indices=True)) == SHORT:
             break

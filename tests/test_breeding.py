@@ -11,6 +11,8 @@ import pytest
 import synthetic
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.linear_model import lars_path
+from sklearn.preprocessing import scale
 
 from evoknn import DistanceTreeClassifier, DistanceTreeRegressor, KMeanClassifier, Operator
 from evoknn.cli import main
@@ -24,6 +26,7 @@ from evoknn.distance.tuning import Tuner, WeightedMean
 from evoknn.expression.feature_algebra import simplify_feature
 from evoknn.expression.features import compute
 from evoknn.training import TrainingSet
+from evoknn.views import leading_columns
 
 tree = partial(DistanceTreeClassifier, random_state=0)
 USUAL = [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]
@@ -147,6 +150,21 @@ def test_max_size_bounds_the_mentions_of_columns(size, search):
     model = clone(tree(max_size=size, search=search, per_class=False, generations=3)).fit(X, y)
     assert len(mentions(model)) == model.size_ <= size
     assert model.front_["size"].max() <= size
+
+
+def test_the_favourite_columns_are_those_that_a_lasso_takes_up_first():
+    rng = np.random.default_rng(0)
+    X = scale(rng.normal(size=(200, 12)) @ (np.eye(12) + 0.2 * rng.normal(size=(12, 12))))
+    y = X[:, [1, 4, 7, 9]] @ [3, -2, 1.5, 1] + rng.normal(size=200)
+    order = lars_path(X, y - y.mean(), method="lasso")[1]
+    for count in 1, 4:
+        found = leading_columns(1e150 * X, y[:, None], np.ones(200), count)
+        assert set(found) == set(order[:count])
+
+
+def test_max_size_is_not_filled_with_useless_columns():
+    X, _, y = table("sin(x0 * x1)", columns=10)
+    assert set(mentions(tree(max_size=5).fit(X, y))) == {"x0", "x1"}
 
 
 def test_the_command_takes_max_size(tmp_path, capsys):

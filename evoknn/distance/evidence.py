@@ -12,8 +12,11 @@ import numpy as np
 
 from ..common import Floats, Integers
 from ..evolution.selection import Score
+from ..expression.features import columns_of
 from ..expression.trees import Tree
+from ..views import leading_columns
 from .algebra import size_of
+from .fitness import Fitness
 from .refinement import Candidate, Refinement, intricacy, length
 from .scan import InvalidDistance
 from .tuning import Tuner
@@ -25,6 +28,7 @@ _BREVITY = 2.8  # over its size, the standard errors that a shorter formula is l
 _MOST_CREDIT = 10  # in leaves; or else adding a term and dropping it would earn without end
 _USUAL_ERROR, _LEAST_ERROR = 0.1, 1e-4  # a leaf has its plain price at the first of these
 _PRICE_EXPONENT = 0.75
+_OUTSIDER_COST = 12  # in leaves, of each column that is not among the favourites
 _MOST_GAIN = 0.1  # the share of the error that trees for each class can be hoped to remove
 _CHANCE_ROWS = 25  # the rows' worth of error that a search can explain where there is no signal
 
@@ -37,14 +41,18 @@ class Evidence:
     tuner: Tuner
     price: float  # of a leaf
     max_size: int | None = None
+    favourites: frozenset[int] | None = None  # the columns that cost no more than a leaf
 
     def __call__(self, candidate: Candidate) -> Score:
         size, tie_break = self.size(candidate), self.learner.tie_break(candidate)
         score = self.tuner.score(candidate)
         if score == -math.inf or size > (self.max_size or math.inf):
             return -math.inf, *tie_break, score
-        penalty = self.price * self._markup(score) * self.learner.cost(candidate, size)
-        return score - penalty, *tie_break, score
+        cost = self.learner.cost(candidate, size)
+        if self.favourites is not None:
+            columns = set().union(*map(columns_of, candidate.distinct_shapes))
+            cost += _OUTSIDER_COST * len(columns - self.favourites)
+        return score - self.price * self._markup(score) * cost, *tie_break, score
 
     def _markup(self, score: float) -> float:
         """The factor on the price: the more error is left, the more a leaf can gain by chance."""
@@ -121,3 +129,18 @@ class Evidence:
             return self.tuner.trial(candidate).assessment.errors
         except InvalidDistance:
             return np.full(len(self.tuner.fitness.data), np.inf)
+
+
+def favourites_of(fitness: Fitness, max_size: int | None) -> frozenset[int] | None:
+    """The columns to prefer, where `max_size` has no room for them all.
+
+    Of the many ways to choose a few columns, some score well by chance, and other rows would give
+    other winners. A lasso's choice is far steadier, so it stands unless the rows clearly object.
+    """
+    data, useful = fitness.data, fitness.informative
+    if max_size is None or max_size >= np.sum(useful < data.features.shape[1]):
+        return None
+    if not (numbers := useful[~fitness.index.pset.categorical[useful]]).size:
+        return None
+    leading = leading_columns(data.X[:, numbers], data.outputs, data.counts, max_size)
+    return frozenset(numbers[leading].tolist())

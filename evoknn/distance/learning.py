@@ -14,7 +14,7 @@ from ..evolution.search import Search
 from ..evolution.selection import Score
 from ..training import TrainingSet
 from .breeding import Breeding
-from .evidence import Evidence
+from .evidence import Evidence, favourites_of
 from .fitness import Fitness, GenomeFitness
 from .front import Entry, find_front, front_of
 from .model import DistanceModel, SearchRecord
@@ -63,7 +63,9 @@ def learn_distance(
 
     def objective_on(tuner: Tuner) -> Evidence | GenomeFitness:
         if isinstance(learner, Breeding):
-            return Evidence(learner, tuner, price, max_size)
+            return Evidence(
+                learner, tuner, price, max_size, favourites_of(sample.fitness, max_size)
+            )
         return GenomeFitness(learner, tuner.fitness, spreads, k, price, max_size)
 
     objective = objective_on(sample if sample.fitness is fitness else Tuner(fitness, spreads))

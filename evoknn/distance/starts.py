@@ -13,7 +13,7 @@ from ..common import Integers
 from ..evolution.selection import Score
 from ..expression.operators import Operator
 from ..views import relevance
-from .evidence import Evidence
+from .evidence import Evidence, favourites_of
 from .operators import MEAN, RMS, WEIGHT
 from .refinement import Candidate, Edits, Refinement
 from .tuning import Tuner, WeightedMean
@@ -38,9 +38,9 @@ def tuned_starts(
         return
     learner = Refinement(pset, tuner.fitness.task.ks, per_class)
     learner.n_rows = data.evidence
-    objective = Evidence(learner, tuner, price)
+    objective = Evidence(learner, tuner, price, favourites=favourites_of(tuner.fitness, max_size))
     scored: list[tuple[Score, Candidate]] = []
-    for turn, columns in enumerate(_choices_of_columns(tuner)):
+    for turn, columns in enumerate(_choices_of_columns(objective)):
         for start in _starts(objective, columns, count, max_size, is_first=not turn):
             if max_size is None or objective.size(start.candidate) <= max_size:
                 scored.append((objective(start.candidate), start.candidate))
@@ -61,10 +61,15 @@ class _Start:
         return replace(self.mean.candidate, edits=math.ceil(edits))
 
 
-def _choices_of_columns(tuner: Tuner) -> list[Integers]:
-    """The features without their indicators, and with them. The second gains more by tuning."""
-    useful, width = tuner.fitness.informative, tuner.fitness.data.features.shape[1]
-    return [useful[useful < width], useful] if useful[0] < width <= useful[-1] else [useful]
+def _choices_of_columns(objective: Evidence) -> Iterator[Integers]:
+    """Any favourites; the features without their indicators; and with them."""
+    fitness = objective.tuner.fitness
+    useful, width = fitness.informative, fitness.data.features.shape[1]
+    if objective.favourites:
+        yield np.array(sorted(objective.favourites))
+    if useful[0] < width <= useful[-1]:
+        yield useful[useful < width]
+    yield useful
 
 
 def _starts(

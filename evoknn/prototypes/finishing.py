@@ -21,7 +21,6 @@ from .tuning import Trial
 
 _MOST_PAIRS = 2**23  # of a row and a prototype, in the last tuning: 32 MB to an array
 _STEPS = 60
-_FLATTERY = 0.4  # the share of a design's price that it is taken to have gained by chance
 _LEAST_FACTOR = 0.01
 _ROUNDING_ROWS = 20_000
 _ROUNDING_LOSS, _ROUNDING_NATS = 0.002, 0.05  # what one column may add: a share, and a little more
@@ -45,11 +44,11 @@ def finished(editor: Editor, design: Design, budget: Budget) -> Design:
 
 
 def _tempered(editor: Editor, design: Design) -> Design:
-    """Shrink the distance by the share of its gain over guessing that is likely to be flattery."""
+    """Shrink the distance as if it had gained its price, of its gain over guessing, by chance."""
     trial, data = Trial(editor.cases, design), editor.cases.data
     totals = np.bincount(data.y, data.counts)
     gain = max(totals.sum() * entr(totals / totals.sum()).sum() - trial.loss(trial.pulls), 0)
-    factor = max(gain / (gain + _FLATTERY * editor.price(design)), _LEAST_FACTOR)
+    factor = max(gain / (gain + editor.price(design)), _LEAST_FACTOR)
     return replace(design, weights=factor * design.weights, biases=factor * design.biases)
 
 
