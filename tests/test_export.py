@@ -25,6 +25,7 @@ from evoknn import (
     Operator,
     PrototypeClassifier,
     RegionalClassifier,
+    load,
     read_table,
     report,
     save,
@@ -209,6 +210,18 @@ def test_dates_are_given_in_days_and_the_code_says_so():
     _, proba = in_python(model, pd.DataFrame({"seen": [1, 4]}), None)
     np.testing.assert_allclose(proba, model.predict_proba(table))
     assert all("in days" in report.to_code(model, to) for to in ("python", "c", "sql"))
+
+
+def test_a_model_that_the_command_fitted_on_dates_knows_that_they_are_days(tmp_path, capsys):
+    table = pd.DataFrame({"x": [0, 1] * 20, "seen": pd.date_range("2020-01-01", periods=40)})
+    table.assign(y=["early"] * 20 + ["late"] * 20).to_csv(tmp_path / "t.csv", index=False)
+    flags = f"--keep seen --method prototypes --generations 0 --out {tmp_path}/m.json"
+    assert main(["fit", str(tmp_path / "t.csv"), *flags.split()]) == 0
+    assert "Give 'seen' in days" in capsys.readouterr().out
+    model = load(tmp_path / "m.json")
+    assert all("in days" in report.to_code(model, to) for to in ("python", "c", "sql"))
+    with warnings.catch_warnings(action="error"):
+        assert model.predict(table.iloc[[0, -1]]).tolist() == ["early", "late"]
 
 
 def test_a_row_that_the_model_refuses_gets_no_label(tmp_path):

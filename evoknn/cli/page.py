@@ -14,6 +14,7 @@ from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
 from .arguments import parser
+from .reading import date_columns
 from .scores import Scorecard, held_out_scores
 from .splitting import Split, spelled_out
 
@@ -85,8 +86,7 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
 
 def _columns(table: Table) -> str:
     X = table.X
-    # The other notes may quote cells.
-    dates = (f" We {note}." for note in table.notes if note.startswith("read the dates in"))
+    dates = (f" We read the dates in {name!r} as days since 1970." for name in date_columns(table))
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
     kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"

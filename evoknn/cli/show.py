@@ -101,6 +101,9 @@ def _print_prototypes(model: PrototypeClassifier) -> None:
     print(_HOW_TO_PREDICT)
     if fills:
         print("A missing number is taken for", ", ".join(f"{n!r} {_exactly(v)}" for n, v in fills))
+    encoding = model.encoding_
+    if times := [encoding.names[p] for p in model.model_.columns if p in encoding.times]:
+        print(f"Give {listing(times, _MOST_NAMES)} in days, with dates counted from 1970-01-01.")
 
 
 def _exactly(value: Any) -> str:
