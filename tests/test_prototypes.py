@@ -166,6 +166,15 @@ def test_a_table_of_counts_gives_its_shares():
     assert model.prototypes_["support"].tolist() == [1100, 1900]
 
 
+@pytest.mark.parametrize(
+    ("weights", "expected"), [(None, [37, 3]), ([0] * 10 + [2] * 29 + [0.5], [54, 4.5])]
+)
+def test_class_weights_do_not_hide_how_few_rows_a_prototype_stands_for(weights, expected):
+    X, y = np.arange(40.0)[:, None], ["common"] * 37 + ["rare"] * 3
+    model = start_alone(class_weight="balanced").fit(X, y, sample_weight=weights)
+    assert model.prototypes_.groupby("class")["support"].sum().tolist() == expected
+
+
 def test_a_weight_is_a_count_of_rows():
     X, y, _ = patients(120)
     counts = np.random.default_rng(0).integers(3, size=120)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from threadpoolctl import threadpool_limits
@@ -16,6 +17,7 @@ from ..evolution.loop import Callback
 from ..expression import Operator
 from ..fused import choose_engine
 from ..prototypes.learning import learn_prototypes
+from ..prototypes.model import PrototypeModel
 from ..training import TrainingSet
 from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
@@ -50,7 +52,7 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         The distance, as text, in the data's own units. It is the same for each class.
     prototypes_ : DataFrame
         A row for each: its `class`, its `support` in training rows, its `strength`, and its value
-        in each column that the formula reads.
+        in each column that the formula reads. Supports count `sample_weight`, not `class_weight`.
     fill_values_ : dict
         For each of those columns that holds numbers, what a missing value is taken for.
     size_ : int
@@ -105,6 +107,8 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         # With more threads, sums would be rounded differently from one machine to the next.
         with self._budget(data) as budget, threadpool_limits(1):
             model = learn_prototypes(data, self.encoding_, pset, count, self.max_size, budget)
+            if self.class_weight is not None:
+                model = _without_class_weights(model, data, sample_weight)
             self.encoding_ = model.encoding
             attach(self, replace(model, engine=self.engine))
         return self
@@ -116,6 +120,19 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
             if self.sample_size == "auto"
             else self.sample_size
         )
+
+
+def _without_class_weights(
+    model: PrototypeModel, data: TrainingSet, sample_weight: ArrayLike | None
+) -> PrototypeModel:
+    """Make the supports count rows again, or a class of two people could show a hundred."""
+    counts = np.ones(len(data))
+    if sample_weight is not None:
+        given = np.asarray(sample_weight, float)
+        counts = given if data.given_at is None else given[data.given_at]
+    factors = np.bincount(data.y, counts) / np.bincount(data.y, data.counts)
+    supports = model.supports * factors[model.codes]
+    return replace(model, supports=supports.round(2 if (counts % 1).any() else 0))
 
 
 def _check_operators(operators: Sequence[Operator]) -> None:

@@ -170,7 +170,8 @@ def _prototype_model(model: PrototypeModel) -> Iterator[_Html]:
     yield from _formula(model.tree)
     yield _tag("h2", "The prototypes")
     yield from _prototype_tables(model)
-    yield _tag("p", "Support is how many training rows a prototype stands for.", kind="note")
+    note = "Support is how many training rows a prototype stands for, counted with any row weights."
+    yield _tag("p", note, kind="note")
     yield _tag("h2", "To predict a row")
     yield _tag("ol", *(_tag("li", step) for step in _steps(model)))
 
