@@ -222,6 +222,11 @@ def test_an_interrupted_search_is_owned_up_to(tmp_path, monkeypatch):
     assert "cut short" in facts(ElementTree.parse(tmp_path / "page.html"))["Learned"]
 
 
+def test_a_time_limit_is_owned_up_to(tmp_path):
+    page = fit(tmp_path, "iris", "--method", "prototypes", "--max-time", "0.001", *QUICK)
+    assert "a repeat may find another model" in facts(page)["Learned"]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -75,10 +75,14 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
     learned = f"{type(model).__name__}, with seed {arguments.seed}, on {_rows(train)}"
     if groups is not None:
         learned += f", in {groups.nunique()} groups by {groups.name}"
+    if is_cut_short:
+        learned += ". The search was cut short"
+    elif arguments.max_time is not None:
+        learned += ". The search had a time limit, so a repeat may find another model"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("deap", "numpy", "scikit-learn"))
     return {
         "Data": _columns(train),
-        "Learned": f"{learned}." + " The search was cut short." * is_cut_short,
+        "Learned": f"{learned}.",
         "Tested": f"{split.summary}, at random. They played no part in learning.",
         "Software": f"evoknn {__version__}, {libraries}",
     }
