@@ -257,6 +257,11 @@ def test_sql_reads_numbers_from_columns_of_other_types(run, column):
     np.testing.assert_allclose(run(model, table, None)[1], model.predict_proba(numbers), atol=1e-9)
 
 
+def test_sql_squares_a_number_without_a_guard():
+    query = report.to_code(with_formula("rms(x0, x1)", pd.DataFrame(np.eye(2)), ["a", "b"]), "sql")
+    assert "(pow(t0, 2e0) + pow(t1, 2e0))" in query
+
+
 def test_sqlite_refuses_a_table_that_lacks_a_column():
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         in_sqlite(with_formula("mean(x, colour)", X, y), NEW.drop(columns="colour"), None)

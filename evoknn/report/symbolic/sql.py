@@ -80,6 +80,11 @@ class _Printer(InOrder):
     def call(self, name: str, arguments: list[str]) -> str:
         return _FORMS[name].format(*arguments) if name in _FORMS else self.invoke(name, *arguments)
 
+    def _print_Function(self, call: Expression) -> str:
+        if call.name == "pow" and call.args[1].is_Number and not call.args[1].is_zero:
+            return self.invoke("pow", *map(self._print, call.args))  # it needs no guard
+        return super()._print_Function(call)
+
     def _print_Abs(self, value: Expression) -> str:
         return f"abs({self._print(value.args[0])})"
 
