@@ -175,6 +175,20 @@ def test_class_weights_do_not_hide_how_few_rows_a_prototype_stands_for(weights, 
     assert model.prototypes_.groupby("class")["support"].sum().tolist() == expected
 
 
+def test_the_command_notes_other_units_and_spellings(tmp_path, capsys):
+    X = pd.DataFrame({"share": np.linspace(0.2, 0.7, 80), "smoker": ["yes", "no"] * 40})
+    save(start_alone().fit(X, (X["share"] > 0.45) & (X["smoker"] == "yes")), tmp_path / "m.json")
+    command = ["predict", str(tmp_path / "m.json"), str(tmp_path / "new.csv")]
+    X.to_csv(command[-1], index=False)
+    assert main(command) == 0
+    assert not capsys.readouterr().err
+    (tmp_path / "new.csv").write_text("share,smoker\n0.3,Yes\n30,no\n")
+    assert main(command) == 0
+    notes = capsys.readouterr().err
+    assert "'smoker' has 'Yes', which does not count as 'yes'" in notes
+    assert "1 row(s) are far from every prototype, the first on line 3" in notes
+
+
 def test_a_weight_is_a_count_of_rows():
     X, y, _ = patients(120)
     counts = np.random.default_rng(0).integers(3, size=120)

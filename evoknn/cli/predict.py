@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -12,12 +13,16 @@ from ..data.matching import match_columns
 from ..data.tables import find_column
 from ..explanation.display import plain
 from ..files import write_atomically
+from ..prototypes.model import PrototypeModel
 from ..storage import load
 from .arguments import check_output
 from .reading import open_data
 from .show import class_labels
 
 _PLAIN_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-\d+,\d+")
+# A row is far at so many times the greatest distance between prototypes. Those of a weak model
+# almost coincide, so that span has a floor.
+_FAR_SPANS, _LEAST_SPAN = 10, 3
 
 
 def predict(arguments: Namespace) -> None:
@@ -36,6 +41,8 @@ def predict(arguments: Namespace) -> None:
     sheet = open_data(arguments, encoding.names)
     table, notes = match_columns(sheet, encoding, training)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
+    if isinstance(model.model_, PrototypeModel):
+        notes += _unlike_the_prototypes(model.model_, table)
     for note in notes:
         print(f"evoknn: {note}.", file=sys.stderr)
     X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
@@ -43,6 +50,23 @@ def predict(arguments: Namespace) -> None:
         _write_csv(arguments, model, X, copied)
     if arguments.explain:
         _print_explanations(model, X, copied, arguments.proba)
+
+
+def _unlike_the_prototypes(model: PrototypeModel, table: pd.DataFrame) -> Iterator[str]:
+    """Notes on likely slips. The model knows no ranges, and only the categories that it names."""
+    encoding, codes = model.encoding, model.encoding.codes(table)
+    for place, known in encoding.categories.items():
+        spellings = {str(category).casefold(): category for category in known.dropna()}
+        for value in table.iloc[codes[:, place] >= len(known), place].dropna().unique():
+            if (twin := spellings.get(str(value).strip().casefold())) is not None:
+                yield f"{encoding.names[place]!r} has {value!r}, which does not count as {twin!r}"
+    span = model.to_prototypes(model.references).max()
+    nearest = model.to_prototypes(encoding.add_indicator_columns(codes)).min(axis=1)
+    if len(far := table.index[nearest > _FAR_SPANS * max(span, _LEAST_SPAN)]):
+        yield (
+            f"{len(far)} row(s) are far from every prototype, the first on line {far[0]}: check "
+            "their units, and their marks for missing values"
+        )
 
 
 def _print_explanations(model: Any, X: Any, copied: pd.DataFrame, with_proba: bool) -> None:
