@@ -25,6 +25,7 @@ from evoknn import (
     Operator,
     PrototypeClassifier,
     RegionalClassifier,
+    load,
     read_table,
     report,
     save,
@@ -211,6 +212,18 @@ def test_dates_are_given_in_days_and_the_code_says_so():
     assert all("in days" in report.to_code(model, to) for to in ("python", "c", "sql"))
 
 
+def test_a_model_that_the_command_fitted_on_dates_knows_that_they_are_days(tmp_path, capsys):
+    table = pd.DataFrame({"x": [0, 1] * 20, "seen": pd.date_range("2020-01-01", periods=40)})
+    table.assign(y=["early"] * 20 + ["late"] * 20).to_csv(tmp_path / "t.csv", index=False)
+    flags = f"--keep seen --method prototypes --generations 0 --out {tmp_path}/m.json"
+    assert main(["fit", str(tmp_path / "t.csv"), *flags.split()]) == 0
+    assert "Give 'seen' in days" in capsys.readouterr().out
+    model = load(tmp_path / "m.json")
+    assert all("in days" in report.to_code(model, to) for to in ("python", "c", "sql"))
+    with warnings.catch_warnings(action="error"):
+        assert model.predict(table.iloc[[0, -1]]).tolist() == ["early", "late"]
+
+
 def test_a_row_that_the_model_refuses_gets_no_label(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         operators = [Operator("f", "sqrt(9 - {0})"), Operator("g", "9 - {0}")]
@@ -242,6 +255,11 @@ def test_sql_reads_numbers_from_columns_of_other_types(run, column):
     model, table = with_formula("x", X, y), pd.DataFrame({"x": column})
     numbers = NEW[: len(table)].assign(x=pd.to_numeric(table["x"], errors="coerce").astype(float))
     np.testing.assert_allclose(run(model, table, None)[1], model.predict_proba(numbers), atol=1e-9)
+
+
+def test_sql_squares_a_number_without_a_guard():
+    query = report.to_code(with_formula("rms(x0, x1)", pd.DataFrame(np.eye(2)), ["a", "b"]), "sql")
+    assert "(pow(t0, 2e0) + pow(t1, 2e0))" in query
 
 
 def test_sqlite_refuses_a_table_that_lacks_a_column():

@@ -166,6 +166,37 @@ def test_a_table_of_counts_gives_its_shares():
     assert model.prototypes_["support"].tolist() == [1100, 1900]
 
 
+@pytest.mark.parametrize(
+    ("weights", "expected"), [(None, [37, 3]), ([0] * 10 + [2] * 29 + [0.5], [54, 4.5])]
+)
+def test_class_weights_do_not_hide_how_few_rows_a_prototype_stands_for(weights, expected):
+    X, y = np.arange(40.0)[:, None], ["common"] * 37 + ["rare"] * 3
+    model = start_alone(class_weight="balanced").fit(X, y, sample_weight=weights)
+    assert model.prototypes_.groupby("class")["support"].sum().tolist() == expected
+
+
+def test_the_command_notes_other_units_and_spellings(tmp_path, capsys):
+    X = pd.DataFrame({"share": np.linspace(0.2, 0.7, 80), "smoker": ["yes", "no"] * 40})
+    save(start_alone().fit(X, (X["share"] > 0.45) & (X["smoker"] == "yes")), tmp_path / "m.json")
+    command = ["predict", str(tmp_path / "m.json"), str(tmp_path / "new.csv")]
+    X.to_csv(command[-1], index=False)
+    assert main(command) == 0
+    assert not capsys.readouterr().err
+    (tmp_path / "new.csv").write_text("share,smoker\n0.3,Yes\n30,no\n")
+    assert main(command) == 0
+    notes = capsys.readouterr().err
+    assert "'smoker' has 'Yes', which does not count as 'yes'" in notes
+    assert "1 row(s) are far from every prototype, the first on line 3" in notes
+
+
+@pytest.mark.parametrize("rare", [2, 3])
+def test_the_command_tells_of_a_prototype_that_is_nearly_one_row(rare, tmp_path, capsys):
+    X, y = np.arange(40.0)[:, None], ["common"] * (40 - rare) + ["rare"] * rare
+    save(start_alone(prototypes=1).fit(X, y), tmp_path / "m.json")
+    assert main(["show", str(tmp_path / "m.json")]) == 0
+    assert ("1 prototype(s) stand for fewer than 3 rows" in capsys.readouterr().out) == (rare == 2)
+
+
 def test_a_weight_is_a_count_of_rows():
     X, y, _ = patients(120)
     counts = np.random.default_rng(0).integers(3, size=120)

@@ -14,6 +14,7 @@ from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
 from .arguments import parser
+from .reading import date_columns
 from .scores import Scorecard, held_out_scores
 from .splitting import Split, spelled_out
 
@@ -74,10 +75,14 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
     learned = f"{type(model).__name__}, with seed {arguments.seed}, on {_rows(train)}"
     if groups is not None:
         learned += f", in {groups.nunique()} groups by {groups.name}"
+    if is_cut_short:
+        learned += ". The search was cut short"
+    elif arguments.max_time is not None:
+        learned += ". The search had a time limit, so a repeat may find another model"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("deap", "numpy", "scikit-learn"))
     return {
         "Data": _columns(train),
-        "Learned": f"{learned}." + " The search was cut short." * is_cut_short,
+        "Learned": f"{learned}.",
         "Tested": f"{split.summary}, at random. They played no part in learning.",
         "Software": f"evoknn {__version__}, {libraries}",
     }
@@ -85,8 +90,7 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
 
 def _columns(table: Table) -> str:
     X = table.X
-    # The other notes may quote cells.
-    dates = (f" We {note}." for note in table.notes if note.startswith("read the dates in"))
+    dates = (f" We read the dates in {name!r} as days since 1970." for name in date_columns(table))
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
     kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"
