@@ -47,6 +47,8 @@ LEFT_OUT = {
     "no adjusting": ["adjust", "retune"],
     "no other terms or edits": ["add_term", "random"],
 }
+# Whether each holds numeric targets. The last two are written by fetch_other_sets.py.
+FOLDERS = {"suite": False, "regression": True, "classes": False, "numbers": True}
 RIVALS = "random-forest", "tuned-knn", "gplearn"
 
 
@@ -62,10 +64,10 @@ class Table(NamedTuple):
 
 def tables(kind: str, data: Path, seed: int) -> Iterator[tuple[str, Table]]:
     """Real tables are the same for every seed, and made-up ones are drawn from it."""
-    if kind in ("suite", "regression"):
+    if kind in FOLDERS:
         for path in sorted((data / kind).glob("*.csv")):
             X, y = read_table(path)
-            values = y.to_numpy(float) if kind == "regression" else pd.factorize(y, sort=True)[0]
+            values = y.to_numpy(float) if FOLDERS[kind] else pd.factorize(y, sort=True)[0]
             yield path.stem, Table(X, values)
     elif kind == "noise":
         for rows in 100, 300, 1000:
@@ -183,8 +185,8 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     laws = ["laws", "law-values", "other-laws", "other-law-values"]
-    add("kinds", nargs="+", choices=["suite", "regression", *laws, "noise", "large"])
-    add("--data", type=Path, default=Path(), help="a folder that holds suite/ and regression/")
+    add("kinds", nargs="+", choices=[*FOLDERS, *laws, "noise", "large"])
+    add("--data", type=Path, default=Path(), help="where suite/ and the other folders are")
     known = [*SETTINGS, *LEFT_OUT, *RIVALS]
     add("--methods", nargs="+", choices=known, default=known, help="gplearn must be installed")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
