@@ -21,6 +21,7 @@ from .model import DistanceModel, SearchRecord
 from .operators import deviation
 from .refinement import Candidate
 from .scaling import Spread, Spreads
+from .starts import short_means
 from .task import Task
 from .tuning import Tuner
 
@@ -80,7 +81,12 @@ def learn_distance(
     def front(genome: Any, score: Score) -> list[Entry]:
         has_every_size = 1 in map(objective.size, shortlist)  # unless tuning was cut short
         if isinstance(learner, Breeding) and has_every_size:
-            met = [(start, objective_on(sample)(start)) for start in shortlist]
+            plain, judge = list(shortlist), objective_on(sample)
+            if max_size is None and budget.seconds_left and not budget.interruption:
+                with budget.interruptible():
+                    timed = replace(sample, check_time=budget.check_time)
+                    plain.extend(short_means(timed, len(genome.scales)))
+            met = [(start, judge(start)) for start in plain]
             met += learner.fittest_of_each_size(outcome) if outcome else []
             return front_of(met, (genome, score), objective)
         others = [*shortlist, *(outcome.contenders if outcome else ())]

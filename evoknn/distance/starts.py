@@ -20,6 +20,7 @@ from .tuning import Tuner, WeightedMean
 
 _RANDOM_STARTS = 50
 _TUNED_STARTS = 2
+_SHORT, _SHORT_STEPS = 5, 3
 _MOST_RETUNINGS = 3
 _CUT_ONE_BY_ONE, _CUT_SHARE = 10, 0.25  # a longer mean loses this share of its terms at a time
 
@@ -121,6 +122,18 @@ def _untuned(tuner: Tuner, columns: Integers, count: int) -> Iterator[WeightedMe
         priors.insert(0, relevance(data.X, pset.categorical, data.strata, data.weights))
     for prior, power in product(priors, start_powers(pset.operators)):
         yield WeightedMean.of_columns(power, pset, columns, prior[columns], count)
+
+
+def short_means(tuner: Tuner, count: int) -> Iterator[Candidate]:
+    """Even and tuned means of a lasso's first few columns, for the short end of the front.
+
+    The heaviest leaves of a long mean were tuned to work with the rest, and often do badly alone.
+    """
+    if columns := sorted(favourites_of(tuner.fitness, _SHORT) or ()):
+        power, even = start_powers(tuner.pset.operators)[0], np.ones(len(columns))
+        mean = tuner.with_best_k(WeightedMean.of_columns(power, tuner.pset, columns, even, count))
+        yield mean.candidate
+        yield tuner.tune(mean, _SHORT_STEPS).candidate
 
 
 def start_powers(operators: Sequence[Operator]) -> list[Operator]:
