@@ -15,6 +15,7 @@ import pandas as pd
 import synthetic
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -111,7 +112,8 @@ def trial(method: str, table: Table, seed: int, train: Any, test: Any) -> dict[s
         began = time.process_time()
         model.fit(X.iloc[train], y[train])
         found = {"seconds": time.process_time() - began}
-        found["score"] = 100 * model.score(X.iloc[test], y[test])
+        score = r2_score if table.is_numeric else accuracy_score
+        found["score"] = 100 * score(y[test], model.predict(X.iloc[test]))
         if not table.is_numeric:
             misses = model.predict_proba(X.iloc[test]) - (y[test, None] == model.classes_)
             found["brier"] = 50 * (misses**2).sum(axis=1).mean()
