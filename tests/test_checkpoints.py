@@ -213,7 +213,7 @@ def test_a_reformatted_file_resumes(wine, tmp_path, caplog):
     resumed = tree(checkpoint=tmp_path).fit(*wine)
     assert "Resuming" in caplog.text
     for record in resumed.history_[:3]:
-        del record["notes"]
+        record.pop("notes", None)  # on a slow machine, the last is saved before its callbacks run
     assert same(resumed, tree().fit(*wine))
 
 

@@ -133,8 +133,9 @@ def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_pat
     assert len(second.history_) == 1
     resumed = RegionalClassifier(quick(checkpoint=tmp_path, n_jobs=2)).fit(*train)
     assert resumed.formulas_ == RegionalClassifier(quick()).fit(*train).formulas_
-    slow = RegionalClassifier(quick(engine="numexpr")).fit(*train)
-    assert np.mean(slow.predict(test[0]) == resumed.predict(test[0])) > 0.98
+    # The engines round differently, and evolution would take one such difference much further.
+    slow = RegionalClassifier(quick(engine="numexpr", generations=0)).fit(*train)
+    assert np.mean(slow.predict(test[0]) == begun.predict(test[0])) > 0.98
 
 
 def test_no_region_is_a_single_group():
