@@ -259,11 +259,14 @@ def test_a_handful_of_rows_gives_no_certainty(make):
 
 
 def test_a_formula_chosen_among_noise_claims_little():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(2100, 30)), rng.random(2100) < 0.5
-    model = tree().fit(X[:100], y[:100])
-    for chosen in model, model.select(max_size=5):
-        assert log_loss(y[100:], chosen.predict_proba(X[100:])) < np.log(2) + 0.03
+    losses = []
+    for seed in range(12):  # one draw's loss varies from that of guessing to 0.14 above it
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(2100, 30)), rng.random(2100) < 0.5
+        model = tree().fit(X[:100], y[:100])
+        both = model, model.select(max_size=5)
+        losses.append([log_loss(y[100:], chosen.predict_proba(X[100:])) for chosen in both])
+    assert (np.mean(losses, axis=0) < np.log(2) + np.array([0.045, 0.02])).all()
 
 
 def test_a_short_formula_on_categories_is_calibrated():
