@@ -79,7 +79,8 @@ def test_the_manual_lists_every_public_name_and_its_links_lead_somewhere(root):
     for path in root.glob("evoknn/*/__init__.py"):
         assert set(import_module(f"evoknn.{path.parent.name}").__all__) - listed <= {"main"}
     for page in root / "README.md", *root.glob("docs/*.md"):
-        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / (name or page.name)
             assert target.exists()
             if anchor:
