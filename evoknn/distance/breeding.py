@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+from ..evolution.jobs import Job, deal_jobs
 from ..evolution.loop import Evolution, Map
 from ..evolution.search import Outcome
 from ..evolution.selection import Score
@@ -55,10 +56,7 @@ class Breeding(Refinement):
         map: Map,
         rng: Random,
     ) -> list[Candidate]:
-        jobs = []
-        for turn, parent in enumerate(parents, state.generation * len(parents)):
-            moves = [self.moves[turn % len(self.moves)], *rng.choices(self.moves, k=_SPARE_MOVES)]
-            jobs.append(_Job(parent, rng.choice(state.population), moves, rng.getrandbits(64)))
+        jobs = deal_jobs(parents, state, self.moves, _SPARE_MOVES, rng)
         return list(map(partial(_child, objective), jobs))
 
     def observe(self, state: Evolution[Candidate]) -> None:
@@ -78,14 +76,7 @@ class Breeding(Refinement):
         return [(self.from_json(r["genome"]), tuple(r["score"])) for r in best.values()]
 
 
-class _Job(NamedTuple):
-    parent: Candidate
-    mate: Candidate
-    moves: list[Move]
-    seed: int
-
-
-def _child(objective: Evidence, job: _Job) -> Candidate:
+def _child(objective: Evidence, job: Job[Candidate, Move]) -> Candidate:
     """The child of the first move that finds something to try; or else the parent itself."""
     family = Moves(objective, job.parent, job.mate, Random(job.seed))
     for move in job.moves:

@@ -57,16 +57,16 @@ def learn_distance(
     rng = Random(f"{budget.seed}/k")
     sample = Tuner(fitness.on(fitness.data.sample(budget.sample_size, rng)), spreads)
     learner.n_rows = sample.fitness.data.evidence
+    favourites = None
     if isinstance(learner, Breeding):
         learner.n_rows /= sample.fitness.data.design_effect
+        favourites = favourites_of(sample.fitness, max_size)
     price = size_penalty / learner.n_rows
     k, starts = _begin(learner, sample, find_starts, rng, price, budget)
 
     def objective_on(tuner: Tuner) -> Evidence | GenomeFitness:
         if isinstance(learner, Breeding):
-            return Evidence(
-                learner, tuner, price, max_size, favourites_of(sample.fitness, max_size)
-            )
+            return Evidence(learner, tuner, price, max_size, favourites)
         return GenomeFitness(learner, tuner.fitness, spreads, k, price, max_size)
 
     objective = objective_on(sample if sample.fitness is fitness else Tuner(fitness, spreads))

@@ -26,7 +26,7 @@ _RAISES, _RAISE = 3, 2.5  # how often, and by what factor, that weight is then r
 _HOPELESS = 10  # leaves' worth of loss, past which a new term is not tuned
 _STEPS, _RETUNING_STEPS = 2, 3
 _LIGHT, _DROPS = 0.25, 3  # pruning tries the terms below this share of the heaviest, then so many
-_NEAR = 0.15
+_NEAR = 0.15  # the share by which a constant may move to become a round number
 _OTHER_POWER_RATE, _OTHER_K_RATE = 0.3, 0.25
 _POLISHED_NODES, _POLISHES, _ADJUSTMENTS = 30, 3, 5
 

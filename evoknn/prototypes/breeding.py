@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..common import Floats
 from ..distance.algebra import mentions
@@ -16,11 +15,13 @@ from ..distance.primitive_set import DistanceSet
 from ..distance.proposals import Proposal, Proposer, tidied
 from ..distance.slopes import NeighbourPairs
 from ..distance.task import Slopes
+from ..evolution.jobs import Job, deal_jobs
 from ..evolution.learner import Learner
 from ..evolution.loop import Evolution, Map
 from ..expression.features import columns_of, is_bracket
 from ..expression.trees import Nodes, Tree, branches, graft, identity
 from ..json_values import floats, integers, write_table
+from ..parallel.threads import one_thread
 from .design import Design
 from .editing import Editor, prototypes_by_need
 from .tuning import Trial
@@ -29,8 +30,6 @@ _SCREENED_COLUMNS = 48
 _LEAST_PROMISE = 1  # in standard errors
 _FIRST_WEIGHT = 0.5  # of a new leaf, beside that of the heaviest
 _LEAST_GAIN = 0.5  # in nats: a little more tuning is no reason for the search to go on
-
-_thread_pools = cache(ThreadpoolController)  # finding them takes longer than a small child
 
 
 class _Norm(NamedTuple):
@@ -190,13 +189,6 @@ MOVES: tuple[Move, ...] = (
 _SPARE_MOVES = 3  # how many others are drawn, in case the first has nothing to try
 
 
-class _Job(NamedTuple):
-    parent: Design
-    mate: Design
-    moves: list[Move]
-    seed: int
-
-
 class DesignLearner(Learner[Design]):
     """Breeds designs in the workers."""
 
@@ -214,10 +206,7 @@ class DesignLearner(Learner[Design]):
         map: Map,
         rng: Random,
     ) -> list[Design]:
-        jobs = []
-        for turn, parent in enumerate(parents, state.generation * len(parents)):
-            moves = [MOVES[turn % len(MOVES)], *rng.choices(MOVES, k=_SPARE_MOVES)]
-            jobs.append(_Job(parent, rng.choice(state.population), moves, rng.getrandbits(64)))
+        jobs = deal_jobs(parents, state, MOVES, _SPARE_MOVES, rng)
         return list(map(partial(_child, editor), jobs))
 
     def vary(self, parents: list[Design], rng: Random) -> list[Design]:
@@ -245,10 +234,10 @@ class DesignLearner(Learner[Design]):
         return Design(leaves, floats(saved["weights"]), rows, codes, biases)
 
 
-def _child(editor: Editor, job: _Job) -> Design:
+def _child(editor: Editor, job: Job[Design, Move]) -> Design:
     """The child of the first move that finds something to try, if it is fitter; or the parent."""
     breeder = Breeder(editor, job.parent, job.mate, Random(job.seed))
-    with _thread_pools().limit(limits=1):  # sums must round as they do with no workers
+    with one_thread():
         child = next(filter(None, (move(breeder) for move in job.moves)), breeder.trial)
         is_fitter = editor.cost(child) < editor.cost(breeder.trial) - _LEAST_GAIN
     return child.design if is_fitter else job.parent
