@@ -29,7 +29,7 @@ from ..evolution.budget import on_ctrl_c
 from ..labels import with_class_weights
 from ..storage import save
 from .arguments import check_output, prepare_folder
-from .reading import date_columns, read_training_table
+from .reading import read_training_table
 from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
 from .splitting import Split, counts_of, hold_out, spelled_out, take
@@ -129,7 +129,7 @@ def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
         if not hasattr(model, "model_"):
             return
         # The estimator saw only numbers, but its file, page and code must tell that they are days.
-        model.encoding_.times = list(map(model.encoding_.names.index, date_columns(table)))
+        model.encoding_.times = list(map(model.encoding_.names.index, table.dates))
         earlier = len(faults)
         with _noting(faults):
             print_formulas(model)

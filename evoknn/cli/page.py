@@ -14,7 +14,6 @@ from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
 from .arguments import parser
-from .reading import date_columns
 from .scores import Scorecard, held_out_scores
 from .splitting import Split, spelled_out
 
@@ -90,7 +89,7 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
 
 def _columns(table: Table) -> str:
     X = table.X
-    dates = (f" We read the dates in {name!r} as days since 1970." for name in date_columns(table))
+    dates = (f" We read the dates in {name!r} as days since 1970." for name in table.dates)
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
     kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"

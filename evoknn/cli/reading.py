@@ -57,12 +57,6 @@ def read_training_table(arguments: Namespace) -> Table:
     return table
 
 
-def date_columns(table: Table) -> list[str]:
-    """The columns that the reader has turned from dates into days, as its notes tell."""
-    notes = [note for note in table.notes if note.startswith("read the dates in ")]
-    return [name for name in table.X.columns if any(f" in {name!r} as " in n for n in notes)]
-
-
 def _describe_target(table: Table, task: str | None) -> str:
     """What is to be predicted. A column that cannot be learned is an error."""
     y = table.y

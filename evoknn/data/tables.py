@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ class Table:
     weights: "pd.Series[float] | None"
     notes: list[str]  # on what was left out or changed, or may be a slip
     subject_ids: list[str]  # columns that look like groups, when none is named
+    dates: list[str] = field(default_factory=list)  # columns whose dates have become days
 
 
 def read_table(
@@ -162,7 +163,7 @@ def split_table(
     is_coded = target in {*coded, *sheet.categorical}
     y = _target(Column(sheet, target, decimal), task or ("classification" if is_coded else None))
     columns = [Column(sheet, name, decimal) for name in free if name != target]
-    X, notes = _features(columns, coded, kept)
+    X, notes, dates = _features(columns, coded, kept)
     notes = [*sheet.notes, *notes]
     for values in y, *(X[name] for name in X):
         if variants := case_variants(values):
@@ -181,6 +182,7 @@ def split_table(
         _weights(sheet, weights, decimal),
         notes,
         [column.name for column in unasked if names_subjects(column, y)],
+        dates,
     )
 
 
@@ -262,10 +264,10 @@ def _target(column: Column, task: str | None) -> "pd.Series[Any]":
 
 def _features(
     columns: list[Column], coded: set[str], kept: set[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The columns that are worth learning from, and notes on the others."""
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The columns that are worth learning from, notes on the others, and which held dates."""
     features: dict[str, pd.Series[Any]] = {}
-    notes = []
+    notes, dates = [], []
     advice = "mend or empty that cell, or give --missing or --categorical"
     for column in columns:
         name, sheet = column.name, column.sheet
@@ -280,12 +282,13 @@ def _features(
             features[name] = column.cells.astype("category")
         elif column.looks_like_dates:
             features[name] = column.as_days(advice)
+            dates.append(name)
             notes.append(f"read the dates in {name!r} as days since 1970")
         elif column.holds_numbers:
             features[name] = column.as_numbers(advice)
         else:
             features[name] = column.cells.astype("category")
-    return pd.DataFrame(features), notes
+    return pd.DataFrame(features), notes, dates
 
 
 def _groups(column: Column) -> "pd.Series[Any]":
