@@ -3,52 +3,28 @@
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..common import check_integer, suggest
-from ..data.tables import Table, is_numeric
+from ..common import check_integer
+from ..data.tables import Table
 from ..estimators import (
-    CompositeClassifier,
-    DistanceForestClassifier,
-    DistanceForestRegressor,
-    DistanceTreeClassifier,
-    DistanceTreeRegressor,
     PrototypeClassifier,
-    WeightedKNNClassifier,
 )
 from ..estimators.base import Estimator, add_rows
 from ..evolution.budget import on_ctrl_c
 from ..labels import with_class_weights
 from ..storage import save
 from .arguments import check_output, prepare_folder
+from .faults import noting, putting_off_faults
+from .methods import choose_model
 from .reading import read_training_table
 from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
 from .splitting import Split, counts_of, hold_out, spelled_out, take
-
-_METHODS: dict[str, Callable[..., Estimator]] = {
-    "tree": DistanceTreeClassifier,
-    "gp": partial(DistanceTreeClassifier.thesis, search="gp"),
-    "ga": partial(DistanceTreeClassifier.thesis, search="ga"),
-    "weights": WeightedKNNClassifier.thesis,
-    "composite": CompositeClassifier,
-    "forest": DistanceForestClassifier,
-    "prototypes": PrototypeClassifier,
-}
-_REGRESSORS = {"tree": DistanceTreeRegressor, "forest": DistanceForestRegressor}
-# Scores that `compare` reports and evolution cannot maximise, each with the nearest that it can.
-_NEAREST_SCORING = {
-    **dict.fromkeys(["roc_auc", "roc_auc_ovr", "roc_auc_ovo"], "auch, the area under the ROC hull"),
-    **dict.fromkeys(["neg_log_loss", "neg_brier_score"], "brier, which judges the probabilities"),
-}
 
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
@@ -66,64 +42,17 @@ def fit(arguments: Namespace) -> None:
         check_output(arguments.report, arguments.data, flag="--report")
         if arguments.out and arguments.out.resolve() == arguments.report.resolve():
             raise ValueError(f"--out and --report are both {arguments.out}: give two names.")
-    faults: list[BaseException] = []
-    with ExitStack() as stack:
-        if (arguments.out or arguments.pictures or arguments.report) and sys.stdout and sys.stderr:
-            stack.enter_context(redirect_stdout(_Unfailing(sys.stdout, faults)))
-            stack.enter_context(redirect_stderr(_Unfailing(sys.stderr, faults)))
-        stack.enter_context(_noting(faults))
+    writes_files = bool(arguments.out or arguments.pictures or arguments.report)
+    with putting_off_faults(of_streams_too=writes_files) as faults:
         _fit(arguments, faults)
-    # The command can end with only one fault, so the others are told here.
-    faults.sort(key=lambda fault: not isinstance(fault, BrokenPipeError))
-    for fault in faults[:-1]:
-        if not isinstance(fault, KeyboardInterrupt | BrokenPipeError):
-            print(f"evoknn: {fault}", file=sys.stderr)
-    if faults:
-        raise faults[-1]
-
-
-@contextmanager
-def _noting(faults: list[BaseException]) -> Iterator[None]:
-    """Put off an error or Ctrl-C until the command has kept what it can."""
-    try:
-        yield
-    except (Exception, KeyboardInterrupt) as fault:
-        faults.append(fault)
-
-
-@dataclass
-class _Unfailing:
-    """A stream that falls silent when it breaks, as after `| head`, so that files get written."""
-
-    stream: Any
-    faults: list[BaseException]
-    is_broken: bool = False
-
-    def write(self, text: str) -> int:
-        try:
-            if not self.is_broken:
-                self.stream.write(text)
-                self.stream.flush()
-        except OSError as fault:
-            self.is_broken = True
-            self.faults.append(fault)
-        return len(text)
-
-    def flush(self) -> None:
-        """`write` has done it."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
 
 
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
     train, test, held_out = split = hold_out(table, arguments.seed)
-    wants_forest = is_numeric(table.y) and arguments.max_size is None
-    method = arguments.method or ("forest" if wants_forest else "tree")
-    model = _model(arguments, method, table.y)
+    method, model = choose_model(arguments, table.y)
     print(held_out, flush=True)
-    with _noting(faults):  # Ctrl-C or a dead worker may leave a model
+    with noting(faults):  # Ctrl-C or a dead worker may leave a model
         model.fit(train.X, train.y, groups=train.groups, sample_weight=train.weights)
     with on_ctrl_c(lambda: faults.append(KeyboardInterrupt())):
         if not hasattr(model, "model_"):
@@ -131,16 +60,16 @@ def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
         # The estimator saw only numbers, but its file, page and code must tell that they are days.
         model.encoding_.times = list(map(model.encoding_.names.index, table.dates))
         earlier = len(faults)
-        with _noting(faults):
+        with noting(faults):
             print_formulas(model)
         if arguments.out:
-            with _noting(faults):
+            with noting(faults):
                 _save(arguments, model, train, test, len(table.y))
     is_cut_short = any(not isinstance(fault, OSError) for fault in faults[:earlier])
     for report in _reports(arguments, model, method, split, is_cut_short):
         if any(isinstance(fault, KeyboardInterrupt) for fault in faults[earlier:]):
             return
-        with _noting(faults):
+        with noting(faults):
             report()
 
 
@@ -228,64 +157,3 @@ def _reports(
         + [page] * bool(arguments.report)
         + [pictures] * bool(arguments.pictures)
     )
-
-
-def _model(arguments: Namespace, method: str, y: "pd.Series[Any]") -> Estimator:
-    if is_numeric(y) and method not in _REGRESSORS:
-        raise ValueError(
-            f"--method {method} predicts classes, but column {y.name!r} is read as numbers: "
-            "give --method forest or tree, or --task classification."
-        )
-    if arguments.members is not None and method != "forest":
-        raise ValueError("--members needs --method forest.")
-    if arguments.max_size is not None and method not in ("tree", "gp", "prototypes"):
-        raise ValueError(
-            "--max-size limits one formula, so it needs --method tree or gp, or prototypes."
-        )
-    if arguments.prototypes is not None and method != "prototypes":
-        raise ValueError("--prototypes needs --method prototypes.")
-    if arguments.scoring is not None and method == "prototypes":
-        raise ValueError("--method prototypes has no --scoring: it minimises the log loss.")
-    if arguments.scoring is not None and method == "composite":
-        raise ValueError(
-            "--method composite has no --scoring: it maximises the area under its ROC curve. "
-            "See --max-fpr, --min-sensitivity and --costs."
-        )
-    if arguments.scoring in _NEAREST_SCORING and not is_numeric(y):
-        raise ValueError(
-            f"Evolution cannot maximise {arguments.scoring}: "
-            f"give --scoring {_NEAREST_SCORING[arguments.scoring]}."
-        )
-    labels = {str(label): label for label in np.unique(y).tolist()}
-    if arguments.positive not in (None, *labels):
-        raise ValueError(f"No class {arguments.positive!r}; {suggest(arguments.positive, labels)}")
-    composite = {
-        "pos_label": labels.get(arguments.positive),
-        "max_fpr": arguments.max_fpr,
-        "min_sensitivity": arguments.min_sensitivity,
-        "costs": arguments.costs,
-    }
-    if any(value is not None for value in composite.values()):
-        flags = "--positive, --max-fpr, --min-sensitivity and --costs"
-        if method != "composite":
-            raise ValueError(f"{flags} need --method composite.")
-        if len(labels) != 2:
-            raise ValueError(f"{flags} need 2 classes, but column {y.name!r} has {len(labels)}.")
-    options: dict[str, Any] = composite | {
-        "scoring": arguments.scoring,
-        "class_weight": "balanced" if arguments.balanced else None,
-        "population_size": arguments.population_size,
-        "max_size": arguments.max_size,
-        "prototypes": arguments.prototypes,
-        "n_estimators": arguments.members,
-        "generations": arguments.generations,
-        "max_time": arguments.max_time,
-        "checkpoint": arguments.checkpoint,
-        "engine": arguments.engine,
-        "n_jobs": arguments.jobs,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
-    if arguments.sample_size is not None:
-        given["sample_size"] = arguments.sample_size or None
-    make = _REGRESSORS[method] if is_numeric(y) else _METHODS[method]
-    return make(random_state=arguments.seed, verbose=not arguments.quiet, **given)
