@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.stats import wilcoxon
 
 from evoknn import compare, read_table
-from evoknn.comparison.experiment import split
+from evoknn.comparison.folds import split
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS, methods_for
 from evoknn.data.tables import is_numeric
 

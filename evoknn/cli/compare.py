@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import comparison
 from ..common import check_integer, listing
-from ..comparison.experiment import in_folds
+from ..comparison.folds import in_folds
 from ..comparison.methods import methods_for
 from ..data.tables import is_numeric
 from .reading import read_training_table
@@ -43,8 +43,7 @@ def compare(arguments: Namespace) -> None:
         _balance(methods)
     results = comparison.compare(
         methods,
-        {str(arguments.data): (data.X, data.y, data.groups, data.weights)},
-        cv=data.folds,
+        {str(arguments.data): data},
         seeds=[arguments.seed],
         scoring=scores,
         n_jobs=arguments.jobs,

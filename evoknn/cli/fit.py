@@ -11,9 +11,7 @@ import numpy as np
 
 from ..common import check_integer
 from ..data.tables import Table
-from ..estimators import (
-    PrototypeClassifier,
-)
+from ..estimators import PrototypeClassifier
 from ..estimators.base import Estimator, add_rows
 from ..evolution.budget import on_ctrl_c
 from ..labels import with_class_weights

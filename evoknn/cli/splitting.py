@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..common import Floats, Integers, Mask
-from ..comparison.counts import are_counts, deal
+from ..comparison.folds import are_counts, deal
 from ..data.tables import Table, is_numeric
 
 _HELD_OUT = 0.25

@@ -4,35 +4,29 @@ import json
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import product
-from numbers import Integral
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable  # public, despite the underscore
+from sklearn.utils import _safe_indexing  # public, despite the underscore
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from ..combiner.components import fit_keyword
-from ..common import Integers, check_distinct, check_integer, listing
+from ..common import check_distinct, check_integer, listing
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
-from ..labels import encode_groups
-from .counts import are_counts, deal
+from .folds import DataSet, in_folds
 from .results import COSTS, FIT, Results
 from .scores import Scorer, scorers_for
-
-Fold = tuple[Integers, Integers]  # the training rows and the test rows
+from .seeding import set_seed
 
 
 def compare(
@@ -149,88 +143,15 @@ def _checked_seeds(seeds: Iterable[int]) -> list[int]:
     return [int(seed) for seed in listed]
 
 
-class DataSet(NamedTuple):
-    X: Any
-    y: Any
-    groups: Any
-    weights: Any
-    folds: list[Fold]
-    is_dealt: bool  # whether each row is one fold's share of a count
-
-
 def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
+    if isinstance(parts, DataSet):  # the command draws its folds with a seed of its own
+        return parts
     if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
         raise ValueError(f"{name!r} must be (X, y), (X, y, groups) or (X, y, groups, weights).")
     try:
         return in_folds((*parts, None, None)[:4], cv, classification, seed=0)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from error
-
-
-def in_folds(parts: tuple[Any, ...], cv: Any, classification: bool, seed: int) -> DataSet:
-    """`(X, y, groups, weights)` with its folds, among which a table's counts are dealt."""
-    X, y, groups, weights = indexable(*parts)
-    if weights is not None:
-        weights = np.asarray(weights, dtype=float)
-        if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
-            raise ValueError("The weights must be a finite number of at least 0 for each row.")
-    groups = None if groups is None else np.asarray(groups)
-    divisible = weights is not None and groups is None and isinstance(cv, Integral)
-    if is_dealt := divisible and are_counts(X, y, weights, classification):
-        check_integer("The number of folds", cv, 2)
-        rows, weights, numbers = deal(weights, [1 / cv] * cv, seed)
-        X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
-        cv = model_selection.PredefinedSplit(numbers)
-    return DataSet(X, y, groups, weights, split(cv, X, y, groups, classification, seed), is_dealt)
-
-
-def split(cv: Any, X: Any, y: Any, groups: Any, classification: bool, seed: int = 0) -> list[Fold]:
-    """The folds that `cv` makes: a number of them, a splitter or a list of folds."""
-    group_ids = encode_groups(groups, len(y))
-    if not (hasattr(cv, "get_n_splits") or np.iterable(cv)):
-        check_integer("The number of folds", cv, 2)
-        most = pd.Series(y).value_counts().max() if classification else len(y) // 2
-        if group_ids is None:
-            what = f"{len(y)} rows"
-            kind = model_selection.StratifiedKFold if classification else model_selection.KFold
-        else:
-            what, most = f"{group_ids.max() + 1} groups", min(most, group_ids.max() + 1)
-            kind = model_selection.GroupKFold
-            kind = model_selection.StratifiedGroupKFold if classification else kind
-        if cv > most:
-            raise ValueError(f"These {what} can fill at most {most} folds, not {cv}.")
-        cv = kind(cv, shuffle=True)
-    splitter = deepcopy(model_selection.check_cv(cv))
-    _set_seed(splitter, seed)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")  # it is in fewer folds
-        warnings.filterwarnings("ignore", "The groups parameter is ignored")  # checked below
-        rows = np.arange(len(y))
-        folds = [(rows[train], rows[test]) for train, test in splitter.split(X, y, groups)]
-    if not folds or not all(len(train) and len(test) for train, test in folds):
-        raise ValueError("Every fold needs training rows and test rows: try fewer folds.")
-    if group_ids is not None and any(np.isin(group_ids[a], group_ids[b]).any() for a, b in folds):
-        raise ValueError(
-            "cv puts rows of one group among both the training and the test rows: give a number "
-            "of folds, or a splitter such as GroupKFold."
-        )
-    return folds
-
-
-def _parts(value: Any) -> list[Any]:
-    """`value` and all that is nested in it: parameters, steps, grids and splitters."""
-    if isinstance(value, type | FrozenEstimator):  # `clone` shares these with the original
-        return []
-    inner = value.get_params(deep=False) if hasattr(value, "get_params") else value
-    inner = list(inner.values()) if isinstance(inner, Mapping) else inner
-    nested = inner if isinstance(inner, list | tuple) else []
-    return [value, *(part for item in nested for part in _parts(item))]
-
-
-def _set_seed(value: Any, seed: int) -> None:
-    for part in _parts(value):
-        if getattr(part, "random_state", seed) is None:
-            part.random_state = seed
 
 
 def _size(model: Any) -> float:
@@ -305,7 +226,7 @@ class _Experiment:
         X, y, groups, weights, folds, _ = self.sets[fit.data]
         train, test = folds[fit.fold]
         model = clone(self.methods[fit.method])
-        _set_seed(model, fit.seed)
+        set_seed(model, fit.seed)
         fit_arguments = {
             keyword: values[train]
             for name, values in (("groups", groups), ("sample_weight", weights))
