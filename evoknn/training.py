@@ -77,16 +77,17 @@ class TrainingSet:
     def design_effect(self) -> float:
         """How many rows say as much as one independent row does of how columns bear on the target.
 
-        This is Moulton's factor. It is 1 unless a group's rows are alike both in their columns and
-        in their target, as a patient's visits are.
+        This is Moulton's factor. It is 1 unless a group's rows are alike both in a column and in
+        their target, as a patient's visits are. A search may pick any column, so the one that
+        varies least within groups counts.
         """
         if self.groups is None:
             return 1
         _, members, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
         fellows = sizes @ sizes / len(self) - 1
 
-        def likeness(columns: Floats) -> float:
-            """The mean correlation of two rows of one group."""
+        def likeness(columns: Floats) -> Floats:
+            """For each column that varies, the correlation of two rows of one group."""
             found = []
             for column in columns.T:
                 values = column[known := ~np.isnan(column)]
@@ -94,9 +95,10 @@ class TrainingSet:
                     values = (values - values.mean()) / np.ptp(values)
                     sums = np.bincount(members[known], values)
                     found.append((sums @ sums / (values @ values) - 1) / (fellows or 1))
-            return float(np.clip(np.mean(found or [0]), 0, 1))
+            return np.array(found or [0.0]).clip(0, 1)
 
-        return float(1 + fellows * likeness(self.features) * likeness(self.outputs))
+        alike = likeness(self.features).max() * likeness(self.outputs).mean()
+        return float(1 + fellows * alike)
 
     @property
     def features(self) -> Floats:

@@ -79,6 +79,8 @@ def test_a_patients_visits_do_not_pass_for_independent_evidence():
     assert kept <= 1
     unalike = TrainingSet.of_classes(rng.random((400, 5)), y, patients)
     assert unalike.design_effect == pytest.approx(1, abs=0.3)
+    one_alike = TrainingSet.of_classes(np.c_[unalike.X, X[:, 0]], y, patients)
+    assert one_alike.design_effect == pytest.approx(10, abs=0.01)
 
 
 @pytest.mark.parametrize("change", [lambda X: -X, lambda X: X.mask(np.eye(*X.shape) == 1, 0)])

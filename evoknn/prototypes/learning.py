@@ -5,7 +5,6 @@ from random import Random
 
 import numpy as np
 
-from ..common import Floats
 from ..data.encoding import Encoding
 from ..distance.primitive_set import DistanceSet
 from ..evolution.budget import Budget
@@ -38,7 +37,8 @@ def learn_prototypes(
     data = merge_repeats(data, pset.categorical)
     fills = np.array([fill_value(column, data.counts) for column in data.X.T])
     data = replace(data, X=np.where(np.isnan(data.X), fills, data.X))
-    observed = replace(data, weights=_observations(data), spare=None)
+    independent = data.evidence / data.design_effect  # observations, which the weights will count
+    observed = replace(data, weights=data.counts / data.counts.sum() * independent, spare=None)
     cases = replace(Cases.of(data, encoding, pset), data=observed)
     most = count or int(np.clip(_MOST_IN_ALL // len(data.labels), 2, _MOST_EACH))
     editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
@@ -72,17 +72,3 @@ def _starts(editor: Editor, rng: Random, budget: Budget) -> list[Design]:
     if budget.interruption:
         budget.require(starts)
     return sorted(starts, key=editor, reverse=True)
-
-
-def _observations(data: TrainingSet) -> Floats:
-    """The weights, scaled to add up to the number of independent observations.
-
-    Rows of a group that tend to share a class say less than as many separate rows would. The design
-    effect measures that: how much the grouping inflates the variance of the classes' shares.
-    """
-    weights, effect = data.counts / data.counts.sum(), 1.0
-    if data.groups is not None:
-        residuals = (data.outputs - weights @ data.outputs) * weights[:, None]
-        by_group = np.array([np.bincount(data.groups, line) for line in residuals.T])
-        effect = max(1, (by_group**2).sum() / (residuals**2).sum())
-    return np.asarray(weights * data.evidence / effect)
