@@ -10,6 +10,10 @@ import pytest
 from hypothesis import settings
 from sklearn.datasets import load_wine
 
+from evoknn import KMeanClassifier
+from evoknn.combiner import AuchFitness, CombinerSet
+from evoknn.distance import DistanceSet, KMeanFitness
+
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -28,6 +32,15 @@ def data_folder(root):
     if not folder.is_dir():
         pytest.skip("the reference data, ../shared/data, is not here")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_engine():
+    """Compile first, or the notice of it would turn up in the output of whichever test did."""
+    X, y, distances, combiners = [[0], [1]] * 2, [0, 1] * 2, DistanceSet(1), CombinerSet(["a"])
+    KMeanFitness(X, y, distances, cv="loo")(distances.parse("x0"))
+    KMeanClassifier(1).fit(X, y).pairwise(X)
+    AuchFitness(X, y, combiners)(combiners.parse("a(T)"))
 
 
 @pytest.fixture(autouse=True)

@@ -57,6 +57,19 @@ def test_engines_find_the_same_neighbours(shape, rows, k, ties, seed):
     assert agree(tree, pset, X, y, k=k, queries=X[::2] + 0.25).dtype == np.float64
 
 
+@pytest.mark.parametrize("k", [1, 4, 40])
+@pytest.mark.parametrize("held_out", [False, True])
+def test_traced_neighbours_are_the_first_of_equals(k, held_out):
+    X, y = np.random.default_rng(0).integers(0, 40, (1500, 2)), np.arange(1500) // 1000
+    data, pset = TrainingSet.of_classes(X.astype(float), y), DistanceSet(2)
+    index, distances = NeighbourIndex(data, pset, "fused"), np.abs(X[:, None] - X).max(axis=2)
+    found = index.find(pset.parse("max(x0, x1)"), k, None if held_out else index.queries(X), True)
+    np.fill_diagonal(distances, 99 if held_out else 0)
+    for code, first in enumerate([0, 1000]):
+        expected = first + distances[y == code].argsort(axis=0, kind="stable")[:k]
+        assert (found.positions[code] == expected).all()
+
+
 @pytest.mark.parametrize("name", reference.POWERS)
 @pytest.mark.parametrize("width", [2, 7, 130])
 def test_plain_tables_run_in_single_precision(name, width):
@@ -186,39 +199,42 @@ def probe(folder, **environment):
     command, environment = [sys.executable, "-c", PROBE], os.environ | environment
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return done.stdout.split(), done.stderr
 
 
-def test_the_kernel_is_compiled_once_for_any_processor(tmp_path):
-    plain = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
-    assert probe(tmp_path, **plain) == ["True", "0"]
-    assert probe(tmp_path, **plain) == ["True", "1"]
+def test_a_later_process_reuses_the_compiled_engine_in_silence(tmp_path):
+    assert probe(tmp_path) == (["True", "1"], "")  # conftest has compiled it
 
 
-def test_an_install_with_nowhere_to_cache_works(tmp_path, root):
+def test_the_plainest_processor_with_nowhere_to_cache_works(tmp_path, root):
     # Files stand where the folders would go, which stops an administrator too.
     package, blocked = tmp_path / "evoknn", tmp_path / "blocked"
     shutil.copytree(root / "evoknn", package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "fused" / "__pycache__").touch()
     blocked.touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    assert probe(tmp_path, **homes) == ["True", "0"]
+    printed, notice = probe(tmp_path, NUMBA_CPU_NAME="generic", **homes)
+    assert printed == ["True", "0"]
+    assert re.fullmatch("Compiling .* set NUMBA_CACHE_DIR .*\n", notice)
     assert not list(tmp_path.rglob("*.nbi"))
 
 
-def test_the_lane_width_follows_what_numba_compiles_for_and_not_the_host(run_script, monkeypatch):
-    source = """
-        import sys
-        from llvmlite import binding
-        features = binding.get_host_cpu_features()
-        features["avx512f"] = sys.argv[1] == "avx512"
-        binding.get_host_cpu_features = lambda: features
-        from evoknn.fused.lanes import ALIGNMENT
-        print(ALIGNMENT)
-    """
-    assert run_script(source, "avx512").stdout == "64\n"
-    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
-    assert [run_script(source, host).stdout for host in ("avx512", "avx2")] == ["32\n"] * 2
+def test_compiling_is_announced_once_for_all_workers(run_script, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "tiny.py").write_text(
+        "from evoknn.fused.compiling import compiled\n"
+        "double = compiled(lambda x: 2 * x)\n"
+        "def work(x): return double(x)"
+    )
+    done = run_script("""
+        import loky, numpy as np, tiny
+        from evoknn.evolution import ProcessMap
+        with ProcessMap(n_jobs=2) as pmap:
+            print(*pmap(tiny.work, [1, 1.5, 1j, True]))
+        print(loky.ProcessPoolExecutor(1).submit(tiny.work, np.float32(4)).result(), tiny.work(2))
+    """)
+    assert done.stdout == "2 3.0 2j 2\n8.0 4\n"
+    assert re.fullmatch("Compiling .* later runs will reuse it.\n", done.stderr)
 
 
 FALLING_BACK = """
@@ -254,9 +270,9 @@ def test_a_damaged_cache_is_found_and_a_full_disk_is_survived(run_script, tmp_pa
         import os
         from pathlib import Path
         from unittest.mock import patch
-        from evoknn.fused import choose_engine, scans
+        from evoknn.fused import choose_engine, compiling
 
-        @scans.compiled
+        @compiling.compiled
         def double(x):
             return 2 * x
 
@@ -266,11 +282,11 @@ def test_a_damaged_cache_is_found_and_a_full_disk_is_survived(run_script, tmp_pa
         files = list(Path("cache").rglob("*.nb?"))
         assert {path.suffix for path in files} == {".nbi", ".nbc"}
         for path in files:
-            assert scans.damaged_cache_folder() is None
+            assert compiling.damaged_cache_folder() is None
             whole = path.read_bytes()
             for damaged in b"", whole[:30], whole[:-1], b"no pickle", bytes(len(whole)):
                 path.write_bytes(damaged)
-                assert scans.damaged_cache_folder().samefile(path.parent)
+                assert compiling.damaged_cache_folder().samefile(path.parent)
             path.write_bytes(whole)
         path.write_bytes(b"")
         print(choose_engine("auto"), choose_engine("auto"))

@@ -2,10 +2,12 @@
 
 It is "fused" because it picks the nearest neighbours as it computes, and stores no distance matrix.
 `assembly` translates a tree's program into `instructions`, and `scans` runs the `interpreter` on
-them for all pairs of rows. `lanes` and `elementary` are the interpreter's SIMD arithmetic.
+them for all pairs of rows. `nearest` keeps the smallest results. `lanes` and `elementary` are the
+SIMD arithmetic, and `compiling` turns it all into machine code.
 Only `assembly` and `instructions` can be imported without numba.
 """
 
+import logging
 import warnings
 from functools import cache
 from importlib.util import find_spec
@@ -13,6 +15,19 @@ from importlib.util import find_spec
 from ..common import check_choice
 
 __all__: list[str] = []
+
+
+class _Once(logging.Filter):
+    """Passes one notice of compiling, though this process and each worker may log theirs."""
+
+    has_passed = False
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_first, self.has_passed = not self.has_passed, True
+        return is_first
+
+
+logging.getLogger(__name__).addFilter(_Once())
 
 
 class _AutoFused(str):
@@ -54,7 +69,8 @@ def _numba_fault() -> str:
 
         if config.DISABLE_JIT:
             return "numba is disabled, so unset NUMBA_DISABLE_JIT"
-        from .scans import damaged_cache_folder
+        from . import scans  # noqa: F401
+        from .compiling import damaged_cache_folder
     except Exception as error:  # a broken install can raise anything
         return f"numba fails to load ({type(error).__name__}: {error}), so reinstall it"
     if folder := damaged_cache_folder():

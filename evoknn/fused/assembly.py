@@ -189,8 +189,9 @@ def assemble(
             per_query[call] = slot
     sections = _steps(per_query, single), _steps(per_pair, single) or [(_SET, result)]
     read = {operand[1] for steps in sections for _, operand in steps if operand[0] == _SLOT}
-    first, rest = (_flatten(steps, read) for steps in sections)
-    return Code(np.array(first + rest, dtype=float).reshape(-1, 4), len(first) // 4)
+    places = {slot: place for place, slot in enumerate(read)}
+    first, rest = (_flatten(steps, places) for steps in sections)
+    return Code(np.array(first + rest, dtype=float).reshape(-1, 4), len(first) // 4, len(read))
 
 
 def _distinct_calls(
@@ -237,10 +238,12 @@ def _steps(calls: Calls, single: bool) -> list[Step]:
     return steps
 
 
-def _flatten(steps: Iterable[Step], read: set[int]) -> list[float]:
-    """The steps as one list of numbers, leaving out stores of results that are never read."""
+def _flatten(steps: Iterable[Step], places: dict[int, int]) -> list[float]:
+    """The steps as one list of numbers. A slot that is read has a place; the rest are left out."""
     rows: list[float] = []
-    for op, operand in steps:
-        if op != _STORE or operand[1] >= 0 or operand[1] in read:
-            rows += op, *operand
+    for op, (source, index, number) in steps:
+        if op != _STORE and source != _SLOT:
+            rows += op, source, index, number
+        elif index in places:
+            rows += op, source, places[index], number
     return rows

@@ -4,16 +4,18 @@ import math
 from typing import Any
 
 from .lanes import (
-    BYTES,
     exponent,
     floor,
     fma,
     inlined,
+    is_single,
+    larger,
     nearest_integer,
+    polynomial,
+    smaller,
     spread,
     two_to,
     where,
-    width,
 )
 
 # Each constant is a sum of parts, so that subtracting a multiple of it loses no precision.
@@ -26,30 +28,7 @@ _EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 _ARTANH = tuple(1 / n for n in range(21, 0, -2))
 _SIN = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(17, 0, -2))
 _COS = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(16, -1, -2))
-
-
-@inlined
-def is_single(x: Any) -> bool:
-    return bool(width(x) == BYTES // 4)
-
-
-@inlined
-def smaller(a: Any, b: Any) -> Any:
-    """The minimum, in one machine instruction. It is `b` if either is NaN."""
-    return where(a < b, a, b)
-
-
-@inlined
-def larger(a: Any, b: Any) -> Any:
-    return where(b < a, a, b)
-
-
-@inlined
-def _series(x: Any, coefficients: tuple[float, ...], terms: int) -> Any:
-    total = spread(coefficients[len(coefficients) - terms], x)
-    for place in range(len(coefficients) - terms + 1, len(coefficients)):
-        total = fma(total, x, coefficients[place])
-    return total
+_SINGLE_EXP, _SINGLE_ARTANH = _EXP[-8:], _ARTANH[-5:]
 
 
 @inlined
@@ -59,7 +38,8 @@ def exp(x: Any) -> Any:
     n = nearest_integer(bounded * (1 / math.log(2)))
     rest = fma(n, -_LN2[1], fma(n, -_LN2[0], bounded))
     half = floor(n * 0.5)  # 2**n may not fit in a float, so multiply by it in two halves
-    result = _series(rest, _EXP, 8 if is_single(x) else 14) * two_to(half) * two_to(n - half)
+    series = polynomial(rest, _SINGLE_EXP) if is_single(x) else polynomial(rest, _EXP)
+    result = series * two_to(half) * two_to(n - half)
     return where(x == x, result, x)
 
 
@@ -70,7 +50,9 @@ def log(x: Any) -> Any:
     n = exponent(abs(normal) * math.sqrt(2))
     near_one = normal * two_to(0.0 - n)
     ratio = (near_one - 1.0) / (near_one + 1.0)
-    rest = (ratio + ratio) * _series(ratio * ratio, _ARTANH, 5 if is_single(x) else 11)
+    square = ratio * ratio
+    series = polynomial(square, _SINGLE_ARTANH) if is_single(x) else polynomial(square, _ARTANH)
+    rest = (ratio + ratio) * series
     result = where(x < math.inf, fma(n - shift, _LN2[0], fma(n - shift, _LN2[1], rest)), x)
     return where(x > 0.0, result, where(x == 0.0, spread(-math.inf, x), math.nan))
 
@@ -83,5 +65,5 @@ def sine(x: Any, quarter_turns: float) -> Any:
     turns = (n + quarter_turns) * 0.25
     halves = (turns - floor(turns)) * 2.0
     square = rest * rest
-    even, odd = rest * _series(square, _SIN, 9), _series(square, _COS, 9)
+    even, odd = rest * polynomial(square, _SIN), polynomial(square, _COS)
     return where(halves == floor(halves), even, odd) * fma(floor(halves), -2.0, 1.0)

@@ -106,3 +106,4 @@ Operand: TypeAlias = tuple[int, int, float]  # source, index, number
 class Code(NamedTuple):
     rows: Floats  # (op, source, index, number) for each instruction
     once: int  # how many leading instructions do not depend on the reference row
+    slots: int  # how many they store values in

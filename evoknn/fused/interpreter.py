@@ -1,21 +1,28 @@
-"""Run instructions for one reference row against a tile: one `Lanes` vector of query rows."""
+"""Run instructions on a block of pairs: one `Lanes` of query rows, against some reference rows.
+
+A block has a line of lanes for each reference. Each instruction runs over a whole block, which
+lies in the processor's nearest cache, so decoding it costs next to nothing.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from .elementary import LARGEST_ANGLE, exp, is_single, larger, log, sine, smaller
-from .instructions import FAR, Op, Source
+from .elementary import LARGEST_ANGLE, exp, log, sine
+from .instructions import FAR, Code, Op, Source
 from .lanes import (
-    ALIGNMENT,
+    BYTES,
     address,
     every,
     floor,
     fma,
+    in_double_only,
     inlined,
+    is_single,
+    larger,
     load,
+    smaller,
     spread,
     sqrt,
     store,
@@ -24,102 +31,152 @@ from .lanes import (
     zeros,
 )
 
-
-@inlined
-def aligned(size: int, like: Any) -> Any:
-    memory = np.empty(size + ALIGNMENT, like.dtype)
-    return memory[(-np.intp(memory.ctypes.data) % ALIGNMENT) // memory.itemsize :]
-
-
-@inlined
-def prepare(code: Any, queries: Any) -> Any:
-    """Allocate memory: `evaluate`'s pointers, a mask of columns used, the tile, what to `hold`."""
-    steps, numbers = np.empty(3 * len(code), np.intp), np.empty(len(code), queries.dtype)
-    used = np.zeros(len(queries), np.bool_)
-    low = high = 0
-    for step in range(len(code)):
-        op, source, index = int(code[step, 0]), int(code[step, 1]), int(code[step, 2])
-        steps[3 * step], steps[3 * step + 1], steps[3 * step + 2] = op, source, index
-        numbers[step] = code[step, 3]
-        if op == Op.STORE:
-            low, high = min(low, index), max(high, index)
-        elif source in (Source.DIFFERENCE.value, Source.QUERY.value):
-            used[index] = True
-        elif source in (Source.SPLIT_DIFFERENCE.value, Source.FAR_DIFFERENCE.value):
-            used[index] = used[index + 1] = True
-    lanes = width(zeros(queries))
-    tile = aligned(len(queries) * lanes, queries)
-    slots = aligned((high - low + 3) * lanes, queries)  # the first two are `spare`
-    machine = (
-        address(steps, 0),
-        address(numbers, 0),
-        len(code),
-        address(tile, 0),
-        address(slots, (2 - low) * lanes),
-        address(slots, 0),
-    )
-    return machine, used, tile, (steps, numbers, tile, slots)
-
-
-@inlined
-def hold(memory: Any) -> bool:
-    """Keep `memory` allocated up to this call. Scans `return hold(memory)`, True, on success.
-
-    numba frees an array after its last use by name, even if pointers to it remain.
-    """
-    return len(memory[0]) > 0
-
-
-@inlined
-def fill(tile: Any, used: Any, table: Any, first: int) -> None:
-    """Copy the `used` columns into the tile, from row `first`. The last row pads the tile."""
-    zero, rows = zeros(table), table.shape[1]
-    lanes = width(zero)
-    for column in range(len(used)):
-        if used[column] and first + lanes <= rows:
-            store(
-                address(tile, 0), column * lanes, load(address(table, column * rows), first, zero)
-            )
-        elif used[column]:
-            for lane in range(lanes):
-                tile[column * lanes + lane] = table[column, min(first + lane, rows - 1)]
-
-
+LINES = BYTES // 4  # in a block, which is square in single precision
 _TINY = 1e-37  # turns 0 / 0 into 0
 
 
-@inlined
-def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) -> Any:
-    """Each tile row's result, from instruction `first` on. `value` only sets the precision."""
-    code, numbers, length, tile, slots, spare = machine
-    lanes = width(value)
-    step = first
-    while step < length:
-        op, source, index = code[3 * step], code[3 * step + 1], code[3 * step + 2]
-        if source <= Source.FAR_DIFFERENCE and op in (Op.ADD.value, Op.ADD_SQUARE.value):
-            step, value = _sum_differences(machine, step, reference, stride, value)
-            continue
-        if source <= Source.FAR_DIFFERENCE:
-            x = _difference(machine, step, reference, stride, value, source)
-        elif source == Source.VALUE:
-            x = value
-        elif source == Source.NUMBER:
-            x = spread(numbers[step], value)
-        elif source == Source.SLOT or is_single(value):
-            x = load(slots, index * lanes, value)
-        elif source == Source.QUERY:
-            x = load(tile, index * lanes, value)
-        else:
-            x = spread(reference[index * stride], value)
+def lines_needed(code: Code) -> int:
+    """The size of the memory that `prepare` shares out, in lines."""
+    return (3 + code.slots) * LINES + 2 * len(code.rows)
 
+
+@inlined
+def prepare(code: Any, once: int, memory: Any) -> Any:
+    """Return the `machine` that the other functions take, its block of values, and a spare block.
+
+    Its tile has two lines for each instruction, with the queries' values that it reads.
+    """
+    lanes = width(zeros(memory))
+    block = LINES * lanes
+    values, spare = address(memory, 0), address(memory, block)
+    conditions, tile = address(memory, 2 * block), address(memory, 3 * block)
+    slots = address(tile, 2 * len(code) * lanes)
+    machine = address(code, 0), len(code), once, values, spare, conditions, tile, slots
+    return machine, values, spare
+
+
+@inlined
+def load_queries(machine: Any, table: Any, rows: int, first: int) -> None:
+    """Fill the tile from a table of so many `rows`, beginning with row `first`."""
+    code, length, _, _, _, _, tile, _ = machine
+    for line in range(2 * length):
+        step, half = line >> 1, line & 1
+        source, index = int(code[4 * step + 1]), int(code[4 * step + 2])
+        is_split = Source.DIFFERENCE < source <= Source.FAR_DIFFERENCE
+        if is_split or (not half and (source == Source.DIFFERENCE or source == Source.QUERY)):
+            copy_line(
+                address(tile, line * width(zeros(tile))),
+                address(table, (index + half) * rows),
+                rows,
+                first,
+            )
+
+
+@inlined
+def copy_line(line: Any, column: Any, rows: int, first: int) -> None:
+    """Copy a column's values from row `first` into a line. The last row pads the line."""
+    zero = zeros(column)
+    lanes = width(zero)
+    if first + lanes <= rows:
+        store(line, 0, load(column, first, zero))
+    else:
+        for lane in range(lanes):
+            line[lane] = column[first + lane if first + lane < rows else rows - 1]
+
+
+@inlined
+def evaluate(machine: Any, references: Any, stride: int, left: int) -> int:
+    """Fill the block of values for the next references, of those `left`; return how many.
+
+    The references' columns lie `stride` apart.
+    """
+    code, length, once, values, spare, conditions, tile, slots = machine
+    zero = zeros(values)
+    lanes, count = width(zero), left if left < LINES else LINES
+    for step in range(length):
+        op, source, index = int(code[4 * step]), int(code[4 * step + 1]), int(code[4 * step + 2])
+        # What does not depend on the reference is computed in one line, and stored in them all.
+        lines = 1 if step < once else count
+        x, pitch = spare, lanes  # a pitch of 0 gives every line the same operand
+        if source <= Source.FAR_DIFFERENCE:
+            ours, theirs = address(tile, 2 * step * lanes), address(references, index * stride)
+            is_direct = op == Op.SET or op == Op.ADD or op == Op.ADD_SQUARE
+            target, weight = values if is_direct else spare, spread(code[4 * step + 3], zero)
+            _differences(op, source, weight, ours, theirs, stride, target, lines)
+            if is_direct:
+                continue
+        elif source == Source.VALUE:
+            x = values
+        elif source == Source.SLOT:
+            x = address(slots, index * LINES * lanes)
+        elif source == Source.NUMBER:
+            store(spare, 0, spread(code[4 * step + 3], zero))
+            pitch = 0
+        elif source == Source.QUERY:
+            x, pitch = address(tile, 2 * step * lanes), 0
+        else:
+            for line in range(lines):
+                store(spare, line * lanes, spread(references[index * stride + line], zero))
+
+        if op == Op.STORE:
+            for line in range(count):
+                value = load(values, 0 if step < once else line * lanes, zero)
+                store(slots, (index * LINES + line) * lanes, value)
+        elif op < Op.EXP:
+            _arithmetic(op, values, x, pitch, lines)
+        elif op <= Op.LOG:
+            for line in range(lines):
+                operand = load(x, line * pitch, zero)
+                store(values, line * lanes, exp(operand) if op == Op.EXP else log(operand))
+        else:
+            _double_precision_op(values, op, x, pitch, lines, conditions)
+    return count
+
+
+@inlined
+def _differences(
+    op: int, source: int, weight: Any, ours: Any, theirs: Any, stride: int, target: Any, lines: int
+) -> None:
+    """Add weighted differences, or their squares, to a block; for any other `op`, store them.
+
+    Most of a large tree is such a sum, so its terms go there straight from the registers.
+    """
+    lanes, query = width(weight), load(ours, 0, weight)
+    if op == Op.ADD_SQUARE:
+        for line in range(lines):
+            x = _difference(source, query, ours, address(theirs, line), stride) * weight
+            store(target, line * lanes, fma(x, x, load(target, line * lanes, x)))
+    elif op == Op.ADD:
+        for line in range(lines):
+            x = _difference(source, query, ours, address(theirs, line), stride)
+            store(target, line * lanes, load(target, line * lanes, x) + abs(x) * weight)
+    else:
+        for line in range(lines):
+            x = _difference(source, query, ours, address(theirs, line), stride)
+            store(target, line * lanes, abs(x) * weight)
+
+
+@inlined
+def _difference(source: int, query: Any, ours: Any, theirs: Any, stride: int) -> Any:
+    x = query - theirs[0]
+    if is_single(x) and source != Source.DIFFERENCE:
+        x = x + (load(ours, width(x), x) - theirs[stride])
+        if source == Source.FAR_DIFFERENCE:
+            x = where(abs(x) < FAR / 2, x, 1.0)
+    return x
+
+
+@inlined
+def _arithmetic(op: int, values: Any, operands: Any, pitch: int, lines: int) -> None:
+    zero = zeros(values)
+    for line in range(lines):
+        value, x = load(values, line * width(zero), zero), load(operands, line * pitch, zero)
         if op == Op.SET:
             value = x
         elif op == Op.ADD:
             value = value + x
         elif op == Op.MULTIPLY:
             value = value * x
-        elif op == Op.STORE:
-            store(slots, index * lanes, value)
         elif op == Op.SQUARE:
             value = x * x
         elif op == Op.ADD_SQUARE:
@@ -128,99 +185,66 @@ def evaluate(machine: Any, first: int, reference: Any, stride: int, value: Any) 
             value = 1.0 / x
         elif op == Op.ADD_INVERSE:
             value = value + 1.0 / x
-        elif op == Op.PARALLEL and is_single(value):
+        elif op == Op.PARALLEL:
             value = value * x / larger(value + x, _TINY)
-        elif op == Op.MINIMUM:
-            value = _keep_nan(value, smaller(value, x))
+        elif op == Op.MINIMUM:  # trees that run in single precision never give NaN
+            x = smaller(value, x)
+            value = x if is_single(x) else where(value == value, x, value)
         elif op == Op.MAXIMUM:
-            value = _keep_nan(value, larger(value, x))
+            x = larger(value, x)
+            value = x if is_single(x) else where(value == value, x, value)
         elif op == Op.DIVIDE:
             value = value / x
         elif op == Op.DIVIDE_INTO:
             value = x / value
-        elif op == Op.SQRT:
+        else:
             value = sqrt(x)
-        elif op == Op.EXP:
-            value = exp(x)
-        elif op == Op.LOG:
-            value = log(x)
-        elif not is_single(value):
-            value = _double_precision_op(op, value, x, spare)
-        step += 1
-    return value
+        store(values, line * width(zero), value)
+
+
+@in_double_only
+def _double_precision_op(
+    values: Any, op: int, operands: Any, pitch: int, lines: int, conditions: Any
+) -> None:
+    zero = zeros(values)
+    one, lanes = spread(1.0, zero), width(zero)
+    for line in range(lines):
+        at = line * lanes
+        value, x = load(values, at, zero), load(operands, line * pitch, zero)
+        if op == Op.SUBTRACT:
+            value = value - x
+        elif op == Op.SUBTRACT_FROM:
+            value = x - value
+        elif op == Op.ABS:
+            value = abs(x)
+        elif op == Op.LESS:
+            value = where(value < x, one, zero)
+        elif op == Op.LESS_EQUAL:
+            value = where(value <= x, one, zero)
+        elif op == Op.GREATER:
+            value = where(value > x, one, zero)
+        elif op == Op.GREATER_EQUAL:
+            value = where(value >= x, one, zero)
+        elif op == Op.EQUAL:
+            value = where(value == x, one, zero)
+        elif op == Op.THEN:
+            store(conditions, at, value)
+            value = x
+        elif op == Op.ELSE:
+            value = where(load(conditions, at, zero) != zero, value, x)
+        elif op == Op.FLOOR:
+            value = floor(x)
+        elif op <= Op.COS and every(abs(x) < LARGEST_ANGLE):
+            value = sine(x, 1.0 if op == Op.COS else 0.0)
+        else:
+            for lane in range(lanes):
+                left, right = values[at + lane], operands[line * pitch + lane]
+                values[at + lane] = _scalar_op(op, np.float64(left), np.float64(right))
+            continue
+        store(values, at, value)
 
 
 @inlined
-def _difference(
-    machine: Any, step: int, reference: Any, stride: int, like: Any, source: int
-) -> Any:
-    code, numbers, _, tile, _, _ = machine
-    index, lanes = code[3 * step + 2], width(like)
-    x = load(tile, index * lanes, like) - reference[index * stride]
-    if is_single(like) and source != Source.DIFFERENCE:
-        x = x + (load(tile, (index + 1) * lanes, like) - reference[(index + 1) * stride])
-        if source == Source.FAR_DIFFERENCE:
-            x = where(abs(x) < FAR / 2, x, 1.0)
-    return abs(x) * numbers[step]
-
-
-@inlined
-def _sum_differences(machine: Any, step: int, reference: Any, stride: int, value: Any) -> Any:
-    """Run consecutive instructions that add differences; return the next step and the value.
-
-    Most of a large tree is such a sum, and a loop of its own keeps the value in registers.
-    """
-    code, _, length, _, _, _ = machine
-    op, source = code[3 * step], code[3 * step + 1]
-    while step < length and code[3 * step] == op and code[3 * step + 1] == source:
-        x = _difference(machine, step, reference, stride, value, source)
-        value = value + x if op == Op.ADD else fma(x, x, value)
-        step += 1
-    return step, value
-
-
-@inlined
-def _keep_nan(value: Any, result: Any) -> Any:
-    """`result`, or NaN where `value` is NaN. Trees run in single precision never give NaN."""
-    return result if is_single(value) else where(value == value, result, value)
-
-
-@inlined
-def _double_precision_op(op: int, value: Any, x: Any, spare: Any) -> Any:
-    one, lanes = spread(1.0, x), width(x)
-    if op == Op.SUBTRACT:
-        return value - x
-    if op == Op.SUBTRACT_FROM:
-        return x - value
-    if op == Op.ABS:
-        return abs(x)
-    if op == Op.LESS:
-        return where(value < x, one, 0.0)
-    if op == Op.LESS_EQUAL:
-        return where(value <= x, one, 0.0)
-    if op == Op.GREATER:
-        return where(value > x, one, 0.0)
-    if op == Op.GREATER_EQUAL:
-        return where(value >= x, one, 0.0)
-    if op == Op.EQUAL:
-        return where(value == x, one, 0.0)
-    if op == Op.THEN:
-        store(spare, 0, value)
-        return x
-    if op == Op.ELSE:
-        return where(load(spare, 0, x) != 0.0, value, x)
-    if op == Op.FLOOR:
-        return floor(x)
-    if op <= Op.COS and every(abs(x) < LARGEST_ANGLE):
-        return sine(x, 1.0 if op == Op.COS else 0.0)
-    store(spare, 0, value)
-    store(spare, lanes, x)
-    for lane in range(lanes):
-        spare[lane] = _scalar_op(op, np.float64(spare[lane]), np.float64(spare[lanes + lane]))
-    return load(spare, 0, x)
-
-
-@njit(error_model="numpy")
 def _scalar_op(op: int, value: float, x: float) -> Any:
     if op == Op.POWER:
         return math.pow(value, x)

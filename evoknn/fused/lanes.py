@@ -11,18 +11,42 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-# These are the features that numba compiles for and keys its cache by, not always the host's.
-# Cached code has the width built in, and would overrun arrays allocated for another width.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-ALIGNMENT = 64 if "+avx512f" in _FEATURES else 32  # the bytes in a register
-BYTES = 8 * ALIGNMENT  # in a `Lanes`: enough work to hide the cost of decoding an instruction
-
-inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
-    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
 )
+
+# In a `Lanes`. That is four of AVX2's sixteen registers, which leaves room for other operands.
+BYTES = 128
+SIDE_BYTES = 32  # of the squares that are transposed within registers
+
+# Rewrites and wrappers serve array expressions and Python's calls, and take time to compile.
+_OPTIONS = {"forceinline": True, "error_model": "numpy", "no_rewrites": True}
+inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
+    **_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+def in_double_only(function: Callable[..., None]) -> Callable[..., None]:
+    """Like `inlined`, but given a pointer to singles first, it is empty and quick to compile."""
+    whole = inlined(function)
+
+    def empty(*arguments: Any) -> None:
+        pass
+
+    def call(*arguments: Any) -> None:
+        whole(*arguments)
+
+    @overload(empty, jit_options=_OPTIONS)
+    def choose(*arguments: Any) -> Any:
+        return empty if arguments[0].dtype == types.float32 else call
+
+    return empty
 
 
 class Lanes(types.Type):
@@ -137,8 +161,25 @@ floor = _function(_llvm("floor"))
 nearest_integer = _function(_llvm("rint"))
 fma = _function(_llvm("fma"))  # a * b + c, rounded once, so alike on every processor
 where = _function(ir.IRBuilder.select)
+# Each of these two is one machine instruction, and gives its second argument if either is NaN.
+smaller = _function(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+larger = _function(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 two_to = _function(_two_to)  # of whole numbers, where the result is a normal float
 exponent = _function(_exponent)  # the floor of the binary logarithm of a positive, normal float
+
+
+@intrinsic
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """Horner's rule on a tuple of coefficients, the highest power first."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = cgutils.unpack_tuple(builder, values[1])
+        total, *rest = (_broadcast(context, builder, n, types.float64, x) for n in numbers)
+        for coefficient in rest:
+            total = _llvm("fma")(builder, total, values[0], coefficient)
+        return total
+
+    return x(x, coefficients), lower
 
 
 @intrinsic
@@ -148,6 +189,24 @@ def every(typing: Any, mask: Any) -> Any:
         return builder.icmp_signed("==", builder.bitcast(values[0], bits), bits(-1))
 
     return types.boolean(mask), lower
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """The mask as an integer, with a bit for each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), ir.IntType(64))
+
+    return types.int64(mask), lower
+
+
+@intrinsic
+def lowest_bit(typing: Any, number: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), lower
 
 
 @intrinsic
@@ -184,6 +243,12 @@ def width(typing: Any, lanes: Any) -> Any:
     return types.intp(lanes), lambda context, *_: context.get_constant(types.intp, lanes.count)
 
 
+@intrinsic
+def is_single(typing: Any, lanes: Any) -> Any:
+    answer = lanes.dtype == types.float32
+    return types.boolean(lanes), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
 def _vector_at(builder: Any, pointer: Any, offset: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [offset]), kind.as_pointer())
 
@@ -200,11 +265,20 @@ def load(typing: Any, pointer: Any, offset: Any, like: Any) -> Any:
     return lanes(pointer, types.intp, like), lower
 
 
+class _WholeStore(ir.StoreInstr):
+    """A store that LLVM may not turn into a masked one, which is ten times slower on AMD's Zen."""
+
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("store", "store volatile", 1)
+
+
 @intrinsic
 def store(typing: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start, place, vector = values
-        builder.store(vector, _vector_at(builder, start, place, vector.type), align=1)
+        pointer = _vector_at(builder, start, place, vector.type)
+        builder.store(vector, pointer, align=1).__class__ = _WholeStore
 
     return types.void(pointer, types.intp, lanes), lower
 
@@ -220,9 +294,9 @@ def spread(typing: Any, value: Any, like: Any) -> Any:
 
 
 @intrinsic
-def transpose_block(typing: Any, source: Any, target: Any) -> Any:
-    """Transpose a square of `ALIGNMENT` bytes a side, between matrices with `BYTES` to a row."""
-    side, row = (8 * size // source.dtype.bitwidth for size in (ALIGNMENT, BYTES))
+def transpose_square(typing: Any, source: Any, target: Any) -> Any:
+    """Transpose a square of `SIDE_BYTES` bytes a side, between matrices with `BYTES` to a row."""
+    side, row = (8 * size // source.dtype.bitwidth for size in (SIDE_BYTES, BYTES))
     interleaved = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
