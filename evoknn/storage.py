@@ -19,12 +19,12 @@ from .combiner.votes import NeighbourVote
 from .common import check_table
 from .data.encoding import Encoding, Imputer
 from .distance import DistanceSet
-from .distance.model import DistanceModel
 from .estimators.base import Estimator, attach, stored_table
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
 from .json_values import Unsavable, read_labels, read_value, write_value
+from .kernel.model import read_distance_model
 from .model import Model
 from .prototypes.model import PrototypeModel
 from .regions import RegionalModel
@@ -168,8 +168,8 @@ def _read_estimator(version: int, saved: Any) -> Any:
         if model.components.are_users:
             estimator.components = clone(model.components.by_name, safe=False)
     else:
-        kind = ForestModel if "members" in saved else DistanceModel
-        model = kind.from_json(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
+        read_model = ForestModel.from_json if "members" in saved else read_distance_model
+        model = read_model(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
     attach(estimator, model)
     return estimator
 

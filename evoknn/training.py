@@ -160,6 +160,16 @@ class TrainingSet:
         taken = {name: part[rows] for name, part in parts.items() if part is not None}
         return replace(self, **taken, merged_into=None)
 
+    def after_merging(self, rows: Integers) -> Integers:
+        """Which of these rows stand for some of the given ones, if equal rows were merged."""
+        return rows if self.merged_into is None else self.merged_into[rows]
+
+    def before_merging(self, rows: Integers) -> Integers:
+        """For some of these rows, the first given row that each stands for."""
+        if self.merged_into is None:
+            return rows
+        return np.asarray(np.unique(self.merged_into, return_index=True)[1][rows])
+
     def emptied(self) -> Self:
         """No rows, but the same classes."""
         return self.take(np.arange(0))

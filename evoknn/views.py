@@ -9,14 +9,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from .common import Floats, Integers, Mask
 from .json_values import floats, integers
+from .training import TrainingSet
 
 _KNOTS = 256
 _FARTHEST = 1e6  # in deviations; beyond it, a wild value would overflow when squared
 _NEIGHBOURS = 5
 _LASSO_SPARES, _LASSO_STEPS = 200, 60
+_INFLATIONS = np.array([1, 3, 9, 27, 100, 1000])  # of a chi-squared; the first is luck alone
+_MIXTURE_STEPS = 50
+_LEADERS, _LINK_ROWS = 50, 2000
 
 
 @dataclass(frozen=True)
@@ -113,17 +118,69 @@ def relevance(X: Floats, categorical: Mask, y: Integers, counts: Floats | None =
     """
     counts = np.ones(len(y)) if counts is None else counts
     # The share of a column's variance that random classes explain.
-    chance, shares = max(y.max(), 1) / len(y), []
-    for column, is_category in zip(X.T, categorical, strict=True):
-        codes = np.unique(column, return_inverse=True)[1]
-        if is_category:
-            shares.append(max(_chi_squared(codes, y, counts) - (codes.max() - 2) * chance, 0))
-        else:
-            sizes = np.bincount(codes, counts)
-            ranks = (sizes.cumsum() - sizes / 2)[codes] - sizes.sum() / 2
-            shares.append(_explained(ranks, y, counts) + _explained(ranks**2, y, counts))
-    weights = np.sqrt(np.array(shares) + 2 * chance)
+    chance = max(y.max(), 1) / len(y)
+    shares, terms = _shares_explained(X, categorical, y, counts)
+    weights = np.sqrt(np.maximum(shares - (terms - 2) * chance, 0) + 2 * chance)
     return np.asarray(weights / weights.mean())
+
+
+def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
+    """For each of the table's own columns, about the chance that it bears on the target.
+
+    It does if the classes differ in it, or if it goes with a column in which they do. Where most
+    columns clearly do, the rest get the benefit of the doubt. The largest chance is made 1.
+    """
+    X, categorical = data.features, categorical[: data.features.shape[1]]
+    rows, classes = data.evidence / data.design_effect, max(data.strata.max(), 1)
+    shares, terms = _shares_explained(X, categorical, data.strata, data.counts)
+    alone = _beyond_chance(rows * shares, np.maximum(terms, 1) * classes)
+
+    some = slice(None, None, 1 + len(data) // _LINK_ROWS)
+    ranks = np.column_stack([_centred_ranks(column, data.counts[some]) for column in X[some].T])
+    ranks *= ~categorical / (np.linalg.norm(ranks, axis=0) + 1e-300)
+    leaders = np.argsort(-shares * ~categorical, kind="stable")[:_LEADERS]
+    links = min(rows, len(ranks)) * (ranks.T @ ranks[:, leaders]) ** 2 * alone[leaders]
+    links[leaders, np.arange(len(leaders))] = 0
+    # By luck, the strongest of a column's links has about this chi-squared.
+    linked = expit((links.max(axis=1) - 2 * np.log(len(leaders)) - 4) / 2)
+    chances = (1 - (1 - alone) * (1 - linked)) ** 2 * (shares > 0) + 1e-9
+    return np.asarray(chances / chances.max())
+
+
+def _beyond_chance(statistics: Floats, freedom: Floats) -> Floats:
+    """The chance that each chi-squared is more than luck, in a mixture that is fitted to all."""
+    logs = -statistics[:, None] / 2 / _INFLATIONS - freedom[:, None] / 2 * np.log(_INFLATIONS)
+    likelihoods, prior = softmax(logs, axis=1), np.ones(len(_INFLATIONS))
+    for _ in range(_MIXTURE_STEPS):
+        posterior = likelihoods * prior
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        prior = posterior.sum(axis=0) + 0.5
+    return np.asarray(1 - posterior[:, 0])
+
+
+def _shares_explained(
+    X: Floats, categorical: Mask, y: Integers, counts: Floats
+) -> tuple[Floats, Floats]:
+    """How much of each column the classes explain, as a sum of shares; and how many shares.
+
+    A number has one for its level and one for its spread, and categories one for each but the last.
+    """
+    found = []
+    for column, is_category in zip(X.T, categorical, strict=True):
+        if is_category:
+            codes = np.unique(column, return_inverse=True)[1]
+            found.append((_chi_squared(codes, y, counts), codes.max()))
+        else:
+            ranks = _centred_ranks(column, counts)
+            found.append((_explained(ranks, y, counts) + _explained(ranks**2, y, counts), 2))
+    shares, terms = np.array(found).T
+    return shares, terms
+
+
+def _centred_ranks(column: Floats, counts: Floats) -> Floats:
+    codes = np.unique(column, return_inverse=True)[1]
+    sizes = np.bincount(codes, counts)
+    return np.asarray((sizes.cumsum() - sizes / 2)[codes] - sizes.sum() / 2)
 
 
 def _explained(values: Floats, y: Integers, counts: Floats) -> float:

@@ -117,8 +117,9 @@ def _add_compare(compare: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         metavar="NAME",
-        help="of tree, forest, prototypes, composite, regions, nca, knn, tuned-knn, random-forest, "
-        "logistic and ridge; by default all that suit the target, but regions",
+        help="of tree, kernel, forest, prototypes, composite, regions, nca, knn, tuned-knn, "
+        "random-forest, logistic and ridge; by default all that suit the target, but kernel and "
+        "regions",
     )
     compare.add_argument(
         "--scoring",
@@ -151,6 +152,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         "numbers r2; not for composite or prototypes (the method's own)",
     )
     add("--max-size", type=int, metavar="N", help="the most mentions of columns in the formula")
+    add("--kernel", action="store_true", help="a tree that learns a coefficient for each row")
     add("--prototypes", type=int, metavar="N", help="for each class (as many as pay)")
     add("--members", type=int, metavar="N", help="how many distances a forest has")
     add("--population-size", type=int, metavar="N", help="default: the method's own")

@@ -11,7 +11,7 @@ from ..comparison.methods import methods_for
 from ..data.tables import is_numeric
 from .reading import read_training_table
 
-_ON_REQUEST = {"regions"}
+_ON_REQUEST = {"kernel", "regions"}
 # A score's heading, the factor that it is shown with, and its decimals.
 _SHOWN = {
     "accuracy": ("Accuracy (%)", 100, 1),

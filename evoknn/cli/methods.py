@@ -35,11 +35,12 @@ _NEAREST_SCORING = {
 
 def choose_model(arguments: Namespace, y: "pd.Series[Any]") -> tuple[str, Estimator]:
     """The method's name and its unfitted estimator. A flag that cannot apply is an error."""
-    wants_forest = is_numeric(y) and arguments.max_size is None
+    wants_forest = is_numeric(y) and arguments.max_size is None and not arguments.kernel
     method = arguments.method or ("forest" if wants_forest else "tree")
     _check_flags(arguments, method, y)
     options: dict[str, Any] = _composite_options(arguments, method, y) | {
         "scoring": arguments.scoring,
+        "rule": "kernel" if arguments.kernel else None,
         "class_weight": "balanced" if arguments.balanced else None,
         "population_size": arguments.population_size,
         "max_size": arguments.max_size,
@@ -70,6 +71,8 @@ def _check_flags(arguments: Namespace, method: str, y: "pd.Series[Any]") -> None
         raise ValueError(
             "--max-size limits one formula, so it needs --method tree or gp, or prototypes."
         )
+    if arguments.kernel and method != "tree":
+        raise ValueError("--kernel needs --method tree.")
     if arguments.prototypes is not None and method != "prototypes":
         raise ValueError("--prototypes needs --method prototypes.")
     if arguments.scoring is not None and method == "prototypes":

@@ -14,6 +14,7 @@ from ..comparison.scores import scorers_for
 from ..data.tables import Table, is_numeric
 from ..estimators import CompositeClassifier
 from ..roc import auc, hull_area, roc_curve
+from .show import rule_text
 from .splitting import counts_of
 
 _FEW_ROWS = 1000
@@ -45,7 +46,7 @@ def print_scores(model: Any, method: str, train: Table, card: Scorecard) -> None
         _print_curves(model, test)
     rows = len(train.y)
     first, *others = ours
-    name = f"evolved ({method}, k={model.k_})" if hasattr(model, "k_") else f"evolved ({method})"
+    name = f"evolved ({method}, {rule})" if (rule := rule_text(model)) else f"evolved ({method})"
     print(f"\nHeld-out {first}\n  {name:<25}{ours[first]:>7}")
     print(f"  {f'plain kNN (scaled, k={min(PLAIN_K, rows)})':<25}{theirs[first]:>7}")
     if uncertainty:

@@ -26,7 +26,7 @@ def show(arguments: Namespace) -> None:
         if classes is None
         else f"{len(classes)} classes: {listing(class_labels(model), 30)}"
     )
-    k = f" with k={model.k_}" if hasattr(model, "k_") else ""
+    k = f" with {rule}" if (rule := rule_text(model)) else ""
     rows = len(model.model_.data) or "no"
     print(f"{type(model).__name__}{k}, holding {rows} rows; predicts {target}")
     names = model.encoding_.names
@@ -46,6 +46,13 @@ In the distance, a column or a [feature] stands for its difference between a row
 Categories differ by 0 or 1, "column=category" is 1 or 0, and rms is the root of the mean square.
 Each prototype pulls with strength * exp(-distance).
 A class's probability is its prototypes' share of the total pull."""
+
+
+def rule_text(model: Any) -> str:
+    """The setting that tells how a single distance is read; nothing for any other model."""
+    if hasattr(model, "width_"):
+        return f"kernel width {model.width_:.3g}"
+    return f"k={model.k_}" if hasattr(model, "k_") else ""
 
 
 def class_labels(model: Any) -> list[Any]:

@@ -104,12 +104,13 @@ def _rivals(neighbours: Any, forest: Any) -> dict[str, Method]:
     }
 
 
-def _ours(estimator: Any) -> Method:
-    return lambda seed, rows: estimator(random_state=seed)
+def _ours(estimator: Any, **settings: Any) -> Method:
+    return lambda seed, rows: estimator(random_state=seed, **settings)
 
 
 CLASSIFIERS: dict[str, Method] = {
     "tree": _ours(DistanceTreeClassifier),
+    "kernel": _ours(DistanceTreeClassifier, rule="kernel"),
     "forest": _ours(DistanceForestClassifier),
     "prototypes": _ours(PrototypeClassifier),
     "composite": _ours(CompositeClassifier),
@@ -122,6 +123,7 @@ CLASSIFIERS: dict[str, Method] = {
 }
 REGRESSORS: dict[str, Method] = {
     "tree": _ours(DistanceTreeRegressor),
+    "kernel": _ours(DistanceTreeRegressor, rule="kernel"),
     "forest": _ours(DistanceForestRegressor),
     **_rivals(KNeighborsRegressor, RandomForestRegressor),
     "ridge": _linear(Ridge(), "alpha", "neg_mean_squared_error"),

@@ -27,6 +27,7 @@ from .tuning import Tuner
 
 # From a tuner, a generator and the price of a leaf, ever better lists of starts, the best first.
 FindStarts: TypeAlias = Callable[[Tuner, Random, float], Iterable[list[Candidate]]]
+Finish: TypeAlias = Callable[[DistanceModel], DistanceModel]
 
 
 def learn_distance(
@@ -42,11 +43,13 @@ def learn_distance(
     max_size: int | None = None,
     rows: Integers | None = None,
     with_front: bool = False,
+    finish: Finish = DistanceModel.calibrated,
 ) -> DistanceModel:
     """Tune some starts, evolve from them, and make a model of the winner.
 
     With no `cv`, the data has its folds already. Features are divided by their `spread`. A leaf
     costs `size_penalty` rows' worth of the score. If `rows` are given, only those are scored.
+    `finish` fits the rule that predicts.
     """
     pset, search_task = learner.pset, task_of_run(task, budget)
     scored = data if cv is None else search_task.with_folds(data, pset, cv, Random(budget.seed))
@@ -106,7 +109,7 @@ def learn_distance(
             last_generation=outcome.evolution if outcome else None,
         )
         trees, k = objective.trees(genome), objective.k(genome)
-        return DistanceModel(data, pset, trees, k, task, record).calibrated()
+        return finish(DistanceModel(data, pset, trees, k, task, record))
 
     return budget.finish(make_model)
 

@@ -38,6 +38,22 @@ class SearchRecord:
     genome: Any = None
     last_generation: Evolution[Any] | None = None
 
+    def to_json(self, pset: DistanceSet) -> dict[str, Any]:
+        return {
+            "fitness": write_value(self.fitness),
+            "front": [entry.to_json(pset) for entry in self.front],
+            "genes": list(self.genes),
+            "history": write_history(self.history),
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any, pset: DistanceSet) -> Self | None:
+        if "fitness" not in saved:
+            return None
+        history, fitness = read_history(saved["history"]), read_value(saved["fitness"])
+        front = [Entry.from_json(entry, pset) for entry in saved["front"]]
+        return cls(history, fitness, front, saved["genes"])
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DistanceModel(Model):
@@ -52,9 +68,17 @@ class DistanceModel(Model):
     def calibrated(self) -> Self:
         """The same trees, with the task's settings chosen by leaving out each row or group."""
         task, errors = self.task.calibrate(self.index, self.trees, self.k)
-        model = replace(self, task=task, errors=errors)
-        model.__dict__["index"] = self.index  # it would be built the same again
+        return self.changed(task=task, errors=errors)
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy that keeps the rows, and so their index."""
+        model = replace(self, **changes)
+        model.__dict__["index"] = self.index
         return model
+
+    def with_trees(self, trees: Sequence[Nodes], **changes: Any) -> Self:
+        """Another distance between the same rows, not yet calibrated."""
+        return self.changed(trees=trees, **changes)
 
     def with_data(self, data: TrainingSet) -> Self:
         return replace(self, data=data).calibrated()
@@ -69,9 +93,9 @@ class DistanceModel(Model):
         If the rows are versions of the training rows `held_out`, they do not see those.
         """
         stored = self.index.data
-        if held_out is not None and stored.merged_into is not None:
-            held_out = stored.merged_into[held_out]
-        queries = self.index.queries(X, held_out)
+        queries = self.index.queries(
+            X, None if held_out is None else stored.after_merging(held_out)
+        )
 
         def predict(block: Integers) -> Floats:
             part = queries.take(block)
@@ -114,16 +138,14 @@ class DistanceModel(Model):
     def distance_to_json(self) -> dict[str, Any]:
         """The distance alone, without its vocabulary or rows."""
         formulas = list(map(self.pset.format, self.trees))
-        return {"formulas": formulas, "k": int(self.k), **self.task.to_json()}
+        return {"formulas": formulas, "k": int(self.k), **self.rule_to_json()}
+
+    def rule_to_json(self) -> dict[str, Any]:
+        return self.task.to_json()
 
     def to_json(self) -> dict[str, Any]:
         saved = self.distance_to_json() | self.pset.to_json()
-        if (search := self.search) is not None:
-            saved["fitness"] = write_value(search.fitness)
-            saved["front"] = [entry.to_json(self.pset) for entry in search.front]
-            saved["genes"] = list(search.genes)
-            saved["history"] = write_history(search.history)
-        return saved
+        return saved | (self.search.to_json(self.pset) if self.search else {})
 
     @classmethod
     def from_json(cls, saved: Any, data: TrainingSet, pset: DistanceSet, engine: str) -> Self:
@@ -133,12 +155,4 @@ class DistanceModel(Model):
             task = Regression.from_json(saved, engine).for_trees(trees)
         else:
             task = Classification.from_json(saved, engine)
-        search = None
-        if "fitness" in saved:
-            search = SearchRecord(
-                read_history(saved["history"]),
-                read_value(saved["fitness"]),
-                [Entry.from_json(entry, pset) for entry in saved["front"]],
-                saved["genes"],
-            )
-        return cls(data, pset, trees, saved["k"], task, search)
+        return cls(data, pset, trees, saved["k"], task, SearchRecord.from_json(saved, pset))

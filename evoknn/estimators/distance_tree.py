@@ -16,11 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
 from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet
 from ..distance.breeding import Breeding
-from ..distance.classification import Classification, Scoring
+from ..distance.classification import Scoring
 from ..distance.learning import learn_distance
 from ..distance.operators import deviation
 from ..distance.refinement import Refinement
-from ..distance.regression import Regression
 from ..distance.starts import tuned_starts
 from ..distance.task import Task
 from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
@@ -33,6 +32,7 @@ from ..training import TrainingSet
 from . import embedding
 from .base import Effort, Estimator, Folder, attach
 from .parameters import with_shared_parameters
+from .rules import rule_of
 
 Tree = TypeVar("Tree", "DistanceTreeClassifier", "DistanceTreeRegressor")
 
@@ -97,7 +97,7 @@ def _select(self: Tree, size: int | None = None, *, max_size: int | None = None)
         if not (entries := [entry for entry in search.front if entry.size <= max_size]):
             raise ValueError(f"max_size is {max_size}, but the sizes in front_ are {sizes}.")
     chosen, (_, score, k, trees) = copy(self), max(entries, key=lambda entry: entry.score)
-    model = replace(self.model_, trees=trees, k=k, search=replace(search, fitness=score))
+    model = self.model_.with_trees(trees, k=k, search=replace(search, fitness=score))
     attach(chosen, model.calibrated())
     return chosen
 
@@ -123,6 +123,9 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
         The number of neighbours, and of mentions of columns. A tree that classes share counts once.
     beta_ : float
         How sharply probabilities fall with distance.
+    width_, ridge_, coefficients_, intercept_ : float, float, DataFrame, array
+        With `rule="kernel"`, a class's score is its intercept, plus each row's coefficient times
+        `exp(-distance / width_)`. The coefficients are by position among the training rows.
     fitness_ : float
         The winner's score, less any size penalty. Evolution chose by it, so it flatters.
     front_ : DataFrame
@@ -202,8 +205,7 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
         )
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
-        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine)
-        _fit(self, data, task, self.per_class if self.per_class == "auto" else bool(self.per_class))
+        _fit(self, data, self.per_class if self.per_class == "auto" else bool(self.per_class))
         return self
 
 
@@ -216,6 +218,9 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     ----------
     k : int
         The number of neighbours, by default 32. Nearer ones count for more.
+    rule : {"plane", "kernel"}
+        Read a plane through the k nearest rows; or give every row a learned coefficient, by ridge
+        regression on `exp(-distance / width)`.
     scoring : "r2" or callable
         What evolution maximises, out of fold. A function takes `(y, predicted)`.
 
@@ -225,6 +230,8 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
         The distance, as text, in the data's own units.
     k_, size_, fitness_, front_, history_, feature_importances_
         As in `DistanceTreeClassifier`.
+    width_, ridge_, coefficients_, intercept_
+        Likewise, with `rule="kernel"`.
 
     Examples
     --------
@@ -244,6 +251,7 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
     k: int | None = None
+    rule: str = "plane"
     scoring: Any = "r2"
     cv: Any = 10
     selection: Any = "tournament"
@@ -276,16 +284,17 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
         data = self._read(
             X, y, groups, sample_weight, indicators=self.search not in _THESIS_SEARCHES
         )
-        _fit(self, data, Regression(scoring=self.scoring, engine=self.engine), per_class=False)
+        _fit(self, data, per_class=False)
         return self
 
 
-def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> None:
+def _fit(tree: Tree, data: TrainingSet, per_class: bool | str) -> None:
     check_flag("scale", tree.scale)
     check_integer("feature_groups", tree.feature_groups, 1)
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
     if tree.max_size is not None:
         check_integer("max_size", tree.max_size, 1)
+    task, finish = rule_of(tree, data, blends=tree.search == "refine" and tree.scale)
     published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
     checkpoint = tree._checkpoint(data, None)
     # A search that release 0.1.0 began goes on by random edits, as it did then.
@@ -314,6 +323,7 @@ def _fit(tree: Tree, data: TrainingSet, task: Task, per_class: bool | str) -> No
             size_penalty=0 if published else tree.size_penalty,
             max_size=tree.max_size,
             with_front=True,
+            finish=finish,
         )
         attach(tree, model)
 

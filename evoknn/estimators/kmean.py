@@ -17,7 +17,6 @@ from ..distance import (
     Distance,
     DistanceSet,
 )
-from ..distance.classification import Classification
 from ..distance.model import DistanceModel
 from ..distance.operators import MEAN, RMS
 from ..expression import Operator
@@ -26,6 +25,7 @@ from ..expression.trees import Tree, over
 from . import embedding
 from .base import Estimator, attach
 from .parameters import with_shared_parameters
+from .rules import rule_of
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
 
@@ -52,6 +52,8 @@ class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
     ----------
     formulas_, k_, size_, beta_, feature_importances_, class_importances_
         As in `DistanceTreeClassifier`.
+    width_, ridge_, coefficients_, intercept_
+        Likewise, with `rule="kernel"`.
 
     Examples
     --------
@@ -90,8 +92,8 @@ class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
         operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
         pset = self._distance_set(data, operators.values())
         trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
-        task = Classification(rule=self.rule, engine=self.engine)
-        attach(self, DistanceModel(data, pset, trees, self.k, task).calibrated())
+        task, finish = rule_of(self, data)
+        attach(self, finish(DistanceModel(data, pset, trees, self.k, task)))
         return self
 
     def _formulas(self, classes: list[Any]) -> Sequence[str]:

@@ -15,9 +15,10 @@ differences : dict
 categorical_features : list
     Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or
     of pandas' `category` type need no marking.
-rule : {"density", "mean", "vote"}
+rule : {"density", "mean", "vote", "kernel"}
     "mean" is the k-Mean rule: the class whose k nearest rows are nearest on average. "density" is
     the same, but also counts tied rows, and is calibrated. "vote" is a vote of the k nearest rows.
+    "kernel" gives every row a learned coefficient, by ridge regression on `exp(-distance / width)`.
 class_weight : "balanced" or dict
     A factor on the weights of each class's rows. "balanced" gives every class the same total.
 scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable

@@ -11,13 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..common import Floats, Seed, check_flag
 from ..distance import Difference
-from ..distance.classification import Classification, Scoring
+from ..distance.classification import Scoring
 from ..distance.learning import learn_distance
 from ..distance.scaling import extent
 from ..distance.thesis import THESIS_SETTINGS, WeightGA
 from ..evolution.loop import Callback
 from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
+from .rules import rule_of
 
 
 @with_shared_parameters()
@@ -88,12 +89,13 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
         """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight)
         check_flag("scale", self.scale)
-        task = Classification(rule=self.rule, scoring=self.scoring, engine=self.engine).with_k(
-            self.k
-        )
+        task, finish = rule_of(self, data)
+        task = task.with_k(self.k)
         learner, spread = WeightGA(self._distance_set(data, None)), extent if self.scale else None
         with self._budget(data) as budget:
-            model = learn_distance(data, task, learner, budget, cv=self.cv, spread=spread)
+            model = learn_distance(
+                data, task, learner, budget, cv=self.cv, spread=spread, finish=finish
+            )
             assert model.search is not None
             attach(
                 self,

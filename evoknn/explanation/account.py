@@ -101,9 +101,8 @@ def _positions(data: TrainingSet) -> Integers:
 
 
 def _heaviest_first(name: str, side: Side) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {"side": name, "distance": side.distances, "share": side.shares}, side.rows
-    )
+    columns = {"side": name, "distance": side.distances, "share": side.shares}
+    table = pd.DataFrame(columns | ({} if side.pulls is None else {"pull": side.pulls}), side.rows)
     return table.iloc[np.lexsort((side.distances, -side.shares.round(12)))]
 
 
@@ -156,6 +155,12 @@ class _Reader:
 
 def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Iterator[str]:
     (ours, theirs), near, far = map(class_name, labels), contrast.near, contrast.far
+    if near.pulls is not None and far.pulls is not None:
+        yield (
+            f"By the kernel, rows pull {number(near.pulls.sum())} towards {ours} and "
+            f"{number(-far.pulls.sum())} towards {theirs}. Each side is the rows that pull that "
+            "way, whatever their own class."
+        )
     if near.votes or far.votes:
         yield (
             f"A count of the nearest rows gives {percent(near.votes)} to {ours} and "
@@ -166,12 +171,19 @@ def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Ite
 
 
 def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[str]:
-    mean = near.shares @ data.y[near.rows]
-    slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
-    yield (
-        f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through them "
-        f"adds {number(slope)}."
-    )
+    if (pulls := near.pulls) is not None:
+        yield (
+            f"The kernel starts from {number(prediction - pulls.sum())}. Some rows' pulls add "
+            f"{number(pulls[pulls > 0].sum())}, and others take away "
+            f"{number(-pulls[pulls < 0].sum())}."
+        )
+    else:
+        mean = near.shares @ data.y[near.rows]
+        slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
+        yield (
+            f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through "
+            f"them adds {number(slope)}."
+        )
     yield "The parts tell why these rows are its neighbours, not what raises the number."
 
 

@@ -1,6 +1,7 @@
 """Find what each kind of model compared a row with: the winner's neighbours, and a rival's."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ from ..distance.scan import all_distances
 from ..expression.features import columns_of
 from ..forest.model import ForestModel, Member
 from ..fused.instructions import FARTHEST
+from ..kernel.model import KernelModel
 from ..prototypes.model import PrototypeModel
 from ..training import TrainingSet
 from .parts import Measured, Parts, Terms, measure_leaves, share_out, weighted_sum
@@ -34,6 +36,7 @@ class Side(NamedTuple):
     shares: Floats  # they add up to 1
     distances: Floats
     votes: float = 0  # the probability that their class got by a count of rows
+    pulls: Floats | None = None  # under the kernel rule, what each adds to the prediction's score
 
     @property
     def distance(self) -> float:
@@ -50,6 +53,7 @@ class Contrast(NamedTuple):
 
 
 _MeasuredSide: TypeAlias = tuple[Side, Measured]
+_Pair: TypeAlias = tuple[_MeasuredSide, _MeasuredSide]  # the near side and a far one
 
 
 def contrasts(model: Explainable, row: Floats, codes: Sequence[int]) -> list[Contrast]:
@@ -61,17 +65,51 @@ def contrasts(model: Explainable, row: Floats, codes: Sequence[int]) -> list[Con
         return _of_prototypes(model, row, codes)
     if isinstance(model, ForestModel):
         return _of_forest(model, row, codes)
-    return _first_against_each(_sides(model, row, codes, model.data))
+    return [_contrast(*pair) for pair in _pairs(model, row, codes, model.data)]
 
 
-def _first_against_each(sides: Sequence[_MeasuredSide]) -> list[Contrast]:
-    (near, ours), found = sides[0], []
-    for far, theirs in sides[1:]:
-        parts = share_out(ours, theirs)
-        rest = far.distance - near.distance - sum(parts.values())
-        is_rounding = abs(rest) <= TIE * (far.distance + near.distance)
-        found.append(Contrast(near, far, parts, {} if is_rounding else {"formulas": rest}))
-    return found
+def _contrast(first: _MeasuredSide, second: _MeasuredSide) -> Contrast:
+    (near, ours), (far, theirs) = first, second
+    parts = share_out(ours, theirs)
+    rest = far.distance - near.distance - sum(parts.values())
+    is_rounding = abs(rest) <= TIE * (far.distance + near.distance)
+    return Contrast(near, far, parts, {} if is_rounding else {"formulas": rest})
+
+
+def _pairs(
+    model: DistanceModel, row: Floats, codes: Sequence[int], data: TrainingSet
+) -> list[_Pair]:
+    """The model's index merges equal rows. They are given one by one, as they are in `data`."""
+    if isinstance(model, KernelModel):
+        return _pairs_by_pull(model, row, codes, data)
+    near, *others = _sides(model, row, codes, data)
+    return [(near, far) for far in others]
+
+
+class _Ruler:
+    """Measures from one row to the training rows, by one class's tree."""
+
+    def __init__(self, model: DistanceModel, row: Floats, code: int, data: TrainingSet) -> None:
+        self.index, self.data, self.query = model.index, data, model.index.queries(row)
+        self.tree = self.index.for_each_class(model.trees)[code]
+        self.stored = self.index.data.after_merging(np.arange(len(data)))
+        found = all_distances(self.tree, self.query, self.index.references, model.task.engine)
+        self.to_stored = found[0, self.index.places].clip(max=FARTHEST)
+
+    def side(self, weights: Floats, votes: float = 0, pulls: Floats | None = None) -> _MeasuredSide:
+        """The training rows that have some weight."""
+        rows = np.flatnonzero(weights)
+        stored, shares = self.stored[rows], weights[rows] / weights.sum()
+        side = Side(
+            rows, shares, self.to_stored[stored], votes, None if pulls is None else pulls[rows]
+        )
+        places = self.index.places[stored]
+        leaves = measure_leaves(self.tree, self.query, self.index.references, places)
+        return side, Measured(self.tree, shares, side.distances, leaves)
+
+    def rows_at_large(self) -> _MeasuredSide:
+        chosen = np.isin(self.stored, self.index.spread_evenly(_ROWS_AT_LARGE))
+        return self.side(self.data.counts * chosen)
 
 
 # Neighbours
@@ -80,39 +118,29 @@ def _first_against_each(sides: Sequence[_MeasuredSide]) -> list[Contrast]:
 def _sides(
     model: DistanceModel, row: Floats, codes: Sequence[int], data: TrainingSet
 ) -> list[_MeasuredSide]:
-    """The model's index merges equal rows. They are given one by one, as they are in `data`."""
-    index, task, query = model.index, model.task, model.index.queries(row)
-    found = task.find(index, model.trees, model.k, query, traced=True)
+    """Each class's neighbours; or for a number, the neighbours and the rows at large."""
+    task = model.task
+    found = task.find(model.index, model.trees, model.k, model.index.queries(row), traced=True)
     weights, votes = _reliance(model, found)
-    merged_into = index.data.merged_into
-    stored = np.arange(len(data)) if merged_into is None else merged_into
     # Equally near rows share a place. Only a regressor of format 1 takes the first of them.
     shares_ties, sides = task.counts_ties or data.classes is not None, []
     for code in codes or [0]:
-        tree = index.for_each_class(model.trees)[code]
-        by_place = all_distances(tree, query, index.references, task.engine)[0].clip(max=FARTHEST)
-        distances, shares = by_place[index.places[stored]], np.zeros(len(data))
+        ruler, shares = _Ruler(model, row, code, data), np.zeros(len(data))
+        distances = ruler.to_stored[ruler.stored]
         counts = data.counts if data.classes is None else data.counts * (data.y == code)
         for rank in np.flatnonzero(weights[code] > 0):
             neighbour = found.positions[code, rank, 0]
-            tied = np.isclose(distances, by_place[index.places[neighbour]], found.tie, 0)
-            sharing = counts * (tied if shares_ties else stored == neighbour)
+            tied = np.isclose(distances, ruler.to_stored[neighbour], found.tie, 0)
+            sharing = counts * (tied if shares_ties else ruler.stored == neighbour)
             shares += weights[code, rank] * sharing / sharing.sum()
-        groups = [shares]
-        if data.classes is None:
-            groups.append(counts * np.isin(stored, index.spread_evenly(_ROWS_AT_LARGE)))
-        for group in groups:
-            rows = np.flatnonzero(group)
-            side = Side(rows, group[rows] / group.sum(), distances[rows], votes[code])
-            leaves = measure_leaves(tree, query, index.references, index.places[stored[rows]])
-            sides.append((side, Measured(tree, side.shares, side.distances, leaves)))
-    return sides
+        sides.append(ruler.side(shares, votes[code]))
+    return sides if codes else [*sides, ruler.rows_at_large()]
 
 
 def _reliance(model: DistanceModel, found: Neighbours) -> tuple[Floats, Floats]:
     """How much each neighbour counts, by class and rank, and each class's `Side.votes`.
 
-    This is all that an explanation knows of the rule.
+    This is all that an explanation knows of the rules that go by neighbours.
     """
     task, k = model.task, model.k
     if isinstance(task, Regression):
@@ -125,6 +153,32 @@ def _reliance(model: DistanceModel, found: Neighbours) -> tuple[Floats, Floats]:
     assert isinstance(decision, KMean)
     votes = np.broadcast_to(decision.votes, decision.means.shape)[:, 0]
     return decision.counted[..., 0], (1 - task.doubt) * votes
+
+
+# The kernel rule
+
+
+def _pairs_by_pull(
+    model: KernelModel, row: Floats, codes: Sequence[int], data: TrainingSet
+) -> list[_Pair]:
+    """A row's pull is its similarity, times its coefficient for the prediction less the rival's.
+
+    Those that pull for the prediction are one side, and those that pull against it the other.
+    """
+    ruler, stored, kernel = _Ruler(model, row, 0, data), model.index.data, model.kernel
+    terms = np.zeros((len(stored), len(kernel.solution.level)))
+    similarities = model.similarities(ruler.query).T
+    terms[stored.after_merging(kernel.centres)] = similarities * kernel.solution.coefficients
+    # Equal rows share their coefficient.
+    terms = terms[ruler.stored] * (data.counts / stored.counts[ruler.stored])[:, None]
+
+    def side(weights: Floats, pulls: Floats) -> _MeasuredSide:
+        return ruler.side(weights if weights.any() else data.counts, pulls=pulls * (weights > 0))
+
+    if not codes:
+        return [(side(np.abs(terms[:, 0]), terms[:, 0]), ruler.rows_at_large())]
+    by_rival = (terms[:, codes[0]] - terms[:, rival] for rival in codes[1:])
+    return [(side(pulls.clip(0), pulls), side((-pulls).clip(0), pulls)) for pulls in by_rival]
 
 
 # Prototypes
@@ -143,9 +197,10 @@ def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> 
         leaves = measure_leaves(model.tree, query, references, rows)
         sides.append((side, Measured(model.tree, side.shares, side.distances, leaves)))
         strengths.append(float(logsumexp(log_pulls) + side.shares @ beyond))
+    found = (_contrast(sides[0], far) for far in sides[1:])
     return [
         contrast._replace(others=contrast.others | {"strengths": strengths[0] - strength})
-        for contrast, strength in zip(_first_against_each(sides), strengths[1:], strict=True)
+        for contrast, strength in zip(found, strengths[1:], strict=True)
     ]
 
 
@@ -156,8 +211,9 @@ def _of_forest(model: ForestModel, row: Floats, codes: Sequence[int]) -> list[Co
     """The weighted mean of the members' contrasts."""
     members, by_member = list(compress(model.members, model.shares)), []
     for member in members:
-        sides = _sides(member.on(model.rows), member.view(row), codes, model.data)
-        by_member.append(_first_against_each([_in_table(s, member, model, row) for s in sides]))
+        pairs = _pairs(member.on(model.rows), member.view(row), codes, model.data)
+        in_table = partial(_in_table, member=member, model=model, row=row)
+        by_member.append([_contrast(*map(in_table, pair)) for pair in pairs])
     shares, reaches = model.shares[model.shares > 0], np.array([m.reach for m in members])
     return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
 

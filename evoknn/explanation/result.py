@@ -39,7 +39,9 @@ class Explanation:
         prototypes' "strengths".
     neighbours : DataFrame
         By position among the training rows or in `prototypes_`: each one's `side`, `target` and
-        `distance`, and its `share` in the mean distance of its side.
+        `distance`, and its `share` in the mean distance of its side. Under the kernel rule each
+        also has a `pull`: what it adds to the number, or to the predicted class's score less the
+        rival's. The sides are then the rows that pull each way.
     values : DataFrame
         The same rows' values, with a column for each leaf.
     lead : float

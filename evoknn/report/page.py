@@ -248,6 +248,9 @@ def _other_model(estimator: Any) -> Iterator[_Html]:
     is_composite = hasattr(estimator, "components_")
     if is_composite:
         how = "A formula combines the scores of several classifiers, the components."
+    elif hasattr(estimator, "width_"):
+        fading = f"exp(-distance / {estimator.width_:.3g})"
+        how = f"Each training row adds its learned coefficient, times {fading}."
     elif hasattr(estimator, "k_"):
         how = f"A row is predicted from its nearest training rows (k = {estimator.k_})."
     else:
