@@ -125,18 +125,19 @@ def relevance(X: Floats, categorical: Mask, y: Integers, counts: Floats | None =
 
 
 def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
-    """For each of the table's own columns, about the chance that it bears on the target.
+    """For each column, about the chance that it bears on the target.
 
     It does if the classes differ in it, or if it goes with a column in which they do. Where most
     columns clearly do, the rest get the benefit of the doubt. The largest chance is made 1.
     """
-    X, categorical = data.features, categorical[: data.features.shape[1]]
     rows, classes = data.evidence / data.design_effect, max(data.strata.max(), 1)
-    shares, terms = _shares_explained(X, categorical, data.strata, data.counts)
+    shares, terms = _shares_explained(data.X, categorical, data.strata, data.counts)
     alone = _beyond_chance(rows * shares, np.maximum(terms, 1) * classes)
 
     some = slice(None, None, 1 + len(data) // _LINK_ROWS)
-    ranks = np.column_stack([_centred_ranks(column, data.counts[some]) for column in X[some].T])
+    ranks = np.column_stack(
+        [_centred_ranks(column, data.counts[some]) for column in data.X[some].T]
+    )
     ranks *= ~categorical / (np.linalg.norm(ranks, axis=0) + 1e-300)
     leaders = np.argsort(-shares * ~categorical, kind="stable")[:_LEADERS]
     links = min(rows, len(ranks)) * (ranks.T @ ranks[:, leaders]) ** 2 * alone[leaders]

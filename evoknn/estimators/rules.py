@@ -36,7 +36,7 @@ def rule_of(estimator: Any, data: TrainingSet, blends: bool = False) -> Rule:
         kernel = KernelModel.of(model, centres_within(given.get("max_time"), len(data)))
         if blends:
             weights = chance_of_use(model.index.data, model.pset.categorical)
-            kernel = blended(kernel, weights, given["max_size"])
+            kernel = blended(kernel, weights[: data.features.shape[1]], given["max_size"])
         return kernel.calibrated()
 
     return Rule(task, with_kernel if rule == "kernel" else DistanceModel.calibrated)

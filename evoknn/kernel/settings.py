@@ -26,12 +26,12 @@ class Choice(NamedTuple):
     errors: Floats  # of each row when it is held out, times its weight
 
     def beats(self, other: "Choice", margin: float) -> bool:
-        """Whether its errors on the same rows are lower by so many standard errors, or by half.
+        """Whether its errors on the same rows are lower by so many standard errors, or by a third.
 
         Where a few rows make nearly all of the error, no gain is many standard errors.
         """
         gains = other.errors - self.errors
-        needed = min(margin * gains.std() * math.sqrt(len(gains)), other.errors.sum() / 2)
+        needed = min(margin * gains.std() * math.sqrt(len(gains)), other.errors.sum() / 3)
         return bool(gains.sum() > needed + 1e-12)
 
 
