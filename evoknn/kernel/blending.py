@@ -16,7 +16,7 @@ from ..expression.trees import Nodes, Tree, over
 from .model import KernelModel
 from .settings import typical
 
-_PLAIN_SHARES = 0.65, 0.25, 0  # of the typical distance, in the order in which they are tried
+_PLAIN_SHARES = 0.65, 0.25, 0  # of the typical distance, and the first is the usual one
 # The standard errors by which a smaller share must win: the formula was chosen on the same rows.
 _MARGIN = 3
 _LEAST_WEIGHT, _MOST_COLUMNS = 0.1, 200
@@ -45,10 +45,8 @@ def blended(model: KernelModel, weights: Floats, max_size: int | None = None) ->
     if not {MEAN, WEIGHT} <= set(pset.operators):
         return model
     own_unit, plain_unit = typical_of(tree), typical_of(plain)
-    best, *others = map(blend, _PLAIN_SHARES)
-    if size_of(best.trees) > (max_size or math.inf):
+    usual, *others = map(blend, _PLAIN_SHARES)
+    if size_of(usual.trees) > (max_size or math.inf):
         return model
-    for other in others:
-        if other.choice.beats(best.choice, _MARGIN):
-            best = other
-    return best
+    better = (other for other in others if other.choice.beats(usual.choice, _MARGIN))
+    return min(better, key=lambda other: other.choice.errors.sum(), default=usual)
