@@ -9,14 +9,15 @@ from ..expression.trees import Nodes, Tree, branches, fold, identity, join, over
 from .operators import GEOMETRIC, HARMONIC, MAX, MEAN, MIN, RMS, WEIGHT, WEIGHTS, Distance
 
 _POWERS: dict[Operator, int] = {HARMONIC: -1, MEAN: 1, RMS: 2}
+_TIMES, _Factor = call(WEIGHT, Distance, 2), WEIGHTS.node
 
 
 def is_weight(node: Node) -> bool:
-    return node.arity == 2 and node.name == "*" and node.operator == WEIGHT
+    return node.arity == 2 and node.name == "*" and node.ret is Distance
 
 
 def weighted(weight: float, tree: Nodes) -> list[Node]:
-    return [call(WEIGHT, Distance, 2), WEIGHTS.node(weight), *tree]
+    return [_TIMES, _Factor(weight), *tree]
 
 
 def unweighted(tree: Nodes) -> tuple[float, Nodes]:

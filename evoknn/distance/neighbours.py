@@ -47,13 +47,16 @@ class Neighbours(NamedTuple):
 
         Both are 0 at a rank that is not.
         """
+        counted: NDArray[Any]
         if not self.weights.size:
-            counted: NDArray[Any] = self.distances[:, :k] < np.inf
+            counted = counts = self.distances[:, :k] < np.inf
         else:
-            counted = np.clip(k - (self.weights.cumsum(axis=1) - self.weights), 0, self.weights)
+            counted = (k - (self.weights.cumsum(axis=1) - self.weights)).clip(0, self.weights)
             counted = counted[:, : (counted.max(axis=(0, 2)) > TIE).sum()]
-        distances = self.distances[:, : counted.shape[1]]
-        return np.where(counted > TIE, distances, np.float64(0)), counted
+            counts = counted > TIE
+        distances = self.distances[:, : counted.shape[1]].astype(float)
+        distances[~counts] = 0
+        return distances, counted
 
     def masses(self) -> Floats:
         """The weights, spelled out."""
@@ -139,58 +142,49 @@ class NeighbourIndex:
         """
         # A factor on a whole tree cannot change which rows are nearest, so it needs no scan.
         factors, shapes = factor_out(self.for_each_class(trees))
-        for shape in {id(shape): shape for shape in shapes}.values():
+        distinct = {id(shape): shape for shape in shapes}
+        for shape in distinct.values():
             self.pset.check(shape)
         rows, own = self.references if queries is None else queries, queries is None
-        scan = Scan(shapes[0], rows, self.references, self.edges, rough=own)
-        cache = self.cache if own and not traced else Cache()
-        parts = self._scan_classes(scan, shapes, (k, traced, ties), cache)
-        # The coarsest precision is kept, since it tells how near a tie may be.
-        precision = min((part.distances.dtype for part in parts), key=lambda kind: kind.itemsize)
-        distances = np.array([f * part.distances for f, part in zip(factors, parts, strict=True)])
-        others = [np.array(arrays) for arrays in list(zip(*parts, strict=True))[1:]]
-        return Neighbours(distances.astype(precision, copy=False), *others)
+        scan, request = Scan(shapes[0], rows, self.references, self.edges, own), (k, traced, ties)
+        if own and not traced:
+            parts = self._recall_or_scan(scan, shapes, request)
+        elif len(distinct) > 1:
+            parts = [self._scan(scan.of_class(*each), *request) for each in enumerate(shapes)]
+        else:
+            parts = [self._scan(scan, *request)]
+        return _joined(parts, factors)
 
-    def _scan_classes(
-        self,
-        scan: Scan,
-        shapes: Sequence[Nodes],
-        request: tuple[int, bool, bool],
-        cache: Cache[Neighbours],
+    def _recall_or_scan(
+        self, scan: Scan, shapes: Sequence[Nodes], request: tuple[int, bool, bool]
     ) -> list[Neighbours]:
         """A class's tree affects only that class's neighbours, so each is cached separately."""
         distinct = {id(shape): shape for shape in shapes}
         identities = {key: identity(shape) for key, shape in distinct.items()}
         keys = [(code, request, identities[id(shape)]) for code, shape in enumerate(shapes)]
-        parts: list[Any] = list(map(cache.get, keys))
-        missing = [code for code, part in enumerate(parts) if part is None]
-        if len(missing) == len(keys) and len(identities) == 1:
-            parts = list(map(Neighbours, *self._scan(scan, *request)))
-        else:
-            for code in missing:
-                one = replace(scan, tree=shapes[code], edges=self.edges[code : code + 2])
-                (parts[code],) = map(Neighbours, *self._scan(one, *request))
-        for code in missing:
-            kept = Neighbours(*map(np.copy, parts[code]))  # a view would hold every class
-            cache.put(keys[code], kept, sum(array.nbytes for array in kept))
-        return parts
+        parts: list[Any] = list(map(self.cache.get, keys))
+        whole = self._scan(scan, *request) if len(distinct) == 1 and not any(parts) else None
+        for code in [code for code, part in enumerate(parts) if part is None]:
+            if whole is None:
+                part = self._scan(scan.of_class(code, shapes[code]), *request)
+            else:  # a view would hold every class
+                part = Neighbours._make(array[code : code + 1].copy() for array in whole)
+            parts[code] = self.cache.put(keys[code], part, sum([array.nbytes for array in part]))
+        return parts if whole is None else [whole]
 
     def _scan(self, scan: Scan, k: int, traced: bool, ties: bool) -> Neighbours:
         scan = scan.with_features_as_columns()
         # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
         ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
-        weighted = self.weighted
-        by_value = ties and len(self.amounts) > 1
-        distances, places = scan.nearest(ranks + ties, traced or weighted or by_value, self.engine)
+        needs_places = traced or self.weighted or (ties and len(self.amounts) > 1)
         asking = self.places if scan.rough else np.arange(len(scan.queries))
-        if scan.rough:
-            distances, places = distances.take(asking, axis=2), places.take(asking, axis=2)
-        weights: NDArray[Any] = (
-            np.where(distances < np.inf, self.weights[places], 0) if weighted else places[:, :0]
-        )
-        beyond = np.zeros((len(distances), len(self.amounts) * ties, len(asking)))
+        distances, places = scan.nearest(ranks + ties, needs_places, self.engine, asking)
+        unused: NDArray[Any] = np.empty((len(distances), 0, len(asking)), np.intp)
         found = Neighbours(
-            distances, self.sources[places if traced else places[:, :0]], weights, beyond
+            distances,
+            self.sources.take(places) if traced else unused,
+            self.weights.take(places) * (distances < np.inf) if self.weighted else unused,
+            np.zeros((len(distances), len(self.amounts) * ties, len(asking))),
         )
         if ties:
             self._count_beyond(scan, found, places, asking, k)
@@ -200,22 +194,19 @@ class NeighbourIndex:
         self, scan: Scan, found: Neighbours, places: Integers, asking: Integers, k: int
     ) -> None:
         """Where a tie runs from the k nearest rows past the last rank, look for the rest of it."""
-        last = found.distances[:, -1]
-        tied = (found.distances[:, -2] >= last * (1 - found.tie)) & (last < np.inf)
-        for code in np.flatnonzero(tied.any(axis=1)).tolist():
-            rows = np.flatnonzero(tied[code])
-            bounds = np.outer([1 - found.tie, 1 + found.tie], last[code, rows]).astype(last.dtype)
-            shell = found.distances[code][:, rows] >= bounds[0]
-            known = (
-                self.amounts[:, places[code][:, rows]]
-                if places.size
-                else np.ones((1, *shell.shape))
-            )
-            matters = (known[0] * ~shell).sum(axis=0) < k - TIE
-            if matters.any():
-                rows, bounds, seen = rows[matters], bounds[:, matters], (known * shell).sum(axis=1)
-                totals = scan.totals(code, asking[rows], bounds, self.amounts, self.engine)
-                found.beyond[code][:, rows] = np.maximum(totals - seen[:, matters], 0)
+        last, tie = found.distances[:, -1], found.tie
+        codes, rows = ((found.distances[:, -2] >= last * (1 - tie)) & (last < np.inf)).nonzero()
+        if not rows.size:
+            return
+        bounds = np.outer([1 - tie, 1 + tie], last[codes, rows]).astype(last.dtype)
+        shell = bounds[0] <= found.distances[codes, :, rows].T
+        known = self.amounts[:, places[codes, :, rows].T] if places.size else np.ones((1, 1, 1))
+        matters = np.flatnonzero((known[0] * ~shell).sum(axis=0) < k - TIE)
+        seen = (known * shell).sum(axis=1)
+        for code in sorted(set(codes[matters].tolist())):
+            own = matters[codes[matters] == code]
+            totals = scan.totals(code, asking[rows[own]], bounds[:, own], self.amounts, self.engine)
+            found.beyond[code][:, rows[own]] = np.maximum(totals - seen[:, own], 0)
 
     def for_each_class(self, trees: Any) -> list[Nodes]:
         """Check a tree, or a list of one or of one for each class, and give the last of these."""
@@ -234,3 +225,16 @@ class NeighbourIndex:
         # Merged rows are shuffled already, in a way that the classes' names cannot change.
         order = np.argsort(data.strata * (data.merged_into is None), kind="stable")
         return np.sort(order[np.arange(count) * len(data) // count])
+
+
+def _joined(parts: Sequence[Neighbours], factors: Sequence[float]) -> Neighbours:
+    """The neighbours of all classes, from those of each or of all, times a factor for each."""
+    if len(parts) == 1:
+        (whole,) = parts
+        by_class = np.array(factors, whole.distances.dtype)[:, None, None]
+        return whole._replace(distances=by_class * whole.distances)
+    # The coarsest precision is kept, since it tells how near a tie may be.
+    precision = min((part.distances.dtype for part in parts), key=lambda kind: kind.itemsize)
+    distances = [factor * part.distances for factor, part in zip(factors, parts, strict=True)]
+    others = map(np.concatenate, list(zip(*parts, strict=True))[1:])
+    return Neighbours(np.concatenate(distances, dtype=precision), *others)

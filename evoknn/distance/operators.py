@@ -58,8 +58,9 @@ def deviation(column: Floats, weights: Floats | None = None) -> float:
     if not np.ptp(column):
         return 0.0
     values = column / (largest := float(np.abs(column).max()))  # so that no square overflows
-    offsets = values - np.average(values, weights=weights)
-    return largest * math.sqrt(np.average(offsets**2, weights=weights))
+    weights = np.ones(len(values)) if weights is None else weights
+    offsets = values - (values * weights).sum() / (total := weights.sum())
+    return largest * math.sqrt((offsets**2 * weights).sum() / total)
 
 
 class Difference:

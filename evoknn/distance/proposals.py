@@ -165,10 +165,12 @@ class Proposer:
             return []
         factors, offsets = self._adjustments(operator, places, blocks.values)
         constants = [[self._constant(operator, kind) for kind in root.args[arity:]] for _ in places]
-        inputs = factors[..., None] * blocks.values[places] + offsets[..., None]
+        inputs = blocks.values[places.T]
+        inputs *= factors.T[..., None]
+        inputs += offsets.T[..., None]
         numbers = np.array([[node.value for node in own] for own in constants])[..., None]
         with np.errstate(all="ignore"):
-            values = finite(operator.kernel(*inputs.swapaxes(0, 1), *numbers.swapaxes(0, 1)))
+            values = finite(operator.kernel(*inputs, *numbers.swapaxes(0, 1)))
 
         def build(draw: int) -> Nodes:
             arguments = zip(
@@ -310,9 +312,11 @@ def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
 
 def _needs_no_protection(operator: Operator, values: Floats) -> Mask:
     """Whether each block is a safe last argument, on the training rows."""
-    lows, highs = values.min(axis=1), values.max(axis=1)
-    domains = {LOG: (lows >= 0) & (highs > 0), SQRT: lows >= 0, DIVIDE: _keeps_its_sign(values)}
-    return np.asarray(domains.get(operator, lows <= highs))
+    if operator == DIVIDE:
+        return _keeps_its_sign(values)
+    if operator in (LOG, SQRT):
+        return np.asarray((values.min(axis=1) >= 0) & (values.any(axis=1) | (operator == SQRT)))
+    return np.ones(len(values), bool)
 
 
 def _keeps_its_sign(values: Floats) -> Mask:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 from typing import Any, Self
 
@@ -40,7 +41,7 @@ class Candidate:
     edits: int = 0  # how many changes lie between it and an untuned distance
     luck: float = 0  # in leaves, what its later changes may have gained by chance
 
-    @property
+    @cached_property
     def key(self) -> Hashable:
         """Two candidates share it only if they predict alike."""
         return self.k, self.scales, *map(identity, self.distinct_shapes), self._sharing

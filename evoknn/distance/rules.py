@@ -1,8 +1,7 @@
 """From each class's nearest rows to a winner and to probabilities."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -53,8 +52,9 @@ class Decision(ABC):
         support /= support.sum(axis=0)
         rivals = support.copy()
         rivals[self._winners, np.arange(len(self._winners))] = 0
-        close = np.flatnonzero(rivals.max(axis=0) >= support.max(axis=0) * (1 - TIE))
-        support[self._winners[close], close] = support.max(axis=0)[close] * (1 + TIE)
+        largest = support.max(axis=0)
+        (close,) = (rivals.max(axis=0) >= largest * (1 - TIE)).nonzero()
+        support[self._winners[close], close] = largest[close] * (1 + TIE)
         return np.asarray((support / support.sum(axis=0)).T)
 
 
@@ -82,36 +82,46 @@ class KMean(Decision):
         """What is added to a class's mean distance, and to the best one, to compare them."""
         return np.zeros(1)
 
-    def _support(self, beta: float) -> Floats:
-        return np.asarray(self.closeness**beta)
+    @cached_property
+    def _log_closeness(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.closeness))
 
-    def each_beta(self) -> Iterator[Floats]:
-        """The support at each pair of `BETAS` in turn. Two steps double beta, so it is squared."""
+    def _support(self, beta: float) -> Floats:
+        return np.exp(beta * self._log_closeness)  # several times quicker than a power
+
+    def _each_beta(self, truth: Integers) -> tuple[Floats, Floats, Floats]:
+        """By beta and row: the sum of the supports, the true class's, and their sum with `votes`.
+
+        Two steps double beta, which squares the support. So two more betas than `BETAS` are given,
+        and their sums are the sums of the squares for the last two.
+        """
         supports = np.array([np.sqrt(self.closeness), self._support(BETAS[1])])
-        for _ in range(math.ceil(self.betas / 2)):
-            np.putmask(supports, supports < 1e-50, 0)  # subnormal floats are slow
-            yield supports
-            supports = supports * supports
+        places, has_votes = truth * len(truth) + np.arange(len(truth)), np.any(self.votes)
+        sums, own, voted = np.zeros((3, len(BETAS) // 2 + 1, 2, len(truth)))
+        for step in range(len(sums)):
+            np.maximum(supports, 1e-100, out=supports)  # subnormal floats are slow
+            supports.sum(axis=1, out=sums[step])
+            own[step] = supports.reshape(2, -1).take(places, axis=1)
+            if has_votes:
+                voted[step] = np.einsum("bcr,cr->br", supports, self.votes)
+            supports *= supports
+        shape = -1, len(truth)
+        return sums.reshape(shape), own.reshape(shape), voted.reshape(shape)
 
     def fit_beta(self, truth: Integers, weights: Floats | None) -> float:
         # By Brier score: log loss is infinite when a row has a duplicate in another class.
-        misses = self.votes - (truth == np.arange(len(self.means))[:, None])
-        losses = []
-        for supports in self.each_beta():
-            shares = self.trust / supports.sum(axis=1)  # a probability is share * support + votes
-            squares, products = (
-                np.einsum("bcr,bcr->br", supports, supports),
-                np.einsum("bcr,cr->br", supports, misses),
-            )
-            by_row = shares * (shares * squares + 2 * products)
-            losses += list(by_row.sum(axis=1) if weights is None else by_row @ weights)
-        return float(BETAS[np.argmin(losses[: self.betas])])
+        sums, own, voted = self._each_beta(truth)
+        shares = self.trust / sums[:-2]  # a probability is share * support + votes
+        by_row = shares * (shares * sums[2:] + 2 * (voted - own)[:-2])
+        losses = by_row.sum(axis=1) if weights is None else by_row @ weights
+        return float(BETAS[losses[: self.betas].argmin()])
 
     def own_proba(self, truth: Integers) -> Floats:
         """By beta and row, the probability of the row's own class."""
-        own = truth, np.arange(len(truth))
-        shares = np.vstack([s[:, *own] / s.sum(axis=1) for s in self.each_beta()])
-        return np.asarray(self.trust * shares + np.broadcast_to(self.votes, self.means.shape)[own])
+        sums, own, _ = self._each_beta(truth)
+        votes = np.broadcast_to(self.votes, self.means.shape)[truth, np.arange(len(truth))]
+        return np.asarray(self.trust * (own / sums)[:-2] + votes)
 
     def slopes(self, truth: Integers, beta: float) -> Floats:
         """By class, rank and row, the slope of the Brier score in the logarithm of the distance."""
@@ -145,12 +155,11 @@ class Density(KMean):
         super().__init__(found, k)
         reach = np.where(self.sizes > 0, self.radii, np.inf).min(axis=0) * (1 + self.tie)
         # Only where a class has more than k rows within reach is there anything to add.
-        if found.weights.size:
-            rows = np.arange(len(reach))
-        else:
-            rows = np.flatnonzero((found.distances[:, k : k + 1] <= reach).any(axis=(0, 1)))
+        rows: Integers | slice = slice(None)
+        if not found.weights.size:
+            (rows,) = (found.distances[:, k : k + 1] <= reach).any(axis=(0, 1)).nonzero()
         self.trust, self.votes = np.ones(len(reach)), np.zeros(self.means.shape)
-        if rows.size:
+        if reach[rows].size:
             part = found.take(rows)
             within = part.distances <= reach[rows]
             counts = (part.masses() * within).sum(axis=1) + part.beyond[:, 0] * within[:, -1]

@@ -1,5 +1,6 @@
 """Scaling, as weights on a tree's leaves, so that a formula reads in the data's own units."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -8,12 +9,12 @@ import numpy as np
 
 from ..cache import Cache
 from ..common import Floats
-from ..expression.features import compute, is_bracket
-from ..expression.nodes import Node, Variable, rounded
-from ..expression.trees import Nodes, Tree, fold, identity
+from ..expression.features import compute, is_bracket, is_leaf
+from ..expression.nodes import Constant, Node, rounded
+from ..expression.trees import Nodes, Tree, end_of, identity
 from ..training import TrainingSet
 from .algebra import is_weight, weighted
-from .operators import ABSOLUTE, MISMATCH, Difference, Distance
+from .operators import ABSOLUTE, MISMATCH, Difference
 from .primitive_set import DistanceSet
 
 Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
@@ -80,16 +81,17 @@ class Spreads:
 
 def in_units(tree: Nodes, spreads: Spreads | None) -> Tree:
     """Divide each leaf by its spread, merge weights that follow one another, and round them."""
-
-    def write(weight: float, nodes: Nodes) -> Nodes:
-        return nodes if (weight := rounded(weight)) == 1 else weighted(weight, nodes)
-
-    def visit(node: Node, children: list[tuple[float, Nodes]]) -> tuple[float, Nodes]:
-        if is_weight(node) and len(children[0][1]) == 1:
-            (_, (constant,)), (weight, nodes) = children
-            return constant.value * weight, nodes
-        nodes = [node, *(part for child in children for part in write(*child))]
-        is_leaf = is_bracket(node) or (isinstance(node, Variable) and node.ret is Distance)
-        return 1 / spreads.of(nodes) if is_leaf and spreads else 1, nodes
-
-    return Tree(write(*fold(tree, visit)))
+    written: list[Node] = []
+    start = 0
+    while start < len(tree):
+        factors = []
+        while is_weight(tree[start]) and isinstance(tree[start + 1], Constant):
+            factors.append(tree[start + 1].value)
+            start += 2
+        end = end_of(tree, start) if is_bracket(tree[start]) else start + 1
+        piece, start = tree[start:end], end
+        if spreads and is_leaf(piece):
+            factors.append(1 / spreads.of(piece))
+        weight = rounded(math.prod(reversed(factors))) if factors else 1
+        written += piece if weight == 1 else weighted(weight, piece)
+    return Tree(written)

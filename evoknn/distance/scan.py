@@ -55,16 +55,25 @@ class Scan:
 
     def with_features_as_columns(self) -> Self:
         """The same question in the form that engines take."""
-        tree, queries, references = features_as_columns(self.tree, self.queries, self.references)
-        return replace(self, tree=tree, queries=queries, references=references)
+        flat = features_as_columns(self.tree, self.queries, self.references)
+        return type(self)(*flat, self.edges, self.rough)
 
-    def nearest(self, k: int, traced: bool, engine: str) -> Found:
-        """Each query's k smallest distances; if `traced`, their rows too, the first of equals."""
+    def of_class(self, place: int, tree: Nodes) -> Self:
+        """The same question of one class, with its own tree."""
+        return replace(self, tree=tree, edges=self.edges[place : place + 2])
+
+    def nearest(self, k: int, traced: bool, engine: str, asking: Integers | None = None) -> Found:
+        """The k smallest distances of the queries `asking`, or else of each query.
+
+        If `traced`, it gives their rows too, the first of equals.
+        """
         fused = choose_engine(engine) == "fused"
         found = (_nearest_fused if fused else nearest_with_numexpr)(self, k, traced)
         if found is None:
             raise InvalidDistance.of(self.tree)
-        return found
+        asking = np.arange(len(self.queries)) if asking is None else asking
+        distances, positions = (array.take(asking, axis=2) for array in found)
+        return Found(distances, positions.astype(np.intp, copy=False))
 
     def totals(
         self, place: int, asking: Integers, bounds: Floats, amounts: Floats, engine: str
@@ -170,15 +179,14 @@ def _merge_traced(best: Floats, positions: Integers, candidates: Floats, first: 
     best[:] = np.take_along_axis(both, chosen, axis=1)
 
 
-def _nearest_fused(scan: Scan, k: int, traced: bool) -> Found | None:
+def _nearest_fused(scan: Scan, k: int, traced: bool) -> _Pair | None:
     from ..fused.scans import smallest_values  # needs numba
 
     code, tables, ids, symmetric = scan.for_interpreter
     mirrored = scan.is_square and symmetric
-    found = smallest_values(
+    return smallest_values(
         code, *tables, edges=scan.edges, labels=ids, k=k, mirrored=mirrored, traced=traced
     )
-    return found and Found(*found)
 
 
 def _totals_fused(

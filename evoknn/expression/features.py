@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..common import Floats
-from .nodes import Call, Node, Span, Variable
+from .nodes import Node, Span, Variable
 from .operators import Bracket, Infix, Operator, Reduction
 from .program import compile_tree, run
 from .trees import Nodes, end_of
@@ -64,7 +64,7 @@ FEATURE_OPERATORS = (ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, LOG, SQRT, ABS, SMA
 
 
 def is_bracket(node: Node) -> bool:
-    return isinstance(node, Call) and isinstance(node.operator, Bracket)
+    return node.arity == 1 and isinstance(node.operator, Bracket)
 
 
 def compute(feature: Nodes, columns: Floats) -> Floats:
@@ -83,7 +83,9 @@ def compute(feature: Nodes, columns: Floats) -> Floats:
 
 def finite(values: Floats) -> Floats:
     """A copy with 0 in place of NaN, which a user's operator may give, and nothing too large."""
-    return np.asarray(np.where(np.isnan(values), 0, values).clip(-LARGEST, LARGEST))
+    bounded = np.asarray(values.clip(-LARGEST, LARGEST))
+    bounded[np.isnan(bounded)] = 0
+    return bounded
 
 
 def columns_of(tree: Nodes) -> set[int]:

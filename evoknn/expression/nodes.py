@@ -60,6 +60,7 @@ class Constant(gp.Terminal):
 
     span: ClassVar[Span]
     args: ClassVar[tuple[type, ...]] = ()
+    arity = 0  # DEAP's is a property, which every walk over a tree would pay for
     conv_fct = repr
 
     def __init__(self, value: float | None = None) -> None:
@@ -93,6 +94,8 @@ def _unpickle_constant(span: Span, value: float) -> Constant:
 
 class Variable(gp.Terminal):
     """A leaf that reads input column `index`. `name` is what formulas call it."""
+
+    arity = 0
 
     def __init__(self, index: int, name: str, kind: type) -> None:
         super().__init__(name, True, kind)

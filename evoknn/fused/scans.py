@@ -59,9 +59,10 @@ def smallest_values(
     k: int,
     mirrored: bool,
     traced: bool,
-) -> tuple[Table, Integers] | None:
+) -> tuple[Table, Table] | None:
     """By bin, rank and query, the k smallest results, and if `traced` the references that gave
     them; or None if any result is NaN or negative. Of equal results the first comes first.
+    Both arrays are of the tables' type, and have some spare places after the last query.
 
     A bin is the references from one of the `edges` to the next. `labels` are more columns of the
     queries and of the references: a pair that agrees in any of them is left out.
@@ -78,7 +79,7 @@ def smallest_values(
             *given, *batch, edges[0], bins, mirrored, best, places, queries[:0]
         ):
             return None
-    return best[:, :, : queries.shape[1]], places[:, :, : queries.shape[1]].astype(np.intp)
+    return best, places
 
 
 def totals_within(
