@@ -1,6 +1,7 @@
-"""Time both engines against plain NumPy and scikit-learn, and measure how evoknn scales."""
+"""Time both engines against plain NumPy and scikit-learn, and whole fits too."""
 
 import argparse
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -14,22 +15,26 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from benchmark_scaling import growth, overhead
 from numpy_baselines import POWER_MEANS, Array, CompiledAuch, K, numpy_fitness
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from evoknn import KMeanClassifier, read_table
+from evoknn import DistanceTreeClassifier, KMeanClassifier, read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap
 from evoknn.expression import TreeVariation
 
-PARTS = "fitness", "workers", "combiners", "prediction", "growth", "overhead"
+PARTS = "fitness", "workers", "combiners", "prediction", "fits", "overhead"
 VEHICLE, THYROID, LETTER = "suite/vehicle.csv", "uci/ann-train.data", "large/letter.csv"
 ENGINES = "numexpr", "fused"
 SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
     min(x11, x12), x13, x14, x15)"""
+# With these, glibc keeps the memory that is freed. So the first round warms the allocator, and the
+# baseline's large arrays then cost it no page faults.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
 
 def random_formula(leaves: int, features: int, rng: Random) -> str:
@@ -61,17 +66,22 @@ class Problem:
         ]
 
 
-def race(title: str, rounds: Iterable[Mapping[str, Callable[[], object]]], units: float) -> None:
+def race(
+    title: str,
+    rounds: Iterable[Mapping[str, Callable[[], object]]],
+    units: float,
+    clock: Callable[[], float] = time.process_time,
+) -> None:
     """In each round the contestants take turns at the same new work; the first is the baseline.
 
-    The first round, which compiles and starts workers, is not counted.
+    The first round, which compiles, starts workers and warms the allocator, is not counted.
     """
     seconds = defaultdict(list)
     for contestants in rounds:
         for name, work in contestants.items():
-            start = time.perf_counter()
+            start = clock()
             work()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(clock() - start)
     print(title)
     for name, times in seconds.items():
         ratios = np.divide(next(iter(seconds.values())), times)[1:]
@@ -101,7 +111,8 @@ def against_one_worker(problem: Problem, engine: str, trees: int, rounds: int) -
             }
             for batch in map(problem.trees, [4] + [trees] * rounds)
         )
-        race(f"Workers, {problem.name}, {engine}", contests, trees * len(problem.y) ** 2)
+        pairs = trees * len(problem.y) ** 2
+        race(f"Workers, {problem.name}, {engine}", contests, pairs, time.perf_counter)
 
 
 def random_combiners(pset: CombinerSet, nodes: int, count: int, rng: Random) -> list[Any]:
@@ -145,6 +156,53 @@ def against_scikit_learn(X: Array, y: Array, rounds: int) -> None:
         race("Prediction, letter", [contest] * (rounds + 1), cut * (len(y) - cut))
 
 
+def against_random_forest(title: str, paths: list[Path]) -> None:
+    """Fit four fifths of each table with the defaults, and predict the rest."""
+    models = {
+        "300-tree random forest": RandomForestClassifier(300, random_state=0),
+        "DistanceTreeClassifier": DistanceTreeClassifier(random_state=0),
+    }
+    DistanceTreeClassifier(generations=0).fit(*read_table("iris"))  # loads the compiled engine
+    seconds = np.zeros((len(models), len(paths)))
+    for place, path in enumerate(paths):
+        X, y = read_table(path)
+        known, new, labels, _ = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
+        for times, model in zip(seconds, models.values(), strict=True):
+            start = time.process_time()
+            with threadpool_limits(1):
+                model.fit(known, labels).predict(new)
+            times[place] = time.process_time() - start
+    print(f"Fit and prediction, {title}: the total time over the first's, and the median seconds")
+    for name, times in zip(models, seconds, strict=True):
+        print(
+            f"  {name:<24}{times.sum() / seconds[0].sum():.2f}×{median(times):8.2f} s", flush=True
+        )
+
+
+def overhead() -> None:
+    """What a map costs when its items cost nothing. Two items are one task for each worker."""
+    from distributed import Client, LocalCluster  # only this part needs Dask
+
+    print("Overhead on two workers, in ms: a round of tasks; a map of 100; the same with new data")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+        for name, pmap in ("n_jobs=2", ProcessMap(2)), ("Dask", ProcessMap(executor=client)):
+            with pmap:
+                costs = [_milliseconds(pmap, *case) for case in ((2, 0), (100, 0), (100, 2**17))]
+            print(f"  {name:<10}" + "".join(f"{cost:8.1f}" for cost in costs), flush=True)
+
+
+def _milliseconds(pmap: ProcessMap, items: int, numbers: int) -> float:
+    """With `numbers`, each map's function holds so many that the workers have not seen."""
+    seconds = []
+    for _ in range(31):
+        function: Callable[[Any], Any] = np.random.default_rng().random(numbers).item
+        start = time.perf_counter()
+        pmap(function if numbers else abs, range(items))
+        seconds.append(time.perf_counter() - start)
+    return 1000 * median(seconds[1:])
+
+
 def run_part(part: str, data: Path, rounds: int) -> None:
     if part in ("fitness", "workers"):
         table = np.loadtxt(data / THYROID)
@@ -160,8 +218,9 @@ def run_part(part: str, data: Path, rounds: int) -> None:
             against_gp_compile(nodes, 300, rounds)
     elif part == "prediction":
         against_scikit_learn(*_arrays(data / LETTER), rounds)
-    elif part == "growth":
-        growth(*_arrays(data / LETTER))
+    elif part == "fits":
+        against_random_forest("suite", sorted((data / VEHICLE).parent.glob("*.csv")))
+        against_random_forest("letter", [data / LETTER])
     else:
         overhead()
 
@@ -178,9 +237,8 @@ def main(argv: list[str] | None = None) -> None:
             parser.error(f"{options.data} has no {name}")
 
     print("Speed ratios, then ns for each pair of rows, or each row and threshold.", flush=True)
-    for part in options.parts:
-        # A new process for each: what one part has allocated would change the next one's speed,
-        # and on Linux its children's peak memory.
+    os.environ.update(KEEP_MEMORY)
+    for part in options.parts:  # in a new process, since the allocator reads those at the start
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(run_part, part, options.data, options.rounds).result()
 

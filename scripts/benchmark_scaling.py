@@ -1,28 +1,70 @@
-"""The benchmark's part on what larger tables and more workers cost."""
+"""Show how each estimator's time, memory and file grow with the rows, columns and classes.
 
+Each is fitted with its defaults to a usual table, and to one that is ten times as large in one of
+those ways. It then predicts as many new rows as ever, so every job is ten times the usual one.
+"""
+
+import argparse
 import resource
 import sys
 import time
-from collections.abc import Callable
-from statistics import median
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
-import loky
-import numpy as np
-from distributed import Client, LocalCluster
-from numpy_baselines import Array
-from sklearn.datasets import make_classification
+from sklearn.base import is_classifier
+from sklearn.datasets import make_classification, make_regression
+from threadpoolctl import threadpool_limits
 
-from evoknn import DistanceTreeClassifier
-from evoknn.evolution import ProcessMap
+import evoknn
+from evoknn import estimators
+
+GROWTH, NEW_ROWS = 10, 2000
+USUAL = {"rows": 1000, "columns": 10, "classes": 5}
+LEAST_MEGABYTES = 10  # a smaller rise in peak memory is lost among the allocator's own reserves
 
 
-def fit_cost(X: Array, y: Array) -> tuple[float, float]:
-    """The seconds of a default fit, and the most megabytes that this process has held."""
-    DistanceTreeClassifier(generations=0).fit(X[:200], y[:200])  # loads the compiled kernel
-    start = time.perf_counter()
-    DistanceTreeClassifier(random_state=0).fit(X, y)
-    return time.perf_counter() - start, peak_megabytes()
+class Cost(NamedTuple):
+    fit: float  # seconds of the processor's time
+    predict: float
+    memory: float  # megabytes by which the two raised the process's peak
+    file: float  # megabytes
+
+
+def table(model: Any, rows: int, columns: int, classes: int) -> Any:
+    """Six columns in ten bear on the target, so a wider table needs a longer formula."""
+    common = {"n_informative": columns * 6 // 10, "random_state": 0}
+    if is_classifier(model):
+        return make_classification(
+            rows, columns, n_classes=classes, n_clusters_per_class=1, **common
+        )
+    return make_regression(rows, columns, noise=10, **common)
+
+
+def measure(model: Any, size: dict[str, int]) -> Cost:
+    X, y = table(model, **size | {"rows": size["rows"] + NEW_ROWS})
+    load_engine()
+    before = peak_megabytes()
+    with threadpool_limits(1):
+        fit = seconds(model.fit, X[NEW_ROWS:], y[NEW_ROWS:])
+        predict = min(seconds(model.predict, X[:NEW_ROWS]) for _ in range(3))
+    memory = max(peak_megabytes() - before, LEAST_MEGABYTES)
+    with TemporaryDirectory() as folder:
+        evoknn.save(model, path := Path(folder) / "model.json")
+        return Cost(fit, predict, memory, path.stat().st_size / 2**20)
+
+
+def load_engine() -> None:
+    X, y = make_classification(30, 4, random_state=0)
+    evoknn.DistanceTreeClassifier(generations=0).fit(X, y).pairwise(X)
+
+
+def seconds(function: Any, *arguments: Any) -> float:
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
 
 
 def peak_megabytes() -> float:
@@ -30,37 +72,50 @@ def peak_megabytes() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def growth(X: Array, y: Array) -> None:
-    """Fit ever larger tables, each in a new process, so that peak memory is its own."""
-    synthetic = make_classification(200_000, 16, n_informative=8, n_classes=4, random_state=0)
-    tables = [("letter", X[:2000], y[:2000]), ("letter", X, y), ("synthetic", *synthetic)]
-    print("A default fit on one core")
-    times = []
-    for name, rows, labels in tables:
-        with loky.ProcessPoolExecutor(1) as pool:
-            seconds, megabytes = pool.submit(fit_cost, rows, labels).result()
-        times.append(seconds)
-        cost = f"{seconds / times[0]:5.2f}×{seconds:7.1f} s{megabytes:6.0f} MB"
-        print(f"  {name:<10}{len(rows):>8,} rows  {cost}", flush=True)
+def measure_apart(model: Any, size: dict[str, int]) -> Cost:
+    """In a new process, so that the peak of memory is this fit's own."""
+    context = get_context("forkserver")
+    context.set_forkserver_preload([estimators.__name__])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(measure, model, size).result()
 
 
-def overhead() -> None:
-    """What a map costs when its items cost nothing. Two items are one task for each worker."""
-    print("Overhead on two workers, in ms: a round of tasks; a map of 100; the same with new data")
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
-        for name, pmap in ("n_jobs=2", ProcessMap(2)), ("Dask", ProcessMap(executor=client)):
-            with pmap:
-                costs = [_milliseconds(pmap, *case) for case in ((2, 0), (100, 0), (100, 2**17))]
-            print(f"  {name:<10}" + "".join(f"{cost:8.1f}" for cost in costs), flush=True)
+def report(name: str, model: Any, usual: dict[str, int], ways: list[str]) -> None:
+    """Print the usual costs, and the ratios to them. A ! marks one that outgrew the job."""
+    base = measure_apart(model, usual)
+    cells = (
+        f"{base.fit:.3g} s",
+        f"{base.predict:.3g} s",
+        f"{base.memory:.0f} MB",
+        f"{base.file:.3g} MB",
+    )
+    print(f"| `{name}` | usual | {' | '.join(cells)} |", flush=True)
+    for way in ways:
+        if way != "classes" or is_classifier(model):
+            cost = measure_apart(model, usual | {way: GROWTH * usual[way]})
+            ratios = [large / small for large, small in zip(cost, base, strict=True)]
+            marked = (f"{ratio:.1f}×" + " !" * (ratio > GROWTH) for ratio in ratios)
+            print(f"| | {GROWTH}× {way} | {' | '.join(marked)} |", flush=True)
 
 
-def _milliseconds(pmap: ProcessMap, items: int, numbers: int) -> float:
-    """With `numbers`, each map's function holds so many that the workers have not seen."""
-    seconds = []
-    for _ in range(31):
-        function: Callable[[Any], Any] = np.random.default_rng().random(numbers).item
-        start = time.perf_counter()
-        pmap(function if numbers else abs, range(items))
-        seconds.append(time.perf_counter() - start)
-    return 1000 * median(seconds[1:])
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--estimators", nargs="+", choices=estimators.__all__, default=estimators.__all__)
+    add("--grow", nargs="+", choices=USUAL, default=list(USUAL), help="the ways to grow the table")
+    add("--rule", help="for the estimators that have one, in place of their default")
+    for way, number in USUAL.items():
+        add(f"--{way}", type=int, default=number, help=f"of the usual table; by default {number}")
+    options = parser.parse_args(argv)
+
+    load_engine()  # so that no measured process has to compile it
+    print("| estimator | table | fit | prediction | memory | file |\n" + "| --- " * 6 + "|")
+    for name in options.estimators:
+        model = getattr(estimators, name)()
+        settings = {"random_state": 0} | ({"rule": options.rule} if options.rule else {})
+        model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
+        report(name, model, {way: getattr(options, way) for way in USUAL}, options.grow)
+
+
+if __name__ == "__main__":
+    main()
