@@ -5,17 +5,19 @@ Nothing here may change what it computes: the files in `tests/release_1` hold it
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from .combiner.votes import NeighbourVote
-from .common import Floats, Integers
+from .combiner.components import BuiltIn
+from .common import Floats, Integers, listing
 from .distance import DistanceSet
 from .distance.classification import Classification
 from .distance.regression import Regression, plane_coordinates, r2
@@ -23,7 +25,7 @@ from .distance.task import Task
 from .evolution.checkpoint import Checkpoint
 from .fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
 from .forest.members import Plan, View
-from .json_values import floats
+from .json_values import floats, pack
 from .training import TrainingSet
 from .views import Ranks, Standardiser, between_means, between_neighbours, informative, relevance
 
@@ -31,15 +33,15 @@ _PARAMETERS = """categorical_features components costs cv differences distance e
     feature_groups generations k max_fpr max_time min_sensitivity n_estimators operators patience
     per_class population_size pos_label random_state recipe regions rule sample_size scale scoring
     search size_penalty sizes"""
-_TREE_DEFAULTS = {"population_size": 20, "generations": 50}
+_VOTE_KEYS = "k", "scaling", "projection", "arguments", "description", "seed"
+_DEFAULTS = {"population_size": 20, "generations": 50, "cv": 10}  # of those that are now None
 
 
 def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) -> dict[str, Any]:
     """A saved estimator as format 2 has it. `names` are those of the columns of `data`."""
     saved = {"front": [], "genes": [], "doubt": 0, **saved}
-    for part in saved.get("components", ()):
-        if "vote" in part:
-            part["format 1 vote"] = part.pop("vote")
+    if "components" in saved:
+        saved["scores"] = [pack(floats(table)) for table in saved["scores"]]
     for member in saved.get("members", ()):
         member.update(rule="mean", doubt=0)
         if "smoothing" in member:  # its plane was not saved, but measured from these weights
@@ -80,7 +82,7 @@ def find_checkpoint(
     if not (path := folder / f"{name}.json").exists():
         return None
     checkpoint = Checkpoint(path, seed)
-    checkpoint.inherited = {"vote": Vote, "task": _task, "component": _component}
+    checkpoint.inherited = {"default components": _votes, "task": _task, "component": _component}
     if pset is not None and hasattr(estimator, "n_estimators"):
         for number, member in enumerate(checkpoint.searches):
             own_seed = checkpoint.detach(number).seed
@@ -96,7 +98,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
         settings = {name: given[name] for name in _PARAMETERS.split() if name in given} | settings
         if settings.get("rule") == "density":  # the default, as "mean" was then
             settings["rule"] = "mean"
-        for name, default in _TREE_DEFAULTS.items():
+        for name, default in _DEFAULTS.items():
             if name in settings and settings[name] is None:
                 settings[name] = default
     return settings
@@ -151,25 +153,36 @@ def _plan(
     return Plan(view, data.sample(sample_size, rng))
 
 
-class Vote(NeighbourVote):
-    """A composite's votes are fitted again from the rows, so they must see them as they did."""
+@dataclass(repr=False)
+class Vote(BuiltIn):
+    """The k nearest rows by Manhattan distance vote, the nearest with weight k and the last with 1.
 
-    def fit(self, X: Floats, y: NDArray[Any], sample_weight: Floats | None = None) -> Self:
-        X, y = np.ascontiguousarray(X), np.unique(y, return_inverse=True)[1]
-        rows = np.arange(len(y))
-        if sample_weight is not None:  # rows were added to the model later
-            rows = rows.repeat(np.ceil(sample_weight).astype(int))
+    A file has only its settings. It is fitted again from the rows, so must see them as it did.
+    """
+
+    k: int
+    scaling: str  # "standardised", "ranked" or "class shares"
+    projection: str  # "everything", "weighted", "discriminants", "most relevant" or "chosen"
+    arguments: list[Any]  # for the last two: how many columns, or which
+    description: str
+    seed: int
+
+    def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
+        self = copy(self)
+        X, y, self.names = np.ascontiguousarray(data.X), data.y, names
+        # There are weights only if rows were added to the model later.
+        rows = np.arange(len(y)).repeat(np.ceil(data.counts).astype(int))
         order = rows[np.random.default_rng(self.seed).permutation(len(rows))]
         X, self.y = X[order], y[order]
         if self.scaling == "class shares":
-            self.scale = _ClassShares(X, self.y)
+            self.scale: Callable[[Floats], Floats] = _ClassShares(X, self.y)
         else:
             self.scale = _Scaling(X, ranked=self.scaling == "ranked")
         self.matrix = self._matrix(scaled := self.scale(X))
         self.index = KDTree(scaled @ self.matrix, leafsize=32)
         return self
 
-    def predict_proba(self, X: Floats) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         ranks = np.arange(1, min(self.k, len(self.y)) + 1)
         _, neighbours = self.index.query(self.scale(np.asarray(X)) @ self.matrix, ranks, p=1)
         votes = [(self.y[neighbours] == code) @ ranks[::-1] for code in range(self.y.max() + 1)]
@@ -191,7 +204,50 @@ class Vote(NeighbourVote):
         return np.asarray(whiten @ axes.T)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format 1 vote": super().to_json()["vote"]}
+        return {"vote": {key: getattr(self, key) for key in _VOTE_KEYS}}
+
+    @classmethod
+    def from_json(cls, saved: Any, data: TrainingSet, names: Sequence[str]) -> Self:
+        return cls(*(saved[key] for key in _VOTE_KEYS)).learn(data, names)
+
+    def __repr__(self) -> str:
+        """`{chosen}` in the description stands for the features that the projection picks."""
+        picks = self.matrix.argmax(axis=0) if hasattr(self, "matrix") else []
+        chosen = [self.names[index] for index in picks if "{chosen}" in self.description]
+        view = self.description.replace("{chosen}", listing(chosen, most=30) or "not yet chosen")
+        return f"vote of {self.k} neighbours on {view}"
+
+
+def _votes(names: Sequence[str], rng: Random) -> dict[str, Vote]:
+    """The default components, which a composite's checkpoint knows only by their names."""
+    width, half = len(names), math.ceil(len(names) / 2)
+    views: dict[str, tuple[str, list[Any], str]] = {"all": ("everything", [], "all features")}
+    if width > 1:
+        views["weighted"] = (
+            "weighted",
+            [],
+            "features weighted by how well each separates the classes",
+        )
+        views["lda"] = "discriminants", [], "the LDA axes, which best separate the classes"
+        for count in half, math.ceil(width / 4):
+            views[f"top{count}"] = (
+                "most relevant",
+                [count],
+                "what best separates the classes: {chosen}",
+            )
+        for number in 1, 2:
+            subset = sorted(rng.sample(range(width), half))
+            views[f"subset{number}"] = "chosen", [subset], "a random half: {chosen}"
+    settings: dict[str, tuple[str, str, list[Any], str]] = {}
+    for name, (projection, arguments, text) in views.items():
+        settings[f"std_{name}"] = "standardised", projection, arguments, f"{text} (standardised)"
+        settings[f"rank_{name}"] = "ranked", projection, arguments, f"{text} (as ranks)"
+    settings["shares"] = "class shares", "everything", [], "each feature's local class shares"
+    return {
+        f"vote{k}_{name}": Vote(k, *setting, rng.getrandbits(32))
+        for name, setting in settings.items()
+        for k in (3, 9, 27)
+    }
 
 
 class _Scaling:

@@ -1,5 +1,6 @@
 """Python values as JSON data, and back. What JSON lacks is an object with one key, its kind."""
 
+import base64
 import copyreg
 import math
 import re
@@ -133,6 +134,20 @@ def write_table(values: Floats) -> list[Any]:
     cells = values.astype(object)
     cells[np.isnan(values)] = None
     return list(cells.tolist())
+
+
+def pack(values: Floats) -> dict[str, Any]:
+    """Numbers that nobody reads in a file, as text; in half precision if that is exact."""
+    with np.errstate(over="ignore"):
+        kind = "<f2" if np.array_equal(values.astype("<f2"), values) else "<f8"
+    text = base64.b64encode(values.astype(kind).tobytes()).decode()
+    return {"shape": list(values.shape), "type": kind, "base64": text}
+
+
+def unpack(data: Any) -> Floats:
+    return floats(np.frombuffer(base64.b64decode(data["base64"]), data["type"])).reshape(
+        data["shape"]
+    )
 
 
 def floats(data: Any) -> Floats:

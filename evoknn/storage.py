@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -13,11 +14,12 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import __version__, estimators, format1
+from .combiner.components import BuiltIn
+from .combiner.defaults import DistanceComponent, PrototypeComponent
 from .combiner.model import CompositeModel
 from .combiner.prototypes import Prototypes
-from .combiner.votes import NeighbourVote
 from .common import check_table
-from .data.encoding import Encoding, Imputer
+from .data.encoding import Encoding
 from .distance import DistanceSet
 from .estimators.base import Estimator, attach, stored_table
 from .files import check_writable, digest_of, write_atomically
@@ -139,7 +141,9 @@ def _write_estimator(estimator: Any) -> dict[str, Any]:
             own = model.to_json(_write_estimator)
         case _:
             own = model.to_json() | {"uses_flags": bool(model.data.n_indicators)}
-    return {**_write_settings(estimator), **own, "columns": columns, **model.data.to_json()}
+    saved = {**_write_settings(estimator), **own, "columns": columns, **model.data.to_json()}
+    _share_rows(saved)
+    return saved
 
 
 def _read_estimator(version: int, saved: Any) -> Any:
@@ -157,16 +161,19 @@ def _read_estimator(version: int, saved: Any) -> Any:
     if saved.get("uses_flags"):
         X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]
         data = replace(data, X=X, n_indicators=len(encoding.indicators))
+    for inner in _inner_models(saved):
+        if "rows_at" in inner:
+            inner["rows"] = [saved["rows"][place] for place in inner["rows_at"]]
     if version == 1:
         saved = format1.upgrade_model(saved, data, names)
     model: Model
     if "regions" in saved:
         model = RegionalModel.from_json(saved, data, encoding, partial(_read_estimator, version))
     elif "components" in saved:
-        read = partial(_read_component, version)
+        read = partial(_read_component, version, estimator.engine)
         model = CompositeModel.from_json(saved, data, encoding, estimator.engine, read)
         if model.components.are_users:
-            estimator.components = clone(model.components.by_name, safe=False)
+            estimator.components = clone(model.components.classifiers, safe=False)
     else:
         read_model = ForestModel.from_json if "members" in saved else read_distance_model
         model = read_model(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
@@ -174,10 +181,26 @@ def _read_estimator(version: int, saved: Any) -> Any:
     return estimator
 
 
+def _inner_models(saved: Any) -> list[Any]:
+    """The saved estimators that are a composite's components, or the models of regions."""
+    parts = *saved.get("components", ()), *saved.get("regions", ())
+    return [part["model"] for part in parts if "model" in part]
+
+
+def _share_rows(saved: dict[str, Any]) -> None:
+    """Replace the rows of inner models by their places among the outer one's, if they are there."""
+    if inner_models := [inner for inner in _inner_models(saved) if "rows" in inner]:
+        places = {tuple(row): place for place, row in enumerate(saved["rows"])}
+        for inner in inner_models:
+            if None not in (found := [places.get(tuple(row)) for row in inner["rows"]]):
+                inner["rows_at"] = found
+                del inner["rows"]
+
+
 def _write_component(name: str, component: Any) -> dict[str, Any]:
     if isinstance(component, Estimator):
         return {"model": _write_estimator(component)}
-    if isinstance(component, Prototypes | NeighbourVote):
+    if isinstance(component, BuiltIn):
         return component.to_json()
     raise Unsavable(
         f"Component {name!r} is a {type(component).__name__}, from another library, and a model "
@@ -185,13 +208,19 @@ def _write_component(name: str, component: Any) -> dict[str, Any]:
     )
 
 
-def _read_component(version: int, saved: Any, data: TrainingSet, imputer: Imputer) -> Any:
-    if "model" in saved:
-        return _read_estimator(version, saved["model"])
-    if "prototypes" in saved:
-        return Prototypes.from_json(saved["prototypes"])
-    kind, key = (NeighbourVote, "vote") if "vote" in saved else (format1.Vote, "format 1 vote")
-    return kind.from_json(saved[key], imputer.names).fit(imputer(data.X), data.y, data.weights)
+def _read_component(
+    version: int, engine: str, saved: Any, filled: TrainingSet, names: Sequence[str]
+) -> Any:
+    match saved:
+        case {"model": model}:
+            return _read_estimator(version, model)
+        case {"prototypes": papers}:
+            return Prototypes.from_json(papers)
+        case {"learned prototypes": learned}:
+            return PrototypeComponent.from_json(learned)
+        case {"distance": distance}:
+            return DistanceComponent.from_json(distance, filled, names, engine)
+    return format1.Vote.from_json(saved["vote"], filled, names)
 
 
 def _write_settings(estimator: Any) -> dict[str, Any]:

@@ -1,126 +1,138 @@
-"""Compare `CompositeClassifier()` with simpler uses of its components, and with gates added."""
+"""Compare `CompositeClassifier()` with simpler uses of its components, and ablate those."""
 
 import argparse
-from copy import copy
+import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import loky
+import numpy as np
 import pandas as pd
 import synthetic
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShuffleSplit
 
-from evoknn import CompositeClassifier, compare, read_table
+from evoknn import CompositeClassifier, read_table
 from evoknn.combiner import ADD, WHERE
 from evoknn.distance import FEATURE_OPERATORS
+from evoknn.evolution import ProcessMap
+from evoknn.roc import auc
 
 GREEDY_TERMS = 5
-BLENDS = "best component", "soft vote", "greedy sum", "stacking"
 PLANTED = "age", "ratio", "site", "band", "nothing"
 
 
-def greedy_sum(scores: pd.DataFrame, y: Any) -> list[str]:
+class Split(NamedTuple):
+    name: str
+    X: pd.DataFrame
+    y: Any  # the classes, as 0, 1, ...
+    rows: tuple[Any, Any]  # to train on, and to test on
+    seed: int
+
+
+def greedy_sum(seen: pd.DataFrame, positive: Any) -> list[str]:
     """Add the component that helps most, with repeats allowed, five times."""
     chosen: list[str] = []
     for _ in range(GREEDY_TERMS):
-        total = scores[chosen].to_numpy().sum(axis=1)
-        chosen.append(max(scores.columns, key=lambda name: roc_auc_score(y, total + scores[name])))
+        sums = seen.add(seen[chosen].sum(axis=1), axis=0)
+        chosen.append(max(seen.columns, key=lambda name: auc(positive, sums[name].to_numpy())))
     return chosen
 
 
-class Blended(CompositeClassifier):
-    """A composite that also blends its components in simpler ways, so that one fit serves all."""
+def blends(seen: pd.DataFrame, positive: Any, unseen: pd.DataFrame) -> dict[str, Any]:
+    """Outputs on the `unseen` scores. Every choice is made on those that the composite saw.
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        self.scored: Any = None
-        seen = super().fit(X, y, groups).training_scores_[1]
-        gated = copy(self).set_params(operators=[ADD, WHERE, *FEATURE_OPERATORS])
-        self.gated_ = CompositeClassifier.fit(gated, X, y, groups)
-        self.greedy_ = greedy_sum(seen, y)
-        self.stacking_ = GridSearchCV(
-            LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc"
-        ).fit(seen, y)
-        return self
-
-    def _fit_components(self, *arguments: Any) -> Any:
-        """The search with gates would score the same components again."""
-        self.scored = self.scored or super()._fit_components(*arguments)
-        return self.scored
-
-
-def blend_auc(blend: str, model: Blended, X: pd.DataFrame, y: Any) -> float:
-    unseen = model.component_scores(X)[1]
-    scores = {
-        "best component": unseen[model.best_component_[1]],
-        "soft vote": unseen.mean(axis=1),
-        "greedy sum": unseen[model.greedy_].sum(axis=1),
-        "stacking": model.stacking_.decision_function(unseen),
-    }
-    return float(roc_auc_score(y, scores[blend]))
-
-
-def measure(data: dict[str, Any], folds: Any, seed: int, jobs: int) -> pd.DataFrame:
-    """Mean test AUC over the folds. Every choice is made on the training rows' scores."""
-    run = partial(compare, data=data, cv=folds, seeds=[seed], n_jobs=jobs)
-    scoring = {
-        "composite": "roc_auc",
-        "with gates": lambda model, X, y: roc_auc_score(y, model.gated_.predict_proba(X)[:, 1]),
-        **{blend: partial(blend_auc, blend) for blend in BLENDS},
-    }
-    counts = {
-        "components": lambda model, X, y: model.formulas_[1].count("(T)"),
-        "gates": lambda model, X, y: model.gated_.formulas_[1].count("where("),
-    }
-    ours = run({"ours": Blended()}, scoring=scoring | counts)
-    forest = run({"random forest": RandomForestClassifier(300)}, scoring="roc_auc")
-    table = pd.DataFrame({name: ours.means(name)["ours"] for name in scoring | counts})
-    return table[list(scoring)].join(forest.means()).join(table[list(counts)])
-
-
-def measure_planted(seed: int, jobs: int) -> pd.DataFrame:
-    """The same on made-up tables, of 1,000 rows to learn from and 2,000 to test on."""
-    data = {f"switched by {by}": synthetic.switched(seed, by, 3000) for by in PLANTED}
-    split = StratifiedShuffleSplit(1, train_size=1000, random_state=seed)
-    return measure(data, split, seed, jobs)
-
-
-def two_class_tables(folder: Path) -> dict[str, Any]:
-    tables = {path.stem: read_table(path) for path in sorted(folder.glob("*.csv"))}
+    To ablate a component, the greedy sum stands in for the search, which it nearly equals.
+    """
+    without = {f"no {name}": greedy_sum(seen.drop(columns=name), positive) for name in seen.columns}
+    best = max(seen.columns, key=lambda name: auc(positive, seen[name].to_numpy()))
+    stacking = GridSearchCV(
+        LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc"
+    )
     return {
-        name: (X, pd.factorize(y, sort=True)[0])
-        for name, (X, y) in tables.items()
-        if y.nunique() == 2
+        "best component": unseen[best],
+        "soft vote": unseen.mean(axis=1),
+        "greedy sum": unseen[greedy_sum(seen, positive)].sum(axis=1),
+        "stacking": stacking.fit(seen, positive).decision_function(unseen),
+        **{name: unseen[terms].sum(axis=1) for name, terms in without.items()},
     }
+
+
+def measure(split: Split, gates: bool) -> dict[str, Any]:
+    """Each method's test AUC. With several classes it is the mean of each against the rest."""
+    _, X, y, (train, test), seed = split
+    began = time.process_time()
+    model = CompositeClassifier(random_state=seed).fit(X.iloc[train], y[train])
+    seconds = time.process_time() - began
+    models = {"composite": model}
+    if gates:
+        gated = clone(model).set_params(operators=[ADD, WHERE, *FEATURE_OPERATORS])
+        models["with gates"] = gated.fit(X.iloc[train], y[train])
+    forest = RandomForestClassifier(300, random_state=seed)
+    models["random forest"] = forest.fit(X.iloc[train], y[train])
+    proba = {name: each.predict_proba(X.iloc[test]) for name, each in models.items()}
+    by_class = []
+    for label, unseen in model.component_scores(X.iloc[test]).items():
+        seen = model.training_scores_[label]
+        outputs = {name: columns[:, label] for name, columns in proba.items()}
+        outputs |= blends(seen, y[seen.index] == label, unseen)
+        if (positive := y[test] == label).any():
+            areas = {name: auc(positive, np.asarray(output)) for name, output in outputs.items()}
+            by_class.append(areas | {"terms": model.formulas_[label].count("(T)")})
+    return {"data": split.name, **pd.DataFrame(by_class).mean(), "seconds": seconds}
+
+
+def planted_splits(seed: int) -> Iterator[Split]:
+    """Made-up tables, of 1,000 rows to learn from and 2,000 to test on."""
+    for by in PLANTED:
+        X, y = synthetic.switched(seed, by, 3000)
+        (rows,) = StratifiedShuffleSplit(1, train_size=1000, random_state=seed).split(X, y)
+        yield Split(f"switched by {by}", X, np.asarray(y, int), rows, seed)
+
+
+def real_splits(options: argparse.Namespace, seed: int) -> Iterator[Split]:
+    folds = StratifiedKFold(options.folds, shuffle=True, random_state=options.fold_seed)
+    for path in sorted(options.folder.glob("*.csv")):
+        X, labels = read_table(path)
+        if path.stem in options.sets if options.sets else labels.nunique() == 2:
+            if options.noise:
+                noise = np.random.default_rng(options.fold_seed).normal(size=X.shape)
+                X = X.join(pd.DataFrame(noise).add_prefix("noise"))
+            y = pd.factorize(labels, sort=True)[0]
+            yield from (Split(path.stem, X, y, rows, seed) for rows in folds.split(X, y))
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     source = parser.add_mutually_exclusive_group(required=True).add_argument
-    source("folder", type=Path, nargs="?", help="CSV files; those of two classes are used")
+    source("folder", type=Path, nargs="?", help="CSV files")
     source("--planted", action="store_true", help="use made-up tables that have a gate")
-    add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="each gives other folds")
-    add("--folds", type=int, default=5, help="for a folder")
+    add("--sets", nargs="+", help="the files to use, without .csv (those of two classes)")
+    add("--noise", action="store_true", help="add as many columns of noise as there are features")
+    add("--folds", type=int, default=5)
+    add("--fold-seed", type=int, default=0)
+    add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the models")
+    add("--gates", action="store_true", help="also fit a composite with gates")
     add("--jobs", type=int, default=loky.cpu_count())
     options = parser.parse_args(argv)
 
-    if options.planted:
-        first, *others = (measure_planted(seed, options.jobs) for seed in options.seeds)
-    else:
-        if not (data := two_class_tables(options.folder)):
-            parser.error(f"{options.folder} has no CSV file of two classes")
-        folds = partial(StratifiedKFold, options.folds, shuffle=True)
-        first, *others = (
-            measure(data, folds(random_state=seed), seed, options.jobs) for seed in options.seeds
-        )
-    table = sum(others, first) / len(options.seeds)
-    table.loc["mean"] = table.mean(skipna=False)
-    print("Test AUC, the composite's number of components, and the number of gates")
-    print(table.round(4).to_string(index_names=False))
+    find_splits = planted_splits if options.planted else partial(real_splits, options)
+    if not (splits := [split for seed in options.seeds for split in find_splits(seed)]):
+        parser.error(f"{options.folder} has no such CSV file, or none of two classes")
+    with ProcessMap(options.jobs) as pmap:
+        results = pmap(partial(measure, gates=options.gates), splits)
+    table = pd.DataFrame(results).groupby("data", sort=False).mean()
+    table.loc["mean"] = table.mean()
+    ablated = table.filter(regex="^no ")
+    print("Test AUC; the components in the composite's formula, and the CPU time of its fit")
+    print(table.drop(columns=ablated.columns).round(4).to_string(index_names=False))
+    print("\nThe change in the greedy sum's AUC when a component is left out")
+    print(ablated.sub(table["greedy sum"], axis=0).round(4).to_string(index_names=False))
 
 
 if __name__ == "__main__":

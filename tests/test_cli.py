@@ -93,7 +93,7 @@ def test_a_composite_on_two_classes(tmp_path, capsys):
     out = capsys.readouterr().out
     formula = re.search(r"Formula for versicolor.*\n(.*)", out)[1]
     for name in re.findall(r"(\w+)\(", formula):
-        assert f"{name}: vote of" in out
+        assert re.search(f"{name}: .* distance", out)
     areas = re.search(r"AUC +AUCH\n +composite +(\S+) +(\S+)\n +best component +(\S+) +(\S+)", out)
     assert 0.9 < float(areas[1]) <= float(areas[2])
     assert 0.9 < float(areas[3]) <= float(areas[4])

@@ -3,19 +3,19 @@ from random import Random
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import rankdata, zscore
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics import roc_auc_score
 
-from evoknn import auch
+from evoknn import KMeanClassifier, auch
 from evoknn.combiner import ADD, CombinerSet
+from evoknn.combiner.defaults import default_components
 from evoknn.combiner.learners import ClassScores, ShortRecipe
 from evoknn.combiner.prototypes import best_prototypes
-from evoknn.combiner.votes import default_votes
+from evoknn.training import TrainingSet
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 4)) * [1, 10, 100, 1]
 Y = (X[:, 1] + 5 * RNG.normal(size=400) > 12).astype(int)
+DEFAULTS = default_components(Random(0), "auto")
 
 
 def test_prototypes_follow_the_paper():
@@ -38,28 +38,56 @@ def test_a_row_on_both_kinds_of_prototype_scores_a_half():
     assert component.predict_proba([[0]]).tolist() == [[0.5, 0.5]]
 
 
-def test_a_vote_equals_scikit_learns_with_rank_weights():
-    vote = default_votes(list("abcd"), Random(0))["vote9_std_all"].fit(X[:300], Y[:300])
-    scaled = (X - X[:300].mean(axis=0)) / X[:300].std(axis=0)
-    expected = KNeighborsClassifier(9, p=1, weights=lambda d: 0 * d + np.arange(9, 0, -1))
-    expected.fit(scaled[:300], Y[:300])
-    assert vote.predict_proba(X[300:]) == pytest.approx(expected.predict_proba(scaled[300:]))
+def learned(name, rows, y, **more):
+    names = [f"x{column}" for column in range(rows.shape[1])]
+    return DEFAULTS[name].learn(TrainingSet(rows, y, np.unique(y), **more), names)
 
 
-def test_views_find_what_matters():
-    votes = default_votes(list("abcd"), Random(0))
+def held_out_auc(name, rows, y):
+    return roc_auc_score(
+        y[300:], learned(name, rows[:300], y[:300]).predict_proba(rows[300:])[:, 1]
+    )
 
-    def view(name):
-        vote = votes[f"vote3_{name}"].fit(X, Y)
-        return vote.scale(X) @ vote.matrix
 
-    assert view("std_all") == pytest.approx(zscore(X))
-    assert view("rank_all") == pytest.approx(zscore(rankdata(X, axis=0)), abs=0.02)  # by 256 knots
-    assert view("std_top1") == pytest.approx(zscore(X[:, [1]]))
-    lda = LinearDiscriminantAnalysis().fit_transform(X, Y)
-    assert abs(np.corrcoef(lda.T, view("std_lda").T)[0, 1]) > 0.999
-    for spread in view("std_weighted").std(axis=0), view("shares").std(axis=0).reshape(4, 2).sum(1):
-        assert spread[1] > 2 * np.delete(spread, 1).max()
+def test_the_plain_kernel_is_the_kernel_rule_on_standardised_columns():
+    scaled = X / X[:300].std(axis=0)
+    expected = KMeanClassifier(distance="manhattan", rule="kernel").fit(scaled[:300], Y[:300])
+    found = learned("kernel", X[:300], Y[:300]).predict_proba(X[300:])
+    assert found == pytest.approx(expected.predict_proba(scaled[300:]), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["rank_kernel", "tuned_neighbours", "axes_kernel"])
+def test_ranks_ignore_a_long_tail(name):
+    rows = X[:100] / X.std(axis=0)
+    plain, skewed = (learned(name, r, Y[:100]).predict_proba(r) for r in (rows, np.exp(5 * rows)))
+    assert skewed == pytest.approx(plain)
+
+
+def test_tuned_weights_see_past_useless_columns():
+    rows = np.random.default_rng(1).normal(size=(400, 12))
+    y = (rows[:, 0] * rows[:, 1] > 0).astype(int)
+    assert held_out_auc("tuned_neighbours", rows, y) > 0.98 > held_out_auc("rank_kernel", rows, y)
+
+
+def test_axes_find_a_small_difference_of_correlated_columns():
+    rows = np.random.default_rng(2).normal(size=(400, 8))
+    rows[:, 1] = rows[:, 0] + rows[:, 1] / 5
+    y = (rows[:, 1] > rows[:, 0]).astype(int)
+    assert held_out_auc("axes_kernel", rows, y) > 0.05 + held_out_auc("rank_kernel", rows, y)
+
+
+def test_prototypes_find_a_class_in_two_clusters():
+    rows = np.random.default_rng(3).normal(size=(400, 3))
+    assert held_out_auc("prototypes", rows, (np.abs(rows[:, 2]) > 0.7).astype(int)) > 0.98
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_a_default_ignores_the_order_of_rows_and_takes_weights_as_rows(name):
+    rows, y, counts = X[:80].round(), Y[:80], np.arange(80) % 3 + 1
+    order = np.random.default_rng(4).permutation(counts.sum())
+    repeated = learned(name, rows.repeat(counts, axis=0)[order], y.repeat(counts)[order])
+    weighted = learned(name, rows, y, weights=1.0 * counts)
+    assert weighted.predict_proba(X) == pytest.approx(repeated.predict_proba(X))
 
 
 def test_the_winner_is_pruned_and_its_terms_collected():

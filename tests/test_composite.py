@@ -56,6 +56,7 @@ def test_one_seed_gives_one_model_with_any_workers(make, wine):
     assert list(serial.formulas_) == sorted(set(serial.history_.select("label"))) == [0, 1, 2]
     for other in others:
         assert (other.formulas_, other.history_) == (serial.formulas_, serial.history_)
+        assert other.training_scores_[0].equals(serial.training_scores_[0])
         assert (other.predict_proba(wine[0]) == serial.predict_proba(wine[0])).all()
 
 
@@ -63,7 +64,7 @@ def test_one_seed_gives_one_model_with_any_workers(make, wine):
 def test_shuffled_labels_give_chance(make):
     X, y, _ = noisy(3000)
     y = np.random.default_rng(1).permutation(y)
-    model = make().fit(X[:1000], y[:1000])
+    model = make().fit(X[:400], y[:400])
     assert roc_auc_score(y[1000:], model.predict_proba(X[1000:])[:, 1]) == pytest.approx(
         0.5, abs=0.04
     )
@@ -76,6 +77,40 @@ def test_no_label_leaks_into_the_training_scores(make, rows):
     scores = make().fit(X, y).training_scores_[1]
     assert len(scores) == rows
     assert scores.apply(partial(roc_auc_score, y[scores.index])).max() < 0.65
+
+
+def test_a_rows_label_has_no_part_in_its_folds_scores():
+    (X, y, _), cv = noisy(60), KFold(2)
+    changed = np.append(~y[:10], y[10:])
+    first, second = (short(cv=cv).fit(X, labels).training_scores_[True] for labels in (y, changed))
+    assert first[:30].equals(second[:30])
+    assert (first[30:] != second[30:]).any().all()
+
+
+def test_the_default_components_hold_out_whole_groups():
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(80), 3)
+    X = rng.normal(size=(80, 20))[patient] + rng.normal(size=(240, 20)) / 100
+    y = rng.integers(0, 2, 80)[patient]
+    leaked, grouped = (short().fit(X, y, groups).training_scores_[1] for groups in (None, patient))
+    assert leaked.apply(partial(roc_auc_score, y)).min() > 0.75
+    assert grouped.apply(partial(roc_auc_score, y)).max() < 0.65
+
+
+def test_workers_fit_the_default_components_and_stay_light(run_script):
+    done = run_script("""
+        import sys, loky
+        from evoknn import CompositeClassifier, read_table
+
+        def loaded():
+            names = "evoknn.combiner.defaults", "sklearn", "pandas", "matplotlib"
+            return [name for name in names if name in sys.modules]
+
+        with loky.ProcessPoolExecutor(1) as pool:
+            model = CompositeClassifier(cv=2, population_size=4, generations=0, executor=pool)
+            model.fit(*read_table("iris"))
+            print(pool.submit(loaded).result())
+    """)
+    assert done.stdout.strip() == "['evoknn.combiner.defaults']"
 
 
 @each_recipe
@@ -120,7 +155,7 @@ def test_the_papers_recipe():
 
 def test_the_default_is_short_and_calibrated():
     X, y, truth = noisy(4000)
-    model = CompositeClassifier(random_state=0).fit(X[:2000], y[:2000])
+    model = CompositeClassifier(cv=3, random_state=0).fit(X[:800], y[:800])
     proba = model.predict_proba(X[2000:])[:, 1]
     assert model.formulas_[True].count("(T)") <= 8
     assert np.abs(proba - truth[2000:]).mean() < 0.08
@@ -292,15 +327,15 @@ def test_wide_margins_keep_their_order():
     assert roc_auc_score(y, scores) == roc_auc_score(y, X[:, 0])
 
 
-def test_pairwise_margins_frozen_models_and_default_votes_are_components(wine):
+def test_pairwise_margins_frozen_models_and_default_components_are_components(wine):
     X, y = (wine[0] - wine[0].mean()) / wine[0].std(), wine[1]
     components = {
         "svm": SVC(decision_function_shape="ovo"),
         "frozen": FrozenEstimator(LogisticRegression().fit(X, y)),
-        "vote": short().fit(X, y).components_["vote9_rank_top4"],
+        "default": short(cv=2).fit(X, y).components_["tuned_neighbours"],
     }
     model = short(components).fit(X, y)
-    assert "'flavanoids'" in repr(model.components_["vote"])
+    assert "tuned weights" in repr(model.components_["default"])
     for label, scores in model.training_scores_.items():
         assert scores.apply(partial(roc_auc_score, y == label)).min() > 0.95
 

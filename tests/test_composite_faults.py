@@ -1,7 +1,6 @@
 """A composite on weighted and tied rows, with awkward components, and short of time."""
 
 from functools import partial
-from random import Random
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,6 @@ from sklearn.svm import SVC
 from evoknn import CompositeClassifier, load, save
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.combiner.calibration import Calibration
-from evoknn.combiner.votes import default_votes
 
 QUICK = {"population_size": 10, "generations": 2, "random_state": 0}
 short = partial(CompositeClassifier, cv=3, **QUICK)
@@ -63,7 +61,7 @@ def test_the_papers_recipe_takes_a_table_of_counts():
     assert model.history_[-1]["max"] == pytest.approx(0.8)
 
 
-def test_weighted_votes_come_back_from_a_file(tmp_path):
+def test_weighted_components_come_back_from_a_file(tmp_path):
     model = short().fit(X, Y, sample_weight=COUNTS)
     save(model, tmp_path / "model.json")
     assert load(tmp_path / "model.json").component_scores(X)[1].equals(model.component_scores(X)[1])
@@ -90,21 +88,6 @@ def test_weights_are_repeated_rows_in_the_fitness(curve):
     weighted = AuchFitness(scores, Y, pset, curve=curve, sample_weight=COUNTS)
     repeated = AuchFitness(scores.repeat(COUNTS, axis=0), Y.repeat(COUNTS), pset, curve=curve)
     assert weighted(pset.parse("a(T)")) == pytest.approx(repeated(pset.parse("a(T)")))
-
-
-def test_votes_ignore_row_order_and_take_weights_as_rows():
-    rows, order = X.round(), RNG.permutation(COUNTS.sum())
-    repeated = rows.repeat(COUNTS, axis=0)[order], Y.repeat(COUNTS)[order]
-    for vote in default_votes("ab", Random(0)).values():
-        expected = vote.fit(*repeated).predict_proba(rows)
-        vote.fit(rows[COUNTS > 0], Y[COUNTS > 0], 1.0 * COUNTS[COUNTS > 0])
-        assert vote.predict_proba(rows) == pytest.approx(expected)
-
-
-def test_all_rows_that_tie_with_the_last_share_its_votes():
-    rows = np.vstack([np.zeros(5), np.eye(5), -np.eye(5)])
-    vote = default_votes("abcde", Random(0))["vote3_std_all"].fit(rows, np.arange(11) < 3)
-    assert vote.predict_proba(rows[:1])[0, 1] == pytest.approx((3 + (2 + 1) * 2 / 10) / 6)
 
 
 def test_a_table_of_categories_nears_the_best_accuracy():
@@ -186,7 +169,7 @@ def test_even_the_first_component_stops_when_time_is_up():
     assert model.score(rows, rows[:, 0] > 0) > 0.95
 
 
-def test_the_one_vote_there_is_time_for_sees_past_useless_columns():
+def test_the_one_component_there_is_time_for_sees_past_useless_columns():
     rows, y = np.random.default_rng(4).normal(size=(600, 400)), np.arange(600) % 2
     rows[:, -3:] += 2.5 * y[:, None]
     model = short(max_time=0).fit(rows[:400], y[:400])
@@ -211,3 +194,19 @@ def test_a_share_of_the_features_is_another_run_than_a_number_of_them(tmp_path):
     for most in 1, 1.0:
         short([RandomForestClassifier(2, max_features=most)], checkpoint=tmp_path).fit(X, Y)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_saved_formula_is_not_pruned_by_scores_that_have_changed(tmp_path, monkeypatch):
+    """As a release's trees would be, which today's search learns differently."""
+    y, make = (
+        X.sum(axis=1) > 0,
+        partial(short, {"a": Spy(), "b": GaussianNB()}, checkpoint=tmp_path),
+    )
+    monkeypatch.setattr(
+        GaussianNB, "predict_proba", lambda _, rows: 0.5 + rows[:, [1]] * [-0.2, 0.2]
+    )
+    saved = make().fit(X, y).formulas_
+    assert saved[True].count("(T)") == 2
+    monkeypatch.setattr(GaussianNB, "predict_proba", lambda _, rows: np.full((len(rows), 2), 0.5))
+    assert make().fit(X, y).formulas_ == saved
+    assert make(checkpoint=None).fit(X, y).formulas_ == {True: "a(T)"}

@@ -136,6 +136,23 @@ def test_every_saved_vote_scores_as_it_did():
     assert found.to_numpy() == pytest.approx(np.array(expected), abs=1e-6)
 
 
+def test_a_file_holds_the_rows_once(again, tmp_path):
+    X, y = table("")
+    X.loc[3, "angle"] = 123.456789
+    parts = {"near": fixed(k=1), "default": MODELS["composite"]()}
+    model = CompositeClassifier(parts, cv=2, **QUICK).fit(X, y)
+    assert again(model).component_scores(X)["small"].equals(model.component_scores(X)["small"])
+    assert (tmp_path / "model.json").read_text("utf-8").count("123.456789") == 1
+    again(MODELS["regions"]().fit(X[["größe", "angle"]], y))
+    assert (tmp_path / "model.json").read_text("utf-8").count("123.456789") == 1
+
+
+def test_many_classes_add_few_bytes_to_a_composites_file(again, tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 20
+    again(CompositeClassifier(cv=2, population_size=2, generations=0, random_state=0).fit(X, y))
+    assert (tmp_path / "model.json").stat().st_size < 70 * 200 * 20
+
+
 def test_a_users_types_are_saved(again):
     class Switch: ...
 

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from ..common import Floats, Integers, Mask
-from ..data.encoding import Imputer
 from ..expression.features import ABS, BRACKET, NUMBERS, SUBTRACT, Feature, compute
 from ..expression.nodes import Call, Node, call, rounded
 from ..expression.operators import Operator
@@ -21,6 +20,9 @@ from ..expression.trees import Nodes, Tree, branches, join, over
 from ..expression.variation import TreeVariation
 from .operators import GREATER, LESS, WHERE
 from .primitive_set import CONSTANTS, CombinerSet
+
+if TYPE_CHECKING:  # it loads pandas, which workers do without
+    from ..data.encoding import Imputer
 
 TERMS = 4  # components in the sums by which a gate is judged
 _FOLDS = 5
@@ -31,7 +33,7 @@ _ROUGH_CUTS, _FINE_CUTS = 15, 127  # thresholds tried on every feature, and on t
 _TO_ADD, _TO_REPLACE = 4, 2
 
 
-def gate_columns(imputer: Imputer, codes: Floats) -> Floats:
+def gate_columns(imputer: "Imputer", codes: Floats) -> Floats:
     """What a gate can read: the columns of `imputer.names`, with missing numbers left missing."""
     columns = imputer(codes)
     columns[:, : len(imputer.numbers)] = codes[:, imputer.numbers]

@@ -1,9 +1,12 @@
 """Score a composite's components on rows that they have not learned from, while there is time."""
 
 import math
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice, product
 from numbers import Integral
 from random import Random
 from typing import Any, NamedTuple, Self
@@ -11,11 +14,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..common import Floats, Integers, Mask
-from ..evolution.budget import Budget
-from ..parallel.process_map import WorkerError
+from ..evolution.budget import Budget, OutOfTime
+from ..parallel.process_map import ProcessMap, WorkerError
 from ..repeats import merge_repeats, with_spares
 from ..training import TrainingSet
-from .components import Components, Tables
+from .components import Component, Tables
 
 _BLOCK_ROWS, _TIMED_BLOCK_ROWS = 2048, 50  # scored between two looks at the clock
 _FEWEST_ROWS = 100  # on which to calibrate, however short the time
@@ -87,59 +90,107 @@ def _spread(data: TrainingSet, units: Floats, count: int) -> tuple[TrainingSet, 
 
 
 class Scored(NamedTuple):
-    component: Components  # a single one, fitted
+    component: Component  # fitted
     scores: Floats  # by class and row, with NaN for rows that there was no time for
 
 
-def score_in_turn(
-    candidates: Iterable[Components],
+class _Piece(NamedTuple):
+    """The result of one fit of a component."""
+
+    component: Component | None  # if the model will keep it
+    places: Integers  # among the rows to be scored
+    scores: Floats  # by class and place
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Fits components and scores these `rows` of `folds.parts`. Workers are sent it.
+
+    With `refit`, the model's components learn from all the data. Otherwise the rows must lie in
+    one fold, and the model keeps the components that scored it.
+    """
+
+    folds: Folds
+    tables: Tables
+    rows: Integers
+    refit: bool
+    deadline: float = math.inf  # by the wall clock, which other machines share
+
+    @property
+    def fits(self) -> list[int | None]:
+        """For each fit of a component, the fold that is held out, or None for no fold."""
+        numbers = np.unique(self.folds.parts.exclusions[0][self.rows]).tolist()
+        return [None, *numbers] if self.refit else numbers
+
+    def __call__(self, component: Component, fold: int | None) -> _Piece:
+        data, parts = self.folds.data, self.folds.parts
+        if fold is None:
+            return _Piece(component.fitted(data, self.tables), self.rows[:0], np.empty(0))
+        left, kept = self.folds.outside(fold)
+        fitted = component.fitted(left, self.tables[kept])
+        scores, done = [], self.rows[:0]
+        for block in self._blocks(np.flatnonzero(parts.exclusions[0][self.rows] == fold)):
+            scores.append(fitted.scores(data, self.tables[self.folds.sources[self.rows[block]]]))
+            done = np.append(done, block)
+            if time.time() >= self.deadline and self.suffice(done):
+                break
+        return _Piece(None if self.refit else fitted, done, np.hstack(scores))
+
+    def suffice(self, places: Integers) -> bool:
+        """Whether a model could be calibrated on just these of the rows."""
+        parts = self.folds.parts
+        classes = np.unique(parts.y[self.rows[places]])
+        return len(places) >= _FEWEST_ROWS and len(classes) == len(parts.labels)
+
+    def _blocks(self, places: Integers) -> Iterator[Integers]:
+        """Shuffled, and led by a row of each class, so that the first blocks are a fair sample."""
+        size = _BLOCK_ROWS if math.isinf(self.deadline) else _TIMED_BLOCK_ROWS
+        places = np.random.default_rng(0).permutation(places)
+        firsts = np.unique(self.folds.parts.y[self.rows[places]], return_index=True)[1]
+        places = np.append(places[firsts], np.delete(places, firsts))
+        return map(np.sort, np.array_split(places, math.ceil(len(places) / size)))
+
+
+def score_components(
+    batches: Iterable[Mapping[str, Component]],
     total: int,
-    folds: Folds,
-    tables: Tables,
-    rows: Integers,
-    refit: bool,
+    scorer: Scorer,
+    workers: ProcessMap,
     budget: Budget,
 ) -> dict[str, Scored]:
-    """Fit single components, and score these `rows` of `folds.parts`, until the fit must end.
+    """Fit and score the `total` components in order, until the fit must end.
 
-    Only the first is kept if it is unfinished, since a model needs one. With `refit`, each learns
-    from all the data, and otherwise the rows must lie in one fold.
+    Each fit of each component in a batch is a task for the `workers`. Only the first component is
+    kept if it is unfinished, since a model needs one.
     """
-    data, y, found = folds.data, folds.parts.y[rows], dict[str, Scored]()
-    size = _BLOCK_ROWS if budget.limits.max_time is None else _TIMED_BLOCK_ROWS
+    scorer, fits = replace(scorer, deadline=time.time() + budget.seconds_left), scorer.fits
+    found: dict[str, Scored] = {}
 
-    def score(component: Components) -> Scored:
-        whole = component.fit(data, tables) if refit else None
-        scores = np.full((len(data.labels), len(rows)), np.nan)
-        for fitted, block in _blocks(whole or component, folds, tables, rows, size):
-            scores[:, block] = fitted.score(tables[folds.sources[rows[block]]], data)[:, :, 0]
-            if not budget.seconds_left and not (done := ~np.isnan(scores[0])).all():
-                if found:
-                    budget.check_time()
-                if done.sum() >= _FEWEST_ROWS and len(set(y[done])) == len(data.labels):
-                    break
-        return Scored(whole or fitted, scores)
+    def gather(pieces: Iterable[_Piece]) -> Scored:
+        scores, kept = np.full((len(scorer.folds.data.labels), len(scorer.rows)), np.nan), None
+        for component, places, piece in pieces:
+            scores[:, places], kept = piece, component or kept
+            done = np.flatnonzero(~np.isnan(scores[0]))
+            if not budget.seconds_left and (found or scorer.suffice(done)):
+                break
+        if found and len(done) < len(scorer.rows):
+            raise OutOfTime
+        return Scored(budget.require(kept), scores)
 
-    with budget.interruptible():
+    def in_turn() -> Generator[tuple[str, Scored], None, None]:
+        for batch in batches:
+            tasks = list(product(batch.values(), fits))
+            with closing(workers.stream(scorer, tasks, singly=True)) as pieces:
+                for name in batch:
+                    yield name, (scored := gather(islice(pieces, len(fits))))
+                    if np.isnan(scored.scores).any():
+                        return
+                next(pieces, None)  # to close a stream before its end would stop the workers
+
+    with budget.interruptible(), closing(in_turn()) as results:
         try:
-            for result in budget.steps(map(score, candidates), "components", "component", total):
-                found |= dict.fromkeys(result.component.by_name, result)
+            for name, scored in budget.steps(results, "components", "component", total):
+                found[name] = scored
         except BrokenExecutor as error:  # from a component's own n_jobs
             raise WorkerError(str(error)) from error
     return budget.require(found)
-
-
-def _blocks(
-    component: Components, folds: Folds, tables: Tables, rows: Integers, size: int
-) -> Iterator[tuple[Components, Integers]]:
-    """Places among `rows`, a few at a time, with a copy of the component that never saw them."""
-    numbers, y = folds.parts.exclusions[0][rows], folds.parts.y[rows]
-    for fold in np.unique(numbers):
-        left, kept = folds.outside(fold)
-        fitted = component.fit(left, tables[kept])
-        # Shuffled, and led by a row of each class, so that the first blocks are a fair sample.
-        places = np.random.default_rng(0).permutation(np.flatnonzero(numbers == fold))
-        firsts = np.unique(y[places], return_index=True)[1]
-        places = np.append(places[firsts], np.delete(places, firsts))
-        for block in np.array_split(places, math.ceil(len(places) / size)):
-            yield fitted, np.sort(block)

@@ -15,12 +15,13 @@ from ..evolution.search import Search
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Panel
-from ..json_values import floats, read_history, read_value, write_history, write_value
+from ..json_values import pack, read_history, read_value, unpack, write_history, write_value
 from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
 from .calibration import Preference
-from .components import Components, Tables
+from .classifiers import as_component
+from .components import Component, Tables, score_all
 from .formula import Combiner
 from .gates import gate_columns
 from .learners import ClassScores, Recipe
@@ -28,6 +29,19 @@ from .operators import WHERE
 from .primitive_set import CombinerSet
 
 _BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Components:
+    """The fitted components, and how the table was filled for them."""
+
+    by_name: Mapping[str, Component]
+    imputer: Imputer
+    are_users: bool  # then they may know columns by name
+
+    @property
+    def classifiers(self) -> dict[str, Any]:
+        return {name: component.classifier for name, component in self.by_name.items()}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,7 +57,8 @@ class CompositeModel(Model):
 
     def with_data(self, data: TrainingSet, tables: Tables) -> Self:
         """The same formulas, over components that are fitted to other rows."""
-        return replace(self, data=data, components=self.components.fit(data, tables))
+        fitted = {name: part.fitted(data, tables) for name, part in self.components.by_name.items()}
+        return replace(self, data=data, components=replace(self.components, by_name=fitted))
 
     @property
     def used(self) -> set[str]:
@@ -52,7 +67,8 @@ class CompositeModel(Model):
 
     def scores(self, tables: Tables, used_only: bool) -> dict[Any, Floats]:
         """For each class that has a formula, the scores by row and component."""
-        scores = self.components.score(tables, self.data, self.used if used_only else None)
+        parts = self.components.by_name
+        scores = score_all(parts, self.data, tables, self.used if used_only else parts)
         return {label: scores[self.data.labels.index(label)] for label in self.combiners}
 
     def predict(self, tables: Tables, n_jobs: int | None) -> Floats:
@@ -75,7 +91,7 @@ class CompositeModel(Model):
             "formulas_": {label: c.pset.format(c.tree) for label, c in combiners},
             "T_": {label: c.T for label, c in combiners},
             "thresholds_": {label: c.calibration.threshold for label, c in combiners},
-            "components_": self.components.by_name,
+            "components_": self.components.classifiers,
             "training_scores_": self.training_scores,
             "best_component_": self.best_component,
             "history_": self.history,
@@ -102,10 +118,13 @@ class CompositeModel(Model):
             "formulas": formulas,
             "operators": write_value(list(next(iter(self.combiners.values())).pset.functions)),
             "own_components": parts.are_users,
-            "components": [{"name": n, **write_component(n, c)} for n, c in parts.by_name.items()],
+            "components": [
+                {"name": name, **write_component(name, classifier)}
+                for name, classifier in parts.classifiers.items()
+            ],
             "filling": parts.imputer.to_json(),
             "scored_rows": [r if isinstance(r, int) else str(r) for r in scores[0].index.tolist()],
-            "scores": [table.to_numpy().tolist() for table in scores],
+            "scores": [pack(table.to_numpy()) for table in scores],
             "history": write_history(self.history),
         }
 
@@ -116,15 +135,20 @@ class CompositeModel(Model):
         data: TrainingSet,
         encoding: Encoding,
         engine: str,
-        read_component: Callable[[Any, TrainingSet, Imputer], Any],
+        read_component: Callable[[Any, TrainingSet, Sequence[str]], Any],
     ) -> Self:
         imputer = Imputer.from_json(saved["filling"], encoding)
-        parts = {part["name"]: read_component(part, data, imputer) for part in saved["components"]}
+        filled = replace(data, X=imputer(data.X))
+        parts = {
+            part["name"]: as_component(part["name"], read_component(part, filled, imputer.names))
+            for part in saved["components"]
+        }
         components = Components(parts, imputer, saved["own_components"])
         pset = _vocabulary(components, read_value(saved["operators"]))
         entries = {read_value(entry["class"]): entry for entry in saved["formulas"]}
         tables = (
-            pd.DataFrame(floats(s), saved["scored_rows"], list(parts)) for s in saved["scores"]
+            pd.DataFrame(unpack(packed), saved["scored_rows"], list(parts))
+            for packed in saved["scores"]
         )
         return cls(
             data,
@@ -157,7 +181,7 @@ def learn_composite(
     """Evolve a formula for each class in `scores`, which are those of the rows `scored`."""
     pset = _vocabulary(components, recipe.operators if operators is None else operators)
     X = gate_columns(components.imputer, scored.X) if pset.features else None
-    learners, winners, history = {}, {}, Logbook()
+    learners, winners, history, are_stale = {}, {}, Logbook(), False
     for number, (label, table) in enumerate(scores.items()):
         positive = scored.y == data.labels.index(label)
         problem = ClassScores(
@@ -167,13 +191,17 @@ def learn_composite(
         search = Search(learner, learner.objective(), positive.astype(np.intp), budget, number)
         if outcome := search.run(time_share=1 / (len(scores) - number)):
             winners[label] = outcome.genome
+            # Pruning by other scores than the saved search had would change its formula.
+            are_stale = are_stale or search.scores_differently
             history.extend({"label": label, **record} for record in outcome.evolution.logbook)
 
     def make_model() -> CompositeModel:
         shares, combiners = np.bincount(data.y, data.counts) / data.counts.sum(), {}
         for label, learner in learners.items():
             if label in winners:
-                tree = learner.finish(winners[label], prune=budget.seconds_left > 0)
+                tree = learner.finish(
+                    winners[label], prune=budget.seconds_left > 0 and not are_stale
+                )
             else:
                 tree = pset.component(learner.problem.ranking[0])
             combiners[label] = Combiner.fit(learner, tree, prefer, shares[data.labels.index(label)])

@@ -6,11 +6,14 @@ from random import Random
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from ..common import Floats, Integers, Mask, check_integer
 from ..json_values import floats
 from ..roc import area_under_hull, roc_curve
+from ..training import TrainingSet
+from .components import BuiltIn
 
 _SAMPLES = 10
 KEPT = 3
@@ -30,18 +33,18 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Prototypes:
+class Prototypes(BuiltIn):
     """For each class, a sample of rows that tells it from the rest."""
 
     size: int
     rank: int
     samples: Sequence[Sample]
 
-    def fit(self, X: Floats, y: Any, sample_weight: Floats | None = None) -> Self:
+    def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
         """The samples are already chosen."""
         return self
 
-    def predict_proba(self, X: Floats) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """A score for each class. With more than two, a row's scores need not add up to 1."""
         scores = np.column_stack([sample.score(np.asarray(X)) for sample in self.samples])
         return np.column_stack([1 - scores, scores]) if len(self.samples) == 1 else scores

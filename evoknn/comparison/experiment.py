@@ -18,7 +18,7 @@ from sklearn.utils import _safe_indexing  # public, despite the underscore
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ..combiner.components import fit_keyword
+from ..combiner.classifiers import fit_keyword
 from ..common import check_distinct, check_integer, listing
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically

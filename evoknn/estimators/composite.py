@@ -1,9 +1,9 @@
 """A classifier that is an evolved formula over other classifiers' scores."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from random import Random
 from typing import Any, Self
 
@@ -14,13 +14,14 @@ from sklearn.base import ClassifierMixin
 
 from ..combiner import hull_area
 from ..combiner.calibration import preference
-from ..combiner.components import Components, Tables, named, nested_parameters, prepare_components
+from ..combiner.classifiers import as_component, named, nested_parameters, prepare_classifiers
+from ..combiner.components import Component, Tables
+from ..combiner.defaults import default_components
 from ..combiner.gates import gate_columns
-from ..combiner.held_out import Folds, score_in_turn
+from ..combiner.held_out import Folds, Scorer, score_components
 from ..combiner.learners import find_recipe
-from ..combiner.model import learn_composite
+from ..combiner.model import Components, learn_composite
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
-from ..combiner.votes import NeighbourVote, default_votes, most_useful_first
 from ..common import Floats, Integers, Seed, listing
 from ..data.encoding import Imputer
 from ..evolution.budget import Budget
@@ -30,12 +31,15 @@ from ..evolution.search import FINAL_SAMPLE_FACTOR
 from ..expression import Operator
 from ..labels import encode, positive_code
 from ..model import Model
+from ..parallel.process_map import ProcessMap
+from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from .base import Estimator, Folder, attach, stored_table
 from .parameters import with_shared_parameters
 
 logger = logging.getLogger(__name__)
 
+_DEFAULTS_FOLDS, _OTHERS_FOLDS = 5, 10  # for the default components, and for any others
 _PAPER: dict[str, Any] = {
     "recipe": "paper",
     "population_size": 300,
@@ -56,7 +60,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     ----------
     components : list or dict of classifiers
         Any of scikit-learn's, or ours; a dict or (name, classifier) pairs name them. By default,
-        varied neighbour votes, or for the paper's recipe its prototype classifiers.
+        learned distances, kernels and prototypes; or the paper's own, for its recipe.
     recipe : {"short", "paper"}
         A short formula over out-of-fold scores, or the paper's GP on half of the rows. `paper()`
         also sets the published size of the search.
@@ -77,7 +81,8 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         Put the threshold where the total cost is least, given that of a false positive and that of
         a false negative. Any of these three centres the probabilities on its threshold.
     cv : int, "loo" or splitter
-        The folds in which components are scored. The paper's recipe splits in two instead.
+        The folds in which components are scored: by default 5, or 10 for your own. The paper's
+        recipe splits in two instead.
     selection : {"tournament", "nsga2"}, Tournament or callable
         Who breeds and who survives: by score alone, or by score against the number of nodes. A
         function takes `(individuals, k)`, as DEAP's do.
@@ -119,7 +124,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     min_sensitivity: float | None = None
     costs: tuple[float, float] | None = None
     class_weight: Any = None
-    cv: Any = 10
+    cv: Any = None
     categorical_features: Any = None
     selection: Any = "tournament"
     population_size: int = 100
@@ -287,31 +292,35 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         self, X: ArrayLike, data: TrainingSet, budget: Budget
     ) -> tuple[Components, TrainingSet, Integers, Floats]:
         """The components; and the rows that evolution will use, their places in X, and scores."""
-        rng, paper = Random(budget.seed), self.recipe == "paper"
+        rng, inherited = Random(budget.seed), budget.checkpoint.inherited
+        paper, are_users = self.recipe == "paper", self.components is not None
+        are_default = not (paper or are_users or inherited)
         imputer = Imputer.learn(self.encoding_, data.X, data.counts)
-        are_users = self.components is not None
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
-        folds = Folds.deal(data, categorical, 2 if paper else self.cv, rng)
-        given = prepare_components(self.components, rng) if are_users else {}
-        if earlier := budget.checkpoint.inherited.get("component"):
-            given = {name: earlier(component) for name, component in given.items()}
+        cv = (_DEFAULTS_FOLDS if are_default else _OTHERS_FOLDS) if self.cv is None else self.cv
+        folds = Folds.deal(data, categorical, 2 if paper else cv, rng)
+        given = self._unfitted_components(imputer.names, rng, inherited)
         if paper:
             rows = np.flatnonzero(folds.parts.exclusions[0])
         else:
-            vote = budget.checkpoint.inherited.get("vote", NeighbourVote)
-            given = given or default_votes(imputer.names, rng, vote)
             size = self.sample_size and self.sample_size * FINAL_SAMPLE_FACTOR
             rows = folds.parts.sample(size, rng)
 
-        turns: Iterable[tuple[str, Any]] = given.items() if are_users else most_useful_first(given)
+        batches = [given] if given else self._prototypes(folds, tables, rng)
         total = len(given) or KEPT * len(set(self.sizes))
-        turns = turns or self._prototypes(folds, tables, rng)
-        singles = (Components({name: part}, imputer, are_users) for name, part in turns)
-        found = score_in_turn(singles, total, folds, tables, rows, not paper, budget)
+        scorer = Scorer(folds, tables, rows, refit=not paper)
+        if are_default:
+            with one_thread():
+                found = score_components(batches, total, scorer, budget.workers, budget)
+        else:  # a user's classifier may not pickle, and may have workers of its own
+            found = score_components(batches, total, scorer, ProcessMap(), budget)
 
-        parts = {name: found[name].component for name in given or found if name in found}
-        scores = np.stack([found[name].scores for name in parts], axis=2)
+        # Half precision is enough to choose by, and is a quarter as much to save.
+        precision = np.float16 if are_default else float
+        scores = np.stack(
+            [each.scores.astype(precision) for each in found.values()], 2, dtype=float
+        )
         done = ~np.isnan(scores[0, :, 0])
         if len(found) < total or not done.all():
             logger.warning("Only %d of %d components were scored in time.", len(found), total)
@@ -319,22 +328,33 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             budget.checkpoint = Checkpoint(None, budget.seed)
             if len(found) > 1:  # there is something to combine
                 budget.allow_overtime()
-        components = Components(
-            {name: part.by_name[name] for name, part in parts.items()},
-            imputer,
-            are_users,
-            {name: part.forms[name] for name, part in parts.items()},
-        )
+        fitted = {name: each.component for name, each in found.items()}
         sources = folds.sources[rows[done]]
         places = sources if data.given_at is None else data.given_at[sources]
+        components = Components(fitted, imputer, are_users)
         return components, folds.parts.take(rows[done]), places, scores[:, done]
 
-    def _prototypes(self, folds: Folds, tables: Tables, rng: Random) -> Iterable[tuple[str, Any]]:
-        """The paper's components, from the first half of the rows, made as they are needed."""
+    def _unfitted_components(
+        self, names: Sequence[str], rng: Random, inherited: Mapping[str, Any]
+    ) -> Mapping[str, Component]:
+        """The user's, or the default; none for the paper's recipe, which draws its own later."""
+        if self.components is not None:
+            as_before = inherited.get("component", lambda classifier: classifier)
+            given = prepare_classifiers(self.components, rng)
+            return {name: as_component(name, as_before(part)) for name, part in given.items()}
+        if self.recipe == "paper":
+            return {}
+        if inherited:
+            return dict(inherited["default components"](names, rng))
+        return default_components(rng, self.engine)
+
+    def _prototypes(
+        self, folds: Folds, tables: Tables, rng: Random
+    ) -> Iterator[Mapping[str, Component]]:
+        """The paper's components, from the first half of the rows, a size at a time."""
         half, rows = folds.outside(1)
         for size in dict.fromkeys(self.sizes):
-            found = best_prototypes(tables.filled[rows], half.y, [size], copy(rng), half.weights)
-            yield from found.items()
+            yield best_prototypes(tables.filled[rows], half.y, [size], copy(rng), half.weights)
 
     def _tables(
         self,
@@ -345,25 +365,23 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         kept: Integers | None = None,
     ) -> Tables:
         """The rows as components want them. `codes` are those of the `kept` rows of X, or all."""
-        filled, categories = imputer(codes), self.encoding_.categories
-        for_gates = gate_columns(imputer, codes)
+        filled: Any = imputer(codes)
+        for_gates, categories = gate_columns(imputer, codes), self.encoding_.categories
         if not for_users:
-            return Tables(filled, filled, filled, for_gates)
-        typed, frame = pd.DataFrame(codes), self._frame(X, reset=False)
+            return Tables(filled, filled, filled, for_gates, imputer.names)
+        typed: Any = pd.DataFrame(codes)
+        frame = self._frame(X, reset=False)
         frame = frame if kept is None else frame.iloc[kept]
         for place in categories:
             typed[place] = pd.Categorical(frame.iloc[:, place])
         if hasattr(self, "feature_names_in_"):
             typed.columns = pd.Index(self.encoding_.names)
-            tables = Tables(typed, typed, pd.DataFrame(filled, columns=imputer.names), for_gates)
-        else:
-            unnamed = typed if categories else codes
-            tables = Tables(unnamed, unnamed, filled, for_gates)
-        return replace(
-            tables,
-            given=frame if isinstance(X, pd.DataFrame) else tables.given,
-            has_codes=any(_are_numbers(known) for known in categories.values()),
-        )
+            filled = pd.DataFrame(filled, columns=imputer.names)
+        elif not categories:
+            typed = codes
+        given = frame if isinstance(X, pd.DataFrame) else typed
+        has_codes = any(_are_numbers(known) for known in categories.values())
+        return Tables(given, typed, filled, for_gates, imputer.names, has_codes)
 
     def _new_tables(self, X: ArrayLike) -> Tables:
         codes, components = self._encode(X), self.model_.components

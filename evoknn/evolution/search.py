@@ -84,6 +84,7 @@ class Search(Generic[Genome]):
         self.is_sampled = budget.sample_size is not None and budget.sample_size < len(strata)
         self._on_sample = lru_cache(maxsize=1)(self._draw_sample)
         self._first_scores: list[tuple[Genome, Score]] = []
+        self.scores_differently = False  # than when the checkpoint was saved
         saved = budget.checkpoint.saved(number)
         self.latest = None if saved is None else Snapshot.from_json(saved, learner)
 
@@ -245,6 +246,7 @@ class Search(Generic[Genome]):
         """A fingerprint cannot see all that a user's function reads, but its effect shows."""
         found = self.budget.map(self._objective_at(saved.generation), saved.population)
         if not np.allclose(list(map(comparable, found)), saved.scores, rtol=1e-4):
+            self.scores_differently = True
             logger.warning(
                 "The trees in %s score differently now. If the scoring or a component has changed, "
                 "and not just the engine, this model is out of date: use a new folder.",

@@ -18,7 +18,7 @@ from ..distance.primitive_set import DistanceSet
 from ..distance.regression import Regression
 from ..distance.scan import all_distances
 from ..expression.trees import Nodes
-from ..json_values import floats, integers
+from ..json_values import floats, integers, pack, unpack
 from ..parallel.process_map import in_blocks
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
@@ -47,12 +47,12 @@ class Kernel(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         numbers = {name: getattr(self, name) for name in ("width", "ridge", "beta", "doubt")}
-        arrays = {"centres": self.centres, **self.solution._asdict()}
-        return numbers | {name: array.tolist() for name, array in arrays.items()}
+        lists = {"centres": self.centres.tolist(), "level": self.solution.level.tolist()}
+        return numbers | lists | {"coefficients": pack(self.solution.coefficients)}
 
     @classmethod
     def from_json(cls, saved: Any) -> Self:
-        solution = Solution(floats(saved["level"]), floats(saved["coefficients"]))
+        solution = Solution(floats(saved["level"]), unpack(saved["coefficients"]))
         centres = integers(saved["centres"])
         return cls(saved["width"], saved["ridge"], centres, solution, saved["beta"], saved["doubt"])
 

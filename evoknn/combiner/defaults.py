@@ -1,0 +1,242 @@
+"""The default components: distances that are learned from the rows, and a prototype model.
+
+Each learns everything in `learn`, so nothing of a held-out row reaches its own score.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from ..common import Floats, Integers
+from ..distance.classification import Classification
+from ..distance.fitness import Fitness
+from ..distance.model import DistanceModel
+from ..distance.operators import MEAN, RMS, deviation
+from ..distance.primitive_set import DistanceSet
+from ..distance.scaling import Spreads
+from ..distance.tuning import Tuner, WeightedMean
+from ..json_values import floats, integers
+from ..kernel.model import KernelModel, read_distance_model
+from ..parallel.threads import one_thread
+from ..prototypes.design import Cases
+from ..prototypes.editing import Editor
+from ..prototypes.starts import rough_start
+from ..repeats import merge_repeats
+from ..training import TrainingSet
+from ..views import Ranks, Standardiser, between_neighbours, informative, relevance
+from .components import BuiltIn
+
+# Every component is fitted once for each fold, so these keep a fit cheap on a large table.
+_SAMPLE_ROWS, _CENTRES, _PROTOTYPE_ROWS = 1000, 1000, 5000
+_MOST_COLUMNS, _PROTOTYPE_COLUMNS = 100, 40  # the most relevant, where weights or axes are learned
+_MOST_EACH, _MOST_IN_ALL = 3, 60  # prototypes
+_SHRINKAGE = 0.1
+_KS = 1, 3, 8, 21
+_FOLDS = 10
+_FARTHEST = 1e100  # a weighted value whose square does not overflow
+
+_DISTANCES = {
+    "even": "the Manhattan distance",
+    "axes": "a Euclidean distance along the axes that best separate neighbours' classes",
+    "tuned": "a Manhattan distance with tuned weights",
+}
+
+
+def default_components(rng: Random, engine: str) -> dict[str, BuiltIn]:
+    """In the order in which to score them, in case the time runs out.
+
+    The prototypes lead, since they are quick on any table and are not drowned by useless columns.
+    """
+    seed = rng.getrandbits(32)
+    return {
+        "prototypes": PrototypeComponent(seed),
+        "rank_kernel": DistanceComponent("kernel", "even", True, seed, engine),
+        "tuned_neighbours": DistanceComponent("density", "tuned", True, seed, engine),
+        "kernel": DistanceComponent("kernel", "even", False, seed, engine),
+        "axes_kernel": DistanceComponent("kernel", "axes", True, seed, engine),
+    }
+
+
+@dataclass(frozen=True)
+class _View:
+    """The table's columns or their ranks, or else some axes through those."""
+
+    ranks: Ranks
+    standardiser: Standardiser | None = None
+    axes: Floats | None = None  # a row of coefficients on the standardised columns for each
+
+    @classmethod
+    def of_columns(cls, X: Floats, ranked: bool) -> Self:
+        """Ranks are not saved, since they would be the rows again, but found anew from those."""
+        return cls(Ranks.learn(np.unique(X, axis=0), np.full(X.shape[1], ranked)))
+
+    def with_axes(self, data: TrainingSet, rng: Random) -> Self:
+        values, plain = self.ranks(data.X), np.zeros(data.X.shape[1], bool)
+        merits = relevance(values, plain, data.y, data.weights)
+        chosen = np.isin(np.arange(len(merits)), np.argsort(-merits, kind="stable")[:_MOST_COLUMNS])
+        standardiser = Standardiser.learn(values, plain, chosen.astype(float), _MOST_COLUMNS)
+        rows = data.sample(_SAMPLE_ROWS, rng)
+        Z = standardiser(values[rows])
+        axes, lengths = between_neighbours(Z, data.y[rows], data.counts[rows], _SHRINKAGE)
+        return replace(
+            self, standardiser=standardiser, axes=np.array((axes * lengths).T, order="C")
+        )
+
+    def __call__(self, X: Floats) -> Floats:
+        if self.standardiser is None or self.axes is None:
+            return self.ranks(X)
+        # einsum sums each row alike, however many there are, so equal rows stay equal.
+        return np.asarray(np.einsum("ij,kj->ik", self.standardiser(self.ranks(X)), self.axes))
+
+    def vocabulary(self, names: Sequence[str]) -> DistanceSet:
+        axes = range(1, 1 + (0 if self.axes is None else len(self.axes)))
+        return DistanceSet([f"axis{number}" for number in axes] or names)
+
+    def to_json(self) -> dict[str, Any]:
+        if self.standardiser is None or self.axes is None:
+            return {}
+        return {"coordinates": self.standardiser.to_json(), "axes": self.axes.tolist()}
+
+    def with_saved_axes(self, saved: Any) -> Self:
+        if "axes" not in saved:
+            return self
+        standardiser = Standardiser.from_json(saved["coordinates"])
+        return replace(self, standardiser=standardiser, axes=floats(saved["axes"]))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DistanceComponent(BuiltIn):
+    """A `rule` that reads one of `_DISTANCES` to the training rows, or to their ranks."""
+
+    rule: str
+    distance: str
+    ranked: bool
+    seed: int
+    engine: str
+    view: _View | None = None
+    model: DistanceModel | None = None
+
+    def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
+        task = Classification(ks=_KS, engine=self.engine, calibration_rows=_SAMPLE_ROWS)
+        rng, data = Random(self.seed), _with_neighbours(data)
+        merged, view = _merged(data), _View.of_columns(data.X, self.ranked)
+        with one_thread():
+            view = view.with_axes(merged, rng) if self.distance == "axes" else view
+            seen, pset = replace(merged, X=view(merged.X)), view.vocabulary(names)
+            spreads = None if self.distance == "axes" else Spreads.measure(seen, pset, deviation)
+            mean = self._untuned(seen, pset)
+            if self.distance == "tuned":
+                sample = seen.take(seen.sample(_SAMPLE_ROWS, rng)).with_folds(_FOLDS, rng)
+                tuner = Tuner(Fitness.of(sample, pset, task), spreads)
+                mean = tuner.with_best_k(tuner.tune(tuner.with_best_k(mean)))
+            trees = mean.candidate.in_units(spreads)
+            model = DistanceModel(replace(data, X=view(data.X)), pset, trees, mean.k, task)
+            model = KernelModel.of(model, _CENTRES) if self.rule == "kernel" else model
+            return replace(self, view=view, model=model.calibrated())
+
+    def _untuned(self, data: TrainingSet, pset: DistanceSet) -> WeightedMean:
+        columns = informative(data.X, pset.categorical)
+        power = RMS if self.distance == "axes" else MEAN
+        if self.distance != "tuned":
+            return WeightedMean.of_columns(power, pset, columns, np.ones(len(columns)), 1)
+        weights = relevance(data.X, pset.categorical, data.y, data.weights)[columns]
+        return WeightedMean.of_columns(power, pset, columns, weights, 1).heaviest(_MOST_COLUMNS)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        assert self.view is not None
+        assert self.model is not None
+        return self.model.predict(self.view(np.asarray(X, float)), None)
+
+    def to_json(self) -> dict[str, Any]:
+        assert self.view is not None
+        assert self.model is not None
+        settings = {"kind": self.distance, "ranked": self.ranked, "seed": self.seed}
+        return {"distance": settings | self.view.to_json() | self.model.distance_to_json()}
+
+    @classmethod
+    def from_json(cls, saved: Any, data: TrainingSet, names: Sequence[str], engine: str) -> Self:
+        view = _View.of_columns(data.X, saved["ranked"]).with_saved_axes(saved)
+        seen = replace(_with_neighbours(data), X=view(data.X))
+        model = read_distance_model(saved, seen, view.vocabulary(names), engine)
+        rule = "kernel" if isinstance(model, KernelModel) else "density"
+        return cls(rule, saved["kind"], saved["ranked"], saved["seed"], engine, view, model)
+
+    def __repr__(self) -> str:
+        rule = "a kernel on" if self.rule == "kernel" else "the nearest rows by"
+        columns = "as ranks" if self.ranked else "standardised"
+        return f"{rule} {_DISTANCES[self.distance]} ({columns})"
+
+
+class _Prototypes(NamedTuple):
+    columns: Integers
+    weights: Floats
+    rows: Floats
+    biases: Floats  # the logarithms of the strengths
+    codes: Integers  # each one's class, in order
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PrototypeComponent(BuiltIn):
+    """A few prototypes for each class, tuned with their distance as `PrototypeClassifier` does.
+
+    It need not fit on a page, so it keeps more columns, and goes without the search.
+    """
+
+    seed: int
+    found: _Prototypes | None = None
+
+    def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
+        rng, data = Random(self.seed), _merged(data)
+        count = int(np.clip(_MOST_IN_ALL // len(data.labels), 1, _MOST_EACH))
+        pset, bounds = DistanceSet(names), np.array([data.X.min(axis=0), data.X.max(axis=0)])
+        # The weights must count observations, against which the tuning's costs are set.
+        independent = data.evidence / data.design_effect
+        observed = replace(data, weights=data.counts * independent / data.counts.sum(), spare=None)
+        cases = Cases(observed, pset, Spreads.measure(data, pset, deviation), bounds, families={})
+        editor = Editor(cases, _PROTOTYPE_COLUMNS, count, is_count_fixed=True)
+        editor = editor.on(data.sample(_PROTOTYPE_ROWS, rng))
+        with one_thread():
+            design = editor.tuned(rough_start(editor, rng)).design
+        columns = integers([leaf.index for (leaf,) in design.leaves])
+        weights, rows = design.weights / cases.scales(columns), design.rows[:, columns]
+        return replace(self, found=_Prototypes(columns, weights, rows, design.biases, design.codes))
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        assert self.found is not None
+        columns, weights, rows, biases, codes = self.found
+        with np.errstate(over="ignore"):
+            queries = (np.asarray(X, float)[:, columns] * weights).clip(-_FARTHEST, _FARTHEST)
+        shares = softmax(biases - cdist(queries, rows * weights), axis=1)
+        return np.add.reduceat(shares, np.unique(codes, return_index=True)[1], axis=1)
+
+    def to_json(self) -> dict[str, Any]:
+        assert self.found is not None
+        arrays = {key: array.tolist() for key, array in self.found._asdict().items()}
+        return {"learned prototypes": {"seed": self.seed, **arrays}}
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        weights, rows, biases = (floats(saved[key]) for key in ("weights", "rows", "biases"))
+        found = _Prototypes(
+            integers(saved["columns"]), weights, rows, biases, integers(saved["codes"])
+        )
+        return cls(saved["seed"], found)
+
+    def __repr__(self) -> str:
+        return "a few prototypes for each class, by a Euclidean distance with tuned weights"
+
+
+def _merged(data: TrainingSet) -> TrainingSet:
+    """Equal rows as one, in a fixed order, so that a weight and a repeated row come to the same."""
+    return merge_repeats(data, np.zeros(data.X.shape[1], bool))
+
+
+def _with_neighbours(data: TrainingSet) -> TrainingSet:
+    """If a fold has left only one group, its rows must serve as one another's neighbours."""
+    return data if data.has_neighbours() else replace(data, groups=None)
