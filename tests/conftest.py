@@ -1,9 +1,11 @@
+import gc
 import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import loky
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
@@ -19,6 +21,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through every imported library
+
+
+@pytest.fixture(scope="session")
+def pool():
+    """Worker processes to give as `executor`. Those of `n_jobs` take seconds to start each time."""
+    with loky.ProcessPoolExecutor(2) as executor:
+        yield executor
 
 
 @pytest.fixture(scope="session")

@@ -99,7 +99,7 @@ def test_a_feature_operator_needs_no_guard():
 
 
 def test_a_list_without_feature_operators_gets_no_brackets():
-    X, _, y = table("x0 / x1")
+    X, _, y = (part[:400] for part in table("x0 / x1"))
     assert "[" in tree().fit(X, y).formulas_[True]
     assert "[" not in tree(operators=[*POWER_MEANS, WEIGHT]).fit(X, y).formulas_[True]
 
@@ -149,7 +149,9 @@ def test_a_cap_is_tried_on_every_column_at_once():
 @pytest.mark.parametrize("size", [1, 3])
 def test_max_size_bounds_the_mentions_of_columns(size, search):
     X, _, y = table("x0 * x1 + x2 * x3")
-    model = clone(tree(max_size=size, search=search, per_class=False, generations=3)).fit(X, y)
+    model = clone(tree(max_size=size, search=search, per_class=False, generations=3)).fit(
+        X[:400], y[:400]
+    )
     assert len(mentions(model)) == model.size_ <= size
     assert model.front_["size"].max() <= size
 
@@ -171,7 +173,7 @@ def test_max_size_is_not_filled_with_useless_columns():
 
 def test_the_command_takes_max_size(tmp_path, capsys):
     X, _, y = table("x0 + x1 + x2 + x3")
-    X.assign(target=y).to_csv(tmp_path / "sum.csv", index=False)
+    X.assign(target=y)[:200].to_csv(tmp_path / "sum.csv", index=False)
     main(["fit", str(tmp_path / "sum.csv"), "--max-size", "2", "--quiet"])
     out = capsys.readouterr().out
     assert len(re.findall(r"x\d", out[out.index("Distance to") : out.index("Most important")])) == 2
@@ -257,7 +259,8 @@ def test_simplifying_keeps_a_random_features_values():
         assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())  # three digits
 
 
-def test_the_ablation_sets_the_search_beside_its_start(capsys):
+def test_the_ablation_sets_the_search_beside_its_start(capsys, monkeypatch):
+    monkeypatch.setattr(synthetic, "LAWS", synthetic.LAWS[3:4])
     options = ["--seeds", "0", "--folds", "1", "--jobs", "1"]
     ablation.main(["laws", *options, "--methods", "start alone", "no cuts"])
     rows = re.findall(r"^(?:start alone|no cuts) +[\d.]+ +([\d.]+)", capsys.readouterr().out, re.M)

@@ -5,15 +5,18 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import psutil
 import pytest
+from processes import is_running
+from sklearn.datasets import load_wine
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -30,9 +33,11 @@ from evoknn.cli import main
 from evoknn.distance import POWER_MEANS, WEIGHT
 from evoknn.fingerprint import fingerprint
 
-QUICK = {"population_size": 10, "generations": 12, "patience": None, "random_state": 0}
+QUICK = {"population_size": 4, "generations": 7, "patience": None, "random_state": 0}
 CAP = Operator("cap", "minimum({0}, {c})", constants={"c": (0.1, 5)})
 tree = partial(DistanceTreeClassifier, **QUICK)
+brief = partial(tree, generations=2)
+composite = partial(CompositeClassifier, cv=2, **QUICK)
 LEARNERS = {
     "tree": tree,
     "own": partial(tree, per_class=True, operators=[*POWER_MEANS, WEIGHT, CAP]),
@@ -40,10 +45,22 @@ LEARNERS = {
     "gp": partial(DistanceTreeClassifier.thesis, **QUICK),
     "ga": partial(DistanceTreeClassifier.thesis, search="ga", **QUICK),
     "weights": partial(WeightedKNNClassifier, **QUICK),
-    "composite": partial(CompositeClassifier, cv=2, **QUICK),
+    "composite": partial(
+        composite, [GaussianNB(), KNeighborsClassifier(1), KNeighborsClassifier(9)]
+    ),
     "paper": partial(CompositeClassifier.paper, **QUICK),
 }
-each_learner = pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
+WINE = load_wine(as_frame=True).data.iloc[:, :5], load_wine(as_frame=True).target
+
+
+@pytest.fixture
+def wine():
+    return WINE
+
+
+@cache
+def unbroken(make):
+    return make().fit(*WINE)
 
 
 def same(model, other):
@@ -56,28 +73,28 @@ def generations_run(model, data):
     return seen
 
 
-@each_learner
+@pytest.mark.parametrize("make", [*LEARNERS.values(), composite], ids=[*LEARNERS, "default parts"])
 def test_an_interrupted_run_resumes_exactly_and_says_so(make, wine, tmp_path, caplog):
     def interrupt(state):
-        if state.generation == 7:
+        if state.generation == 5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         make(checkpoint=tmp_path, callbacks=[interrupt]).fit(*wine)
     assert not caplog.records
     model = make(checkpoint=tmp_path)
-    assert generations_run(model, wine)[:6] == [7, 8, 9, 10, 11, 12]
-    assert same(model, make().fit(*wine))
+    assert generations_run(model, wine)[:3] == [5, 6, 7]
+    assert same(model, unbroken(make))
     (path,) = tmp_path.iterdir()
     (record,) = caplog.record_tuples
-    assert record[1:] == (logging.WARNING, f"Resuming from {path}, saved at generation 7.")
+    assert record[1:] == (logging.WARNING, f"Resuming from {path}, saved at generation 5.")
 
 
 def test_a_run_that_a_callback_stopped_stays_stopped(wine, tmp_path):
     make = partial(tree, callbacks=[lambda state: state.generation == 3])
     for _ in range(2):
-        assert same(make(checkpoint=tmp_path).fit(*wine), make().fit(*wine))
-    assert same(tree(checkpoint=tmp_path).fit(*wine), tree().fit(*wine))
+        assert same(make(checkpoint=tmp_path).fit(*wine), unbroken(make))
+    assert same(tree(checkpoint=tmp_path).fit(*wine), unbroken(tree))
 
 
 COLUMNS = [0, 1]
@@ -89,7 +106,7 @@ def pick(X):
 
 def test_a_change_that_the_fingerprint_misses_is_reported(wine, tmp_path, caplog, monkeypatch):
     component = make_pipeline(FunctionTransformer(pick), GaussianNB())
-    model = LEARNERS["composite"]([component], checkpoint=tmp_path)
+    model = composite([component], checkpoint=tmp_path)
     model.fit(*wine).fit(*wine)
     assert "score differently" not in caplog.text
     monkeypatch.setitem(globals(), "COLUMNS", [2, 3])
@@ -97,22 +114,22 @@ def test_a_change_that_the_fingerprint_misses_is_reported(wine, tmp_path, caplog
     assert "score differently" in caplog.text
 
 
-@each_learner
+@pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
 def test_a_finished_run_serves_other_limits(make, wine, tmp_path):
     make(checkpoint=tmp_path, generations=4).fit(*wine)
-    assert same(make(checkpoint=tmp_path).fit(*wine), make().fit(*wine))
+    assert same(make(checkpoint=tmp_path).fit(*wine), unbroken(make))
     (path,) = tmp_path.iterdir()
     saved = path.read_bytes()
-    for limits in {}, {"generations": 6}, {"patience": 2}:
+    for limits in {}, {"generations": 3}, {"patience": 2}:
         model = make(checkpoint=tmp_path, **limits)
         assert generations_run(model, wine) == []
-        assert same(model, make(**limits).fit(*wine))
+        assert same(model, make(**limits).fit(*wine) if limits else unbroken(make))
     assert path.read_bytes() == saved
 
 
 def test_a_run_with_no_seed_resumes_with_the_one_it_drew(wine, tmp_path):
-    make = partial(tree, random_state=None)
-    make(checkpoint=tmp_path / "a", generations=3).fit(*wine)
+    make = partial(brief, random_state=None)
+    make(checkpoint=tmp_path / "a", generations=1).fit(*wine)
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     first, copy, new = (make(checkpoint=tmp_path / name).fit(*wine) for name in "abc")
     assert same(first, copy)
@@ -175,7 +192,7 @@ def test_components_are_told_apart_by_their_settings_and_code():
 
 
 def test_a_grid_search_has_a_file_for_each_fit(wine, tmp_path, caplog):
-    search = GridSearchCV(tree(checkpoint=tmp_path), {"k": [1, 3]}, cv=2)
+    search = GridSearchCV(tree(checkpoint=tmp_path, generations=1), {"k": [1, 3]}, cv=2)
     scores = search.fit(*wine).cv_results_["mean_test_score"].tolist()
     assert len(list(tmp_path.iterdir())) == 5
     assert search.fit(*wine).cv_results_["mean_test_score"].tolist() == scores
@@ -188,12 +205,12 @@ def test_a_grid_search_has_a_file_for_each_fit(wine, tmp_path, caplog):
         (lambda text: "", "is damaged"),
         (lambda text: text[:-40], "is damaged"),
         (lambda text: "[1]", "is damaged"),
-        (lambda text: text.replace('"generation": 12', '"generation": 11'), "is damaged"),
+        (lambda text: text.replace('"generation": 1', '"generation": 2'), "is damaged"),
         (lambda text: text.replace('"version": 2', '"version": 99'), "version 99, newer"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused_and_kept(spoil, reason, wine, tmp_path):
-    tree(checkpoint=tmp_path).fit(*wine)
+    tree(checkpoint=tmp_path, generations=1).fit(*wine)
     (path,) = tmp_path.iterdir()
     path.write_text(spoiled := spoil(path.read_text()))
     with pytest.raises(ValueError, match=f"{path.name}.*{reason}"):
@@ -214,7 +231,7 @@ def test_a_reformatted_file_resumes(wine, tmp_path, caplog):
     assert "Resuming" in caplog.text
     for record in resumed.history_[:3]:
         record.pop("notes", None)  # on a slow machine, the last is saved before its callbacks run
-    assert same(resumed, tree().fit(*wine))
+    assert same(resumed, unbroken(tree))
 
 
 def test_a_failed_write_costs_neither_the_last_file_nor_the_model(
@@ -226,7 +243,7 @@ def test_a_failed_write_costs_neither_the_last_file_nor_the_model(
     tree(checkpoint=tmp_path, generations=2).fit(*wine)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     monkeypatch.setattr("os.fsync", full)
-    assert same(tree(checkpoint=tmp_path).fit(*wine), tree().fit(*wine))
+    assert same(tree(checkpoint=tmp_path).fit(*wine), unbroken(tree))
     assert caplog.text.count("No space") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
@@ -244,15 +261,17 @@ def test_ctrl_c_after_the_last_generation_keeps_the_model(wine, monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    model = tree()
+    model = brief()
     monkeypatch.setattr("evoknn.distance.model.DistanceModel.calibrated", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
-    assert same(model, tree().fit(*wine))
+    assert same(model, unbroken(brief))
 
 
 def test_the_worst_fitness_is_saved_as_strict_json(wine, tmp_path):
-    make = partial(LEARNERS["gp"], operators=[*POWER_MEANS, Operator("minus", "{0} - {1}")])
+    make = partial(
+        LEARNERS["gp"], operators=[*POWER_MEANS, Operator("minus", "{0} - {1}")], population_size=10
+    )
     make(checkpoint=tmp_path, generations=0).fit(*wine)
     (path,) = tmp_path.iterdir()
     assert ["-inf"] in json.loads(path.read_text(), parse_constant=int)["searches"][0]["scores"]
@@ -261,11 +280,16 @@ def test_the_worst_fitness_is_saved_as_strict_json(wine, tmp_path):
 
 def test_the_command_resumes(tmp_path, capsys, caplog):
     def run(*flags):
-        assert main(["fit", "iris", "--quiet", "--sample-size", "50", *flags]) == 0
+        assert (
+            main(
+                ["fit", "iris", "--quiet", "--sample-size", "50", "--population-size", "4", *flags]
+            )
+            == 0
+        )
         return capsys.readouterr().out
 
     run("--checkpoint", str(tmp_path), "--generations", "3")
-    assert run("--checkpoint", str(tmp_path), "--generations", "9") == run("--generations", "9")
+    assert run("--checkpoint", str(tmp_path), "--generations", "6") == run("--generations", "6")
     assert "saved at generation 3" in caplog.text
 
 
@@ -302,10 +326,10 @@ def slowly(state):
     print(state.generation, flush=True)
     time.sleep(0.1)
 
-X, y = read_table("wine")
+X, y = read_table("iris")
 model = DistanceTreeClassifier(
-    population_size=10, generations=10**6, sample_size=100, random_state=0, n_jobs=2,
-    checkpoint=sys.argv[1], callbacks=[slowly],
+    population_size=4, generations=10**6, sample_size=100, random_state=0, n_jobs=2,
+    checkpoint=sys.argv[1], callbacks=[slowly], engine="numexpr",
 )
 try:
     model.fit(X, y)
@@ -327,18 +351,12 @@ def test_a_killed_process_leaves_no_worker_and_resumes_to_the_same_model(stop, t
         rest = process.communicate(timeout=60)[0]
     assert ("usable True" in rest) == (stop == signal.SIGINT)
     deadline = time.monotonic() + 30
-    while any(map(_alive, children)):
+    while any(is_running(child.pid) for child in children):
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
-    make, data = partial(tree, generations=40, sample_size=100), read_table("wine")
-    model = make(checkpoint=tmp_path)
+    reached = max(map(int, ["7", *filter(str.isdigit, rest.split())]))
+    make = partial(tree, generations=reached + 4, sample_size=100, engine="numexpr")
+    model, data = make(checkpoint=tmp_path), read_table("iris")
     assert 0 not in generations_run(model, data)
     assert same(model, make().fit(*data))
-
-
-def _alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -5,6 +5,7 @@ import signal
 import time
 from functools import partial
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -12,14 +13,18 @@ from distributed import Client, LocalCluster
 from evoknn import CompositeClassifier, DistanceTreeClassifier
 from evoknn.evolution import ProcessMap, WorkerError
 
-QUICK = {"population_size": 12, "generations": 7, "sample_size": 80, "random_state": 0}
+QUICK = {"population_size": 6, "generations": 6, "sample_size": 80, "random_state": 0}
 tree = partial(DistanceTreeClassifier, **QUICK)
 
 
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),  # each costs a restart
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -40,9 +45,9 @@ def outcome(model):
 
 
 @pytest.mark.parametrize("make", [tree, partial(CompositeClassifier.paper, **QUICK)])
-def test_a_serial_run_a_pool_and_a_cluster_give_one_model(make, client, wine):
+def test_a_serial_run_a_pool_and_a_cluster_give_one_model(make, client, pool, wine):
     serial = outcome(make().fit(*wine))
-    assert outcome(make(n_jobs=2).fit(*wine)) == serial
+    assert outcome(make(executor=pool).fit(*wine)) == serial
     assert outcome(make(executor=client).fit(*wine)) == serial
 
 
@@ -79,8 +84,8 @@ def test_a_worker_killed_mid_task_costs_time_only(client, wine, tmp_path):
 
     before = set(client.run(os.getpid).values())
     arm = [lambda state: state.generation == 2 and armed.touch()]
-    model = tree(scoring=accuracy, executor=client, callbacks=arm).fit(*wine)
-    assert outcome(model) == outcome(tree(scoring=accuracy).fit(*wine))
+    make = partial(tree, scoring=accuracy, generations=3)
+    assert outcome(make(executor=client, callbacks=arm).fit(*wine)) == outcome(make().fit(*wine))
     assert len(before - set(client.run(os.getpid).values())) == 1
 
 

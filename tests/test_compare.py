@@ -27,7 +27,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 from evoknn import auch, compare, read_table, report
 from evoknn.cli import main
@@ -168,11 +168,15 @@ def test_workers_and_other_processes_share_results(run_script, tmp_path):
         from sklearn.tree import ExtraTreeClassifier
         methods, data = {"tree": ExtraTreeClassifier()}, {"iris": evoknn.read_table("iris")}
         results = evoknn.compare(methods, data, seeds=range(2), checkpoint="runs", n_jobs=2)
-        alone = evoknn.compare(methods, data, seeds=range(2))
-        assert alone.scores["accuracy"].equals(results.scores["accuracy"])
-        print(results.scores.to_csv())
+        print(results.scores.to_csv(), end="")
     """
-    assert run_script(source).stdout == run_script(source).stdout  # with the same seconds
+    printed, methods = run_script(source).stdout, {"tree": ExtraTreeClassifier()}
+    saved, alone = (
+        compare(methods, {"iris": read_table("iris")}, seeds=range(2), checkpoint=folder).scores
+        for folder in (tmp_path / "runs", None)
+    )
+    assert saved.to_csv() == printed  # with the same seconds
+    assert alone["accuracy"].equals(saved["accuracy"])
     assert len(list((tmp_path / "runs").iterdir())) == 10
 
 

@@ -22,7 +22,7 @@ from evoknn import (
 )
 from evoknn.distance import POWER_MEANS, WEIGHT
 
-QUICK = {"population_size": 8, "generations": 3, "random_state": 0}
+QUICK = {"population_size": 6, "generations": 3, "random_state": 0}
 LEARNERS = {
     "tree": partial(DistanceTreeClassifier, **QUICK),
     "tree per class": partial(DistanceTreeClassifier, per_class=True, **QUICK),
@@ -42,7 +42,10 @@ def known_failures(estimator):
 
 
 @parametrize_with_checks(
-    [ALL[name]() for name in ("fixed", "vote", "tree", "gp", "ga", "weights")],
+    [ALL["fixed"](), ALL["vote"]()]
+    + [
+        LEARNERS[name](population_size=4, generations=1) for name in ("tree", "gp", "ga", "weights")
+    ],
     expected_failed_checks=known_failures,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -117,13 +120,13 @@ def test_evolution_learns_to_ignore_noise(make):
 
 
 @each_learner
-def test_one_seed_gives_one_model_and_leaves_the_global_generators(make, wine):
+def test_one_seed_gives_one_model_and_leaves_the_global_generators(make, wine, pool):
     def generators():
         return random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
 
     before = generators()
     with ThreadPoolExecutor(3) as threads:
-        options = [{}, {"n_jobs": 2}, {"executor": threads}]
+        options = [{}, {"executor": pool}, {"executor": threads}]
         serial, *others = [make(**option).fit(*wine) for option in options]
     unseeded = make(random_state=None).fit(*wine)
     assert generators() == before
@@ -137,24 +140,27 @@ def test_a_seed_gives_the_same_model_in_another_process(run_script, wine):
         from sklearn.datasets import load_wine
         unrelated = [type("T", (), {}) for _ in range(1000)]  # moves the types' addresses
         from evoknn import DistanceTreeClassifier
-        model = DistanceTreeClassifier(population_size=8, generations=3, random_state=0, n_jobs=2)
+        model = DistanceTreeClassifier(population_size=6, generations=3, random_state=0, n_jobs=2)
         print(model.fit(*load_wine(return_X_y=True, as_frame=True)).formulas_)
     """)
     assert done.stdout.strip() == str(LEARNERS["tree"]().fit(*wine).formulas_)
 
 
 def test_workers_run_inside_parallel_cross_validation(wine):
-    nested = cross_val_score(LEARNERS["tree"](n_jobs=2), *wine, cv=2, n_jobs=2, error_score="raise")
-    assert nested.tolist() == cross_val_score(LEARNERS["tree"](), *wine, cv=2).tolist()
+    make = partial(LEARNERS["ga"], engine="numexpr")  # whose workers start soonest
+    nested = cross_val_score(make(n_jobs=2), *wine, cv=2, n_jobs=2, error_score="raise")
+    assert nested.tolist() == cross_val_score(make(), *wine, cv=2).tolist()
 
 
 @pytest.mark.parametrize("name", ["tree", "weights"])
 def test_grid_search_shares_an_executor_and_callbacks_and_pickling_drops_them(name, wine):
     seen = []
     with ThreadPoolExecutor(2) as executor:
-        model = LEARNERS[name](executor=executor, callbacks=[lambda state: seen.append(state)])
+        model = LEARNERS[name](
+            executor=executor, callbacks=[lambda state: seen.append(state)], generations=1
+        )
         best = GridSearchCV(model, {"k": [1, 3]}, cv=2, error_score="raise").fit(*wine)
-    assert len(seen) == 5 * 4
+    assert len(seen) == 5 * 2
     assert best.best_estimator_.executor is model.executor is executor
     restored = pickle.loads(pickle.dumps(best.best_estimator_))
     assert (restored.executor, restored.callbacks) == (None, None)
@@ -167,7 +173,7 @@ def test_grid_search_on_a_fixed_distance(wine):
 
 
 @pytest.mark.parametrize("search", ["refine", "gp"])
-def test_a_users_operators_and_leaves_evolve_in_workers(search):
+def test_a_users_operators_and_leaves_evolve_in_workers(search, pool):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"heading": rng.uniform(0, 360, 90), "noise": rng.normal(size=90)})
     y = np.cos(np.radians(X["heading"])) > 0.3
@@ -179,8 +185,10 @@ def test_a_users_operators_and_leaves_evolve_in_workers(search):
         "differences": {"heading": Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")},
     }
     seen = []
-    model = DistanceTreeClassifier(search=search, n_jobs=2, callbacks=[seen.append], **own, **QUICK)
-    model = clone(model).fit(X, y)
+    model = DistanceTreeClassifier(
+        search=search, executor=pool, callbacks=[seen.append], **own, **QUICK
+    )
+    model = clone(model).set_params(population_size=8).fit(X, y)
     assert model.score(X, y) > 0.9
     assert {node.name for (tree,) in seen[0].population for node in tree} > {"soft_or", "cap"}
     assert min(seen[0].scores)[0] > 0
@@ -219,7 +227,7 @@ def test_an_invalid_tree_never_wins(wine):
 
 def test_an_operator_left_out_is_never_used(wine):
     model = DistanceTreeClassifier(
-        operators=[POWER_MEANS[-1], WEIGHT], generations=10, random_state=0
+        operators=[POWER_MEANS[-1], WEIGHT], generations=5, random_state=0
     ).fit(*wine)
     assert model.formulas_[0].count("(") == model.formulas_[0].count("max(") > 0
 
@@ -284,7 +292,7 @@ def test_a_table_of_equal_rows_gives_even_odds(make):
 )
 def test_any_labels(y):
     X = [[0], [1], [8], [9]]
-    model = LEARNERS["tree"]().fit(X, y)
+    model = LEARNERS["tree"](generations=1).fit(X, y)
     assert model.predict(X).tolist() == list(y)
     assert set(model.formulas_) == set(y)
 
@@ -292,7 +300,7 @@ def test_any_labels(y):
 FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 0, 1, 0]})
 
 
-@pytest.mark.parametrize("make", [KMeanClassifier, LEARNERS["tree"]])
+@pytest.mark.parametrize("make", [KMeanClassifier, partial(LEARNERS["tree"], generations=0)])
 @pytest.mark.parametrize(
     ("X", "y", "reason"),
     [

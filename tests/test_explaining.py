@@ -23,7 +23,7 @@ from evoknn import (
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet, KMeanFitness
 from evoknn.distance.algebra import simplify, size_of, without
 
-tree = partial(DistanceTreeClassifier, generations=3, random_state=0)
+tree = partial(DistanceTreeClassifier, generations=2, population_size=4, random_state=0)
 MODELS = {
     "tree": tree,
     "numexpr": partial(tree, engine="numexpr"),

@@ -75,7 +75,9 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize("make", SEARCHES.values(), ids=SEARCHES)
-def test_seeds_workers_and_checkpoints_hold(make, wine, tmp_path, caplog):
+def test_seeds_workers_and_checkpoints_hold(make, wine, pool, tmp_path, caplog):
+    make, wine = partial(make, population_size=6, generations=6), (wine[0].iloc[:, :5], wine[1])
+
     def outcome(**options):
         model = make(**options).fit(*wine)
         return model.formulas_, list(model.history_)
@@ -87,10 +89,10 @@ def test_seeds_workers_and_checkpoints_hold(make, wine, tmp_path, caplog):
     assert generators() == before
     random.random()
     with ThreadPoolExecutor(2) as threads:
-        outcome(checkpoint=tmp_path, generations=5, executor=threads)
-    assert outcome(checkpoint=tmp_path, n_jobs=2) == expected
-    assert "saved at generation 5" in caplog.text
-    assert outcome(random_state=1) != expected
+        outcome(checkpoint=tmp_path, generations=4, executor=threads)
+    assert outcome(checkpoint=tmp_path, executor=pool) == expected
+    assert "saved at generation 4" in caplog.text
+    assert outcome(random_state=1, generations=2)[1] != expected[1][:3]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,7 @@ def test_a_genome_that_a_checkpoint_would_garble_is_refused_at_once(wine, tmp_pa
 def test_a_learner_gets_the_tuned_start_a_front_plots_and_files(wine, tmp_path):
     X, y = wine
     learner = Nudge()
-    model, default = tree(search=learner).fit(X, y), tree().fit(X, y)
+    model, default = tree(search=learner).fit(X, y), tree(generations=0).fit(X, y)
     assert model.history_[0]["max"] == pytest.approx(default.history_[0]["max"], abs=0.003)
     assert vars(learner) == {}
     assert model.select(2).size_ == 2
@@ -192,14 +194,14 @@ def test_a_learner_gets_the_tuned_start_a_front_plots_and_files(wine, tmp_path):
         assert (same.predict_proba(X + 0.1) == model.predict_proba(X + 0.1)).all()
 
 
-@parametrize_with_checks([DistanceTreeRegressor(generations=1, population_size=4, random_state=0)])
+@parametrize_with_checks([DistanceTreeRegressor(generations=1, population_size=2, random_state=0)])
 def test_the_regressor_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 def test_the_regressor_finds_the_features_and_beats_a_random_forest():
     X, y = make_friedman1(900, 10, noise=0.5, random_state=0)
-    model = DistanceTreeRegressor(**QUICK).fit(X[:400], y[:400])
+    model = DistanceTreeRegressor(generations=2, random_state=0).fit(X[:400], y[:400])
     forest = RandomForestRegressor(random_state=0).fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > forest.score(X[400:], y[400:]) + 0.05
     leaves = {node.name for node in DistanceSet(10).parse(model.formulas_) if node.name[0] == "x"}

@@ -18,7 +18,7 @@ from evoknn.distance.fitness import Fitness
 from evoknn.distance.model import DistanceModel
 from evoknn.evolution import WorkerError, budget
 
-tree = partial(DistanceTreeClassifier, population_size=6, generations=4, random_state=0)
+tree = partial(DistanceTreeClassifier, population_size=4, generations=3, random_state=0)
 
 
 @pytest.fixture
@@ -65,6 +65,7 @@ def test_a_dead_worker_leaves_the_best_model_so_far(kind, wine, tmp_path):
         return proba[range(len(y)), y].mean()
 
     options = {"scoring": scoring, "n_jobs": 2, "callbacks": [lambda state: signal_file.touch()]}
+    options["engine"] = "numexpr"  # whose workers start sooner
     model = {
         "tree": tree(**options),
         "forest": DistanceForestClassifier(20, random_state=0, **options),

@@ -1,6 +1,7 @@
 import ast
 import re
 from collections import defaultdict
+from functools import cache
 from importlib import import_module
 
 from evoknn import estimators
@@ -23,18 +24,21 @@ LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
 NAMED_TUPLE = {"_replace", "_asdict", "_fields"}
 
 
+@cache
 def sources(root):
-    """Each module's package, or its own name if it is in none; its depth; and its syntax tree."""
+    """Each module's package, or its own name if it is in none; its depth; and its syntax nodes."""
+    found = []
     for path in root.glob("evoknn/**/*.py"):
         home = path.relative_to(root / "evoknn").with_suffix("").parts
         if not home[0].startswith("__"):
-            yield home[0], len(home), ast.parse(path.read_text("utf-8"))
+            found.append((home[0], len(home), list(ast.walk(ast.parse(path.read_text("utf-8"))))))
+    return found
 
 
 def imports(root):
     """Each import of ours from another package: who asks, whom, and for which names."""
-    for package, depth, tree in sources(root):
-        for node in ast.walk(tree):
+    for package, depth, nodes in sources(root):
+        for node in nodes:
             if isinstance(node, ast.ImportFrom) and node.level == depth:
                 names = [alias.name for alias in node.names]
                 paths = [node.module.split(".")] if node.module else [[name] for name in names]
@@ -54,8 +58,8 @@ def is_private(name):
 def test_no_package_reads_anothers_private_names(root):
     assert [name for *_, names in imports(root) for name in names if is_private(name)] == []
     defined, used = defaultdict(set), defaultdict(set)
-    for package, _, tree in sources(root):
-        for node in ast.walk(tree):
+    for package, _, nodes in sources(root):
+        for node in nodes:
             match node:
                 case ast.FunctionDef(name) | ast.Name(name, ast.Store()):
                     defined[package].add(name)

@@ -21,7 +21,7 @@ from evoknn import (
 )
 from evoknn.distance import MISMATCH, DistanceSet, KMeanFitness
 
-QUICK = {"population_size": 6, "generations": 2, "random_state": 0}
+QUICK = {"population_size": 4, "generations": 2, "random_state": 0}
 MODELS = {
     "fixed": partial(KMeanClassifier, distance="mean(size, 2 * colour, shiny)"),
     "tree": partial(DistanceTreeClassifier, **QUICK),

@@ -10,8 +10,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
-import psutil
 import pytest
+from processes import is_running
 
 from evoknn.evolution import ProcessMap, WorkerError
 
@@ -27,13 +27,6 @@ POOLS = {
 def pmap():
     with ProcessMap(n_jobs=2) as shared:
         yield shared
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_results_come_in_order_from_other_processes(pmap):

@@ -287,12 +287,12 @@ def test_odd_columns_and_a_class_of_one_row_give_a_model(column):
         np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 
-def test_the_seed_fixes_the_model_whatever_the_workers(wine):
+def test_the_seed_fixes_the_model_whatever_the_workers(wine, pool):
     make = partial(quick, sample_size=100)
     expected = page(make().fit(*wine))
-    assert page(make(n_jobs=2).fit(*wine)) == expected
-    with ThreadPoolExecutor(2) as pool:
-        assert page(clone(make(executor=pool)).fit(*wine)) == expected
+    assert page(make(executor=pool).fit(*wine)) == expected
+    with ThreadPoolExecutor(2) as threads:
+        assert page(clone(make(executor=threads)).fit(*wine)) == expected
 
 
 @pytest.mark.parametrize("selection", ["nsga2", "lexicase"])

@@ -109,7 +109,7 @@ def test_regions_win_where_each_has_its_own_features():
     assert [rule.split()[:2] for rule in regional.formulas_] == [["x0", "<="], ["x0", ">"]]
 
 
-@parametrize_with_checks([RegionalClassifier(quick())])
+@parametrize_with_checks([RegionalClassifier(quick(generations=1, population_size=2))])
 def test_regions_pass_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -119,7 +119,7 @@ def test_one_region_is_the_estimator_itself(wine):
     assert (regional.predict_proba(wine[0]) == quick().fit(*wine).predict_proba(wine[0])).all()
 
 
-def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_path):
+def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(pool, tmp_path):
     def interrupt(state):
         raise KeyboardInterrupt
 
@@ -131,7 +131,7 @@ def test_regions_keep_the_promises_on_interrupts_workers_and_checkpoints(tmp_pat
     begun = RegionalClassifier(quick(generations=0)).fit(*train)
     assert first.formulas_ == next(iter(begun.formulas_.values()))
     assert len(second.history_) == 1
-    resumed = RegionalClassifier(quick(checkpoint=tmp_path, n_jobs=2)).fit(*train)
+    resumed = RegionalClassifier(quick(checkpoint=tmp_path, executor=pool)).fit(*train)
     assert resumed.formulas_ == RegionalClassifier(quick()).fit(*train).formulas_
     # The engines round differently, and evolution would take one such difference much further.
     slow = RegionalClassifier(quick(engine="numexpr", generations=0)).fit(*train)
@@ -142,8 +142,9 @@ def test_no_region_is_a_single_group():
     (X, y), _ = synthetic.regions(0)
     X[:, 0] = X[:, 0] > 0
     groups = X[:, 0] * np.arange(1, len(y) + 1)  # one side is one group
-    assert "x0" in str(list(RegionalClassifier(quick()).fit(X, y).formulas_))
-    assert "x0" not in str(list(RegionalClassifier(quick()).fit(X, y, groups).formulas_))
+    model = RegionalClassifier(quick(generations=0))
+    assert "x0" in str(list(model.fit(X, y).formulas_))
+    assert "x0" not in str(list(model.fit(X, y, groups).formulas_))
 
 
 def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):

@@ -46,12 +46,6 @@ def model():
     return DistanceTreeClassifier(**QUICK).fit(X, Y)
 
 
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
-
-
 def shown(ax):
     """The text of the picture, as a reader of its SVG gets it."""
     with plt.rc_context({"svg.fonttype": "none"}):

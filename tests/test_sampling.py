@@ -12,7 +12,7 @@ from evoknn import CompositeClassifier, DistanceTreeClassifier, WeightedKNNClass
 from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.training import stratified
 
-QUICK = {"population_size": 6, "generations": 11, "random_state": 0}
+QUICK = {"population_size": 3, "generations": 11, "random_state": 0}
 
 
 def table(rows):
@@ -74,14 +74,15 @@ def test_groups_stay_apart_in_a_sample():
     X = rng.normal(size=(300, 3))[patient] + rng.normal(scale=1e-3, size=(2400, 3))
     y = rng.integers(0, 2, 300)[patient]
     model = DistanceTreeClassifier(k=1, sample_size=1200, scoring="accuracy", **QUICK)
+    model.set_params(generations=0)
     assert model.fit(X, y).history_[0]["max"] > 0.9
     assert model.fit(X, y, groups=patient).history_[0]["max"] < 0.65
 
 
-def test_a_composite_scores_a_sample_out_of_fold_and_learns_from_every_row():
+def test_a_composite_scores_a_sample_out_of_fold_and_learns_from_every_row(pool):
     X, y = table(5000)
     make = partial(CompositeClassifier, [GaussianNB()], **QUICK)
-    model, whole = make(sample_size=100, n_jobs=2).fit(X, y), make().fit(X, y)
+    model, whole = make(sample_size=100, executor=pool).fit(X, y), make().fit(X, y)
     scores = model.training_scores_[1]
     assert len(scores) == 400
     assert scores.equals(whole.training_scores_[1].loc[scores.index])

@@ -29,7 +29,7 @@ from evoknn import (
 )
 from evoknn.distance import DistanceSet, KMeanFitness
 
-QUICK = {"population_size": 6, "generations": 2, "random_state": 0}
+QUICK = {"population_size": 4, "generations": 2, "random_state": 0}
 tree = partial(DistanceTreeClassifier, **QUICK)
 CLASSIFIERS = {
     "fixed": KMeanClassifier,
@@ -308,7 +308,7 @@ DAYS = ["2024-01-01", "2024-01-01", "2025-06-30", "2025-06-30"]
 @pytest.mark.filterwarnings("ignore:A column-vector y")
 def test_labels_come_back_as_given_and_are_saved(y, kind, tmp_path):
     X = np.c_[[0, 1, 8, 9]]
-    model = tree().fit(X, y)
+    model = tree(generations=0).fit(X, y)
     save(model, tmp_path / "model.json")
     for fitted in model, load(tmp_path / "model.json"):
         assert fitted.predict(X).dtype.kind == kind
