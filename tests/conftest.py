@@ -1,16 +1,17 @@
 import gc
+import multiprocessing
 import signal
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import loky
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_iris, load_wine
 
 from evoknn import KMeanClassifier
 from evoknn.combiner import AuchFitness, CombinerSet
@@ -30,7 +31,7 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def pool():
     """Worker processes to give as `executor`. Those of `n_jobs` take seconds to start each time."""
-    with loky.ProcessPoolExecutor(2) as executor:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
         yield executor
 
 
@@ -65,6 +66,14 @@ def close_figures():
 @pytest.fixture
 def wine():
     return load_wine(return_X_y=True, as_frame=True)
+
+
+@pytest.fixture
+def few_flowers(tmp_path):
+    """A file with 36 rows of iris, and only the petals."""
+    table = load_iris(as_frame=True).frame.iloc[:144:4, 2:]
+    table.to_csv(path := tmp_path / "flowers.csv", index=False)
+    return str(path)
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ def test_a_patients_visits_do_not_pass_for_independent_evidence():
 @pytest.mark.parametrize("change", [lambda X: -X, lambda X: X.mask(np.eye(*X.shape) == 1, 0)])
 def test_a_product_is_found_among_negative_columns_and_despite_a_zero(change):
     X, _, y = table("x0 * x1 / x2 ** 2", columns=4)
-    models = [tree(random_state=seed).fit(change(X), y) for seed in range(3)]
+    models = [tree(random_state=seed).fit(change(X)[:400], y[:400]) for seed in range(3)]
     assert sum(sorted(mentions(model)) == ["x0", "x1", "x2"] for model in models) >= 2
 
 

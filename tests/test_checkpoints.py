@@ -137,9 +137,9 @@ def test_a_run_with_no_seed_resumes_with_the_one_it_drew(wine, tmp_path):
 
 
 def test_only_what_shapes_the_search_names_the_file(wine, tmp_path):
-    X, y = wine
+    X, y = wine[0].iloc[::3, 1:3], wine[1][::3]
 
-    def files(data=wine, **options):
+    def files(data=(X, y), **options):
         tree(checkpoint=tmp_path, **({"generations": 0} | options)).fit(*data)
         return len(list(tmp_path.iterdir()))
 
@@ -150,7 +150,7 @@ def test_only_what_shapes_the_search_names_the_file(wine, tmp_path):
         return lambda y, proba: np.mean(proba[np.arange(len(y)), y] > level)
 
     assert files() == files(generations=1, patience=3, max_time=9, engine="numexpr") == 1
-    assert files(n_jobs=2, verbose=True, callbacks=[id], cv=np.int64(10)) == 1
+    assert files(n_jobs=2, engine="numexpr", verbose=True, callbacks=[id], cv=np.int64(10)) == 1
     variants = [
         {"k": 4},
         {"random_state": 1},

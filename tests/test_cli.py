@@ -87,7 +87,7 @@ def test_a_forest_of_classifiers(capsys):
 
 def test_a_composite_on_two_classes(tmp_path, capsys):
     X, y = read_table("iris")
-    X.assign(target=y)[50:].to_csv(tmp_path / "two.csv", index=False)
+    X.iloc[:, 2:].assign(target=y)[50:].to_csv(tmp_path / "two.csv", index=False)
     options = ["--method", "composite", "--positive", "versicolor", "--min-sensitivity", "1"]
     assert main(["fit", str(tmp_path / "two.csv"), *options, *QUICK]) == 0
     out = capsys.readouterr().out
@@ -99,8 +99,8 @@ def test_a_composite_on_two_classes(tmp_path, capsys):
     assert 0.9 < float(areas[3]) <= float(areas[4])
 
 
-def test_a_composite_on_three_classes(capsys):
-    assert main(["fit", "iris", "--method", "composite", *QUICK]) == 0
+def test_a_composite_on_three_classes(few_flowers, capsys):
+    assert main(["fit", few_flowers, "--method", "composite", *QUICK]) == 0
     assert capsys.readouterr().out.count("Formula for") == 3
 
 

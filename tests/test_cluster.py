@@ -14,7 +14,13 @@ from evoknn import CompositeClassifier, DistanceTreeClassifier
 from evoknn.evolution import ProcessMap, WorkerError
 
 QUICK = {"population_size": 6, "generations": 6, "sample_size": 80, "random_state": 0}
+QUICK["engine"] = "numexpr"  # whose workers start sooner
 tree = partial(DistanceTreeClassifier, **QUICK)
+
+
+@pytest.fixture
+def wine(wine):
+    return wine[0].iloc[:, :4], wine[1]
 
 
 @pytest.fixture(scope="module")

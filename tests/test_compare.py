@@ -281,7 +281,8 @@ def test_compare_gives_scikit_learns_own_figures(capsys):
     assert re.search(row, capsys.readouterr().out)
 
 
-def test_compare_on_numbers_and_with_a_method_that_fails(tmp_path, capsys):
+def test_compare_on_numbers_and_with_a_method_that_fails(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("evoknn.comparison.methods._TREES", 20)
     prices, area = str(tmp_path / "prices.csv"), np.random.default_rng(0).uniform(1, 9, 80)
     town = np.resize(["Ayr", "Ely", ""], 80)
     pd.DataFrame({"area": area, "town": town, "target": 10 * area + 20 * (town == "Ely")}).to_csv(
@@ -307,7 +308,7 @@ def test_combiners_are_compared_on_two_class_files_only(tmp_path, capsys):
     X, y = load_wine(return_X_y=True, as_frame=True)
     X.assign(target=y).to_csv(tmp_path / "three.csv")
     X[["alcohol"]].assign(target=y == 0).to_csv(tmp_path / "two.csv")
-    compare_combiners.main([str(tmp_path), "--seeds", "0"])
+    compare_combiners.main([str(tmp_path), "--seeds", "0", "--folds", "2", "--jobs", "1"])
     *_, two, mean = (line.split() for line in capsys.readouterr().out.splitlines())
     assert (two[0], two[1:]) == ("two", mean[1:])
     assert all(0.7 < float(area) <= 1 for area in two[1:-2])

@@ -35,18 +35,12 @@ each_learner = pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
 each_estimator = pytest.mark.parametrize("make", ALL.values(), ids=ALL)
 
 
-def known_failures(estimator):
-    # The check wants 87% of new rows in the heavy class. This short run overfits, and gives 86%.
-    is_gp = getattr(estimator, "search", None) == "gp"
-    return {"check_class_weight_classifiers": "the thesis's GP overfits 50 rows"} if is_gp else {}
-
-
 @parametrize_with_checks(
     [ALL["fixed"](), ALL["vote"]()]
     + [
-        LEARNERS[name](population_size=4, generations=1) for name in ("tree", "gp", "ga", "weights")
+        LEARNERS[name](population_size=size, generations=1)
+        for name, size in {"tree": 2, "gp": 4, "ga": 4, "weights": 4}.items()
     ],
-    expected_failed_checks=known_failures,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -140,10 +134,11 @@ def test_a_seed_gives_the_same_model_in_another_process(run_script, wine):
         from sklearn.datasets import load_wine
         unrelated = [type("T", (), {}) for _ in range(1000)]  # moves the types' addresses
         from evoknn import DistanceTreeClassifier
-        model = DistanceTreeClassifier(population_size=6, generations=3, random_state=0, n_jobs=2)
+        model = DistanceTreeClassifier(population_size=6, generations=3, random_state=0)
+        model.set_params(n_jobs=2, engine="numexpr")  # whose workers start sooner
         print(model.fit(*load_wine(return_X_y=True, as_frame=True)).formulas_)
     """)
-    assert done.stdout.strip() == str(LEARNERS["tree"]().fit(*wine).formulas_)
+    assert done.stdout.strip() == str(LEARNERS["tree"](engine="numexpr").fit(*wine).formulas_)
 
 
 def test_workers_run_inside_parallel_cross_validation(wine):

@@ -2,11 +2,13 @@
 
 import pickle
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from random import Random
 from types import SimpleNamespace
 
+import cloudpickle
 import numpy as np
 import pytest
 from deap import tools
@@ -29,6 +31,8 @@ from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness
 from evoknn.evolution import Learner, Tournament
 from evoknn.evolution.selection import find_selection
 from evoknn.expression import TreeVariation
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])  # or workers would import this file
 
 QUICK = {"population_size": 10, "generations": 7, "random_state": 0}
 tree = partial(DistanceTreeClassifier, size_penalty=0, **QUICK)
@@ -76,7 +80,7 @@ SEARCHES = {
 
 @pytest.mark.parametrize("make", SEARCHES.values(), ids=SEARCHES)
 def test_seeds_workers_and_checkpoints_hold(make, wine, pool, tmp_path, caplog):
-    make, wine = partial(make, population_size=6, generations=6), (wine[0].iloc[:, :5], wine[1])
+    make, wine = partial(make, population_size=5, generations=6), (wine[0].iloc[:, :4], wine[1])
 
     def outcome(**options):
         model = make(**options).fit(*wine)

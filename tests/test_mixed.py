@@ -29,7 +29,7 @@ MODELS = {
     "weights": partial(WeightedKNNClassifier, **QUICK),
     "forest": partial(DistanceForestClassifier, 6, **QUICK),
     "regressor": partial(DistanceForestRegressor, 6, **QUICK),
-    "composite": partial(CompositeClassifier, cv=3, **QUICK),
+    "composite": partial(CompositeClassifier, cv=2, **QUICK),
     "regions": partial(RegionalClassifier, DistanceTreeClassifier(**QUICK)),
 }
 each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
@@ -63,7 +63,7 @@ def test_every_estimator_learns_from_text_and_gaps(make):
 
 @each_model
 def test_the_names_and_types_of_categories_change_nothing(make):
-    (X, y), (new, _) = table(), table(seed=1)
+    (X, y), (new, _) = table(60), table(40, seed=1)
     new.loc[:9, ["colour", "size"]] = "pink", NAN
     expected = output(make().fit(X, y), new)
     words = {"red": "9", "green": "z", "blue": "10", "grey": "a", "pink": "m"}
@@ -73,7 +73,9 @@ def test_the_names_and_types_of_categories_change_nothing(make):
         (lambda column: column.map(codes).astype("category"), None),
         (lambda column: column.map(codes), ["colour"]),
         (lambda column: column.map(codes).astype(float), [False, True, False, False]),
-    ]:
+    ][
+        :: 1 if make is MODELS["fixed"] else 2
+    ]:  # one reader serves them all, so one tries every form
         seen, unseen = (part.assign(colour=recode(part["colour"])) for part in (X, new))
         assert (output(make(categorical_features=marked).fit(seen, y), unseen) == expected).all()
 

@@ -203,11 +203,11 @@ def test_the_scores_are_those_printed_and_those_of_scikit_learn(tmp_path, capsys
     [
         ("--method composite", "score minus the threshold"),
         ("--method weights", "nearest training rows (k ="),
-        ("--method forest --members 2 --target 0", "ridge regression"),
+        ("--method forest --members 2 --target 0 --task regression", "ridge regression"),
     ],
 )
-def test_other_methods_get_a_page_that_says_what_it_lacks(tmp_path, flags, expected):
-    page = fit(tmp_path, "iris", *flags.split(), *QUICK)
+def test_other_methods_get_a_page_that_says_what_it_lacks(tmp_path, few_flowers, flags, expected):
+    page = fit(tmp_path, few_flowers, *flags.split(), *QUICK)
     assert expected in text(page)
     assert "needs its training rows" in text(page)
     assert all(page.find(f".//{part}") is not None for part in ("math", "img"))

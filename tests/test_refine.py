@@ -25,7 +25,7 @@ from evoknn.distance.tuning import Tuner, WeightedMean
 from evoknn.training import TrainingSet
 
 tree = partial(DistanceTreeClassifier, random_state=0)
-quick = partial(tree, generations=2, population_size=6)
+quick = partial(tree, generations=2, population_size=4)
 
 
 @pytest.mark.parametrize("engine", ["numexpr", "fused"])

@@ -1,5 +1,6 @@
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
@@ -15,8 +16,18 @@ import reproduce_thesis
 import single_splits
 from scipy.special import expit
 from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import StratifiedKFold
 
+from evoknn import CompositeClassifier
 from evoknn.combiner import AuchFitness, CombinerSet
+from evoknn.distance.thesis import THESIS_SETTINGS
+
+
+@pytest.fixture(autouse=True)
+def one_thread_for_a_pool(monkeypatch):
+    """A worker process would spend longer on its imports than on these small jobs."""
+    monkeypatch.setattr("loky.ProcessPoolExecutor", lambda jobs: ThreadPoolExecutor(1))
 
 
 @pytest.fixture
@@ -53,7 +64,9 @@ def test_a_missing_file_names_the_flag(tmp_path):
         reproduce_thesis.main(["--data", str(tmp_path), "--tables", "4.2"])
 
 
-def test_every_table_is_printed(data_folder, capsys):
+def test_every_table_is_printed(data_folder, capsys, monkeypatch):
+    monkeypatch.setitem(THESIS_SETTINGS, "population_size", 2)
+    monkeypatch.setattr(reproduce_thesis, "RepeatedStratifiedKFold", lambda **_: StratifiedKFold(2))
     reproduce_thesis.main(["--data", str(data_folder), "--runs", "2", "--generations", "0"])
     out = capsys.readouterr().out
     assert re.findall(r"Table (\d\.\d)", out) == ["3.1", "4.1", "4.2", "4.3"]
@@ -88,7 +101,12 @@ def test_the_combiners_baseline_does_the_same_job(capsys):
     assert "15 nodes\n  gp.compile" in capsys.readouterr().out
 
 
-def test_the_thyroid_study_prints_and_draws(tmp_path, capsys):
+def test_the_thyroid_study_prints_and_draws(tmp_path, capsys, monkeypatch):
+    default = partial(CompositeClassifier, cv=2, generations=0)
+    default.paper = partial(CompositeClassifier.paper, population_size=10)
+    monkeypatch.setattr(reproduce_occ, "CompositeClassifier", default)
+    forest = RandomForestClassifier(10, random_state=0)
+    monkeypatch.setattr(reproduce_occ, "RandomForestClassifier", lambda *_, **__: forest)
     rng = np.random.default_rng(0)
     for part in "train", "test":
         X = rng.random((90, 6))

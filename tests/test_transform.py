@@ -158,5 +158,6 @@ def test_a_tree_feeds_a_pipeline(tree, last, y):
     ],
 )
 def test_scikit_learns_checks_of_names_and_containers(check):
-    for model in DistanceTreeClassifier(**QUICK), DistanceTreeRegressor(**QUICK), KMeanClassifier():
+    least = {"search": "gp", "k": 3, "population_size": 2, "generations": 0, "random_state": 0}
+    for model in DistanceTreeClassifier(**least), DistanceTreeRegressor(**least), KMeanClassifier():
         check(type(model).__name__, model)

@@ -87,7 +87,7 @@ class FitnessMax(base.Fitness):
 
 
 @pytest.mark.parametrize("operators", VOCABULARIES[1:3], ids=["built-in", "custom"])
-def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine):
+def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine, pool):
     X, y = wine
     pset = DistanceSet(X.columns, operators=operators)
     assert isinstance(pset, gp.PrimitiveSetTyped)
@@ -108,7 +108,7 @@ def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine):
     statistics.register("avg", np.mean)
 
     gains = []
-    with ProcessMap(n_jobs=2) as pmap:
+    with ProcessMap(executor=pool) as pmap:
         toolbox.register("map", pmap)
         for seed in range(25):
             random.seed(seed)
