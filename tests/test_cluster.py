@@ -20,7 +20,7 @@ tree = partial(DistanceTreeClassifier, **QUICK)
 
 @pytest.fixture
 def wine(wine):
-    return wine[0].iloc[:, :4], wine[1]
+    return wine[0].iloc[:, :4], wine[1] == 1
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,7 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1}),  # each costs a restart
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(n_workers=2, **options) as cluster,
         Client(cluster) as client,
     ):
