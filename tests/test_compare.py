@@ -309,7 +309,8 @@ def test_combiners_are_compared_on_two_class_files_only(tmp_path, capsys):
     X.assign(target=y).to_csv(tmp_path / "three.csv")
     X[["alcohol"]].assign(target=y == 0).to_csv(tmp_path / "two.csv")
     compare_combiners.main([str(tmp_path), "--seeds", "0", "--folds", "2", "--jobs", "1"])
-    *_, two, mean = (line.split() for line in capsys.readouterr().out.splitlines())
+    areas, _ = capsys.readouterr().out.split("\n\n")  # the ablation follows
+    _, _, two, mean = map(str.split, areas.splitlines())
     assert (two[0], two[1:]) == ("two", mean[1:])
     assert all(0.7 < float(area) <= 1 for area in two[1:-2])
 
