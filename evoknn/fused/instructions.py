@@ -38,13 +38,13 @@ class Op(IntEnum):
     MULTIPLY = auto()
     MINIMUM = auto()
     MAXIMUM = auto()
-    STORE = auto()  # in slot `index`
     INVERSE = auto()
     ADD_INVERSE = auto()
     PARALLEL = auto()  # 1 / (1 / value + 1 / x), in single precision only
     DIVIDE = auto()
     DIVIDE_INTO = auto()
     SQRT = auto()
+    STORE = auto()  # in slot `index`
     EXP = auto()
     LOG = auto()
 

@@ -23,6 +23,7 @@ from .lanes import (
     larger,
     load,
     smaller,
+    specialised,
     spread,
     sqrt,
     store,
@@ -98,32 +99,33 @@ def evaluate(machine: Any, references: Any, stride: int, left: int) -> int:
         # What does not depend on the reference is computed in one line, and stored in them all.
         lines = 1 if step < once else count
         x, pitch = spare, lanes  # a pitch of 0 gives every line the same operand
-        if source <= Source.FAR_DIFFERENCE:
-            ours, theirs = address(tile, 2 * step * lanes), address(references, index * stride)
-            is_direct = op == Op.SET or op == Op.ADD or op == Op.ADD_SQUARE
-            target, weight = values if is_direct else spare, spread(code[4 * step + 3], zero)
-            _differences(op, source, weight, ours, theirs, stride, target, lines)
-            if is_direct:
-                continue
+        theirs, number = address(references, index * stride), spread(code[4 * step + 3], zero)
+        if source <= Source.FAR_DIFFERENCE or source == Source.QUERY:
+            x, pitch = address(tile, 2 * step * lanes), 0
         elif source == Source.VALUE:
             x = values
         elif source == Source.SLOT:
             x = address(slots, index * LINES * lanes)
         elif source == Source.NUMBER:
-            store(spare, 0, spread(code[4 * step + 3], zero))
+            store(spare, 0, number)
             pitch = 0
-        elif source == Source.QUERY:
-            x, pitch = address(tile, 2 * step * lanes), 0
         else:
             for line in range(lines):
-                store(spare, line * lanes, spread(references[index * stride + line], zero))
+                store(spare, line * lanes, spread(theirs[line], zero))
 
+        operand = source, x, pitch, theirs, stride, number
+        is_plain = op <= Op.SQRT
+        if is_plain or source <= Source.FAR_DIFFERENCE:  # other ops get theirs by the spare block
+            _arithmetic(
+                op if is_plain else Op.SET.value, values if is_plain else spare, lines, operand
+            )
+            if is_plain:
+                continue
+            x, pitch = spare, lanes
         if op == Op.STORE:
             for line in range(count):
                 value = load(values, 0 if step < once else line * lanes, zero)
                 store(slots, (index * LINES + line) * lanes, value)
-        elif op < Op.EXP:
-            _arithmetic(op, values, x, pitch, lines)
         elif op <= Op.LOG:
             for line in range(lines):
                 operand = load(x, line * pitch, zero)
@@ -133,73 +135,54 @@ def evaluate(machine: Any, references: Any, stride: int, left: int) -> int:
     return count
 
 
-@inlined
-def _differences(
-    op: int, source: int, weight: Any, ours: Any, theirs: Any, stride: int, target: Any, lines: int
-) -> None:
-    """Add weighted differences, or their squares, to a block; for any other `op`, store them.
-
-    Most of a large tree is such a sum, so its terms go there straight from the registers.
-    """
-    lanes, query = width(weight), load(ours, 0, weight)
-    if op == Op.ADD_SQUARE:
+@specialised(range(Op.SQRT + 1))
+def _arithmetic(op: int, values: Any, lines: int, operand: Any) -> None:
+    """Update a block. For a difference, `operands` is the queries' line of the tile."""
+    source, operands, pitch, theirs, stride, weight = operand
+    lanes = width(weight)
+    if source > Source.FAR_DIFFERENCE:
         for line in range(lines):
-            x = _difference(source, query, ours, address(theirs, line), stride) * weight
-            store(target, line * lanes, fma(x, x, load(target, line * lanes, x)))
-    elif op == Op.ADD:
-        for line in range(lines):
-            x = _difference(source, query, ours, address(theirs, line), stride)
-            store(target, line * lanes, load(target, line * lanes, x) + abs(x) * weight)
-    else:
-        for line in range(lines):
-            x = _difference(source, query, ours, address(theirs, line), stride)
-            store(target, line * lanes, abs(x) * weight)
-
-
-@inlined
-def _difference(source: int, query: Any, ours: Any, theirs: Any, stride: int) -> Any:
-    x = query - theirs[0]
-    if is_single(x) and source != Source.DIFFERENCE:
-        x = x + (load(ours, width(x), x) - theirs[stride])
-        if source == Source.FAR_DIFFERENCE:
-            x = where(abs(x) < FAR / 2, x, 1.0)
-    return x
-
-
-@inlined
-def _arithmetic(op: int, values: Any, operands: Any, pitch: int, lines: int) -> None:
-    zero = zeros(values)
+            x = load(operands, line * pitch, weight)
+            store(values, line * lanes, _updated(op, load(values, line * lanes, x), x))
+        return
+    query = load(operands, 0, weight)
     for line in range(lines):
-        value, x = load(values, line * width(zero), zero), load(operands, line * pitch, zero)
-        if op == Op.SET:
-            value = x
-        elif op == Op.ADD:
-            value = value + x
-        elif op == Op.MULTIPLY:
-            value = value * x
-        elif op == Op.SQUARE:
-            value = x * x
-        elif op == Op.ADD_SQUARE:
-            value = fma(x, x, value)
-        elif op == Op.INVERSE:
-            value = 1.0 / x
-        elif op == Op.ADD_INVERSE:
-            value = value + 1.0 / x
-        elif op == Op.PARALLEL:
-            value = value * x / larger(value + x, _TINY)
-        elif op == Op.MINIMUM:  # trees that run in single precision never give NaN
-            x = smaller(value, x)
-            value = x if is_single(x) else where(value == value, x, value)
-        elif op == Op.MAXIMUM:
-            x = larger(value, x)
-            value = x if is_single(x) else where(value == value, x, value)
-        elif op == Op.DIVIDE:
-            value = value / x
-        elif op == Op.DIVIDE_INTO:
-            value = x / value
-        else:
-            value = sqrt(x)
-        store(values, line * width(zero), value)
+        x = query - theirs[line]
+        if is_single(x) and source != Source.DIFFERENCE:
+            x = x + (load(operands, lanes, x) - theirs[stride + line])
+            if source == Source.FAR_DIFFERENCE:
+                x = where(abs(x) < FAR / 2, x, 1.0)
+        x = (x if op == Op.ADD_SQUARE else abs(x)) * weight
+        store(values, line * lanes, _updated(op, load(values, line * lanes, x), x))
+
+
+@inlined
+def _updated(op: int, value: Any, x: Any) -> Any:
+    if op == Op.SET:
+        return x
+    if op == Op.ADD:
+        return value + x
+    if op == Op.MULTIPLY:
+        return value * x
+    if op == Op.SQUARE:
+        return x * x
+    if op == Op.ADD_SQUARE:
+        return fma(x, x, value)
+    if op == Op.INVERSE:
+        return 1.0 / x
+    if op == Op.ADD_INVERSE:
+        return value + 1.0 / x
+    if op == Op.PARALLEL:
+        return value * x / larger(value + x, _TINY)
+    if op == Op.DIVIDE:
+        return value / x
+    if op == Op.DIVIDE_INTO:
+        return x / value
+    if op == Op.SQRT:
+        return sqrt(x)
+    extreme = smaller(value, x) if op == Op.MINIMUM else larger(value, x)
+    # NaN must be kept, but trees that run in single precision never give it.
+    return extreme if is_single(x) else where(value == value, extreme, value)
 
 
 @in_double_only

@@ -32,6 +32,40 @@ inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(
 )
 
 
+def specialised(choices: range) -> Callable[[Callable[..., None]], Any]:
+    """Like `inlined`, but with a copy for each choice of the first of four arguments.
+
+    Each copy has that argument as a constant, so its loops need not test it.
+    """
+
+    def decorate(function: Callable[..., None]) -> Any:
+        dispatcher = inlined(function)
+
+        @intrinsic
+        def choose(typing: Any, choice: Any, a: Any, b: Any, c: Any) -> Any:
+            callee = types.Dispatcher(dispatcher)
+            signature = typing.resolve_function_type(callee, (types.intp, a, b, c), {})
+
+            def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
+                end = builder.append_basic_block()
+                switch, call = (
+                    builder.switch(values[0], end),
+                    context.get_function(callee, signature),
+                )
+                for constant in map(values[0].type, choices):
+                    switch.add_case(constant, block := builder.append_basic_block())
+                    builder.position_at_end(block)
+                    call(builder, [constant, *values[1:]])
+                    builder.branch(end)
+                builder.position_at_end(end)
+
+            return types.void(types.intp, a, b, c), lower
+
+        return choose
+
+    return decorate
+
+
 def in_double_only(function: Callable[..., None]) -> Callable[..., None]:
     """Like `inlined`, but given a pointer to singles first, it is empty and quick to compile."""
     whole = inlined(function)
