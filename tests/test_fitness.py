@@ -152,11 +152,17 @@ def test_only_a_changed_class_is_measured_again(monkeypatch):
     proba = fitness.predict_proba(changed)
     assert measured == ["x0", "x1", "x2", "x2"]
     assert (proba == fresh.predict_proba(changed)).all()
+    measured.clear()
+    shared, own = pset.parse("max(x0, x1)"), pset.parse("min(x0, x1)")
+    fitness(shared)
+    proba = fitness.predict_proba([own, shared, shared])
+    assert measured == [str(shared), str(own)]
+    assert (proba == fresh.predict_proba([own, shared, shared])).all()
 
 
 def test_the_cache_forgets_what_was_used_longest_ago(monkeypatch):
     pset, measured, answer = DistanceSet(3), [], scan.nearest_with_numexpr
-    monkeypatch.setattr("evoknn.cache._MOST_ENTRIES", 6)  # two trees, for three classes
+    monkeypatch.setattr("evoknn.cache._MOST_ENTRIES", 2)
     monkeypatch.setattr(
         scan,
         "nearest_with_numexpr",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +22,8 @@ from .scan import Scan
 # Distances this close are tied: (1 + 2 + 3) / 3 and (2 + 2 + 2) / 3 must not differ by rounding.
 TIE, _SINGLE_TIE = 1e-9, 1e-6
 _MOST_REPEATS = 1.3
+
+_Request: TypeAlias = tuple[int, bool, bool]  # the k, `traced` and `ties` that `find` was given
 
 
 class Neighbours(NamedTuple):
@@ -42,21 +44,19 @@ class Neighbours(NamedTuple):
         """The ratio within which two distances count as equal, less one."""
         return _SINGLE_TIE if self.distances.dtype == np.float32 else TIE
 
-    def counted(self, k: int) -> tuple[Floats, NDArray[Any]]:
+    def counted(self, k: int) -> tuple[Floats, Floats]:
         """The distances, and how much of each neighbour is among the k nearest rows.
 
         Both are 0 at a rank that is not.
         """
-        counted: NDArray[Any]
         if not self.weights.size:
-            counted = counts = self.distances[:, :k] < np.inf
-        else:
-            counted = (k - (self.weights.cumsum(axis=1) - self.weights)).clip(0, self.weights)
-            counted = counted[:, : (counted.max(axis=(0, 2)) > TIE).sum()]
-            counts = counted > TIE
-        distances = self.distances[:, : counted.shape[1]].astype(float)
-        distances[~counts] = 0
-        return distances, counted
+            distances = self.distances[:, :k].astype(float)
+            if distances[:, -1].max(initial=0) < np.inf:
+                return distances, np.ones(distances.shape)
+            return np.where(distances < np.inf, distances, 0), (distances < np.inf).astype(float)
+        shares = (k - (self.weights.cumsum(axis=1) - self.weights)).clip(0, self.weights)
+        shares = shares[:, : (shares.max(axis=(0, 2)) > TIE).sum()]
+        return np.where(shares > TIE, self.distances[:, : shares.shape[1]], np.float64(0)), shares
 
     def masses(self) -> Floats:
         """The weights, spelled out."""
@@ -147,32 +147,30 @@ class NeighbourIndex:
             self.pset.check(shape)
         rows, own = self.references if queries is None else queries, queries is None
         scan, request = Scan(shapes[0], rows, self.references, self.edges, own), (k, traced, ties)
-        if own and not traced:
-            parts = self._recall_or_scan(scan, shapes, request)
-        elif len(distinct) > 1:
-            parts = [self._scan(scan.of_class(*each), *request) for each in enumerate(shapes)]
-        else:
-            parts = [self._scan(scan, *request)]
-        return _joined(parts, factors)
+        find = self._recall_or_scan if own and not traced else self._scan
+        if len(distinct) == 1:
+            return _times(factors, find(scan, None, request))
+        parts = [
+            find(replace(scan, tree=shape), code, request) for code, shape in enumerate(shapes)
+        ]
+        return _joined(
+            [_times([factor], part) for factor, part in zip(factors, parts, strict=True)]
+        )
 
-    def _recall_or_scan(
-        self, scan: Scan, shapes: Sequence[Nodes], request: tuple[int, bool, bool]
-    ) -> list[Neighbours]:
-        """A class's tree affects only that class's neighbours, so each is cached separately."""
-        distinct = {id(shape): shape for shape in shapes}
-        identities = {key: identity(shape) for key, shape in distinct.items()}
-        keys = [(code, request, identities[id(shape)]) for code, shape in enumerate(shapes)]
-        parts: list[Any] = list(map(self.cache.get, keys))
-        whole = self._scan(scan, *request) if len(distinct) == 1 and not any(parts) else None
-        for code in [code for code, part in enumerate(parts) if part is None]:
-            if whole is None:
-                part = self._scan(scan.of_class(code, shapes[code]), *request)
-            else:  # a view would hold every class
-                part = Neighbours._make(array[code : code + 1].copy() for array in whole)
-            parts[code] = self.cache.put(keys[code], part, sum([array.nbytes for array in part]))
-        return parts if whole is None else [whole]
+    def _recall_or_scan(self, scan: Scan, code: int | None, request: _Request) -> Neighbours:
+        """A class's tree affects only that class's neighbours, so a child can reuse the others'."""
+        key = request, identity(scan.tree)
+        if whole := self.cache.get((None, key)):
+            return whole if code is None else Neighbours._make(a[code : code + 1] for a in whole)
+        if code is not None and (found := self.cache.get((code, key))):
+            return found
+        found = self._scan(scan, code, request)
+        return self.cache.put((code, key), found, sum([array.nbytes for array in found]))
 
-    def _scan(self, scan: Scan, k: int, traced: bool, ties: bool) -> Neighbours:
+    def _scan(self, scan: Scan, code: int | None, request: _Request) -> Neighbours:
+        """The neighbours of one class, or with None of them all."""
+        k, traced, ties = request
+        scan = scan if code is None else replace(scan, edges=self.edges[code : code + 2])
         scan = scan.with_features_as_columns()
         # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
         ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
@@ -227,14 +225,15 @@ class NeighbourIndex:
         return np.sort(order[np.arange(count) * len(data) // count])
 
 
-def _joined(parts: Sequence[Neighbours], factors: Sequence[float]) -> Neighbours:
-    """The neighbours of all classes, from those of each or of all, times a factor for each."""
-    if len(parts) == 1:
-        (whole,) = parts
-        by_class = np.array(factors, whole.distances.dtype)[:, None, None]
-        return whole._replace(distances=by_class * whole.distances)
+def _times(factors: Sequence[float], found: Neighbours) -> Neighbours:
+    if set(factors) == {1}:
+        return found
+    by_class = np.array(factors, found.distances.dtype)[:, None, None]
+    return found._replace(distances=by_class * found.distances)
+
+
+def _joined(classes: Sequence[Neighbours]) -> Neighbours:
+    distances, *others = zip(*classes, strict=True)
     # The coarsest precision is kept, since it tells how near a tie may be.
-    precision = min((part.distances.dtype for part in parts), key=lambda kind: kind.itemsize)
-    distances = [factor * part.distances for factor, part in zip(factors, parts, strict=True)]
-    others = map(np.concatenate, list(zip(*parts, strict=True))[1:])
-    return Neighbours(np.concatenate(distances, dtype=precision), *others)
+    precision = min((part.dtype for part in distances), key=lambda kind: kind.itemsize)
+    return Neighbours(np.concatenate(distances, dtype=precision), *map(np.concatenate, others))

@@ -5,7 +5,6 @@ Sizes are in decades: a value has `d` of them if it is 0 or lies between 10**-d 
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -106,50 +105,49 @@ def difference_decades(values: Floats) -> float:
 
 def suit(tree: Nodes, leaf_decades: float, *, plain_leaves: bool) -> list[Node]:
     """The same distance, with each mean in its quickest form that is safe."""
-    decades = leaf_decades + fold(tree, _weight_decades)
+    decades = leaf_decades + _weight_decades(tree)
     # What a user's template makes of its inputs is unknown, so it earns no shortcut.
     return _forms(tree, decades, _DOUBLE_DECADES, plain_leaves and _is_built_in(tree))
 
 
 def suit_single(tree: Nodes, singles: Singles) -> list[Node] | None:
     """Like `suit`, for single precision; or None where that is not safe."""
-    leaves = [
-        (node.index, before.value if isinstance(before, Constant) else 1)
-        for before, node in pairwise([None, *tree])
-        if isinstance(node, Variable)
-    ]
-    if not _is_built_in(tree):
-        return None
-    parts = singles.parts
-    decades = max(parts[column].decades for column, _ in leaves) + fold(tree, _weight_decades)
-    extents = [extent for column, weight in leaves if (extent := weight * parts[column].extent)]
-    if (
-        2 * decades > _SINGLE_DECADES
-        or max(extents, default=0) > _WIDEST_RATIO * min(extents, default=0)
-        or any(node.value < 0 for node in tree if isinstance(node, Constant))
-    ):
+    parts, extents, decades, weight = singles.parts, [], 0.0, 1.0
+    for node in tree:
+        if isinstance(node, Variable):
+            decades = max(decades, parts[node.index].decades)
+            if extent := weight * parts[node.index].extent:
+                extents.append(extent)
+        if (weight := node.value if isinstance(node, Constant) else 1) < 0:
+            return None
+    decades += _weight_decades(tree)
+    is_even = max(extents, default=0) <= _WIDEST_RATIO * min(extents, default=0)
+    if 2 * decades > _SINGLE_DECADES or not is_even or not _is_built_in(tree):
         return None
     return _forms(tree, decades, _SINGLE_DECADES, bounded=True)
 
 
 def _is_built_in(tree: Nodes) -> bool:
-    return all(node.operator in _BUILT_IN for node in tree if isinstance(node, Call))
+    return {node.operator for node in tree if node.arity} <= _BUILT_IN
 
 
 def _forms(tree: Nodes, decades: float, limit: float, bounded: bool) -> list[Node]:
-    def form(node: Node) -> Node:
-        if isinstance(node, Call):
-            if 2 * decades > limit and node.operator == RMS:
-                return call(_CAREFUL_RMS, Distance, node.arity)
-            if bounded and node.arity * decades < limit and node.operator == GEOMETRIC:
-                return call(_QUICK_GEOMETRIC, Distance, node.arity)
+    def form(node: Call) -> Call:
+        if 2 * decades > limit and node.operator == RMS:
+            return call(_CAREFUL_RMS, Distance, node.arity)
+        if bounded and node.arity * decades < limit and node.operator == GEOMETRIC:
+            return call(_QUICK_GEOMETRIC, Distance, node.arity)
         return node
 
-    return [form(node) for node in tree]
+    return [form(node) if node.arity and node.operator.variadic else node for node in tree]
 
 
-def _weight_decades(node: Node, children: list[float]) -> float:
-    if isinstance(node, Constant):
-        return abs(math.log10(abs(node.value) or 1))
-    is_mean = isinstance(node, Call) and node.operator.variadic
-    return max(children) if is_mean else sum(children)
+def _weight_decades(tree: Nodes) -> float:
+    """The most that the constants above a leaf can add to its size."""
+
+    def visit(node: Node, children: list[float]) -> float:
+        if isinstance(node, Constant):
+            return abs(math.log10(abs(node.value) or 1))
+        return max(children) if children and node.operator.variadic else sum(children)
+
+    return fold(tree, visit) if any(isinstance(node, Constant) for node in tree) else 0

@@ -23,9 +23,8 @@ class Decision(ABC):
 
     def __init__(self, found: Neighbours, k: int) -> None:
         self.tie, self.k = found.tie, k
-        nearest = found.distances[:, 0].astype(float)
-        leaders = self._leaders(found) & (nearest < np.inf)
-        self._winners = (leaders & self._is_smallest(np.where(leaders, nearest, np.inf))).argmax(0)
+        nearest = np.where(self._leaders(found), found.distances[:, 0].astype(float), np.inf)
+        self._winners = self._is_smallest(nearest).argmax(axis=0)
 
     def _is_smallest(self, values: Floats) -> Mask:
         return np.asarray(values <= values.min(axis=0) * (1 + self.tie))
@@ -69,18 +68,22 @@ class KMean(Decision):
     def _leaders(self, found: Neighbours) -> Mask:
         self.distances, self.counted = found.counted(self.k)
         terms = self.distances * self.counted if found.weights.size else self.distances
-        self.sizes, totals = self.counted.sum(axis=1), terms.sum(axis=1)
-        empty = np.full(totals.shape, np.inf)
-        self.means = np.divide(totals, self.sizes, out=empty, where=self.sizes > 0)
-        leaders, self.offsets = self._is_smallest(self.means), self._offsets()
-        # Relative to the best class, which is then 1 even at a distance of 0 or infinity.
-        best, own = self.means.min(axis=0) + self.offsets, self.means + self.offsets
-        self.closeness = np.divide(best, own, out=np.ones_like(own), where=~leaders)
-        return leaders
+        self.sizes, self.means = self.counted.sum(axis=1), terms.sum(axis=1)
+        if not self.sizes.all():
+            self.means[self.sizes == 0] = np.inf
+        self.means /= self.sizes  # infinity over 0 is infinity, and no error
+        self.leaders = self._is_smallest(self.means)
+        return self.leaders
 
-    def _offsets(self) -> Floats:
-        """What is added to a class's mean distance, and to the best one, to compare them."""
-        return np.zeros(1)
+    @cached_property
+    def closeness(self) -> Floats:
+        """Relative to the best class, which is then 1 even at a distance of 0 or infinity."""
+        best, own = self._compared()
+        return np.asarray(np.divide(best, own, out=np.ones_like(own), where=~self.leaders))
+
+    def _compared(self) -> tuple[Floats, Floats]:
+        """The best class's mean distance and each class's own, as they are compared."""
+        return self.means.min(axis=0), self.means
 
     @cached_property
     def _log_closeness(self) -> Floats:
@@ -153,6 +156,7 @@ class Density(KMean):
 
     def __init__(self, found: Neighbours, k: int) -> None:
         super().__init__(found, k)
+        self.radii = self.distances.max(axis=1, initial=0)
         reach = np.where(self.sizes > 0, self.radii, np.inf).min(axis=0) * (1 + self.tie)
         # Only where a class has more than k rows within reach is there anything to add.
         rows: Integers | slice = slice(None)
@@ -167,9 +171,9 @@ class Density(KMean):
             self.trust[rows] = (seen.sum(axis=0) + PSEUDO_ROWS) / total
             self.votes[:, rows] = (counts - seen) / total
 
-    def _offsets(self) -> Floats:
-        self.radii = self.distances.max(axis=1, initial=0)
-        return np.asarray(SOFTENING * self.radii)
+    def _compared(self) -> tuple[Floats, Floats]:
+        offsets = SOFTENING * self.radii
+        return self.means.min(axis=0) + offsets, self.means + offsets
 
     def winners(self, truth: Integers, weights: Floats | None) -> Integers:
         if not self.votes.any():
@@ -182,7 +186,7 @@ class Density(KMean):
     def slopes(self, truth: Integers, beta: float) -> Floats:
         slopes, rows = self._by_log_closeness(truth, beta) * self.trust, np.arange(len(truth))
         slopes[self._winners, rows] = 0  # the best class's closeness is 1, whatever its distances
-        best, own = self.means.min(axis=0) + self.offsets, self.means + self.offsets
+        best, own = self._compared()
         usable = (best > 0) & (own < np.inf)
         by_best, by_own = (np.divide(slopes, x, out=0 * slopes, where=usable) for x in (best, own))
         by_mean = -by_own

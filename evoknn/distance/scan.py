@@ -58,10 +58,6 @@ class Scan:
         flat = features_as_columns(self.tree, self.queries, self.references)
         return type(self)(*flat, self.edges, self.rough)
 
-    def of_class(self, place: int, tree: Nodes) -> Self:
-        """The same question of one class, with its own tree."""
-        return replace(self, tree=tree, edges=self.edges[place : place + 2])
-
     def nearest(self, k: int, traced: bool, engine: str, asking: Integers | None = None) -> Found:
         """The k smallest distances of the queries `asking`, or else of each query.
 
@@ -72,8 +68,8 @@ class Scan:
         if found is None:
             raise InvalidDistance.of(self.tree)
         asking = np.arange(len(self.queries)) if asking is None else asking
-        distances, positions = (array.take(asking, axis=2) for array in found)
-        return Found(distances, positions.astype(np.intp, copy=False))
+        positions = found[1].take(asking, axis=2).astype(np.intp, copy=False)
+        return Found(found[0].take(asking, axis=2), positions)
 
     def totals(
         self, place: int, asking: Integers, bounds: Floats, amounts: Floats, engine: str
@@ -218,7 +214,8 @@ def _for_interpreter(scan: Scan) -> tuple[Code, _Pair, _Pair, bool]:
         code, symmetric = _assemble(measure), measure.symmetric
         tables = scan.queries.columns, scan.references.columns
     # Single precision holds ids up to 2**24, more rows than could meet one another.
-    ours, theirs = (r.exclusions.astype(tables[0].dtype) for r in (scan.queries, scan.references))
+    theirs = scan.references.exclusions.astype(kind := tables[0].dtype)
+    ours = theirs if scan.queries is scan.references else scan.queries.exclusions.astype(kind)
     return code, tables, (ours, theirs), symmetric
 
 

@@ -22,7 +22,7 @@ def fold(tree: Nodes, combine: Callable[[Node, list[T]], T]) -> T:
     """Call `combine(node, results of its children)` from the leaves up; return the last result."""
     stack: list[T] = []
     for node in reversed(tree):
-        children = [stack.pop() for _ in range(node.arity)]
+        children = [stack.pop() for _ in range(node.arity)] if node.arity else []
         stack.append(combine(node, children))
     return stack[0]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..expression.kernels import Kernel, Load
 from ..expression.program import Program
-from .instructions import LAST_IN_SINGLE, REVERSED, Code, Op, Operand, Source
+from .instructions import FIELDS, LAST_IN_SINGLE, REVERSED, Code, Op, Operand, Source
 
 # An argument's position, a number, or an operation and its terms.
 Term: TypeAlias = int | float | tuple[Op, *tuple["Term", ...]]
@@ -18,6 +18,7 @@ Term: TypeAlias = int | float | tuple[Op, *tuple["Term", ...]]
 Routine: TypeAlias = list[tuple[int, Operand | int]]
 
 _RUNNING_VALUE = (Source.VALUE.value, 0, 0.0)
+_STORE = -1  # in place of an op: the last result goes to a slot
 _LARGEST_UNROLLED_POWER = 16
 _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -157,7 +158,7 @@ class _RoutineWriter:
             return (Source.NUMBER.value, 0, term) if isinstance(term, float) else term
         slot, self.slots = self.slots, self.slots + 1
         self.compute(term)
-        self.steps.append((Op.STORE.value, (Source.VALUE.value, slot, 0.0)))
+        self.steps.append((_STORE, (Source.VALUE.value, slot, 0.0)))
         return Source.SLOT.value, slot, 0.0
 
 
@@ -166,7 +167,7 @@ Step: TypeAlias = tuple[int, Operand]
 
 _PRODUCT = Kernel("{0} * {1}", 2)
 # Plain integers, since this runs for every tree and enumerations are slow.
-_SET, _STORE = Op.SET.value, Op.STORE.value
+_SET = Op.SET.value
 _VALUE, _NUMBER, _SLOT = Source.VALUE.value, Source.NUMBER.value, Source.SLOT.value
 _DIFFERENCES = Source.DIFFERENCE.value, Source.SPLIT_DIFFERENCE.value, Source.FAR_DIFFERENCE.value
 _READS_REFERENCE = *_DIFFERENCES, Source.REFERENCE.value
@@ -189,9 +190,11 @@ def assemble(
             per_query[call] = slot
     sections = _steps(per_query, single), _steps(per_pair, single) or [(_SET, result)]
     read = {operand[1] for steps in sections for _, operand in steps if operand[0] == _SLOT}
-    places = {slot: place for place, slot in enumerate(read)}
-    first, rest = (_flatten(steps, places) for steps in sections)
-    return Code(np.array(first + rest, dtype=float).reshape(-1, 4), len(first) // 4, len(read))
+    places = {slot: place for place, slot in enumerate(read, start=1)}
+    lines = {slot[1] for slot in per_query.values()}
+    first, rest = _flatten(sections[0], places, lines), _flatten(sections[1], places, lines)
+    rows = np.array(first + rest, dtype=float).reshape(-1, FIELDS)
+    return Code(rows, len(first) // FIELDS, 1 + len(places))
 
 
 def _distinct_calls(
@@ -238,12 +241,16 @@ def _steps(calls: Calls, single: bool) -> list[Step]:
     return steps
 
 
-def _flatten(steps: Iterable[Step], places: dict[int, int]) -> list[float]:
-    """The steps as one list of numbers. A slot that is read has a place; the rest are left out."""
+def _flatten(steps: Iterable[Step], places: dict[int, int], lines: set[int]) -> list[float]:
+    """The steps as one list of numbers. Only slots that are read have `places`, and are stored."""
     rows: list[float] = []
     for op, (source, index, number) in steps:
-        if op != _STORE and source != _SLOT:
-            rows += op, source, index, number
+        if source == _SLOT:
+            rows += op, Source.LINE if index in lines else source, places[index], number, 0
+        elif op != _STORE:
+            rows += op, source, index, number, 0
+        elif index in places and rows[-1]:  # the last result has a slot already
+            rows += _SET, _VALUE, 0, 0, places[index]
         elif index in places:
-            rows += op, source, places[index], number
+            rows[-1] = places[index]
     return rows

@@ -21,6 +21,7 @@ class Source(IntEnum):
     VALUE = auto()
     NUMBER = auto()
     SLOT = auto()
+    LINE = auto()  # a slot's first line, which was computed once for all references
     QUERY = auto()
     REFERENCE = auto()
 
@@ -44,7 +45,6 @@ class Op(IntEnum):
     DIVIDE = auto()
     DIVIDE_INTO = auto()
     SQRT = auto()
-    STORE = auto()  # in slot `index`
     EXP = auto()
     LOG = auto()
 
@@ -100,10 +100,12 @@ REVERSED = {
 }
 LAST_IN_SINGLE = Op.LOG
 
+FIELDS = 5  # of an instruction
+
 Operand: TypeAlias = tuple[int, int, float]  # source, index, number
 
 
 class Code(NamedTuple):
-    rows: Floats  # (op, source, index, number) for each instruction
+    rows: Floats  # for each instruction: op, source, index, number, and the slot for its result
     once: int  # how many leading instructions do not depend on the reference row
-    slots: int  # how many they store values in
+    slots: int  # how many there are; the last result is in the first

@@ -1,7 +1,8 @@
 """Run instructions on a block of pairs: one `Lanes` of query rows, against some reference rows.
 
 A block has a line of lanes for each reference. Each instruction runs over a whole block, which
-lies in the processor's nearest cache, so decoding it costs next to nothing.
+lies in the processor's nearest cache, so decoding it costs next to nothing. It reads the block that
+the last one wrote, and writes that of its own slot.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .elementary import LARGEST_ANGLE, exp, log, sine
-from .instructions import FAR, Code, Op, Source
+from .instructions import FAR, FIELDS, Code, Op, Source
 from .lanes import (
     BYTES,
     address,
@@ -38,39 +39,34 @@ _TINY = 1e-37  # turns 0 / 0 into 0
 
 def lines_needed(code: Code) -> int:
     """The size of the memory that `prepare` shares out, in lines."""
-    return (3 + code.slots) * LINES + 2 * len(code.rows)
+    return (2 + code.slots) * LINES + 2 * len(code.rows) + 1  # one to align them
 
 
 @inlined
 def prepare(code: Any, once: int, memory: Any) -> Any:
-    """Return the `machine` that the other functions take, its block of values, and a spare block.
+    """Return the `machine` that the other functions take, the block of results, and a spare one.
 
-    Its tile has two lines for each instruction, with the queries' values that it reads.
+    Each slot is a block. The tile has two lines for each instruction, of the queries' values.
     """
     lanes = width(zeros(memory))
-    block = LINES * lanes
-    values, spare = address(memory, 0), address(memory, block)
-    conditions, tile = address(memory, 2 * block), address(memory, 3 * block)
+    spare = address(memory, -np.intp(memory.ctypes.data) % BYTES // memory.itemsize)
+    conditions = address(spare, LINES * lanes)
+    tile = address(conditions, LINES * lanes)
     slots = address(tile, 2 * len(code) * lanes)
-    machine = address(code, 0), len(code), once, values, spare, conditions, tile, slots
-    return machine, values, spare
+    return (address(code, 0), len(code), once, spare, conditions, tile, slots), slots, spare
 
 
 @inlined
 def load_queries(machine: Any, table: Any, rows: int, first: int) -> None:
     """Fill the tile from a table of so many `rows`, beginning with row `first`."""
-    code, length, _, _, _, _, tile, _ = machine
+    code, length, _, _, _, tile, _ = machine
     for line in range(2 * length):
-        step, half = line >> 1, line & 1
-        source, index = int(code[4 * step + 1]), int(code[4 * step + 2])
+        row, half = address(code, FIELDS * (line >> 1)), line & 1
+        source, index = int(row[1]), int(row[2])
         is_split = Source.DIFFERENCE < source <= Source.FAR_DIFFERENCE
         if is_split or (not half and (source == Source.DIFFERENCE or source == Source.QUERY)):
-            copy_line(
-                address(tile, line * width(zeros(tile))),
-                address(table, (index + half) * rows),
-                rows,
-                first,
-            )
+            column = address(table, (index + half) * rows)
+            copy_line(address(tile, line * width(zeros(tile))), column, rows, first)
 
 
 @inlined
@@ -87,63 +83,56 @@ def copy_line(line: Any, column: Any, rows: int, first: int) -> None:
 
 @inlined
 def evaluate(machine: Any, references: Any, stride: int, left: int) -> int:
-    """Fill the block of values for the next references, of those `left`; return how many.
+    """Fill the block of results for the next references, of those `left`; return how many.
 
     The references' columns lie `stride` apart.
     """
-    code, length, once, values, spare, conditions, tile, slots = machine
-    zero = zeros(values)
+    code, length, once, spare, conditions, tile, slots = machine
+    values, zero = slots, zeros(slots)
     lanes, count = width(zero), left if left < LINES else LINES
     for step in range(length):
-        op, source, index = int(code[4 * step]), int(code[4 * step + 1]), int(code[4 * step + 2])
-        # What does not depend on the reference is computed in one line, and stored in them all.
-        lines = 1 if step < once else count
-        x, pitch = spare, lanes  # a pitch of 0 gives every line the same operand
-        theirs, number = address(references, index * stride), spread(code[4 * step + 3], zero)
+        row = address(code, FIELDS * step)
+        op, source, index, number = int(row[0]), int(row[1]), int(row[2]), spread(row[3], zero)
+        target, lines = address(slots, int(row[4]) * LINES * lanes), 1 if step < once else count
+        x, pitch = spare, 0  # with a pitch of 0, every line has the same operand
+        theirs = address(references, index * stride)
         if source <= Source.FAR_DIFFERENCE or source == Source.QUERY:
-            x, pitch = address(tile, 2 * step * lanes), 0
+            x = address(tile, 2 * step * lanes)
         elif source == Source.VALUE:
-            x = values
-        elif source == Source.SLOT:
-            x = address(slots, index * LINES * lanes)
+            x, pitch = values, lanes
+        elif source == Source.SLOT or source == Source.LINE:
+            x, pitch = address(slots, index * LINES * lanes), lanes * (source == Source.SLOT)
         elif source == Source.NUMBER:
             store(spare, 0, number)
-            pitch = 0
         else:
+            pitch = lanes
             for line in range(lines):
                 store(spare, line * lanes, spread(theirs[line], zero))
 
-        operand = source, x, pitch, theirs, stride, number
-        is_plain = op <= Op.SQRT
-        if is_plain or source <= Source.FAR_DIFFERENCE:  # other ops get theirs by the spare block
-            _arithmetic(
-                op if is_plain else Op.SET.value, values if is_plain else spare, lines, operand
-            )
-            if is_plain:
-                continue
+        # `_arithmetic` alone computes differences, so for any other op it sets them aside.
+        own, output = (op, target) if op < Op.EXP else (Op.SET.value, spare)
+        if op < Op.EXP or source <= Source.FAR_DIFFERENCE:
+            _arithmetic(own, (values, output), lines, (source, x, pitch, theirs, stride, number))
             x, pitch = spare, lanes
-        if op == Op.STORE:
-            for line in range(count):
-                value = load(values, 0 if step < once else line * lanes, zero)
-                store(slots, (index * LINES + line) * lanes, value)
-        elif op <= Op.LOG:
+        if op > Op.LOG:
+            _double_precision_op(values, target, op, x, pitch, lines, conditions)
+        elif op >= Op.EXP:
             for line in range(lines):
                 operand = load(x, line * pitch, zero)
-                store(values, line * lanes, exp(operand) if op == Op.EXP else log(operand))
-        else:
-            _double_precision_op(values, op, x, pitch, lines, conditions)
+                store(target, line * lanes, exp(operand) if op == Op.EXP else log(operand))
+        values = target
     return count
 
 
-@specialised(range(Op.SQRT + 1))
-def _arithmetic(op: int, values: Any, lines: int, operand: Any) -> None:
-    """Update a block. For a difference, `operands` is the queries' line of the tile."""
-    source, operands, pitch, theirs, stride, weight = operand
+@specialised(range(Op.EXP))
+def _arithmetic(op: int, blocks: Any, lines: int, operand: Any) -> None:
+    """Update a block of values. For a difference, `operands` has the queries' lines."""
+    (values, target), (source, operands, pitch, theirs, stride, weight) = blocks, operand
     lanes = width(weight)
     if source > Source.FAR_DIFFERENCE:
         for line in range(lines):
             x = load(operands, line * pitch, weight)
-            store(values, line * lanes, _updated(op, load(values, line * lanes, x), x))
+            store(target, line * lanes, _updated(op, load(values, line * lanes, x), x))
         return
     query = load(operands, 0, weight)
     for line in range(lines):
@@ -153,7 +142,7 @@ def _arithmetic(op: int, values: Any, lines: int, operand: Any) -> None:
             if source == Source.FAR_DIFFERENCE:
                 x = where(abs(x) < FAR / 2, x, 1.0)
         x = (x if op == Op.ADD_SQUARE else abs(x)) * weight
-        store(values, line * lanes, _updated(op, load(values, line * lanes, x), x))
+        store(target, line * lanes, _updated(op, load(values, line * lanes, x), x))
 
 
 @inlined
@@ -187,7 +176,7 @@ def _updated(op: int, value: Any, x: Any) -> Any:
 
 @in_double_only
 def _double_precision_op(
-    values: Any, op: int, operands: Any, pitch: int, lines: int, conditions: Any
+    values: Any, target: Any, op: int, operands: Any, pitch: int, lines: int, conditions: Any
 ) -> None:
     zero = zeros(values)
     one, lanes = spread(1.0, zero), width(zero)
@@ -222,9 +211,9 @@ def _double_precision_op(
         else:
             for lane in range(lanes):
                 left, right = values[at + lane], operands[line * pitch + lane]
-                values[at + lane] = _scalar_op(op, np.float64(left), np.float64(right))
+                target[at + lane] = _scalar_op(op, np.float64(left), np.float64(right))
             continue
-        store(values, at, value)
+        store(target, at, value)
 
 
 @inlined

@@ -69,9 +69,9 @@ def smallest_values(
     If `mirrored`, the two tables are one, the bins cover it, and a result serves both of its rows.
     """
     bins = np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
-    best = _padded((len(edges) - 1, k), queries)
+    found = _padded((1 + traced, len(edges) - 1, k), queries)
+    best, places = found[0], found[1] if traced else found[0, :, :0]  # singles count to 2**24
     best.fill(np.inf)
-    places = _padded((len(edges) - 1, k if traced else 0), queries)  # singles count to 2**24
     places.fill(0)
     given = *_with_memory(code, queries), queries, references, *labels
     for batch in _batches(queries, len(code.rows) * len(bins)):
@@ -96,9 +96,9 @@ def totals_within(
 
     `bounds` has each query's lowest and highest result. Only the references in `span` count.
     """
-    limits, totals = _padded((1, 2), queries), _padded((1, len(amounts)), queries)
-    limits.fill(0)
-    totals.fill(0)
+    found = _padded((1, 2 + len(amounts)), queries)
+    found.fill(0)
+    limits, totals = found[:, :2], found[:, 2:]
     limits[0, :, : queries.shape[1]] = bounds
     bins = np.zeros(span[1] - span[0], np.intp)
     given = *_with_memory(code, queries), queries, references, *labels
@@ -109,21 +109,22 @@ def totals_within(
 
 def _with_memory(code: Code, queries: Table) -> tuple[Floats, int, Table]:
     """The arguments of `prepare`."""
-    return code.rows, code.once, _aligned((lines_needed(code), BYTES // queries.itemsize), queries)
+    return (
+        code.rows,
+        code.once,
+        np.empty(lines_needed(code) * BYTES // queries.itemsize, queries.dtype),
+    )
 
 
 def _padded(shape: tuple[int, ...], queries: Table) -> NDArray[Any]:
-    """An array whose last axis has room for the queries, in whole lines.
+    """An aligned array whose last axis has room for the queries, in whole lines.
 
     Their number is odd, or lines above one another would compete for one place in the cache.
     """
     lanes = BYTES // queries.itemsize
-    return _aligned((*shape, (math.ceil(queries.shape[1] / lanes) | 1) * lanes), queries)
-
-
-def _aligned(shape: tuple[int, ...], like: Table) -> Table:
-    memory = np.empty(math.prod(shape) * like.itemsize + BYTES, np.uint8)
-    return np.ndarray(shape, like.dtype, memory, -memory.ctypes.data % BYTES)
+    shape = *shape, (math.ceil(queries.shape[1] / lanes) | 1) * lanes
+    memory = np.empty(math.prod(shape) * queries.itemsize + BYTES, np.uint8)
+    return np.ndarray(shape, queries.dtype, memory, -memory.ctypes.data % BYTES)
 
 
 def _batches(queries: Table, steps_per_query: int) -> Iterator[tuple[int, int]]:
