@@ -110,6 +110,8 @@ class HeldOutClasses:
         if callable(scoring):
             return self.task.call_scoring(data, self.proba)
         right = self.decision.winners(y, weights) == y
+        if scoring == "accuracy" and weights is None:
+            return float(np.count_nonzero(right) / len(y))
         if scoring == "accuracy":
             return float(np.average(right, weights=weights))
         return float(np.mean(np.bincount(y, right * data.counts) / np.bincount(y, weights)))

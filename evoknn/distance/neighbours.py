@@ -107,7 +107,11 @@ class NeighbourIndex:
                 self.weights * (data.y - data.y.min())[self.sources] / (np.ptp(data.y) or 1)
             )
         self.amounts, self.cache = np.array(amounts), Cache[Neighbours]()
-        self._lightest = [np.sort(self.weights[a:b]).cumsum() for a, b in pairwise(self.edges)]
+        # The least that one, two or more rows of a class can weigh, while the class has another.
+        self._lightest = np.full(np.diff(self.edges).max(), np.inf)
+        for first, last in pairwise(self.edges):
+            sums = np.sort(self.weights[first:last])[:-1].cumsum()
+            self._lightest[: len(sums)] = np.minimum(self._lightest[: len(sums)], sums)
 
     def take(self, rows: Integers) -> Self:
         """An index of some rows, which include every class. Missing values keep their gaps."""
@@ -173,7 +177,7 @@ class NeighbourIndex:
         scan = scan if code is None else replace(scan, edges=self.edges[code : code + 2])
         scan = scan.with_features_as_columns()
         # Enough ranks to hold a weight of k even of the lightest rows, and one to reveal a tie.
-        ranks = max(min(int(sums.searchsorted(k - TIE)) + 1, len(sums)) for sums in self._lightest)
+        ranks = int(self._lightest.searchsorted(k - TIE)) + 1
         needs_places = traced or self.weighted or (ties and len(self.amounts) > 1)
         asking = self.places if scan.rough else np.arange(len(scan.queries))
         distances, places = scan.nearest(ranks + ties, needs_places, self.engine, asking)

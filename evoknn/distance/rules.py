@@ -23,8 +23,11 @@ class Decision(ABC):
 
     def __init__(self, found: Neighbours, k: int) -> None:
         self.tie, self.k = found.tie, k
-        nearest = np.where(self._leaders(found), found.distances[:, 0].astype(float), np.inf)
-        self._winners = self._is_smallest(nearest).argmax(axis=0)
+        leaders = self._leaders(found)
+        if np.count_nonzero(leaders) > leaders.shape[1]:
+            nearest = found.distances[:, 0].astype(float)
+            leaders = self._is_smallest(np.where(leaders, nearest, np.inf))
+        self._winners = leaders.argmax(axis=0)
 
     def _is_smallest(self, values: Floats) -> Mask:
         return np.asarray(values <= values.min(axis=0) * (1 + self.tie))

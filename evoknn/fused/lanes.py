@@ -331,22 +331,29 @@ def spread(typing: Any, value: Any, like: Any) -> Any:
 def transpose_square(typing: Any, source: Any, target: Any) -> Any:
     """Transpose a square of `SIDE_BYTES` bytes a side, between matrices with `BYTES` to a row."""
     side, row = (8 * size // source.dtype.bitwidth for size in (SIDE_BYTES, BYTES))
-    interleaved = [lane // 2 + side * (lane % 2) for lane in range(2 * side)]
+    half = side // 2
+    # Shuffles are quick within each half of a register, so the loads put the halves in place.
+    low = [lane // half * half + lane % half // 2 + side * (lane % 2) for lane in range(side)]
+    high = [lane + half // 2 for lane in low]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = context.get_value_type(Lanes(source.dtype, side))
-        starts = [context.get_constant(types.intp, row * line) for line in range(side)]
-        lines = [
-            builder.load(_vector_at(builder, values[0], start, kind), typ=kind, align=1)
-            for start in starts
-        ]
-        for _ in range(side.bit_length() - 1):  # interleaving log2(side) times transposes
+        def at(pointer: Any, line: int, column: int, lanes: int) -> Any:
+            offset = context.get_constant(types.intp, line * row + column)
+            kind = context.get_value_type(Lanes(source.dtype, lanes))
+            return _vector_at(builder, pointer, offset, kind)
+
+        for column in 0, half:
+            kind = context.get_value_type(Lanes(source.dtype, half))
+            places = (at(values[0], line, column, half) for line in range(side))
+            parts = [builder.load(place, typ=kind, align=1) for place in places]
             lines = [
-                _shuffle(builder, upper, lower, half)
-                for upper, lower in zip(lines[: side // 2], lines[side // 2 :], strict=True)
-                for half in (interleaved[:side], interleaved[side:])
+                _shuffle(builder, parts[line], parts[line + half], [*range(side)])
+                for line in range(half)
             ]
-        for start, line in zip(starts, lines, strict=True):
-            builder.store(line, _vector_at(builder, values[1], start, kind), align=1)
+            for _ in range(half.bit_length() - 1):  # interleaving log2(half) times transposes
+                pairs = zip(lines[: half // 2], lines[half // 2 :], strict=True)
+                lines = [_shuffle(builder, a, b, mask) for a, b in pairs for mask in (low, high)]
+            for line, vector in enumerate(lines, start=column):
+                builder.store(vector, at(values[1], line, 0, side), align=1)
 
     return types.void(source, target), lower
