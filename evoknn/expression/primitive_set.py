@@ -169,7 +169,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         if not (isinstance(tree, Sequence) and tree and isinstance(tree[0], Node)):
             raise TypeError(f"Expected a tree, not {tree!r:.60}; parse makes one from text.")
         for node in tree:
-            if not node.arity and self.is_foreign(node):
+            if self.is_foreign(node):
                 raise ValueError(
                     f"{node.name!r} is of a set with other columns; "
                     "carry a tree over with this set's parse and the other's format."
