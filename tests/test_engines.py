@@ -238,11 +238,12 @@ def test_compiling_is_announced_once_for_all_workers(run_script, tmp_path, monke
 
 
 FALLING_BACK = """
-    import warnings
+    import sys, warnings
     from evoknn import DistanceTreeClassifier, KMeanClassifier
     warnings.simplefilter("always")
     X, y = [[row] for row in range(20)], ["low"] * 10 + ["high"] * 10
-    model = DistanceTreeClassifier(population_size=4, generations=1, n_jobs=2, random_state=0)
+    model = DistanceTreeClassifier(population_size=4, generations=1, random_state=0)
+    model.set_params(n_jobs=int(sys.argv[1]))
     print(*model.fit(X, y).predict([[2], [17]]))
     try:
         KMeanClassifier(engine="fused").fit(X, y)
@@ -251,15 +252,15 @@ FALLING_BACK = """
 """
 
 
-@pytest.mark.parametrize("fault", ["disabled", "fails to load"])
+@pytest.mark.parametrize(("fault", "jobs"), [("disabled", "2"), ("fails to load", "1")])
 def test_an_unusable_numba_gives_one_warning_or_a_clear_error(
-    fault, run_script, tmp_path, monkeypatch
+    fault, jobs, run_script, tmp_path, monkeypatch
 ):
     if fault == "disabled":
         monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     else:
         (tmp_path / "numba.py").write_text("raise OSError('no libllvmlite')")
-    done = run_script(FALLING_BACK)
+    done = run_script(FALLING_BACK, jobs)
     assert re.match(f"low high\nThe fused engine cannot run: numba (is )?{fault}", done.stdout)
     assert done.stderr.count("Warning: ") == done.stderr.count("Warning: Using numexpr") == 1
 

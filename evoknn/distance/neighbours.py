@@ -44,13 +44,13 @@ class Neighbours(NamedTuple):
         """The ratio within which two distances count as equal, less one."""
         return _SINGLE_TIE if self.distances.dtype == np.float32 else TIE
 
-    def counted(self, k: int) -> tuple[Floats, Floats]:
+    def counted(self, k: float) -> tuple[Floats, Floats]:
         """The distances, and how much of each neighbour is among the k nearest rows.
 
         Both are 0 at a rank that is not.
         """
         if not self.weights.size:
-            distances = self.distances[:, :k].astype(float)
+            distances = self.distances[:, : round(k)].astype(float)
             if distances[:, -1].max(initial=0) < np.inf:
                 return distances, np.ones(distances.shape)
             return np.where(distances < np.inf, distances, 0), (distances < np.inf).astype(float)
