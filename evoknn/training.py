@@ -170,6 +170,11 @@ class TrainingSet:
             return rows
         return np.asarray(np.unique(self.merged_into, return_index=True)[1][rows])
 
+    def as_observations(self) -> Self:
+        """The same rows, with weights that add up to the number of independent observations."""
+        total = self.evidence / self.design_effect
+        return replace(self, weights=self.counts / self.counts.sum() * total, spare=None)
+
     def emptied(self) -> Self:
         """No rows, but the same classes."""
         return self.take(np.arange(0))

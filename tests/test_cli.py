@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +30,12 @@ def test_the_printed_formulas_give_the_printed_accuracy(method, capsys):
     assert re.search(rf"evolved .* {accuracy:.1%}\n  plain kNN .*%", out)
 
 
-def test_a_tiny_file_with_a_class_of_one_row(tmp_path):
+def test_a_tiny_file_with_a_class_of_one_row(tmp_path, capsys):
     (tmp_path / "tiny.csv").write_text("a,class\n0,x\n1,x\n2,x\n10,y\n11,y\n12,y\n30,z\n")
-    command = [sys.executable, "-m", "evoknn", "fit", "tiny.csv", "--quiet", *QUICK]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "Distance to x, y, z" in done.stdout
+    status = main(["fit", str(tmp_path / "tiny.csv"), "--quiet", *QUICK])
+    out, err = capsys.readouterr()
+    assert (status, err) == (0, "")
+    assert "Distance to x, y, z" in out
 
 
 @pytest.mark.parametrize(

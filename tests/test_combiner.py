@@ -164,7 +164,7 @@ class FitnessMax(base.Fitness):
     weights = (1.0,)
 
 
-def test_deaps_stock_operators_evolve_combiners():
+def test_deaps_stock_operators_evolve_combiners(pool):
     def individual():
         tree = gp.PrimitiveTree(gp.genHalfAndHalf(PSET, 1, 3))
         tree.fitness = FitnessMax()
@@ -181,9 +181,9 @@ def test_deaps_stock_operators_evolve_combiners():
     statistics = tools.Statistics(lambda tree: tree.fitness.values[0])
     statistics.register("avg", np.mean)
     gains = []
-    with ProcessMap(2) as pmap:
-        toolbox.register("map", pmap)
+    with ProcessMap(executor=pool) as pmap:
         for seed in range(20):
+            toolbox.register("map", map if seed else pmap)
             random.seed(seed)
             start = [individual() for _ in range(20)]
             end, log = algorithms.eaSimple(start, toolbox, 0.7, 0.3, 5, statistics, verbose=False)

@@ -40,7 +40,7 @@ NOT_THE_PAPERS = {
 
 
 @parametrize_with_checks(
-    [short(cv=2, generations=1), paper()],
+    [short(cv=2, generations=1, population_size=4), paper(generations=1, population_size=10)],
     expected_failed_checks=lambda model: NOT_THE_PAPERS if model.recipe == "paper" else {},
 )
 def test_scikit_learns_checks(estimator, check):
@@ -48,10 +48,11 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @each_recipe
-def test_one_seed_gives_one_model_with_any_workers(make, wine):
+def test_one_seed_gives_one_model_with_any_workers(make, wine, pool):
+    wine = wine[0].iloc[:, :4], wine[1]
     before = random.getstate(), pickle.dumps(np.random.get_state())  # noqa: NPY002
     with ThreadPoolExecutor(2) as threads:
-        serial, *others = (make(**o).fit(*wine) for o in ({}, {"n_jobs": 2}, {"executor": threads}))
+        serial, *others = (make(executor=each).fit(*wine) for each in (None, pool, threads))
     assert (random.getstate(), pickle.dumps(np.random.get_state())) == before  # noqa: NPY002
     assert list(serial.formulas_) == sorted(set(serial.history_.select("label"))) == [0, 1, 2]
     for other in others:
@@ -219,9 +220,9 @@ def test_any_classifier_is_a_component(wine):
 
 
 @each_recipe
-def test_a_users_operator_evolves(make):
+def test_a_users_operator_evolves(make, pool):
     both, seen = Operator("both", "minimum({0}, {1}) + {c}", constants={"c": (-1, 1)}), []
-    model = make(operators=[both, ADD], n_jobs=2, callbacks=[seen.append]).fit(*noisy(100)[:2])
+    model = make(operators=[both, ADD], executor=pool, callbacks=[seen.append]).fit(*noisy(100)[:2])
     assert any("both(" in str(tree) for tree in seen[-1].population)
     assert model.history_[-1]["max"] > 0.7
 

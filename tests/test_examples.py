@@ -1,11 +1,13 @@
 import re
 import shutil
 import warnings
+from functools import partial
 from pathlib import Path
 
 import nbformat
 import pytest
 from deap import creator
+from distributed import LocalCluster
 from jupyter_client import AsyncKernelManager
 from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
@@ -30,6 +32,8 @@ def test_the_manuals_examples_run(script, tmp_path, monkeypatch, capfd):
     """They run in this process, since a new one would spend seconds on its imports."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    in_threads = partial(LocalCluster, processes=False, protocol="tcp")  # see test_cluster.py
+    monkeypatch.setattr("distributed.LocalCluster", in_threads)
     classes = set(vars(creator))
     with warnings.catch_warnings(record=True, action="always") as caught:
         for hidden in DeprecationWarning, PendingDeprecationWarning, ResourceWarning:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
@@ -159,7 +159,6 @@ def test_a_released_classifier_explains(name):
 # The parts
 
 
-@settings(max_examples=40)
 @given(
     reference.shapes(3),
     reference.shapes(3),

@@ -153,9 +153,11 @@ def test_weights_choose_whose_gate_counts():
         assert name in model.fit(X, y, sample_weight=weights).formulas_[1]
 
 
-def test_samples_workers_and_engines_give_one_gate():
+def test_samples_workers_and_engines_give_one_gate(pool):
     X, y = instruments(lambda X: X.age > 60)
-    settings = [{"engine": engine} for engine in ENGINES] + [{"n_jobs": 2, "engine": "numexpr"}]
+    settings = [{"engine": engine} for engine in ENGINES] + [
+        {"executor": pool, "engine": "numexpr"}
+    ]
     (formula,) = {composite(GATES, sample_size=200, **s).fit(X, y).formulas_[1] for s in settings}
     assert "[age] > 60" in formula
 

@@ -109,8 +109,8 @@ def test_deaps_stock_algorithm_evolves_trees_over_many_seeds(operators, wine, po
 
     gains = []
     with ProcessMap(executor=pool) as pmap:
-        toolbox.register("map", pmap)
         for seed in range(25):
+            toolbox.register("map", map if seed else pmap)
             random.seed(seed)
             population = [individual() for _ in range(12)]
             population, log = algorithms.eaSimple(

@@ -37,9 +37,7 @@ def learn_prototypes(
     data = merge_repeats(data, pset.categorical)
     fills = np.array([fill_value(column, data.counts) for column in data.X.T])
     data = replace(data, X=np.where(np.isnan(data.X), fills, data.X))
-    independent = data.evidence / data.design_effect  # observations, which the weights will count
-    observed = replace(data, weights=data.counts / data.counts.sum() * independent, spare=None)
-    cases = replace(Cases.of(data, encoding, pset), data=observed)
+    cases = replace(Cases.of(data, encoding, pset), data=data.as_observations())
     most = count or int(np.clip(_MOST_IN_ALL // len(data.labels), 2, _MOST_EACH))
     editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
 
