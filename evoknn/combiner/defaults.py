@@ -195,9 +195,7 @@ class PrototypeComponent(BuiltIn):
         rng, data = Random(self.seed), _merged(data)
         count = int(np.clip(_MOST_IN_ALL // len(data.labels), 1, _MOST_EACH))
         pset, bounds = DistanceSet(names), np.array([data.X.min(axis=0), data.X.max(axis=0)])
-        # The weights must count observations, against which the tuning's costs are set.
-        independent = data.evidence / data.design_effect
-        observed = replace(data, weights=data.counts * independent / data.counts.sum(), spare=None)
+        observed = data.as_observations()  # against which the tuning's costs are set
         cases = Cases(observed, pset, Spreads.measure(data, pset, deviation), bounds, families={})
         editor = Editor(cases, _PROTOTYPE_COLUMNS, count, is_count_fixed=True)
         editor = editor.on(data.sample(_PROTOTYPE_ROWS, rng))

@@ -73,6 +73,7 @@ def smallest_values(
     best, places = found[0], found[1] if traced else found[0, :, :0]  # singles count to 2**24
     best.fill(np.inf)
     places.fill(0)
+    references = np.require(references, requirements="W")  # numba would compile anew for read-only
     given = *_with_memory(code, queries), queries, references, *labels
     for batch in _batches(queries, len(code.rows) * len(bins)):
         if not _smallest_values(
@@ -100,6 +101,7 @@ def totals_within(
     found.fill(0)
     limits, totals = found[:, :2], found[:, 2:]
     limits[0, :, : queries.shape[1]] = bounds
+    references, amounts = (np.require(table, requirements="W") for table in (references, amounts))
     bins = np.zeros(span[1] - span[0], np.intp)
     given = *_with_memory(code, queries), queries, references, *labels
     for batch in _batches(queries, len(code.rows) * len(bins)):
