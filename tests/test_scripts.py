@@ -6,6 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
 import benchmark
+import benchmark_scaling
 import hard_tables
 import numpy as np
 import pandas as pd
@@ -89,6 +90,14 @@ def test_the_benchmarks_baseline_does_the_same_job(capsys):
         assert benchmark.numpy_fitness(problem.X, problem.y, same_fold, tree) == fitness(tree)
     benchmark.against_numpy(problem, trees=2, rounds=1)
     assert "Fitness on one core, random\n  NumPy" in capsys.readouterr().out
+
+
+def test_the_scaling_benchmark_sees_a_file_grow_with_its_rows(capsys, monkeypatch):
+    monkeypatch.setattr(benchmark_scaling, "measure_apart", benchmark_scaling.measure)
+    benchmark_scaling.main(["--estimators", "KMeanClassifier", "--grow", "rows", "--rows", "100"])
+    *_, table, _, _, _, file, _ = capsys.readouterr().out.splitlines()[-1].split("|")
+    assert table.strip() == "10× rows"
+    assert 8 < float(file.strip(" ×")) < 10
 
 
 def test_the_combiners_baseline_does_the_same_job(capsys):

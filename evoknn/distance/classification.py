@@ -29,6 +29,7 @@ class Classification(Task):
     ks: Sequence[int] = (1, 2, 3, 5, 8, 13, 21)
     rule: str = "density"
     scoring: Scoring = "brier"
+    calibration_rows: int = 3000  # they choose one number, and each is a pass over the table
     beta: float = 1.0  # how sharply probabilities fall with distance
     doubt: float = 0.0  # the share of each prediction that is spread evenly over the classes
 
