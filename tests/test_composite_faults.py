@@ -210,3 +210,11 @@ def test_a_saved_formula_is_not_pruned_by_scores_that_have_changed(tmp_path, mon
     monkeypatch.setattr(GaussianNB, "predict_proba", lambda _, rows: np.full((len(rows), 2), 0.5))
     assert make().fit(X, y).formulas_ == saved
     assert make(checkpoint=None).fit(X, y).formulas_ == {True: "a(T)"}
+
+
+def test_default_components_name_the_same_checkpoint_once_they_have_predicted(tmp_path):
+    first = short(cv=2).fit(X, Y)
+    for _ in range(2):
+        short(first.components_, cv=2, checkpoint=tmp_path).fit(X, Y)
+        first.component_scores(X)
+    assert len(list(tmp_path.iterdir())) == 1

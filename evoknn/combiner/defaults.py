@@ -122,6 +122,10 @@ class DistanceComponent(BuiltIn):
     view: _View | None = None
     model: DistanceModel | None = None
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Passed to another composite, it is cloned and names a checkpoint by just these."""
+        return {key: getattr(self, key) for key in ("rule", "distance", "ranked", "seed", "engine")}
+
     def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
         task = Classification(ks=_KS, engine=self.engine, calibration_rows=_SAMPLE_ROWS)
         rng, data = Random(self.seed), _with_neighbours(data)
