@@ -27,7 +27,15 @@ from .fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
 from .forest.members import Plan, View
 from .json_values import floats, pack
 from .training import TrainingSet
-from .views import Ranks, Standardiser, between_means, between_neighbours, informative, relevance
+from .views import (
+    Ranks,
+    Standardiser,
+    between_neighbours,
+    discriminants,
+    informative,
+    relevance,
+    scatter,
+)
 
 _PARAMETERS = """categorical_features components costs cv differences distance estimator
     feature_groups generations k max_fpr max_time min_sensitivity n_estimators operators patience
@@ -43,7 +51,7 @@ def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) ->
     if "components" in saved:
         saved["scores"] = [pack(floats(table)) for table in saved["scores"]]
     for member in saved.get("members", ()):
-        member.update(rule="mean", doubt=0)
+        member.update(rule="mean", doubt=0, kernel_share=0)
         if "smoothing" in member:  # its plane was not saved, but measured from these weights
             view = View.from_json(member, Ranks.from_json(saved["ranks"]))
             pset = view.vocabulary(DistanceSet.from_json(saved, names))
@@ -151,6 +159,16 @@ def _plan(
         axes = axes[:, (Z @ axes).std(axis=0) > 1e-6]
     view = View(ranks, np.sort(columns), standardiser, axes)
     return Plan(view, data.sample(sample_size, rng))
+
+
+def between_means(Z: Floats, y: Integers, counts: Floats, shrink: float) -> tuple[Floats, Floats]:
+    """Fisher's discriminants: one fewer than there are classes."""
+    members = np.eye(y.max() + 1)[y] * counts[:, None]
+    means = (members.T @ Z / members.sum(axis=0)[:, None])[y]
+    between = scatter(means - np.average(Z, axis=0, weights=counts), counts)
+    axes, ratios = discriminants(scatter(Z - means, counts), between, shrink)
+    kept = max(1, y.max())
+    return axes[:, :kept], ratios[:kept] ** 0.25
 
 
 @dataclass(repr=False)

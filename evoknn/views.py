@@ -200,27 +200,16 @@ def _chi_squared(codes: Integers, y: Integers, counts: Floats) -> float:
     return float((tally**2 / tally.sum(axis=0) / tally.sum(axis=1, keepdims=True)).sum() - 1)
 
 
-# The next two functions find axes along which classes differ. Each takes centred rows, their
-# classes, how much each row counts, and how far to shrink the scatter within classes towards a
-# sphere. It gives the axes as columns, and each one's merit.
-
-
-def between_means(Z: Floats, y: Integers, counts: Floats, shrink: float) -> tuple[Floats, Floats]:
-    """Fisher's discriminants: one fewer than there are classes."""
-    members = np.eye(y.max() + 1)[y] * counts[:, None]
-    means = (members.T @ Z / members.sum(axis=0)[:, None])[y]
-    between = _scatter(means - np.average(Z, axis=0, weights=counts), counts)
-    axes, ratios = _discriminants(_scatter(Z - means, counts), between, shrink)
-    kept = max(1, y.max())
-    return axes[:, :kept], ratios[:kept] ** 0.25
+# The next two functions find axes. Each takes centred rows, their classes, how much each counts,
+# and how far to shrink a scatter towards a sphere. It gives the axes as columns, and their merits.
 
 
 def between_neighbours(
     Z: Floats, y: Integers, counts: Floats, shrink: float
 ) -> tuple[Floats, Floats]:
-    """The same, from each row's steps to near rows of its own class and of the nearest other.
+    """Discriminants of each row's steps to near rows of its own class and of the nearest other.
 
-    These follow curved borders, which the classes' means cannot show.
+    These follow curved borders, which Fisher's, between the classes' means, cannot show.
     """
     squares = (Z**2).sum(axis=1)
     distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * Z @ Z.T, 0))
@@ -233,20 +222,26 @@ def between_neighbours(
         reach.append(np.take_along_axis(distances, nearest, axis=1).mean(axis=1))
         centres.append(Z[nearest].mean(axis=1))
         steps = (Z[members, None] - Z[nearest[members]]).reshape(-1, Z.shape[1])
-        within += _scatter(steps, counts[members].repeat(count)) * counts[members].sum()
+        within += scatter(steps, counts[members].repeat(count)) * counts[members].sum()
     rows, others = np.arange(len(y)), np.array(reach) + 1e-12
     own, others[y, rows] = others[y, rows], np.inf
     border = np.minimum(own / others.min(axis=0), 1) ** 2  # rows deep in their class say little
-    between = _scatter(Z - np.array(centres)[others.argmin(axis=0), rows], counts * border)
-    axes, ratios = _discriminants(within / (within.diagonal().mean() or 1), between, shrink)
+    between = scatter(Z - np.array(centres)[others.argmin(axis=0), rows], counts * border)
+    axes, ratios = discriminants(within / (within.diagonal().mean() or 1), between, shrink)
     return axes, ratios**0.5
 
 
-def _scatter(offsets: Floats, counts: Floats) -> Floats:
+def principal_axes(Z: Floats, y: Integers, counts: Floats, shrink: float) -> tuple[Floats, Floats]:
+    """Those of Mahalanobis's distance, in which a row stands out if it breaks a correlation."""
+    variances, directions = np.linalg.eigh(scatter(Z, counts))
+    return (directions / np.sqrt(variances + shrink))[:, ::-1], np.ones(len(variances))
+
+
+def scatter(offsets: Floats, counts: Floats) -> Floats:
     return np.asarray((offsets.T * counts) @ offsets / (counts.sum() or 1))
 
 
-def _discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Floats, Floats]:
+def discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Floats, Floats]:
     """Axes of unit scatter `within`, by their scatter `between`, as a share of the largest."""
     variances, directions = np.linalg.eigh(within + shrink * np.eye(len(within)))
     whiten = directions / np.sqrt(variances)

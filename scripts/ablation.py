@@ -1,10 +1,13 @@
-"""Measure what each part of the default search adds, on real tables and on planted laws."""
+"""Measure our models beside their rivals, and what each part adds, on real and made-up tables."""
 
 import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -12,31 +15,42 @@ from unittest.mock import patch
 import loky
 import numpy as np
 import pandas as pd
+import peers
 import synthetic
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from threadpoolctl import threadpool_limits
 
-from evoknn import DistanceTreeClassifier, DistanceTreeRegressor, read_table
+from evoknn import read_table
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS
 from evoknn.distance import POWER_MEANS, WEIGHT
 from evoknn.distance.breeding import MOVES, Breeding
 from evoknn.evolution import ProcessMap
 from evoknn.expression.features import columns_of
+from evoknn.forest.members import KINDS
+from evoknn.forest.shares import Shares
 
 SHORT = 5
 START = "start alone"
-SETTINGS: dict[str, dict[str, Any]] = {
+TREES: dict[str, dict[str, Any]] = {
     START: {"generations": 0},
     "default": {},
     "no features": {"operators": [*POWER_MEANS, WEIGHT]},
     "nsga2": {"selection": "nsga2"},
     "lexicase": {"selection": "lexicase"},
     f"max_size={SHORT}": {"max_size": SHORT},
+    "kernel": {"rule": "kernel"},
+    "kernel, unblended": {"rule": "kernel"},
+    "kernel, start alone": {"rule": "kernel", "generations": 0},
+}
+FORESTS: dict[str, dict[str, Any]] = {
+    "forest": {},
+    "forest, no evolution": {"generations": 0},
+    "forest, unblended": {},
 }
 # Each of these leaves out the moves that have one of these words in their names.
 LEFT_OUT = {
@@ -50,7 +64,8 @@ LEFT_OUT = {
 }
 # Whether each holds numeric targets. The last two are written by fetch_other_sets.py.
 FOLDERS = {"suite": False, "regression": True, "classes": False, "numbers": True}
-RIVALS = "random-forest", "tuned-knn", "gplearn"
+RIVALS = "random-forest", "tuned-knn"
+PEERS = "gplearn", "catboost", "xrfm"  # these must be installed by hand
 
 
 class Table(NamedTuple):
@@ -97,27 +112,60 @@ def model_for(method: str, table: Table, seed: int) -> Any:
         both = make_union(FunctionTransformer(), evolved)
         knn = rivals["tuned-knn"](seed, len(table.y) // 2)[-1]
         return make_pipeline(both, StandardScaler(), knn)
+    if method in PEERS:
+        return (peers.catboost if method == "catboost" else peers.XRFM)(table.is_numeric, seed)
     if method in RIVALS:
         return rivals[method](seed, len(table.y) // 2)
-    tree = DistanceTreeRegressor if table.is_numeric else DistanceTreeClassifier
-    return tree(random_state=seed, **SETTINGS.get(method, {}))
+    ours = rivals["forest" if method in FORESTS else "tree"](seed, len(table.y))
+    return ours.set_params(**(TREES | FORESTS).get(method, {}))
+
+
+def without_part(method: str) -> Any:
+    """A context in which the part that the method's name leaves out is gone."""
+    if words := LEFT_OUT.get(method):
+        moves = [move for move in MOVES if not any(word in move.__name__ for word in words)]
+        return patch.object(Breeding, "moves", moves)
+    if "unblended" in method:
+        user = "forest.growing" if method in FORESTS else "estimators.rules"
+        return patch(f"evoknn.{user}.blended", lambda model, *_: model)
+    return nullcontext()
+
+
+def parts_left_out(forest: Any) -> Iterator[tuple[str, Any]]:
+    """Copies of a fitted forest, in each of which a rule or a kind of member has no share."""
+    shares = np.array(forest.model_.shares)
+    rules, members = np.indices(shares.shape)
+    parts = {"neighbours": rules == 0, "kernels": rules == 1, "repeats": members >= len(KINDS)}
+    parts |= {f"kind {kind}": members % len(KINDS) == kind for kind in range(len(KINDS))}
+    for name, part in parts.items():
+        left, rest = np.where(part, 0, shares), copy(forest)
+        left = left if left.any() else shares
+        rest.model_ = replace(forest.model_, shares=Shares(*left / left.sum()))
+        yield name, rest
+
+
+def scores(model: Any, X: pd.DataFrame, y: Any) -> dict[str, float]:
+    """Accuracy and half the Brier score, or R², in per cent."""
+    if y.dtype.kind == "f":
+        return {"score": 100 * r2_score(y, model.predict(X))}
+    proba, truth = model.predict_proba(X), y[:, None] == model.classes_
+    right = truth[np.arange(len(y)), proba.argmax(axis=1)]
+    return {"score": 100 * right.mean(), "brier": 50 * ((proba - truth) ** 2).sum(axis=1).mean()}
 
 
 def trial(method: str, table: Table, seed: int, train: Any, test: Any) -> dict[str, Any]:
-    """One fit on one core, and what it scores on the test rows."""
+    """One fit and prediction on one core, and what it scores on the test rows."""
     X, y, law = table
-    model, words = model_for(method, table, seed), LEFT_OUT.get(method, [])
-    moves = [move for move in MOVES if not any(word in move.__name__ for word in words)]
-    with threadpool_limits(1), patch.object(Breeding, "moves", moves):
+    model = model_for(method, table, seed)
+    with threadpool_limits(1), without_part(method):
         began = time.process_time()
-        model.fit(X.iloc[train], y[train])
+        model.fit(X.iloc[train], y[train]).predict(X.iloc[test])
         found = {"seconds": time.process_time() - began}
-        score = r2_score if table.is_numeric else accuracy_score
-        found["score"] = 100 * score(y[test], model.predict(X.iloc[test]))
-        if not table.is_numeric:
-            misses = model.predict_proba(X.iloc[test]) - (y[test, None] == model.classes_)
-            found["brier"] = 50 * (misses**2).sum(axis=1).mean()
-    if method in RIVALS:
+        found |= scores(model, X.iloc[test], y[test])
+        for part, rest in parts_left_out(model) if method == "forest" else ():
+            own = scores(rest, X.iloc[test], y[test])
+            found |= {f"{name} without {part}": value for name, value in own.items()}
+    if method not in TREES | LEFT_OUT:
         return found
     found |= {"size": model.size_, "has a feature": 100 * ("[" in str(model.formulas_))}
     if law:
@@ -131,12 +179,20 @@ def folds(table: Table, split: int) -> list[Any]:
     return list(kind(5, shuffle=True, random_state=split).split(table.X, table.y))
 
 
-def measure(kind: str, method: str, options: argparse.Namespace, map: Any) -> pd.DataFrame:
-    """A row for each fit."""
+def with_noise(table: Table) -> Table:
+    values = np.random.default_rng(0).normal(size=table.X.shape)
+    return table._replace(X=table.X.join(pd.DataFrame(values).add_prefix("noise ")))
+
+
+def measure(kind: str, options: argparse.Namespace, map: Any) -> pd.DataFrame:
+    """A row for each fit. The methods take turns, so that a busy machine slows them alike."""
     names, jobs = [], []
     for seed in options.seeds:
         for name, table in tables(kind, options.data, seed):
-            for fold in folds(table, options.split)[: options.folds]:
+            table = with_noise(table) if options.noise else table
+            for fold, method in product(
+                folds(table, options.split)[: options.folds], options.methods
+            ):
                 names.append({"method": method, "data": name, "seed": seed})
                 jobs.append((method, table, seed, *fold))
     return pd.DataFrame(names).join(pd.DataFrame(map(trial, *zip(*jobs, strict=True))))
@@ -189,8 +245,10 @@ def main(argv: list[str] | None = None) -> None:
     laws = ["laws", "law-values", "other-laws", "other-law-values"]
     add("kinds", nargs="+", choices=[*FOLDERS, *laws, "noise", "large"])
     add("--data", type=Path, default=Path(), help="where suite/ and the other folders are")
-    known = [*SETTINGS, *LEFT_OUT, *RIVALS]
-    add("--methods", nargs="+", choices=known, default=known, help="gplearn must be installed")
+    known, usual = [*TREES, *LEFT_OUT, *FORESTS, *RIVALS, *PEERS], [START, "default", *RIVALS]
+    add("--methods", nargs="+", choices=known, default=usual, help="some need other packages")
+    add("--noise", action="store_true", help="add as many random columns as there are features")
+    add("--out", type=Path, metavar="FOLDER", help="write a CSV file of every fit for each kind")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
     add("--split", type=int, default=0, metavar="SEED", help="of the five folds")
     add("--folds", type=int, default=5, help="how many of them to use")
@@ -202,14 +260,16 @@ def main(argv: list[str] | None = None) -> None:
         for kind in options.kinds:
             if not next(tables(kind, options.data, 0), None):
                 parser.error(f"{options.data / kind} has no CSV file: give --data")
-            found = {method: measure(kind, method, options, pmap) for method in options.methods}
-            fits = pd.concat(found.values())
-            show(kind, summary(fits).round(2).to_string())
+            fits = measure(kind, options, pmap)
+            if options.out:
+                options.out.mkdir(parents=True, exist_ok=True)
+                fits.to_csv(options.out / f"{kind}.csv", index=False)
+            show(kind, summary(fits).round(2).T.to_string())
             for value in "score", "brier", "seconds", "law found":
                 if value in fits:
                     table = fits.pivot_table(value, "data", "method", sort=False)
                     show(value, table.round(2).to_string())
-            if kind == "suite" and (short := found.get(f"max_size={SHORT}")) is not None:
+            if kind == "suite" and len(short := fits[fits["method"] == f"max_size={SHORT}"]):
                 show("columns shared by folds", stability(short, options).round(2).to_string())
 
 

@@ -1,4 +1,4 @@
-"""Measure the default distance tree on the sets that have one customary split."""
+"""Measure the default tree and forest on the sets that have one customary split."""
 
 import argparse
 import time
@@ -14,17 +14,23 @@ from sklearn.ensemble import RandomForestClassifier
 from synthetic import Rows
 from threadpoolctl import threadpool_limits
 
-from evoknn import DistanceTreeClassifier, RegionalClassifier, read_table
+from evoknn import DistanceForestClassifier, DistanceTreeClassifier, RegionalClassifier, read_table
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT
 
-FOREST = {"random forest": partial(RandomForestClassifier, 300)}
+FORESTS = {
+    "forest": DistanceForestClassifier,
+    "random forest": partial(RandomForestClassifier, 300),
+}
 TREE = {"tree": DistanceTreeClassifier}
-MONK = {"tree": partial(DistanceTreeClassifier, categorical_features=range(6))}
+MONK = {
+    "tree": partial(DistanceTreeClassifier, categorical_features=range(6)),
+    "forest": partial(DistanceForestClassifier, categorical_features=range(6)),
+}
 WITH_NOT = partial(DistanceTreeClassifier, operators=[*POWER_MEANS, WEIGHT, NOT])
 MODELS: dict[str, dict[str, Any]] = {
     **{f"monks-{number}": MONK for number in (1, 2, 3)},
-    "thyroid": TREE | FOREST,
-    "letter": TREE | FOREST,
+    "thyroid": TREE | FORESTS,
+    "letter": TREE | FORESTS,
     "negatives": TREE | {"tree with not": WITH_NOT},
     "regions": TREE | {"two regions": RegionalClassifier},
 }
@@ -58,9 +64,12 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path, help="a folder that holds uci/ and large/")
     parser.add_argument("--sets", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--methods", nargs="+", metavar="NAME", help="by default all for each set")
     options = parser.parse_args(argv)
     for name in options.sets:
         for method, make in MODELS[name].items():
+            if method not in (options.methods or [method]):
+                continue
             with loky.ProcessPoolExecutor(1) as pool:  # so that peak memory is its own
                 scores, seconds, megabytes = np.array(
                     list(pool.map(partial(trial, name, make, options.data), options.seeds))

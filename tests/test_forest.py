@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import pdist
 from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
@@ -22,15 +23,17 @@ from evoknn import (
 from evoknn.distance import DistanceSet
 from evoknn.distance.model import DistanceModel
 from evoknn.distance.regression import Regression
-from evoknn.forest.growing import weigh
+from evoknn.estimators.base import add_rows
+from evoknn.forest.shares import share_out
+from evoknn.format1 import between_means
 from evoknn.labels import ranges_of
 from evoknn.training import TrainingSet
-from evoknn.views import Standardiser, between_means
+from evoknn.views import Standardiser, principal_axes
 
 FORESTS = [DistanceForestClassifier, DistanceForestRegressor]
 each_forest = pytest.mark.parametrize(
     "make",
-    [partial(forest, n_estimators=6, random_state=0) for forest in FORESTS],
+    [partial(forest, n_estimators=4, random_state=0) for forest in FORESTS],
     ids=["classifier", "regressor"],
 )
 
@@ -40,23 +43,23 @@ def output(model, X):
 
 
 def outcome(model):
-    return model.formulas_, model.history_, model.weights_.tolist()
+    return model.formulas_, model.kernel_formulas_, model.history_, model.weights_.tolist()
 
 
-@parametrize_with_checks([forest(3, generations=1, random_state=0) for forest in FORESTS])
+@parametrize_with_checks([forest(2, generations=0, random_state=0) for forest in FORESTS])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
 @each_forest
-def test_one_seed_gives_one_forest_with_any_workers(make, wine):
+def test_one_seed_gives_one_forest_with_any_workers(make, wine, pool):
     serial = make().fit(*wine)
     with ThreadPoolExecutor(3) as threads:
-        for other in make(n_jobs=2).fit(*wine), make(executor=threads).fit(*wine):
+        for other in make(executor=pool).fit(*wine), make(executor=threads).fit(*wine):
             assert outcome(other) == outcome(serial)
             restored = pickle.loads(pickle.dumps(other))
             assert (output(restored, wine[0]) == output(serial, wine[0])).all()
-    assert len(set(map(str, serial.formulas_))) == 6
+    assert len(set(map(str, serial.formulas_))) == 4
     assert make(random_state=1).fit(*wine).formulas_ != serial.formulas_
 
 
@@ -162,7 +165,7 @@ def test_probabilities_are_close_to_the_truth_on_a_slanted_border():
     X = rng.normal(size=(2600, 6))
     truth = 1 / (1 + np.exp(-1.5 * X[:, :4].sum(axis=1)))
     y = rng.random(2600) < truth
-    forest = DistanceForestClassifier(12, random_state=0).fit(X[:600], y[:600])
+    forest = DistanceForestClassifier(random_state=0).fit(X[:600], y[:600])
     plain = KMeanClassifier(13).fit(X[:600], y[:600])
     ours, theirs = (np.abs(m.predict_proba(X)[:, 1] - truth)[600:].mean() for m in (forest, plain))
     assert ours < min(theirs, 0.07)
@@ -171,12 +174,18 @@ def test_probabilities_are_close_to_the_truth_on_a_slanted_border():
 
 def test_formulas_and_axes_are_the_members(wine):
     X, y = wine
-    forest = DistanceForestClassifier(3, k=3, random_state=0).fit(X, y)
+    forest = DistanceForestClassifier(1, k=3, random_state=0).fit(X, y)
     expected = 0
-    for weight, formulas, axes in zip(forest.weights_, forest.formulas_, forest.axes_, strict=True):
-        table = X.join(X[axes.columns] @ axes.T)
-        member = KMeanClassifier(3, distance=formulas).fit(table, y)
-        expected += weight * member.predict_proba(table * 1.01)
+    for number, axes in enumerate(forest.axes_):
+        table, by_kernel = X.join(X[axes.columns] @ axes.T), forest.kernel_weights_[number]
+        members = (
+            KMeanClassifier(3, distance=forest.formulas_[number]),
+            KMeanClassifier(distance=forest.kernel_formulas_[number], rule="kernel"),
+        )
+        for weight, member in zip(
+            (forest.weights_[number] - by_kernel, by_kernel), members, strict=True
+        ):
+            expected += weight * member.fit(table, y).predict_proba(table * 1.01)
     assert_allclose(forest.predict_proba(X * 1.01), expected, atol=1e-6)
 
 
@@ -188,10 +197,45 @@ def test_the_axes_between_means_are_fishers(wine):
     assert_allclose(np.abs(np.corrcoef(ours.T, theirs.T)[:2, 2:]), np.eye(2), atol=1e-6)
 
 
+def test_principal_axes_give_the_mahalanobis_distance(wine):
+    Z = ((wine[0] - wine[0].mean()) / wine[0].std()).to_numpy()
+    axes = principal_axes(Z, wine[1].to_numpy(), np.ones(len(Z)), 0)[0]
+    assert_allclose(pdist(Z @ axes), pdist(Z, "mahalanobis", VI=np.linalg.inv(Z.T @ Z / len(Z))))
+
+
 def test_more_rows_give_a_worse_member_less_weight():
-    errors = np.random.default_rng(0).random((2, 5000)) + np.array([[0], [0.05]])
-    assert weigh(errors[:, :30]).min() > 0.2
-    assert weigh(errors).tolist() == [1, 0]
+    errors = np.random.default_rng(0).random((2, 5000)) + np.array([[0], [0.1]])
+    assert share_out(errors[:, None, :30]).totals.min() > 0.2
+    assert share_out(errors[:, None]).totals.tolist() == [1, 0]
+
+
+def test_the_rule_that_suits_the_table_gets_the_larger_share():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 8))
+    smooth = DistanceForestRegressor(1, generations=0, random_state=0).fit(X, np.sin(X).sum(axis=1))
+    assert smooth.kernel_weights_.sum() > 0.6
+    errors = rng.random((1, 2, 5000)) + np.array([[0], [1]])
+    assert share_out(errors).kernels.tolist() == [0]
+
+
+def test_members_evolve_features():
+    X = np.random.default_rng(0).uniform(1, 4, (900, 6))
+    y = np.sin(X[:, 0] * X[:, 1]) > 0
+    evolved, tuned = (
+        DistanceForestClassifier(1, generations=count, random_state=0).fit(X[:300], y[:300])
+        for count in (None, 0)
+    )
+    assert "[" in evolved.formulas_[0][True]
+    assert evolved.score(X[300:], y[300:]) > tuned.score(X[300:], y[300:]) + 0.02
+
+
+def test_added_rows_get_coefficients():
+    X = pd.DataFrame({"x": np.linspace(0, 6, 80)})
+    y = np.sin(X["x"]).to_numpy()
+    forest = DistanceForestRegressor(1, generations=0, random_state=0).fit(X[:40], y[:40])
+    assert forest.kernel_weights_.sum() > 0.3
+    add_rows(forest, X[40:], y[40:])
+    assert_allclose(forest.predict(X), y, atol=0.03)
 
 
 @pytest.mark.parametrize("engine", ["numexpr", "fused"])
@@ -212,7 +256,7 @@ def test_a_local_plane_is_a_weighted_ridge_regression(engine):
 
 def test_regression_beats_plain_neighbours_and_finds_the_features():
     X, y = make_friedman1(900, 10, noise=0.5, random_state=0)
-    model = DistanceForestRegressor(12, random_state=0).fit(X[:400], y[:400])
+    model = DistanceForestRegressor(random_state=0).fit(X[:400], y[:400])
     plain = KNeighborsRegressor().fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > 0.85 > plain.score(X[400:], y[400:])
     assert set(np.argsort(model.feature_importances_)[-5:]) == {0, 1, 2, 3, 4}

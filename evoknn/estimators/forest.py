@@ -1,4 +1,4 @@
-"""Models that average many evolved distances."""
+"""Models that average several evolved distances."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from ..common import Seed, check_integer
-from ..distance import Difference
+from ..distance import FEATURE_OPERATORS, Difference
 from ..distance.classification import Classification
 from ..distance.regression import Regression
 from ..distance.task import Task
@@ -16,18 +16,23 @@ from ..evolution.loop import Callback
 from ..expression import Operator
 from ..forest.growing import grow_forest
 from ..training import TrainingSet
-from .base import Estimator, Folder, attach
+from .base import Effort, Estimator, Folder, attach
 from .parameters import with_shared_parameters
 
+_MEMBERS = 6
+_SEARCH = Effort(population_size=4, generations=6, patience=1)
 _FOREST_PARAMETERS = """
 n_estimators : int
     The number of members. With a checkpoint, raising it adds to those already grown.
 differences : dict
     A `Difference` by column name or position. Such a column is neither ranked nor put into axes.
+operators : list of Operator
+    The complete list. By default the power means, `WEIGHT` and `FEATURE_OPERATORS`.
 population_size : int
     The number of individuals in each member's search.
 generations : int
-    The length of each member's search.
+    The length of each member's search. By default it stops at the first generation that brings
+    nothing, or after 6.
 patience : int
     End a member's search after this many generations with no improvement.
 sample_size : int or None
@@ -40,12 +45,12 @@ callbacks : list of callable
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
 class DistanceForestClassifier(ClassifierMixin, Estimator):
-    """Average the probabilities of many short, diverse searches for a distance.
+    """Average several evolved distances, each read by its neighbours and by a kernel.
 
     Parameters
     ----------
     k : int
-        The number of neighbours. By default each member evolves its own.
+        The number of neighbours. By default each member chooses its own.
     scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
         What each search maximises, by default "brier". A function takes `(y, proba)`.
 
@@ -57,6 +62,10 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
         The axes that each member's formulas may name: a row of coefficients for each.
     weights_ : array
         Each member's share in the predictions.
+    kernel_formulas_ : list of str or None
+        The distance that each member's kernel reads, if it has one.
+    kernel_weights_ : array
+        The part of `weights_` that belongs to each member's kernel.
     history_ : deap.tools.Logbook
         `member`, `gen`, `nevals`, and the `max` and `avg` score, for each member and generation.
     feature_importances_, class_importances_
@@ -66,12 +75,12 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     --------
     >>> from evoknn import DistanceForestClassifier, read_table
     >>> X, y = read_table("wine")
-    >>> forest = DistanceForestClassifier(6, random_state=0).fit(X[::2], y[::2])
+    >>> forest = DistanceForestClassifier(2, random_state=0).fit(X[::2], y[::2])
     >>> forest.score(X[1::2], y[1::2]) > 0.9
     True
     """
 
-    n_estimators: int = 48
+    n_estimators: int = _MEMBERS
     _: KW_ONLY
     k: int | None = None
     class_weight: Any = None
@@ -81,7 +90,7 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     categorical_features: Any = None
     cv: Any = "loo"
     population_size: int = 4
-    generations: int = 2
+    generations: int | None = None
     patience: int | None = None
     max_time: float | None = None
     sample_size: int | None = 800
@@ -110,7 +119,7 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
 class DistanceForestRegressor(RegressorMixin, Estimator):
-    """Average many local planes, each through the neighbours that one evolved distance finds.
+    """Average several evolved distances, each read by a local plane and by a kernel.
 
     Parameters
     ----------
@@ -123,7 +132,7 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     ----------
     formulas_ : list of str
         Each member's distance as text.
-    axes_, weights_, history_, feature_importances_
+    axes_, weights_, kernel_formulas_, kernel_weights_, history_, feature_importances_
         As in `DistanceForestClassifier`.
 
     Examples
@@ -132,12 +141,12 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     >>> from evoknn import DistanceForestRegressor
     >>> X = np.random.default_rng(0).random((200, 3))
     >>> y = X[:, 0] * X[:, 1]
-    >>> forest = DistanceForestRegressor(6, random_state=0).fit(X[:150], y[:150])
+    >>> forest = DistanceForestRegressor(2, random_state=0).fit(X[:150], y[:150])
     >>> forest.score(X[150:], y[150:]) > 0.9
     True
     """
 
-    n_estimators: int = 48
+    n_estimators: int = _MEMBERS
     _: KW_ONLY
     k: int | None = None
     scoring: Any = None
@@ -146,7 +155,7 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     categorical_features: Any = None
     cv: Any = "loo"
     population_size: int = 4
-    generations: int = 2
+    generations: int | None = None
     patience: int | None = None
     max_time: float | None = None
     sample_size: int | None = 800
@@ -174,7 +183,13 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
 def _grow(
     forest: DistanceForestClassifier | DistanceForestRegressor, data: TrainingSet, task: Task
 ) -> None:
-    check_integer("n_estimators", forest.n_estimators, 1)
-    pset, task = forest._distance_set(data, forest.operators), task.with_k(forest.k)
-    with forest._budget(data, forest._checkpoint(data, pset)) as budget:
-        attach(forest, grow_forest(data, pset, task, forest.n_estimators, forest.cv, budget))
+    check_integer("n_estimators", size := forest.n_estimators, 1)
+    pset, usual = forest._distance_set(data, forest.operators), _SEARCH
+    checkpoint = forest._checkpoint(data, pset)
+    if checkpoint.inherited:  # a forest that release 0.1.0 began goes on with the defaults it had
+        usual = Effort(population_size=4, generations=2, patience=None)
+        size = 48 if size == _MEMBERS < len(checkpoint.searches) else size
+    elif forest.operators is None:
+        pset = forest._distance_set(data, (*pset.operators, *FEATURE_OPERATORS))
+    with forest._budget(data, checkpoint, usual) as budget:
+        attach(forest, grow_forest(data, pset, task.with_k(forest.k), size, forest.cv, budget))

@@ -37,6 +37,8 @@ def explain(
         notes = list(_on_numbers(data, contrast.near, prediction))
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
+        if share := model.shares.kernels.sum():
+            notes.append(f"Kernels, which draw on all rows, make {share:.0%} of the prediction.")
 
     sides = {"near": contrast.near} | ({"far": contrast.far} if data.labels else {})
     neighbours = pd.concat([_heaviest_first(name, side) for name, side in sides.items()])

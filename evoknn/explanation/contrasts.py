@@ -1,8 +1,6 @@
 """Find what each kind of model compared a row with: the winner's neighbours, and a rival's."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -208,13 +206,13 @@ def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> 
 
 
 def _of_forest(model: ForestModel, row: Floats, codes: Sequence[int]) -> list[Contrast]:
-    """The weighted mean of the members' contrasts."""
-    members, by_member = list(compress(model.members, model.shares)), []
+    """The weighted mean of the contrasts between the members' neighbours."""
+    members, by_member = list(model.in_use.values()), []
     for member in members:
-        pairs = _pairs(member.on(model.rows), member.view(row), codes, model.data)
-        in_table = partial(_in_table, member=member, model=model, row=row)
-        by_member.append([_contrast(*map(in_table, pair)) for pair in pairs])
-    shares, reaches = model.shares[model.shares > 0], np.array([m.reach for m in members])
+        sides = _sides(member.distance, member.view(row), codes, model.data)
+        near, *others = (_in_table(side, member, model, row) for side in sides)
+        by_member.append([_contrast(near, far) for far in others])
+    shares, reaches = model.shares.totals[list(model.in_use)], np.array([m.reach for m in members])
     return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
 
 

@@ -1,3 +1,3 @@
-"""Forests: many short searches, each on its own view of the table, and their weighted mean."""
+"""Forests: several distances, each on its own view of the table, and their weighted mean."""
 
 __all__: list[str] = []

@@ -1,6 +1,5 @@
 """Grow a forest: learn a distance for each member, in parallel, and give each its share."""
 
-import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,31 +10,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from deap.tools import Logbook
-from threadpoolctl import threadpool_limits
 
 from ..common import Floats
 from ..distance import WEIGHT, DistanceSet
+from ..distance.breeding import Breeding
 from ..distance.learning import learn_distance, task_of_run
-from ..distance.model import SearchRecord
+from ..distance.model import DistanceModel, SearchRecord
+from ..distance.moves import Moves
 from ..distance.refinement import Candidate, Refinement
 from ..distance.starts import random_starts
 from ..distance.task import Task
-from ..distance.tuning import Tuner, WeightedMean
+from ..distance.tuning import Tuner, WeightedMean, tunable_powers
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
 from ..evolution.loop import Limits, stops
 from ..evolution.progress import progress_bar
 from ..fused import choose_engine
+from ..kernel.blending import blended
+from ..kernel.model import KernelModel, centres_within
+from ..parallel.threads import one_thread
 from ..training import TrainingSet
-from .members import Plan, Planner
+from .members import Plan, Planner, kind_of
 from .model import ForestModel, Member
+from .shares import share_out
 
-_PROBE_ROWS = 64
 _HURRIED_LEAVES = 32
 _LEAST_SECONDS = 1  # for the first member, however little time is left
 _JUDGED_ROWS = 2000  # enough to weigh the members
-_TOLERANCE = 2  # standard errors behind the best, at which a member's share falls to 1 / e
-_SLIGHTEST = 0.01  # of the best one's share: less does not repay the time of asking
+_SIZE_PENALTY = 0.1  # as a tree's
 
 
 def grow_forest(
@@ -51,12 +53,14 @@ def grow_forest(
         # Not `budget.seconds_left`: a member's own budget keeps back the time to make its model.
         left = limits.max_time - (monotonic() - began)
         limits = replace(limits, max_time=max(left, _LEAST_SECONDS))
-    grow = _Grower(planner, settled, budget.population_size, limits)
+    centres = centres_within(budget.limits.max_time, size * len(rows))
+    is_released = bool(budget.checkpoint.inherited)
+    grow = _Grower(planner, settled, budget.population_size, limits, centres, is_released)
     jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
     grown: list[_Grown] = []
     with (
         budget.interruptible(),
-        threadpool_limits(1),  # so that threads that set it too cannot undo one another
+        one_thread(),
         closing(budget.workers.stream(grow, jobs, singly=True)) as results,
         progress_bar("growing", "member", budget.verbose, size) as show,
     ):
@@ -72,32 +76,33 @@ def grow_forest(
     budget.require(grown)
 
     def make_model() -> ForestModel:
-        history, members = Logbook(), []
-        for number, (member, _, search, _) in enumerate(grown):
-            history.extend({"member": number, **record} for record in search.history)
-            own_task = replace(member.distance.task, engine=task.engine)
-            members.append(replace(member, distance=replace(member.distance, task=own_task)))
-        return ForestModel(data, pset, members, weigh(np.array([g.errors for g in grown])), history)
+        history = Logbook()
+        for number, each in enumerate(grown):
+            history.extend({"member": number, **record} for record in each.search.history)
+        shares = share_out([each.errors for each in grown])
+        members = [
+            each.member.in_forest(task.engine, keeps_kernel=share > 0)
+            for each, share in zip(grown, shares.kernels, strict=True)
+        ]
+        return ForestModel(data, pset, members, shares, history)
 
     return budget.finish(make_model)
 
 
-def weigh(errors: Floats) -> Floats:
-    """Each member's share, given `errors` by member and row.
+class _FeatureBreeding(Breeding):
+    """A member need not be short, so its moves all look for features."""
 
-    Members that the rows cannot tell from the best count alike, and clearly worse ones fade. So a
-    small table averages many, and a large one picks few.
-    """
-    behind = errors - errors[errors.mean(axis=1).argmin()]
-    standard_error = np.sqrt(np.mean(behind**2) / behind.shape[1]) or 1
-    weights = np.exp(-behind.mean(axis=1) / standard_error / _TOLERANCE)
-    weights[weights < _SLIGHTEST] = 0
-    return np.asarray(weights / weights.sum())
+    moves = (
+        Moves.product_for_neighbours,
+        Moves.apply_operators,
+        Moves.sum_for_neighbours,
+        Moves.product_for_classes,
+    )
 
 
 class _Grown(NamedTuple):
     member: Member
-    errors: Floats  # of some training rows, each held out
+    errors: list[Floats]  # by its neighbours and by any kernel, of some rows that are held out
     search: SearchRecord
     saved: dict[str, Any] | None  # for the checkpoint; None if the time ran out
 
@@ -110,39 +115,47 @@ class _Grower:
     task: Task
     population_size: int
     limits: Limits
+    most_centres: int
+    is_released: bool  # a forest that release 0.1.0 began goes on by random edits, with no kernels
 
     def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
         # Only the first has a deadline. If it ends in time, the others are about as quick.
         limits = replace(self.limits, max_time=None) if number else self.limits
-        # Linear algebra rounds differently on more threads, and the model must not depend on them.
-        with (
-            threadpool_limits(1),
-            Budget(self.population_size, limits, None, checkpoint) as budget,
-        ):
+        with one_thread(), Budget(self.population_size, limits, None, checkpoint) as budget:
             if saved := checkpoint.saved(0):
-                return self._grow(Plan.from_json(saved["plan"], self.planner.ranks), budget)
-            return self._grow(self.planner.draw(number, Random(checkpoint.seed)), budget)
+                plan = Plan.from_json(saved["plan"], self.planner.ranks)
+            else:
+                plan = self.planner.draw(number, Random(checkpoint.seed))
+            model, kernel = self._search(number, plan, budget), None
+            saved = None
+            if budget.seconds_left:
+                saved = budget.require(checkpoint.saved(0)) | {"plan": plan.to_json()}
+            if saved and not self.is_released:
+                plain = self.planner.plain_weights(plan.view)
+                kernel = blended(KernelModel.of(model, self.most_centres), plain).calibrated()
+            counts = model.index.data.counts[model.index.spread_evenly(_JUDGED_ROWS)]
+            errors = [each.errors * counts for each in (model, kernel) if each]
+            member = Member.of(plan.view, model, kernel)
+            return _Grown(member, errors, budget.require(model.search), saved)
 
-    def _grow(self, plan: Plan, budget: Budget) -> _Grown:
-        whole, task = self.planner.data, self.task
-        data = plan.view.of(whole)
-        learner = Refinement(plan.view.vocabulary(self.planner.pset), task.ks)
-        relevance = self.planner.relevance[plan.view.columns]
-        start = partial(_start, plan, relevance, budget.limits.max_time is not None)
-        model = learn_distance(data, task, learner, budget, find_starts=start, rows=plan.rows)
-        probe = data.X[:: math.ceil(len(data) / _PROBE_ROWS)]
-        reach = float(model.distances(probe, probe, None).mean()) or 1
-        bare = replace(model, data=data.emptied(), search=None, errors=model.errors[:0])
-        member, search = Member(plan.view, bare, reach), budget.require(model.search)
-        if not budget.seconds_left:
-            return _Grown(member, model.errors, search, None)
-        saved = budget.require(budget.checkpoint.saved(0)) | {"plan": plan.to_json()}
-        return _Grown(member, model.errors, search, saved)
+    def _search(self, number: int, plan: Plan, budget: Budget) -> DistanceModel:
+        data, pset = plan.view.of(self.planner.data), plan.view.vocabulary(self.planner.pset)
+        can_breed = bool(tunable_powers(pset.operators)) and not self.is_released
+        breeds = can_breed and kind_of(number).evolves_features
+        return learn_distance(
+            data,
+            self.task,
+            (_FeatureBreeding if breeds else Refinement)(pset, self.task.ks),
+            budget,
+            find_starts=partial(_start, plan, budget.limits.max_time is not None),
+            size_penalty=0 if self.is_released else _SIZE_PENALTY,
+            rows=plan.rows,
+        )
 
 
 def _start(
-    plan: Plan, relevance: Floats, has_deadline: bool, tuner: Tuner, rng: Random, price: float
+    plan: Plan, has_deadline: bool, tuner: Tuner, rng: Random, price: float
 ) -> Iterator[list[Candidate]]:
     """A member's one start: the weighted mean of its plan, tuned."""
     count, width = len(tuner.fitness.data.labels) or 1, len(tuner.pset.features)
@@ -154,9 +167,7 @@ def _start(
     mean = WeightedMean.of_columns(plan.power, tuner.pset, range(width), weights, count)
     mean = tuner.with_best_k(mean, is_first=True)
     if has_weights and has_deadline:
-        # In case the time runs out, the columns' relevance stands in for tuning.
-        guess = np.append(relevance / relevance.mean(), weights[len(relevance) :])
-        yield [replace(mean, weights=guess[None]).heaviest(_HURRIED_LEAVES).candidate]
+        yield [mean.heaviest(_HURRIED_LEAVES).candidate]  # in case the time runs out in tuning
     if has_weights:
         mean = tuner.with_best_k(tuner.tune(mean))
     yield [mean.heaviest(width).candidate]

@@ -1,15 +1,16 @@
 """How the members of a forest differ: each has its own view of the table, and its own rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..common import Floats, Integers, fresh_name
 from ..distance import DistanceSet
-from ..distance.operators import ABSOLUTE, RMS
+from ..distance.operators import ABSOLUTE, MEAN, RMS
 from ..distance.starts import start_powers
 from ..expression.operators import Operator
 from ..json_values import floats, integers
@@ -17,18 +18,39 @@ from ..training import TrainingSet
 from ..views import (
     Ranks,
     Standardiser,
-    between_means,
     between_neighbours,
+    chance_of_use,
     informative,
+    principal_axes,
     relevance,
 )
 
-# Each way to find axes, and their weight in a distance beside that of all its columns.
-_AXES = (None, 0), (between_neighbours, 2), (between_means, 1)
+
+class Kind(NamedTuple):
+    """What a member sees of the table, and how it learns."""
+
+    power: Operator  # of its first distance
+    find_axes: Callable[[Floats, Integers, Floats, float], tuple[Floats, Floats]] | None = None
+    is_ranked: bool = False
+    evolves_features: bool = False
+
+
+# Members take turns at these.
+KINDS = (
+    Kind(RMS, between_neighbours, evolves_features=True),
+    Kind(MEAN, between_neighbours, is_ranked=True),
+    Kind(MEAN, evolves_features=True),
+    Kind(RMS, principal_axes),
+)
+_AXES_WEIGHT = 2  # of them all, beside that of all the columns
 _AXIS_ROWS, _AXIS_INPUTS = 1000, 100
-_SHRINKAGE = 0.003, 0.3
-_TRUST = 0, 1  # powers of a column's relevance
-_SHARES = 0.5, 1  # of the columns
+_SHRINKAGE = 0.01, 0.1
+_LIKELY = 0.5  # the chance of use below which a member with axes, which overfit, drops a column
+_LEAST_CHANCE = 0.02  # a column that says nothing alone may still matter beside others
+
+
+def kind_of(number: int) -> Kind:
+    return KINDS[number % len(KINDS)]
 
 
 @dataclass(frozen=True)
@@ -107,45 +129,49 @@ class Planner:
         self.data, self.pset, self.sample_size = data, pset, sample_size
         self.ranks = Ranks.learn(data.X, pset.numeric)
         self.useful = informative(data.X, pset.categorical)
-        self.relevance = relevance(data.X, pset.categorical, data.strata, data.weights)
+        self.chances = chance_of_use(data, pset.categorical)
+        self.prior = relevance(data.X, pset.categorical, data.strata, data.weights)
+        self.prior *= np.sqrt(self.chances + _LEAST_CHANCE)
+        chances = self.chances[self.useful]
+        self.likely = self.useful[chances >= _LIKELY * chances.max()]
         # A column of several categories is in axes through its indicators.
         linear = pset.numeric | (pset.categorical & (np.nan_to_num(data.X).max(axis=0) < 2))
-        self.linear = linear & np.isin(np.arange(len(linear)), self.useful)
+        self.linear = linear & np.isin(np.arange(len(linear)), self.likely)
 
     def draw(self, number: int, rng: Random) -> Plan:
-        """Members take turns at each kind of axes, values or ranks, and power; the rest is luck."""
-        data, powers = self.data, start_powers(self.pset.operators)
-        find_axes, axes_weight = _AXES[number % 3]
-        ranks = self.ranks if number // 3 % 2 else Ranks({})
-        power = powers[number // 6 % len(powers)] if powers else None
-        generator = np.random.default_rng(rng.getrandbits(64))
-        emphasis = generator.exponential(size=len(data))  # a bootstrap that drops no row
-        prior = self.relevance ** rng.choice(_TRUST)
-        columns = self._draw_columns(prior, rng, generator)
+        """The first of each kind counts the rows alike. Later ones weight them at random."""
+        data, kind, powers = self.data, kind_of(number), start_powers(self.pset.operators)
+        ranks = self.ranks if kind.is_ranked else Ranks({})
+        power = kind.power if kind.power in powers else next(iter(powers), None)
+        # Axes take in the indicators. A member with no axes has them as leaves.
+        columns = self._without_indicators(self.likely) if kind.find_axes else self.useful
+        emphasis = np.ones(len(data))
+        if number >= len(KINDS):  # a bootstrap that drops no row
+            emphasis = np.random.default_rng(rng.getrandbits(64)).exponential(size=len(data))
 
-        values, weights = ranks(data.X), prior[columns]
+        values, weights = ranks(data.X), self.prior[columns]
         standardiser = Standardiser.learn(
-            values, self.pset.categorical, prior * self.linear, _AXIS_INPUTS
+            values, self.pset.categorical, self.prior * self.linear, _AXIS_INPUTS
         )
         axes = np.empty((len(standardiser.columns), 0))
-        if find_axes is not None and data.strata.any():
+        if kind.find_axes and data.strata.any():
             rows = data.sample(_AXIS_ROWS, rng)
             Z, shrink = standardiser(values[rows]), math.exp(rng.uniform(*np.log(_SHRINKAGE)))
-            axes, merits = find_axes(Z, data.strata[rows], (emphasis * data.counts)[rows], shrink)
+            counts = (emphasis * data.counts)[rows]
+            axes, merits = kind.find_axes(Z, data.strata[rows], counts, shrink)
             p = 2 if power == RMS else 1
-            axes, along = _weigh_axes(Z, axes, merits, axes_weight * (weights**p).sum(), p)
+            axes, along = _weigh_axes(Z, axes, merits, _AXES_WEIGHT * (weights**p).sum(), p)
             weights = np.append(weights, along)
         view, rows = View(ranks, columns, standardiser, axes), data.sample(self.sample_size, rng)
         return Plan(view, rows, power, weights / weights.mean(), emphasis[rows])
 
-    def _draw_columns(self, prior: Floats, rng: Random, generator: np.random.Generator) -> Integers:
-        """All or half of the columns, with the indicators or without."""
-        pool, width = self.useful, self.data.features.shape[1]
-        if pool[0] < width and rng.random() < 0.5:
-            pool = pool[pool < width]
-        count = max(min(2, len(pool)), math.ceil(rng.choice(_SHARES) * len(pool)))
-        odds = prior[pool] / prior[pool].sum()
-        return np.sort(generator.choice(pool, count, replace=False, p=odds))
+    def plain_weights(self, view: View) -> Floats:
+        """Those of a view's first columns in the plain distance, which its kernel blends in."""
+        return self.chances[self._without_indicators(view.columns)]
+
+    def _without_indicators(self, columns: Integers) -> Integers:
+        own = columns[columns < self.data.features.shape[1]]
+        return own if own.size else columns
 
 
 def _weigh_axes(

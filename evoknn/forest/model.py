@@ -1,9 +1,10 @@
 """A fitted forest: the weighted mean of its members' predictions, and of their distances."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -12,21 +13,61 @@ from ..distance import DistanceSet
 from ..distance.model import DistanceModel
 from ..expression.trees import Panel
 from ..json_values import floats, read_history, write_history
+from ..kernel.model import KernelModel
 from ..model import Model
 from ..training import TrainingSet
 from ..views import Ranks
 from .members import View
+from .shares import Shares
+
+Distance = TypeVar("Distance", bound=DistanceModel)
+
+_PROBE_ROWS = 64
 
 
 @dataclass(frozen=True)
 class Member:
+    """A distance, read by two rules. Its models hold no rows: the forest stores those once."""
+
     view: View
-    distance: DistanceModel  # without its rows, which the forest stores once for all members
+    distance: DistanceModel
+    kernel: KernelModel | None  # whose formula also has the plain distance in it
     reach: float  # its typical distance between two rows
 
-    def on(self, data: TrainingSet) -> DistanceModel:
-        """This member's model of the forest's rows."""
-        return replace(self.distance, data=self.view.of(data))
+    @classmethod
+    def of(cls, view: View, distance: DistanceModel, kernel: KernelModel | None) -> Self:
+        probe = distance.data.X[:: math.ceil(len(distance.data) / _PROBE_ROWS)]
+        reach = float(distance.distances(probe, probe, None).mean()) or 1
+        return cls(view, _emptied(distance), kernel and _emptied(kernel), reach)
+
+    def in_forest(self, engine: str, keeps_kernel: bool) -> Self:
+        """With the engine that the user asked for, in place of the one that was chosen here."""
+        task = replace(self.distance.task, engine=engine)
+        kernel = replace(self.kernel, task=task) if self.kernel and keeps_kernel else None
+        return replace(self, distance=replace(self.distance, task=task), kernel=kernel)
+
+    def on(self, data: TrainingSet) -> Self:
+        """The same member, with the forest's rows in its models."""
+        seen = self.view.of(data)
+        kernel = self.kernel and replace(self.kernel, data=seen)
+        return replace(self, distance=replace(self.distance, data=seen), kernel=kernel)
+
+    def to_json(self) -> dict[str, Any]:
+        saved = self.distance.distance_to_json() | {"reach": self.reach} | self.view.to_json()
+        return saved | ({"by_kernel": self.kernel.distance_to_json()} if self.kernel else {})
+
+    @classmethod
+    def from_json(
+        cls, saved: Any, data: TrainingSet, pset: DistanceSet, ranks: Ranks, engine: str
+    ) -> Self:
+        view = View.from_json(saved, ranks)
+        parts = data.emptied(), view.vocabulary(pset), engine
+        kernel = KernelModel.from_json(saved["by_kernel"], *parts) if "by_kernel" in saved else None
+        return cls(view, DistanceModel.from_json(saved, *parts), kernel, saved["reach"])
+
+
+def _emptied(model: Distance) -> Distance:
+    return replace(model, data=model.data.emptied(), search=None, errors=np.empty(0))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,37 +75,47 @@ class ForestModel(Model):
     data: TrainingSet
     pset: DistanceSet
     members: Sequence[Member]
-    shares: Floats
+    shares: Shares
     history: Any  # a DEAP logbook
 
     def with_data(self, data: TrainingSet) -> Self:
-        return replace(self, data=data)
+        """The kernels need coefficients for the new rows."""
+        rows = self._prepared(data)
+        members = [
+            replace(member, kernel=kernel and _emptied(kernel.calibrated()))
+            for member in self.members
+            for kernel in [member.on(rows).kernel]
+        ]
+        return replace(self, data=data, members=members)
+
+    def _prepared(self, data: TrainingSet) -> TrainingSet:
+        """The rows as every member stores them."""
+        return self.members[0].distance.task.prepare(replace(data, folds=None), self.pset)
 
     @cached_property
-    def rows(self) -> TrainingSet:
-        """The training rows as every member stores them."""
-        return self.members[0].distance.task.prepare(replace(self.data, folds=None), self.pset)
+    def in_use(self) -> dict[int, Member]:
+        """By number, the members that have a share, with their rows."""
+        rows, numbers = self._prepared(self.data), np.flatnonzero(self.shares.totals).tolist()
+        return {number: self.members[number].on(rows) for number in numbers}
 
     def predict(self, X: Floats, n_jobs: int | None, held_out: Integers | None = None) -> Floats:
-        parts = (
-            share * member.on(self.rows).predict(member.view(X), n_jobs, held_out)
-            for share, member in self._in_use()
-        )
-        return sum(parts, np.zeros(1))
+        total = np.zeros(1)
+        for number, member in self.in_use.items():
+            seen = member.view(X)
+            for shares, model in zip(self.shares, (member.distance, member.kernel), strict=True):
+                if model and shares[number]:
+                    total = total + shares[number] * model.predict(seen, n_jobs, held_out)
+        return total
 
     def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
         """Each member's counts in units of its typical distance."""
         parts = (
-            share
+            self.shares.totals[number]
             / member.reach
-            * member.on(self.rows).distances(member.view(A), member.view(B), code)
-            for share, member in self._in_use()
+            * member.distance.distances(member.view(A), member.view(B), code)
+            for number, member in self.in_use.items()
         )
         return sum(parts, np.zeros(1))
-
-    def _in_use(self) -> Iterator[tuple[float, Member]]:
-        pairs = zip(self.shares.tolist(), self.members, strict=True)
-        return ((share, member) for share, member in pairs if share)
 
     def attributes(self) -> dict[str, Any]:
         import pandas as pd  # workers, which load this module, do without it
@@ -78,21 +129,26 @@ class ForestModel(Model):
         return {
             "formulas_": [member.distance.formulas() for member in self.members],
             "axes_": list(map(axes_of, self.members)),
-            "weights_": self.shares,
+            "weights_": self.shares.totals,
+            "kernel_formulas_": [
+                m.kernel and m.kernel.pset.format(m.kernel.trees[0]) for m in self.members
+            ],
+            "kernel_weights_": self.shares.kernels,
             "history_": self.history,
         }
 
     def panels(self) -> list[Panel]:
-        member, count = self.members[best := int(self.shares.argmax())], len(self.members)
-        heading = f"The heaviest of {count} members ({self.shares[best]:.0%}): distance"
+        shares, count = self.shares.totals, len(self.members)
+        member = self.members[best := int(shares.argmax())]
+        heading = f"The heaviest of {count} members ({shares[best]:.0%}): distance"
         note = f"an axis is a weighted sum of features, as in axes_[{best}]"
         panels = member.distance.panels(heading)
         return [panel._replace(note=note) for panel in panels] if member.view.axes.size else panels
 
     def to_json(self) -> dict[str, Any]:
         members = [
-            m.distance.distance_to_json() | {"share": share, "reach": m.reach} | m.view.to_json()
-            for share, m in zip(self.shares.tolist(), self.members, strict=True)
+            member.to_json() | {"share": float(share), "kernel_share": float(kernel_share)}
+            for member, share, kernel_share in zip(self.members, *self.shares, strict=True)
         ]
         ranks = max((member.view.ranks for member in self.members), key=lambda r: len(r.curves))
         return {
@@ -104,12 +160,7 @@ class ForestModel(Model):
 
     @classmethod
     def from_json(cls, saved: Any, data: TrainingSet, pset: DistanceSet, engine: str) -> Self:
-        ranks, members = Ranks.from_json(saved["ranks"]), []
-        for member in saved["members"]:
-            view = View.from_json(member, ranks)
-            distance = DistanceModel.from_json(
-                member, data.emptied(), view.vocabulary(pset), engine
-            )
-            members.append(Member(view, distance, member["reach"]))
-        shares = floats([member["share"] for member in saved["members"]])
+        ranks, parts = Ranks.from_json(saved["ranks"]), saved["members"]
+        members = [Member.from_json(part, data, pset, ranks, engine) for part in parts]
+        shares = Shares(*floats([[part["share"], part["kernel_share"]] for part in parts]).T)
         return cls(data, pset, members, shares, read_history(saved["history"]))

@@ -16,37 +16,38 @@ from ..expression.trees import Nodes, Tree, over
 from .model import KernelModel
 from .settings import typical
 
-_PLAIN_SHARES = 0.65, 0.25, 0  # of the typical distance, and the first is the usual one
-# The standard errors by which a smaller share must win: the formula was chosen on the same rows.
-_MARGIN = 3
+_PLAIN_SHARE = 0.7  # of the typical distance
+# The formula was chosen on the same rows. To stand alone, it must remove this share of the error,
+# and so many rows' worth more.
+_LEAST_GAIN, _LUCKY_ROWS = 0.1, 45
 _LEAST_WEIGHT, _MOST_COLUMNS = 0.1, 200
 _PROBE_ROWS = 64
 
 
 def blended(model: KernelModel, weights: Floats, max_size: int | None = None) -> KernelModel:
-    """The model with as much of the plain distance as its rows allow, not yet calibrated.
+    """The blend, unless the formula is clearly better alone. It is not yet calibrated.
 
     `weights`, from 0 to 1, are those of the first columns in the plain distance.
     """
-    pset, (tree,), data = model.pset, model.trees, model.index.data
-    columns = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
-    columns = columns[weights[columns] >= _LEAST_WEIGHT * weights.max()]
-    terms = [scaled(weights[column], [pset.variables[column]]) for column in columns.tolist()]
-    plain = in_units(over(MEAN, terms), Spreads.measure(data, pset, deviation))
+    if not {MEAN, WEIGHT} <= set(model.pset.operators):
+        return model
+    data = model.index.data
     probe = data.X[model.index.spread_evenly(_PROBE_ROWS)]
 
-    def typical_of(tree: Nodes) -> float:
-        return typical(model.with_trees([tree]).distances(probe, probe, None))
+    def part(tree: Nodes, share: float) -> Tree:
+        return scaled(share / typical(model.with_trees([tree]).distances(probe, probe, None)), tree)
 
-    def blend(share: float) -> KernelModel:
-        both = over(MEAN, [scaled((1 - share) / own_unit, tree), scaled(share / plain_unit, plain)])
-        return model.with_trees([Tree(unweighted(simplify(both))[1])]) if share else model
+    parts = [part(model.trees[0], 1 - _PLAIN_SHARE), part(_plain(model, weights), _PLAIN_SHARE)]
+    blend = model.with_trees([Tree(unweighted(simplify(over(MEAN, parts)))[1])])
+    if size_of(blend.trees) > (max_size or math.inf):
+        return model
+    needed = min(_LEAST_GAIN + _LUCKY_ROWS / data.evidence, 0.5)
+    return model if model.choice.errors.sum() < (1 - needed) * blend.choice.errors.sum() else blend
 
-    if not {MEAN, WEIGHT} <= set(pset.operators):
-        return model
-    own_unit, plain_unit = typical_of(tree), typical_of(plain)
-    usual, *others = map(blend, _PLAIN_SHARES)
-    if size_of(usual.trees) > (max_size or math.inf):
-        return model
-    better = (other for other in others if other.choice.beats(usual.choice, _MARGIN))
-    return min(better, key=lambda other: other.choice.errors.sum(), default=usual)
+
+def _plain(model: KernelModel, weights: Floats) -> Tree:
+    """The weighted mean of the standardised columns, but for the lightest."""
+    columns = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
+    columns = columns[weights[columns] >= _LEAST_WEIGHT * weights.max()].tolist()
+    terms = [scaled(weights[column], [model.pset.variables[column]]) for column in columns]
+    return in_units(over(MEAN, terms), Spreads.measure(model.index.data, model.pset, deviation))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_factor, cho_solve, lapack
 
 from ..common import Floats, Integers
 from ..training import TrainingSet
@@ -107,7 +107,7 @@ def solve_on_centres(
     gram.flat[:: count + 1] += _JITTER * gram.diagonal().mean()
 
     def solution(gram: Floats, total: Floats) -> Solution:
-        found: Floats = np.asarray(np.linalg.solve(gram, total), float)
+        found = cho_solve(cho_factor(gram.T, check_finite=False), total)
         return Solution(mean + found[0], found[1:])
 
     by_fold = [solution(gram - grams[fold], total - sums[fold]) for fold in range(_FOLDS)]

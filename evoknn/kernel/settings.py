@@ -25,13 +25,13 @@ class Choice(NamedTuple):
     ridge: float
     errors: Floats  # of each row when it is held out, times its weight
 
-    def beats(self, other: "Choice", margin: float) -> bool:
-        """Whether its errors on the same rows are lower by so many standard errors, or by a third.
+    def beats(self, other: "Choice") -> bool:
+        """Whether its errors on the same rows are lower by some standard errors, or by a third.
 
         Where a few rows make nearly all of the error, no gain is many standard errors.
         """
         gains = other.errors - self.errors
-        needed = min(margin * gains.std() * math.sqrt(len(gains)), other.errors.sum() / 3)
+        needed = min(_WIDTH_MARGIN * gains.std() * math.sqrt(len(gains)), other.errors.sum() / 3)
         return bool(gains.sum() > needed + 1e-12)
 
 
@@ -82,7 +82,7 @@ def choose_width_and_ridge(distances: Floats, data: TrainingSet) -> Choice:
         while wider + step in _WIDTH_STEPS and wider * step >= 0:
             # A wider kernel varies less, so it needs less ridge.
             other = wider + step, min(max(firmer - step, _RIDGE_STEPS[0]), _RIDGE_STEPS[-1])
-            if not at(*other).beats(at(wider, firmer), _WIDTH_MARGIN):
+            if not at(*other).beats(at(wider, firmer)):
                 break
             wider, firmer = with_best_ridge(*other)
     return at(wider, firmer)
