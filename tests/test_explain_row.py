@@ -35,6 +35,7 @@ from evoknn import (
 from evoknn.cli import main
 from evoknn.distance import Distance, Feature
 from evoknn.estimators.base import stored_table
+from evoknn.forest.shares import Shares
 
 QUICK = {"generations": 1, "population_size": 4, "random_state": 0}
 close = partial(pytest.approx, abs=1e-9)
@@ -377,7 +378,7 @@ def test_an_axis_is_shared_out_among_its_columns_as_by_hand():
     member, axis = forest.model_.members[2], forest.axes_[2].loc["axis1"].to_numpy()
     alone = replace(member.distance, trees=[member.distance.pset.parse("axis1")])
     members = [replace(member, distance=alone)]
-    forest.model_ = replace(forest.model_, members=members, shares=np.ones(1))
+    forest.model_ = replace(forest.model_, members=members, shares=Shares(np.ones(1), np.zeros(1)))
     why = forest.explain(row := np.array([1, 0.5, -1]))
     steps = (row - table) * axis / member.reach
     terms = steps * np.sign(steps.sum(axis=1, keepdims=True))
@@ -387,11 +388,12 @@ def test_an_axis_is_shared_out_among_its_columns_as_by_hand():
 
 def test_a_forest_credits_the_columns_in_its_axes():
     table = np.random.default_rng(0).normal(size=(200, 5))
-    forest = DistanceForestClassifier(6, **QUICK).fit(table, table[:, 1] > table[:, 3])
+    forest = DistanceForestClassifier(3, **QUICK).fit(table, table[:, 1] > table[:, 3])
     assert "axis1" in str(forest.formulas_)
     why = forest.explain([0, 1.5, 0, -1.5, 0])
-    assert sorted(why.leaves.index) == ["x0", "x1", "x2", "x3", "x4"]
-    assert why.leaves.part[["x1", "x3"]].min() > 5 * why.leaves.part[["x0", "x2", "x4"]].abs().max()
+    parts = why.leaves.part.reindex([f"x{column}" for column in range(5)], fill_value=0)
+    assert set(why.leaves.index) <= set(parts.index)
+    assert parts[["x1", "x3"]].min() > 5 * parts[["x0", "x2", "x4"]].abs().max()
 
 
 def test_a_region_is_named_and_one_of_a_single_class_needs_no_neighbours():

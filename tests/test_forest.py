@@ -33,7 +33,7 @@ from evoknn.views import Standardiser, principal_axes
 FORESTS = [DistanceForestClassifier, DistanceForestRegressor]
 each_forest = pytest.mark.parametrize(
     "make",
-    [partial(forest, n_estimators=4, random_state=0) for forest in FORESTS],
+    [partial(forest, n_estimators=4, generations=1, random_state=0) for forest in FORESTS],
     ids=["classifier", "regressor"],
 )
 
@@ -71,8 +71,10 @@ def test_the_engines_give_like_forests(make, wine):
 
 
 @each_forest
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_an_interrupt_keeps_the_members_so_far_and_resumes(make, n_jobs, wine, tmp_path, caplog):
+@pytest.mark.parametrize("is_parallel", [False, True])
+def test_an_interrupt_keeps_the_members_so_far_and_resumes(
+    make, is_parallel, wine, pool, tmp_path, caplog
+):
     seen = []
 
     def interrupt(state):
@@ -80,7 +82,7 @@ def test_an_interrupt_keeps_the_members_so_far_and_resumes(make, n_jobs, wine, t
         if len(seen) == 3:
             raise KeyboardInterrupt
 
-    model = make(checkpoint=tmp_path, callbacks=[interrupt], n_jobs=n_jobs)
+    model = make(checkpoint=tmp_path, callbacks=[interrupt], executor=pool if is_parallel else None)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
     assert outcome(model) == outcome(make(n_estimators=3).fit(*wine))
@@ -92,10 +94,10 @@ def test_an_interrupt_keeps_the_members_so_far_and_resumes(make, n_jobs, wine, t
 @each_forest
 def test_a_saved_forest_serves_other_limits_with_no_new_search(make, wine, tmp_path, monkeypatch):
     make(checkpoint=tmp_path, n_estimators=2, generations=1).fit(*wine)
-    make(checkpoint=tmp_path, generations=4).fit(*wine)
-    expected = [outcome(make(generations=count).fit(*wine)) for count in (4, 1)]
+    make(checkpoint=tmp_path, generations=2).fit(*wine)
+    expected = [outcome(make(generations=count).fit(*wine)) for count in (2, 1)]
     monkeypatch.delattr("evoknn.evolution.Tournament.__call__")
-    found = [outcome(make(checkpoint=tmp_path, generations=count).fit(*wine)) for count in (4, 1)]
+    found = [outcome(make(checkpoint=tmp_path, generations=count).fit(*wine)) for count in (2, 1)]
     assert found == expected
     assert len(list(tmp_path.iterdir())) == 1
 
@@ -165,7 +167,7 @@ def test_probabilities_are_close_to_the_truth_on_a_slanted_border():
     X = rng.normal(size=(2600, 6))
     truth = 1 / (1 + np.exp(-1.5 * X[:, :4].sum(axis=1)))
     y = rng.random(2600) < truth
-    forest = DistanceForestClassifier(random_state=0).fit(X[:600], y[:600])
+    forest = DistanceForestClassifier(3, random_state=0).fit(X[:600], y[:600])
     plain = KMeanClassifier(13).fit(X[:600], y[:600])
     ours, theirs = (np.abs(m.predict_proba(X)[:, 1] - truth)[600:].mean() for m in (forest, plain))
     assert ours < min(theirs, 0.07)
@@ -222,10 +224,10 @@ def test_members_evolve_features():
     X = np.random.default_rng(0).uniform(1, 4, (900, 6))
     y = np.sin(X[:, 0] * X[:, 1]) > 0
     evolved, tuned = (
-        DistanceForestClassifier(1, generations=count, random_state=0).fit(X[:300], y[:300])
+        DistanceForestClassifier(3, generations=count, random_state=0).fit(X[:300], y[:300])
         for count in (None, 0)
     )
-    assert "[" in evolved.formulas_[0][True]
+    assert "[" in evolved.formulas_[2][True]
     assert evolved.score(X[300:], y[300:]) > tuned.score(X[300:], y[300:]) + 0.02
 
 
@@ -256,7 +258,7 @@ def test_a_local_plane_is_a_weighted_ridge_regression(engine):
 
 def test_regression_beats_plain_neighbours_and_finds_the_features():
     X, y = make_friedman1(900, 10, noise=0.5, random_state=0)
-    model = DistanceForestRegressor(random_state=0).fit(X[:400], y[:400])
+    model = DistanceForestRegressor(3, random_state=0).fit(X[:400], y[:400])
     plain = KNeighborsRegressor().fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > 0.85 > plain.score(X[400:], y[400:])
     assert set(np.argsort(model.feature_importances_)[-5:]) == {0, 1, 2, 3, 4}

@@ -83,7 +83,11 @@ def test_a_number_is_predicted_by_all_of_its_tied_rows(make):
     X = rng.integers(0, 2, (600, 1))
     y = 1e6 + 3 * X[:, 0] + rng.normal(size=600)
     expected = [y[X[:, 0] == value].mean() for value in (0, 1)]
-    assert_allclose(make().fit(X, y).predict([[0], [1]]), expected, rtol=0, atol=1e-4)
+    model = make().fit(X, y)
+    slack = (
+        1e-3 if hasattr(model, "kernel_weights_") else 1e-4
+    )  # a ridge shrinks the means a little
+    assert_allclose(model.predict([[0], [1]]), expected, rtol=0, atol=slack)
 
 
 def density(distances, y, weights, k, beta):

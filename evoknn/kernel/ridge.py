@@ -15,7 +15,7 @@ from ..common import Floats, Integers
 from ..training import TrainingSet
 
 _FOLDS = 5
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 512
 _JITTER = 1e-10  # of a matrix's diagonal, so that equal centres leave it invertible
 
 
@@ -95,6 +95,7 @@ def solve_on_centres(
     """
     count, folds, mean = len(centres) + 1, folds_of(data), data.outputs.mean(axis=0)
     outputs = data.outputs - mean
+    gram = np.pad(ridge * _absolute(similarities(centres)), (1, 0))  # the level is free
     grams, sums = np.zeros((_FOLDS, count, count)), np.zeros((_FOLDS, count, outputs.shape[1]))
     for fold in range(_FOLDS):
         for rows in _blocks(np.flatnonzero(folds == fold)):
@@ -102,12 +103,12 @@ def solve_on_centres(
             design = np.hstack([roots, roots * similarities(rows)])
             grams[fold] += design.T @ design
             sums[fold] += design.T @ (roots * outputs[rows])
-    gram, total = grams.sum(axis=0), sums.sum(axis=0)
-    gram[1:, 1:] += ridge * _absolute(similarities(centres))
+        gram += grams[fold]
+    total = sums.sum(axis=0)
     gram.flat[:: count + 1] += _JITTER * gram.diagonal().mean()
 
     def solution(gram: Floats, total: Floats) -> Solution:
-        found = cho_solve(cho_factor(gram.T, check_finite=False), total)
+        found = cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), total)
         return Solution(mean + found[0], found[1:])
 
     by_fold = [solution(gram - grams[fold], total - sums[fold]) for fold in range(_FOLDS)]
