@@ -65,7 +65,7 @@ MODELS = {
     "tree": partial(DistanceTreeClassifier, **QUICK),
     "per class": partial(DistanceTreeClassifier.thesis, search="gp", **QUICK),
     "weights": partial(WeightedKNNClassifier, **QUICK),
-    "forest": partial(DistanceForestClassifier, n_estimators=6, **QUICK),
+    "forest": partial(DistanceForestClassifier, n_estimators=3, **QUICK),
     "regions": lambda: RegionalClassifier(DistanceTreeClassifier(**QUICK)),
     "prototypes": partial(PrototypeClassifier, prototypes=2, max_size=4, **QUICK),
     "regressor": partial(DistanceTreeRegressor, **QUICK),
@@ -374,8 +374,8 @@ def test_a_regressor_of_format_1_takes_the_first_of_tied_rows_as_it_predicts():
 
 def test_an_axis_is_shared_out_among_its_columns_as_by_hand():
     table = np.random.default_rng(0).normal(size=(100, 3))
-    forest = DistanceForestClassifier(3, **QUICK).fit(table, table[:, 0] > table[:, 2])
-    member, axis = forest.model_.members[2], forest.axes_[2].loc["axis1"].to_numpy()
+    forest = DistanceForestClassifier(1, **QUICK).fit(table, table[:, :2].sum(axis=1) > table[:, 2])
+    member, axis = forest.model_.members[0], forest.axes_[0].loc["axis1"].to_numpy()
     alone = replace(member.distance, trees=[member.distance.pset.parse("axis1")])
     members = [replace(member, distance=alone)]
     forest.model_ = replace(forest.model_, members=members, shares=Shares(np.ones(1), np.zeros(1)))

@@ -30,8 +30,8 @@ MODELS = {
     "per class": partial(
         KMeanClassifier, distance=["alcohol", "2 * alcohol", "mean(hue, flavanoids)"]
     ),
-    "forest": partial(DistanceForestClassifier, 6, random_state=0),
-    "regressor": partial(DistanceForestRegressor, 6, random_state=0),
+    "forest": partial(DistanceForestClassifier, 3, random_state=0),
+    "regressor": partial(DistanceForestRegressor, 3, random_state=0),
 }
 each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 PSET = DistanceSet(4, operators=[*POWER_MEANS, WEIGHT, NOT])

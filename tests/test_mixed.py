@@ -27,8 +27,8 @@ MODELS = {
     "tree": partial(DistanceTreeClassifier, **QUICK),
     "ga": partial(DistanceTreeClassifier.thesis, search="ga", scale=True, **QUICK),
     "weights": partial(WeightedKNNClassifier, **QUICK),
-    "forest": partial(DistanceForestClassifier, 6, **QUICK),
-    "regressor": partial(DistanceForestRegressor, 6, **QUICK),
+    "forest": partial(DistanceForestClassifier, 3, **QUICK),
+    "regressor": partial(DistanceForestRegressor, 3, **QUICK),
     "composite": partial(CompositeClassifier, cv=2, **QUICK),
     "regions": partial(RegionalClassifier, DistanceTreeClassifier(**QUICK)),
 }

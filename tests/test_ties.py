@@ -36,7 +36,7 @@ CLASSIFIERS = {
     "tree": tree,
     "numexpr": partial(tree, engine="numexpr"),
     "weights": partial(WeightedKNNClassifier, **QUICK),
-    "forest": partial(DistanceForestClassifier, 6, random_state=0),
+    "forest": partial(DistanceForestClassifier, 3, random_state=0),
     "regions": partial(RegionalClassifier, tree()),
 }
 REGRESSORS = {
@@ -84,9 +84,7 @@ def test_a_number_is_predicted_by_all_of_its_tied_rows(make):
     y = 1e6 + 3 * X[:, 0] + rng.normal(size=600)
     expected = [y[X[:, 0] == value].mean() for value in (0, 1)]
     model = make().fit(X, y)
-    slack = (
-        1e-3 if hasattr(model, "kernel_weights_") else 1e-4
-    )  # a ridge shrinks the means a little
+    slack = 1e-3 if hasattr(model, "kernel_weights_") else 1e-4  # a ridge shrinks the means
     assert_allclose(model.predict([[0], [1]]), expected, rtol=0, atol=slack)
 
 
