@@ -1,7 +1,7 @@
 """Other ways to see a table's columns: standardised, as ranks, by relevance, or along axes.
 
-Distances, forests and the composite's votes all draw on these. A mask named `categorical` marks the
-columns that hold codes of categories.
+Distances, forests and the composite's components all draw on these. A mask named `categorical`
+marks the columns that hold codes of categories.
 """
 
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from .common import Floats, Integers, Mask
 from .json_values import floats, integers
 from .training import TrainingSet
 
+LIKELY = 0.5  # a column's chance of use, from which it is taken to matter
 _KNOTS = 256
 _FARTHEST = 1e6  # in deviations; beyond it, a wild value would overflow when squared
 _NEIGHBOURS = 5
@@ -128,7 +129,7 @@ def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
     """For each column, about the chance that it bears on the target.
 
     It does if the classes differ in it, or if it goes with a column in which they do. Where most
-    columns clearly do, the rest get the benefit of the doubt. The largest chance is made 1.
+    columns clearly do, the rest get the benefit of the doubt.
     """
     rows, classes = data.evidence / data.design_effect, max(data.strata.max(), 1)
     shares, terms = _shares_explained(data.X, categorical, data.strata, data.counts)
@@ -145,7 +146,7 @@ def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
     # By luck, the strongest of a column's links has about this chi-squared.
     linked = expit((links.max(axis=1) - 2 * np.log(len(leaders)) - 4) / 2)
     chances = (1 - (1 - alone) * (1 - linked)) ** 2 * (shares > 0) + 1e-9
-    return np.asarray(chances / chances.max())
+    return np.asarray(chances / chances.max() if chances.max() >= LIKELY else chances)
 
 
 def _beyond_chance(statistics: Floats, freedom: Floats) -> Floats:

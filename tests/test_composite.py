@@ -88,6 +88,12 @@ def test_a_rows_label_has_no_part_in_its_folds_scores():
     assert (first[30:] != second[30:]).any().all()
 
 
+def test_copies_of_a_row_are_held_out_with_it():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(80, 5)), (3, 1)), np.tile(rng.integers(0, 2, 80), 3)
+    assert short().fit(X, y).training_scores_[1].apply(partial(roc_auc_score, y)).max() < 0.7
+
+
 def test_the_default_components_hold_out_whole_groups():
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(80), 3)
     X = rng.normal(size=(80, 20))[patient] + rng.normal(size=(240, 20)) / 100
@@ -118,6 +124,7 @@ def test_workers_fit_the_default_components_and_stay_light(run_script):
 def test_groups_do_not_leak(make):
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(150), 6)
     X, y = rng.normal(size=(150, 3))[patient], rng.integers(0, 2, 150)[patient]
+    X += rng.normal(scale=1e-3, size=X.shape)  # exact copies would be kept together anyway
     areas = []
     for groups in None, patient:
         scores = make(components=[KNeighborsClassifier(1)]).fit(X, y, groups).training_scores_[1]

@@ -81,6 +81,32 @@ def test_with_every_row_a_centre_the_two_solvers_agree(problem, is_definite):
     assert_allclose(found.predict(kernel), exact.predict(kernel), atol=1e-3)
 
 
+def test_an_indefinite_kernel_is_judged_by_real_refits(problem):
+    data, rows = problem[1], np.flatnonzero(np.arange(30) % 5)
+    kernel = np.exp(-np.abs(data.X[:, None] - data.X).min(axis=2))
+    held_out = solve_exactly(kernel, data.outputs, data, 0.01)[1]
+    refit = solve_exactly(kernel[np.ix_(rows, rows)], data.outputs[rows], data.take(rows), 0.01)[0]
+    assert_allclose(held_out[::5], refit.predict(kernel[::5, rows]))
+
+
+def test_one_heavy_row_does_not_flatten_the_kernel():
+    X, y, truth = slanted(700)
+    y[0], weights = truth[0] < 0.5, np.append(1000, np.ones(199))
+    model = KMeanClassifier(distance="manhattan", rule="kernel").fit(
+        X[:200], y[:200], sample_weight=weights
+    )
+    assert np.mean(model.predict(X[200:]) == (truth[200:] > 0.5)) > 0.8
+
+
+def test_nothing_is_blended_in_where_no_column_matters_alone():
+    X = np.random.default_rng(0).normal(size=(300, 8))
+    y = X[:, 0] * X[:, 1] > 0
+    plain, kernel = (
+        DistanceTreeClassifier(**QUICK | {"rule": r}).fit(X, y) for r in ("density", "kernel")
+    )
+    assert kernel.size_ == plain.size_ < 8
+
+
 def test_a_folds_solution_owes_nothing_to_its_groups(problem):
     kernel, data = problem[0], replace(problem[1], groups=np.arange(30) // 3)
     folds, centres = folds_of(data), np.arange(0, 30, 2)

@@ -86,7 +86,8 @@ def print_importances(model: Any) -> None:
 
 
 def print_front(model: DistanceTreeClassifier) -> None:
-    print("\nThe best cross-validated score at each size\n    size   score   k")
+    rule = ", by neighbours" * hasattr(model, "width_")
+    print(f"\nThe best cross-validated score at each size{rule}\n    size   score   k")
     for size, score, k, formulas in model.front_.itertuples(index=False):
         print(f"  {size:6}{score:8.4f}{k:4}" + "  this model" * (formulas == model.formulas_))
 

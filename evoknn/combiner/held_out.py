@@ -34,11 +34,16 @@ class Folds:
     sources: Integers  # each part's row in `data`
 
     @classmethod
-    def deal(cls, data: TrainingSet, categorical: Mask, cv: Any, rng: Random) -> Self:
+    def deal(
+        cls, data: TrainingSet, categorical: Mask, cv: Any, rng: Random, joins_copies: bool
+    ) -> Self:
         parts, sources = data.with_folds(cv, rng), np.arange(len(data))
-        if data.weights is not None and data.groups is None and isinstance(cv, Integral | str):
+        is_ours = data.groups is None and isinstance(cv, Integral | str)
+        if is_ours and joins_copies:
+            parts = _with_copies_together(parts, merge_repeats(data, categorical))
+        if is_ours and data.weights is not None:
             count = max(len(data), _FEWEST_LOO_FOLDS) if isinstance(cv, str) else int(cv)
-            parts, sources = _spread(parts, _units(data, categorical), count)
+            parts, sources = _spread(parts, _observation_weights(data, categorical), count)
         folds = cls(data, parts, sources)
         folds._check_classes()
         return folds
@@ -69,7 +74,16 @@ class Folds:
                 )
 
 
-def _units(data: TrainingSet, categorical: Mask) -> Floats:
+def _with_copies_together(data: TrainingSet, merged: TrainingSet) -> TrainingSet:
+    """Move each copy of a row to that row's fold, unless a class would then lie in just one."""
+    assert merged.spare is not None
+    stored, own = merged.after_merging(np.arange(len(data))), data.exclusions[0]
+    joined = np.where(merged.spare[stored] > 0, own, own[merged.before_merging(stored)])
+    spans = np.bincount(np.unique([data.y, joined], axis=1)[0])
+    return replace(data, folds=np.where(spans[data.y] > 1, joined, own))
+
+
+def _observation_weights(data: TrainingSet, categorical: Mask) -> Floats:
     """The weight of one observation of each row: all of it, unless its repeats are believed."""
     merged = merge_repeats(data, categorical)
     assert merged.spare is not None

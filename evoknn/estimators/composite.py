@@ -299,7 +299,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
         cv = (_DEFAULTS_FOLDS if are_default else _OTHERS_FOLDS) if self.cv is None else self.cv
-        folds = Folds.deal(data, categorical, 2 if paper else cv, rng)
+        folds = Folds.deal(data, categorical, 2 if paper else cv, rng, not (paper or inherited))
         given = self._unfitted_components(imputer.names, rng, inherited)
         if paper:
             rows = np.flatnonzero(folds.parts.exclusions[0])

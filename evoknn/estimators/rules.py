@@ -21,9 +21,9 @@ class Rule(NamedTuple):
 
 
 def rule_of(estimator: Any, data: TrainingSet, blends: bool = False) -> Rule:
-    """A kernel would be too slow to score in a search, so the default rule stands in for it there.
+    """The estimator's rule. If it `blends`, a kernel's formula also gets the plain distance.
 
-    If it `blends`, the kernel's formula also gets the plain distance.
+    A kernel would be too slow to score in a search, so the default rule stands in for it there.
     """
     rule, given = estimator.rule, estimator.get_params(deep=False)
     check_choice("rule", rule, [*(RULES if data.labels else ["plane"]), "kernel"])

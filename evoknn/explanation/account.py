@@ -38,7 +38,7 @@ def explain(
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
         if share := model.shares.kernels.sum():
-            notes.append(f"Kernels, which draw on all rows, make {share:.0%} of the prediction.")
+            notes.append(f"Kernels, which use other rows too, make {share:.0%} of the prediction.")
 
     sides = {"near": contrast.near} | ({"far": contrast.far} if data.labels else {})
     neighbours = pd.concat([_heaviest_first(name, side) for name, side in sides.items()])
@@ -175,9 +175,8 @@ def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Ite
 def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[str]:
     if (pulls := near.pulls) is not None:
         yield (
-            f"The kernel starts from {number(prediction - pulls.sum())}. Some rows' pulls add "
-            f"{number(pulls[pulls > 0].sum())}, and others take away "
-            f"{number(-pulls[pulls < 0].sum())}."
+            f"The kernel starts from {number(prediction - pulls.sum())}. Together, the rows' pulls "
+            f"add {number(pulls.sum())}."
         )
     else:
         mean = near.shares @ data.y[near.rows]
@@ -186,7 +185,8 @@ def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[st
             f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through "
             f"them adds {number(slope)}."
         )
-    yield "The parts tell why these rows are its neighbours, not what raises the number."
+    these = "are its neighbours" if pulls is None else "pull most"
+    yield f"The parts tell why these rows {these}, not what raises the number."
 
 
 def _on_filling(model: PrototypeModel, row: Floats) -> Iterator[str]:

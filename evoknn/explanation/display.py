@@ -71,12 +71,9 @@ def _value(value: Any) -> str:
 
 
 def _sides(why: "Explanation") -> list[str]:
-    is_number = why.probabilities.empty
-    return (
-        ["its neighbours", "all rows"]
-        if is_number
-        else [class_name(why.prediction), class_name(why.rival)]
-    )
+    if not why.probabilities.empty:
+        return [class_name(why.prediction), class_name(why.rival)]
+    return ["rows by their pull" if "pull" in why.neighbours else "its neighbours", "all rows"]
 
 
 def _sentences(why: "Explanation") -> list[str]:

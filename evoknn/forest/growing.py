@@ -54,8 +54,8 @@ def grow_forest(
         left = limits.max_time - (monotonic() - began)
         limits = replace(limits, max_time=max(left, _LEAST_SECONDS))
     centres = centres_within(budget.limits.max_time, size * len(rows))
-    is_released = bool(budget.checkpoint.inherited)
-    grow = _Grower(planner, settled, budget.population_size, limits, centres, is_released)
+    is_format_1 = bool(budget.checkpoint.inherited)
+    grow = _Grower(planner, settled, budget.population_size, limits, centres, is_format_1)
     jobs = [(number, budget.checkpoint.detach(number)) for number in range(size)]
     grown: list[_Grown] = []
     with (
@@ -116,7 +116,7 @@ class _Grower:
     population_size: int
     limits: Limits
     most_centres: int
-    is_released: bool  # a forest that release 0.1.0 began goes on by random edits, with no kernels
+    is_format_1: bool  # a checkpoint of release 0.1.0 goes on by random edits, with no kernels
 
     def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
@@ -131,7 +131,7 @@ class _Grower:
             saved = None
             if budget.seconds_left:
                 saved = budget.require(checkpoint.saved(0)) | {"plan": plan.to_json()}
-            if saved and not self.is_released:
+            if saved and not self.is_format_1:
                 plain = self.planner.plain_weights(plan.view)
                 kernel = blended(KernelModel.of(model, self.most_centres), plain).calibrated()
             counts = model.index.data.counts[model.index.spread_evenly(_JUDGED_ROWS)]
@@ -141,7 +141,7 @@ class _Grower:
 
     def _search(self, number: int, plan: Plan, budget: Budget) -> DistanceModel:
         data, pset = plan.view.of(self.planner.data), plan.view.vocabulary(self.planner.pset)
-        can_breed = bool(tunable_powers(pset.operators)) and not self.is_released
+        can_breed = bool(tunable_powers(pset.operators)) and not self.is_format_1
         breeds = can_breed and kind_of(number).evolves_features
         return learn_distance(
             data,
@@ -149,7 +149,7 @@ class _Grower:
             (_FeatureBreeding if breeds else Refinement)(pset, self.task.ks),
             budget,
             find_starts=partial(_start, plan, budget.limits.max_time is not None),
-            size_penalty=0 if self.is_released else _SIZE_PENALTY,
+            size_penalty=0 if self.is_format_1 else _SIZE_PENALTY,
             rows=plan.rows,
         )
 

@@ -16,6 +16,7 @@ from ..expression.operators import Operator
 from ..json_values import floats, integers
 from ..training import TrainingSet
 from ..views import (
+    LIKELY,
     Ranks,
     Standardiser,
     between_neighbours,
@@ -45,7 +46,6 @@ KINDS = (
 _AXES_WEIGHT = 2  # of them all, beside that of all the columns
 _AXIS_ROWS, _AXIS_INPUTS = 1000, 100
 _SHRINKAGE = 0.01, 0.1
-_LIKELY = 0.5  # the chance of use below which a member with axes, which overfit, drops a column
 _LEAST_CHANCE = 0.02  # a column that says nothing alone may still matter beside others
 
 
@@ -132,8 +132,9 @@ class Planner:
         self.chances = chance_of_use(data, pset.categorical)
         self.prior = relevance(data.X, pset.categorical, data.strata, data.weights)
         self.prior *= np.sqrt(self.chances + _LEAST_CHANCE)
-        chances = self.chances[self.useful]
-        self.likely = self.useful[chances >= _LIKELY * chances.max()]
+        # Axes would follow columns of noise, so they get only the likely ones, if there are any.
+        is_likely = self.chances[self.useful] >= LIKELY
+        self.likely = self.useful[is_likely] if is_likely.any() else self.useful
         # A column of several categories is in axes through its indicators.
         linear = pset.numeric | (pset.categorical & (np.nan_to_num(data.X).max(axis=0) < 2))
         self.linear = linear & np.isin(np.arange(len(linear)), self.likely)

@@ -13,6 +13,7 @@ from ..distance.algebra import scaled, simplify, size_of, unweighted
 from ..distance.operators import MEAN, WEIGHT, deviation
 from ..distance.scaling import Spreads, in_units
 from ..expression.trees import Nodes, Tree, over
+from ..views import LIKELY
 from .model import KernelModel
 from .settings import typical
 
@@ -27,9 +28,9 @@ _PROBE_ROWS = 64
 def blended(model: KernelModel, weights: Floats, max_size: int | None = None) -> KernelModel:
     """The blend, unless the formula is clearly better alone. It is not yet calibrated.
 
-    `weights`, from 0 to 1, are those of the first columns in the plain distance.
+    `weights` are the first columns' chances of use, and so their weights in the plain distance.
     """
-    if not {MEAN, WEIGHT} <= set(model.pset.operators):
+    if weights.max() < LIKELY or not {MEAN, WEIGHT} <= set(model.pset.operators):
         return model
     data = model.index.data
     probe = data.X[model.index.spread_evenly(_PROBE_ROWS)]

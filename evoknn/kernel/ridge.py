@@ -38,15 +38,12 @@ def solve_exactly(
     by a factor that the diagonal of that inverse gives; and likewise a group's, by its block.
     """
     roots = np.sqrt(data.counts)[:, None]
-    weighted = kernel if data.weights is None else kernel * roots * roots.T
-    factor, signs = _inverse_factor(weighted, ridge)
-    constant, whitened = factor @ roots, factor @ (roots * outputs)
-    size = float(np.sum(constant**2))
-    level = constant.T @ whitened / size
-    whitened -= constant * level
-    coefficients = roots * (factor.T @ (signs * whitened))
-
-    residuals, to_level = ridge * (factor.T @ whitened), factor.T @ constant / np.sqrt(size)
+    factor = _inverse_factor(kernel if data.weights is None else kernel * roots * roots.T, ridge)
+    if factor is None:
+        return _solve_indefinite(kernel, outputs, data, ridge)
+    level, whitened, constant = _without_level(factor, roots, outputs)
+    pulls, to_level = factor.T @ whitened, factor.T @ constant
+    residuals = ridge * pulls
     if data.groups is None:
         unexplained = ridge * (np.einsum("ij,ij->j", factor, factor)[:, None] - to_level**2)
         leaving = 1 / data.observations[:, None]  # the share of the row that is held out
@@ -56,20 +53,46 @@ def solve_exactly(
             block = factor[:, rows].T @ factor[:, rows] - to_level[rows] * to_level[rows].T
             block = ridge * block + _JITTER * np.eye(len(rows))
             residuals[rows] = np.linalg.solve(block, residuals[rows])
-    return Solution(level[0], coefficients), outputs - residuals / roots
+    return Solution(level, roots * pulls), outputs - residuals / roots
 
 
-def _inverse_factor(kernel: Floats, ridge: float) -> tuple[Floats, Floats]:
-    """F such that F.T @ F inverts `abs(kernel) + ridge`, and the sign of each of its rows."""
+def _inverse_factor(kernel: Floats, ridge: float) -> Floats | None:
+    """F such that F.T @ F inverts `kernel + ridge`; None if the kernel is clearly indefinite."""
     held = kernel.copy()
     held.flat[:: len(held) + 1] += ridge
     lower, failed = lapack.dpotrf(held.T, lower=True, overwrite_a=True)
-    if not failed:  # the usual case, in which this is ten times as quick as eigenvalues are
-        factor = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
-        if ridge * np.einsum("ij,ij->j", factor, factor).max() < 1.01:
-            return factor, np.ones((len(kernel), 1))
-    values, vectors = np.linalg.eigh(kernel)
-    return (vectors / np.sqrt(np.abs(values) + ridge)).T, np.sign(values)[:, None]
+    if failed:
+        return None
+    factor: Floats = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+    # With no negative eigenvalue, the inverse's diagonal is at most 1 / ridge.
+    return factor if ridge * np.einsum("ij,ij->j", factor, factor).max() < 1.01 else None
+
+
+def _without_level(factor: Floats, roots: Floats, outputs: Floats) -> tuple[Floats, Floats, Floats]:
+    """The best level; and as the factor maps them, the outputs less it, and a unit constant."""
+    constant, whitened = factor @ roots, factor @ (roots * outputs)
+    size = float(np.sum(constant**2))
+    level = constant.T @ whitened / size
+    return level[0], whitened - constant * level, constant / np.sqrt(size)
+
+
+def _solve_indefinite(
+    kernel: Floats, outputs: Floats, data: TrainingSet, ridge: float
+) -> tuple[Solution, Floats]:
+    """Leave-one-out's shortcut would flatter such a kernel, so each fold is truly left out."""
+
+    def solve(rows: Integers) -> Solution:
+        roots, coefficients = np.sqrt(data.counts[rows])[:, None], np.zeros(outputs.shape)
+        values, vectors = np.linalg.eigh(kernel[np.ix_(rows, rows)] * roots * roots.T)
+        factor = (vectors / np.sqrt(np.abs(values) + ridge)).T
+        level, whitened, _ = _without_level(factor, roots, outputs[rows])
+        coefficients[rows] = roots * (factor.T @ (np.sign(values)[:, None] * whitened))
+        return Solution(level, coefficients)
+
+    folds, whole = folds_of(data), solve(np.arange(len(data)))
+    others = (np.flatnonzero(folds != fold) for fold in range(folds.max() + 1))
+    by_fold = [solve(rows) if rows.size else whole for rows in others]
+    return whole, out_of_fold(by_fold, folds, kernel)
 
 
 def _members(ids: Integers) -> list[Integers]:

@@ -16,6 +16,7 @@ _WIDTH_STEP, _WIDTH_STEPS = 3, range(-4, 5)
 _FIRST_RIDGE, _RIDGE_STEP, _RIDGE_STEPS = 0.1, 4, range(-8, 6)
 _LEAST_GAIN = 0.005  # the share of the error that a step of the ridge must remove
 _WIDTH_MARGIN = 1.5  # the standard errors that a step of the width must gain
+_HEAVIEST = 20  # times the median weight: one heavier row would make the choice alone
 _KNEE = 0.1  # below this score, a class's probability falls off exponentially
 _BETAS = 2 ** np.arange(-2, 3.1, 0.25)
 
@@ -45,8 +46,8 @@ def similarity(distances: Floats, width: float) -> Floats:
 def typical(distances: Floats) -> float:
     """The median distance between rows that differ."""
     some = distances[:: 1 + len(distances) // 64]
-    apart = some[(some > 0) & (some < np.inf)]
-    return float(np.median(apart)) if apart.size else 1
+    positive = some[(some > 0) & (some < np.inf)]
+    return float(np.median(positive)) if positive.size else 1
 
 
 def choose_width_and_ridge(distances: Floats, data: TrainingSet) -> Choice:
@@ -56,36 +57,40 @@ def choose_width_and_ridge(distances: Floats, data: TrainingSet) -> Choice:
     the rows clearly ask for it.
     """
     median, outputs = typical(distances), data.outputs / (np.ptp(data.outputs) or 1)
+    weights = np.minimum(data.counts, _HEAVIEST * np.median(data.counts))
 
     @cache
-    def kernel(wider: int) -> Floats:
-        return similarity(distances, median * _WIDTH_STEP**wider)
+    def kernel(width_step: int) -> Floats:
+        return similarity(distances, median * _WIDTH_STEP**width_step)
 
     @cache
-    def at(wider: int, firmer: int) -> Choice:
-        ridge = _FIRST_RIDGE * _RIDGE_STEP**firmer * float(data.counts.mean())
-        misses = solve_exactly(kernel(wider), outputs, data, ridge)[1] - outputs
-        return Choice(median * _WIDTH_STEP**wider, ridge, data.counts * (misses**2).sum(axis=1))
+    def at(width_step: int, ridge_step: int) -> Choice:
+        ridge = _FIRST_RIDGE * _RIDGE_STEP**ridge_step * float(weights.mean())
+        misses = solve_exactly(kernel(width_step), outputs, data, ridge)[1] - outputs
+        return Choice(median * _WIDTH_STEP**width_step, ridge, weights * (misses**2).sum(axis=1))
 
-    def with_best_ridge(wider: int, first: int) -> tuple[int, int]:
-        firmer = first
+    def with_best_ridge(width_step: int, first: int) -> tuple[int, int]:
+        ridge_step = first
         for step in 1, -1:
-            while firmer + step in _RIDGE_STEPS and (firmer - first) * step >= 0:
-                old, new = (at(wider, f).errors.sum() for f in (firmer, firmer + step))
+            while ridge_step + step in _RIDGE_STEPS and (ridge_step - first) * step >= 0:
+                old, new = (at(width_step, f).errors.sum() for f in (ridge_step, ridge_step + step))
                 if new >= (1 - _LEAST_GAIN) * old:
                     break
-                firmer += step
-        return wider, firmer
+                ridge_step += step
+        return width_step, ridge_step
 
-    wider, firmer = with_best_ridge(0, 0)
+    width_step, ridge_step = with_best_ridge(0, 0)
     for step in -1, 1:
-        while wider + step in _WIDTH_STEPS and wider * step >= 0:
+        while width_step + step in _WIDTH_STEPS and width_step * step >= 0:
             # A wider kernel varies less, so it needs less ridge.
-            other = wider + step, min(max(firmer - step, _RIDGE_STEPS[0]), _RIDGE_STEPS[-1])
-            if not at(*other).beats(at(wider, firmer)):
+            other = (
+                width_step + step,
+                min(max(ridge_step - step, _RIDGE_STEPS[0]), _RIDGE_STEPS[-1]),
+            )
+            if not at(*other).beats(at(width_step, ridge_step)):
                 break
-            wider, firmer = with_best_ridge(*other)
-    return at(wider, firmer)
+            width_step, ridge_step = with_best_ridge(*other)
+    return at(width_step, ridge_step)
 
 
 def probabilities(scores: Floats, beta: float, doubt: float) -> Floats:

@@ -255,6 +255,8 @@ def _other_model(estimator: Any) -> Iterator[_Html]:
         how = f"A row is predicted from its nearest training rows (k = {estimator.k_})."
     else:
         how = "A row is predicted from its nearest training rows under each of several distances."
+        if share := sum(getattr(estimator, "kernel_weights_", ())):
+            how += f" Kernels on those distances make {share:.0%} of the prediction."
     yield _tag("p", how, " The model also needs its training rows, which are not on this page.")
     yield _tag("h2", "The formula" + "s" * (len(panels) > 1))
     for panel in panels:
