@@ -19,8 +19,8 @@ from .settings import typical
 
 _PLAIN_SHARE = 0.7  # of the typical distance
 # The formula was chosen on the same rows. To stand alone, it must remove this share of the error,
-# and so many rows' worth more.
-_LEAST_GAIN, _LUCKY_ROWS = 0.1, 45
+# and so many rows' worth more, up to a limit.
+_LEAST_GAIN, _LUCKY_ROWS, _MOST_GAIN = 0.1, 45, 0.9
 _LEAST_WEIGHT, _MOST_COLUMNS = 0.1, 200
 _PROBE_ROWS = 64
 
@@ -42,7 +42,7 @@ def blended(model: KernelModel, weights: Floats, max_size: int | None = None) ->
     blend = model.with_trees([Tree(unweighted(simplify(over(MEAN, parts)))[1])])
     if size_of(blend.trees) > (max_size or math.inf):
         return model
-    needed = min(_LEAST_GAIN + _LUCKY_ROWS / data.evidence, 0.5)
+    needed = min(_LEAST_GAIN + _LUCKY_ROWS / data.evidence, _MOST_GAIN)
     return model if model.choice.errors.sum() < (1 - needed) * blend.choice.errors.sum() else blend
 
 
