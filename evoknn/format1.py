@@ -24,12 +24,13 @@ from .distance.regression import Regression, plane_coordinates, r2
 from .distance.task import Task
 from .evolution.checkpoint import Checkpoint
 from .fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
-from .forest.members import Plan, View
+from .forest.members import Plan, vocabulary
 from .json_values import floats, pack
 from .training import TrainingSet
 from .views import (
     Ranks,
     Standardiser,
+    View,
     between_neighbours,
     discriminants,
     informative,
@@ -54,7 +55,7 @@ def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) ->
         member.update(rule="mean", doubt=0, kernel_share=0)
         if "smoothing" in member:  # its plane was not saved, but measured from these weights
             view = View.from_json(member, Ranks.from_json(saved["ranks"]))
-            pset = view.vocabulary(DistanceSet.from_json(saved, names))
+            pset = vocabulary(view, DistanceSet.from_json(saved, names))
             plane = plane_coordinates(view(data.X), pset, floats(member["weights"]))
             member["plane"] = plane.to_json()
     return saved

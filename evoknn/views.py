@@ -5,7 +5,7 @@ marks the columns that hold codes of categories.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -102,6 +102,49 @@ class Ranks:
     @classmethod
     def from_json(cls, saved: Any) -> Self:
         return cls({c["column"]: (floats(c["values"]), floats(c["ranks"])) for c in saved})
+
+
+@dataclass(frozen=True)
+class View:
+    """What a model sees of the table: some of its columns or their ranks, and then some axes."""
+
+    ranks: Ranks
+    columns: Integers
+    standardiser: Standardiser
+    axes: Floats  # a column of coefficients on the standardised columns for each
+
+    @classmethod
+    def of_columns(cls, ranks: Ranks, width: int) -> Self:
+        """Every column, and no axes."""
+        nothing = Standardiser(np.arange(0), np.zeros(0, bool), np.zeros(0), np.zeros(0))
+        return cls(ranks, np.arange(width), nothing, np.zeros((0, 0)))
+
+    def __call__(self, X: Floats) -> Floats:
+        values = self.ranks(X)
+        # einsum sums each row alike, however many there are, so equal rows stay equal.
+        along = np.einsum("ij,jk->ik", self.standardiser(values), np.ascontiguousarray(self.axes))
+        return np.hstack([values[:, self.columns], along])
+
+    def of(self, data: TrainingSet) -> TrainingSet:
+        """The training rows as they are seen."""
+        hidden = data.X.shape[1] - len(self.columns)
+        return replace(data, X=self(data.X), n_indicators=0, n_hidden=hidden)
+
+    def to_json(self) -> dict[str, Any]:
+        """The ranks are left out, since several views share them."""
+        return {
+            "ranked": bool(self.ranks.curves),
+            "columns": self.columns.tolist(),
+            "coordinates": self.standardiser.to_json(),
+            "axes": self.axes.T.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any, ranks: Ranks) -> Self:
+        standardiser = Standardiser.from_json(saved["coordinates"])
+        axes = floats(saved["axes"]).reshape(len(saved["axes"]), len(standardiser.columns)).T
+        ranks = ranks if saved["ranked"] else Ranks({})
+        return cls(ranks, integers(saved["columns"]), standardiser, axes)
 
 
 def informative(X: Floats, categorical: Mask) -> Integers:

@@ -51,12 +51,12 @@ def load(name: str, data: Path, seed: int) -> tuple[Rows, Rows]:
 
 
 def trial(name: str, make: Any, data: Path, seed: int) -> tuple[float, float, float]:
-    """Accuracy, seconds on one core, and this process's peak megabytes."""
+    """Accuracy, seconds of the processor, and this process's peak megabytes."""
     train, test = load(name, data, seed)
     with threadpool_limits(1):
-        began = time.perf_counter()
+        began = time.process_time()
         accuracy = make(random_state=seed).fit(*train).score(*test)
-    return 100 * accuracy, time.perf_counter() - began, peak_megabytes()
+    return 100 * accuracy, time.process_time() - began, peak_megabytes()
 
 
 def main(argv: list[str] | None = None) -> None:

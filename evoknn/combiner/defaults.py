@@ -29,7 +29,7 @@ from ..prototypes.editing import Editor
 from ..prototypes.starts import rough_start
 from ..repeats import merge_repeats
 from ..training import TrainingSet
-from ..views import Ranks, Standardiser, between_neighbours, informative, relevance
+from ..views import Ranks, Standardiser, View, between_neighbours, informative, relevance
 from .components import BuiltIn
 
 # Every component is fitted once for each fold, so these keep a fit cheap on a large table.
@@ -63,51 +63,25 @@ def default_components(rng: Random, engine: str) -> dict[str, BuiltIn]:
     }
 
 
-@dataclass(frozen=True)
-class _View:
-    """The table's columns or their ranks, or else some axes through those."""
+def _ranks(X: Floats, ranked: bool) -> Ranks:
+    """They are not saved, since they would be the rows again, but found anew from those."""
+    return Ranks.learn(np.unique(X, axis=0), np.full(X.shape[1], ranked))
 
-    ranks: Ranks
-    standardiser: Standardiser | None = None
-    axes: Floats | None = None  # a row of coefficients on the standardised columns for each
 
-    @classmethod
-    def of_columns(cls, X: Floats, ranked: bool) -> Self:
-        """Ranks are not saved, since they would be the rows again, but found anew from those."""
-        return cls(Ranks.learn(np.unique(X, axis=0), np.full(X.shape[1], ranked)))
+def _view_of_axes(ranks: Ranks, data: TrainingSet, rng: Random) -> View:
+    """Axes through the most relevant columns, in place of the columns."""
+    values, plain = ranks(data.X), np.zeros(data.X.shape[1], bool)
+    merits = relevance(values, plain, data.y, data.weights)
+    chosen = np.isin(np.arange(len(merits)), np.argsort(-merits, kind="stable")[:_MOST_COLUMNS])
+    standardiser = Standardiser.learn(values, plain, chosen.astype(float), _MOST_COLUMNS)
+    rows = data.sample(_SAMPLE_ROWS, rng)
+    Z = standardiser(values[rows])
+    axes, lengths = between_neighbours(Z, data.y[rows], data.counts[rows], _SHRINKAGE)
+    return View(ranks, np.arange(0), standardiser, axes * lengths)
 
-    def with_axes(self, data: TrainingSet, rng: Random) -> Self:
-        values, plain = self.ranks(data.X), np.zeros(data.X.shape[1], bool)
-        merits = relevance(values, plain, data.y, data.weights)
-        chosen = np.isin(np.arange(len(merits)), np.argsort(-merits, kind="stable")[:_MOST_COLUMNS])
-        standardiser = Standardiser.learn(values, plain, chosen.astype(float), _MOST_COLUMNS)
-        rows = data.sample(_SAMPLE_ROWS, rng)
-        Z = standardiser(values[rows])
-        axes, lengths = between_neighbours(Z, data.y[rows], data.counts[rows], _SHRINKAGE)
-        return replace(
-            self, standardiser=standardiser, axes=np.array((axes * lengths).T, order="C")
-        )
 
-    def __call__(self, X: Floats) -> Floats:
-        if self.standardiser is None or self.axes is None:
-            return self.ranks(X)
-        # einsum sums each row alike, however many there are, so equal rows stay equal.
-        return np.asarray(np.einsum("ij,kj->ik", self.standardiser(self.ranks(X)), self.axes))
-
-    def vocabulary(self, names: Sequence[str]) -> DistanceSet:
-        axes = range(1, 1 + (0 if self.axes is None else len(self.axes)))
-        return DistanceSet([f"axis{number}" for number in axes] or names)
-
-    def to_json(self) -> dict[str, Any]:
-        if self.standardiser is None or self.axes is None:
-            return {}
-        return {"coordinates": self.standardiser.to_json(), "axes": self.axes.tolist()}
-
-    def with_saved_axes(self, saved: Any) -> Self:
-        if "axes" not in saved:
-            return self
-        standardiser = Standardiser.from_json(saved["coordinates"])
-        return replace(self, standardiser=standardiser, axes=floats(saved["axes"]))
+def _vocabulary(view: View, names: Sequence[str]) -> DistanceSet:
+    return DistanceSet([f"axis{number + 1}" for number in range(view.axes.shape[1])] or names)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -119,7 +93,7 @@ class DistanceComponent(BuiltIn):
     ranked: bool
     seed: int
     engine: str
-    view: _View | None = None
+    view: View | None = None
     model: DistanceModel | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -129,10 +103,14 @@ class DistanceComponent(BuiltIn):
     def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
         task = Classification(ks=_KS, engine=self.engine, calibration_rows=_SAMPLE_ROWS)
         rng, data = Random(self.seed), _with_neighbours(data)
-        merged, view = _merged(data), _View.of_columns(data.X, self.ranked)
+        merged, ranks = _merged(data), _ranks(data.X, self.ranked)
         with one_thread():
-            view = view.with_axes(merged, rng) if self.distance == "axes" else view
-            seen, pset = replace(merged, X=view(merged.X)), view.vocabulary(names)
+            view = (
+                _view_of_axes(ranks, merged, rng)
+                if self.distance == "axes"
+                else View.of_columns(ranks, len(names))
+            )
+            seen, pset = replace(merged, X=view(merged.X)), _vocabulary(view, names)
             spreads = None if self.distance == "axes" else Spreads.measure(seen, pset, deviation)
             mean = self._untuned(seen, pset)
             if self.distance == "tuned":
@@ -161,13 +139,13 @@ class DistanceComponent(BuiltIn):
         assert self.view is not None
         assert self.model is not None
         settings = {"kind": self.distance, "ranked": self.ranked, "seed": self.seed}
-        return {"distance": settings | self.view.to_json() | self.model.distance_to_json()}
+        return {"distance": self.view.to_json() | settings | self.model.distance_to_json()}
 
     @classmethod
     def from_json(cls, saved: Any, data: TrainingSet, names: Sequence[str], engine: str) -> Self:
-        view = _View.of_columns(data.X, saved["ranked"]).with_saved_axes(saved)
+        view = View.from_json(saved, _ranks(data.X, saved["ranked"]))
         seen = replace(_with_neighbours(data), X=view(data.X))
-        model = read_distance_model(saved, seen, view.vocabulary(names), engine)
+        model = read_distance_model(saved, seen, _vocabulary(view, names), engine)
         rule = "kernel" if isinstance(model, KernelModel) else "density"
         return cls(rule, saved["kind"], saved["ranked"], saved["seed"], engine, view, model)
 

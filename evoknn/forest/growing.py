@@ -30,7 +30,7 @@ from ..kernel.blending import blended
 from ..kernel.model import KernelModel, centres_within
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
-from .members import Plan, Planner, kind_of
+from .members import Plan, Planner, kind_of, vocabulary
 from .model import ForestModel, Member
 from .shares import share_out
 
@@ -140,7 +140,7 @@ class _Grower:
             return _Grown(member, errors, budget.require(model.search), saved)
 
     def _search(self, number: int, plan: Plan, budget: Budget) -> DistanceModel:
-        data, pset = plan.view.of(self.planner.data), plan.view.vocabulary(self.planner.pset)
+        data, pset = plan.view.of(self.planner.data), vocabulary(plan.view, self.planner.pset)
         can_breed = bool(tunable_powers(pset.operators)) and not self.is_format_1
         breeds = can_breed and kind_of(number).evolves_features
         return learn_distance(

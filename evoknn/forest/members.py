@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Self
 
@@ -13,12 +13,13 @@ from ..distance import DistanceSet
 from ..distance.operators import ABSOLUTE, MEAN, RMS
 from ..distance.starts import start_powers
 from ..expression.operators import Operator
-from ..json_values import floats, integers
+from ..json_values import integers
 from ..training import TrainingSet
 from ..views import (
     LIKELY,
     Ranks,
     Standardiser,
+    View,
     between_neighbours,
     chance_of_use,
     informative,
@@ -53,55 +54,20 @@ def kind_of(number: int) -> Kind:
     return KINDS[number % len(KINDS)]
 
 
-@dataclass(frozen=True)
-class View:
-    """What a member sees of the table: some of its columns or their ranks, and then some axes."""
+def input_names(view: View, pset: DistanceSet) -> list[str]:
+    """The names of the table's columns, once they are ranked."""
+    names = list(pset.features)
+    for place in view.ranks.curves:
+        names[place] = fresh_name(f"rank of {names[place]}", names)
+    return names
 
-    ranks: Ranks
-    columns: Integers
-    standardiser: Standardiser
-    axes: Floats  # a column of coefficients on the standardised columns for each
 
-    def __call__(self, X: Floats) -> Floats:
-        values = self.ranks(X)
-        # einsum sums each row alike, however many there are, so equal rows stay equal.
-        along = np.einsum("ij,jk->ik", self.standardiser(values), np.ascontiguousarray(self.axes))
-        return np.hstack([values[:, self.columns], along])
-
-    def of(self, data: TrainingSet) -> TrainingSet:
-        """The training rows as the member sees them."""
-        hidden = data.X.shape[1] - len(self.columns)
-        return replace(data, X=self(data.X), n_indicators=0, n_hidden=hidden)
-
-    def input_names(self, pset: DistanceSet) -> list[str]:
-        """The names of the table's columns, once they are ranked."""
-        names = list(pset.features)
-        for place in self.ranks.curves:
-            names[place] = fresh_name(f"rank of {names[place]}", names)
-        return names
-
-    def vocabulary(self, pset: DistanceSet) -> DistanceSet:
-        """The set of this view's columns, given that of the table's."""
-        names, kinds = self.input_names(pset), list(pset.differences.values())
-        axes = (fresh_name(f"axis{number + 1}", names) for number in range(self.axes.shape[1]))
-        leaves = {names[c]: kinds[c] for c in self.columns} | dict.fromkeys(axes, ABSOLUTE)
-        return DistanceSet(leaves, operators=pset.operators, differences=leaves)
-
-    def to_json(self) -> dict[str, Any]:
-        """All members that have ranks share them, so those are saved apart."""
-        return {
-            "ranked": bool(self.ranks.curves),
-            "columns": self.columns.tolist(),
-            "coordinates": self.standardiser.to_json(),
-            "axes": self.axes.T.tolist(),
-        }
-
-    @classmethod
-    def from_json(cls, saved: Any, ranks: Ranks) -> Self:
-        standardiser = Standardiser.from_json(saved["coordinates"])
-        axes = floats(saved["axes"]).reshape(-1, len(standardiser.columns)).T
-        ranks = ranks if saved["ranked"] else Ranks({})
-        return cls(ranks, integers(saved["columns"]), standardiser, axes)
+def vocabulary(view: View, pset: DistanceSet) -> DistanceSet:
+    """The set of a view's columns, given that of the table's."""
+    names, kinds = input_names(view, pset), list(pset.differences.values())
+    axes = (fresh_name(f"axis{number + 1}", names) for number in range(view.axes.shape[1]))
+    leaves = {names[c]: kinds[c] for c in view.columns} | dict.fromkeys(axes, ABSOLUTE)
+    return DistanceSet(leaves, operators=pset.operators, differences=leaves)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from ..json_values import floats, read_history, write_history
 from ..kernel.model import KernelModel
 from ..model import Model
 from ..training import TrainingSet
-from ..views import Ranks
-from .members import View
+from ..views import Ranks, View
+from .members import input_names, vocabulary
 from .shares import Shares
 
 Distance = TypeVar("Distance", bound=DistanceModel)
@@ -61,7 +61,7 @@ class Member:
         cls, saved: Any, data: TrainingSet, pset: DistanceSet, ranks: Ranks, engine: str
     ) -> Self:
         view = View.from_json(saved, ranks)
-        parts = data.emptied(), view.vocabulary(pset), engine
+        parts = data.emptied(), vocabulary(view, pset), engine
         kernel = KernelModel.from_json(saved["by_kernel"], *parts) if "by_kernel" in saved else None
         return cls(view, DistanceModel.from_json(saved, *parts), kernel, saved["reach"])
 
@@ -122,7 +122,7 @@ class ForestModel(Model):
 
         def axes_of(member: Member) -> pd.DataFrame:
             view, names = member.view, member.distance.pset.features
-            inputs = np.array(view.input_names(self.pset))[view.standardiser.columns]
+            inputs = np.array(input_names(view, self.pset))[view.standardiser.columns]
             coefficients = view.axes.T * view.standardiser.weights
             return pd.DataFrame(coefficients, names[len(view.columns) :], inputs)
 
