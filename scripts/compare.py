@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import loky
-import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
@@ -19,14 +18,6 @@ from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS, methods_for
 from evoknn.data.tables import is_numeric
 
 Table = tuple[pd.DataFrame, "pd.Series[Any]"]
-
-
-def load(path: Path, noise: bool) -> Table:
-    X, y = read_table(path)
-    if noise:
-        values = np.random.default_rng(0).normal(size=X.shape)
-        X = X.join(pd.DataFrame(values).add_prefix("noise "))
-    return X, y
 
 
 def measure(name: str, table: Table, options: argparse.Namespace) -> pd.DataFrame:
@@ -96,7 +87,6 @@ def main(argv: list[str] | None = None) -> None:
     add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the methods")
     add("--folds", type=int, default=5)
     add("--split", type=int, default=0, metavar="SEED", help="of the folds")
-    add("--noise", action="store_true", help="add as many random columns as there are features")
     add("--peers", type=Path, metavar="CSV", help="scores to show too: a row for each set")
     add(
         "--results", type=Path, default=Path("compared"), help="a folder; delete it to start afresh"
@@ -111,7 +101,7 @@ def main(argv: list[str] | None = None) -> None:
     tables = {}
     for name in options.sets or paths:
         try:
-            tables[name] = load(paths[name], options.noise)
+            tables[name] = read_table(paths[name])
         except ValueError as error:
             sys.exit(f"{paths[name]}: {error} Or choose other files with --sets.")
     if len(tasks := {is_numeric(y) for _, y in tables.values()}) > 1:
