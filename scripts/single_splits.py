@@ -59,6 +59,12 @@ def trial(name: str, make: Any, data: Path, seed: int) -> tuple[float, float, fl
     return 100 * accuracy, time.process_time() - began, peak_megabytes()
 
 
+def trial_apart(*arguments: Any) -> Any:
+    """In a new process, so that the peak of memory is this fit's own."""
+    with loky.ProcessPoolExecutor(1) as pool:
+        return pool.submit(trial, *arguments).result()
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds uci/ and large/")
@@ -70,10 +76,8 @@ def main(argv: list[str] | None = None) -> None:
         for method, make in MODELS[name].items():
             if method not in (options.methods or [method]):
                 continue
-            with loky.ProcessPoolExecutor(1) as pool:  # so that peak memory is its own
-                scores, seconds, megabytes = np.array(
-                    list(pool.map(partial(trial, name, make, options.data), options.seeds))
-                ).T
+            found = [trial_apart(name, make, options.data, seed) for seed in options.seeds]
+            scores, seconds, megabytes = np.array(found).T
             cost = f"{seconds.mean():6.1f} s{megabytes.max():6.0f} MB"
             print(
                 f"{name:<10}{method:<14}{scores.mean():7.2f}{cost}  {scores.round(1)}", flush=True
