@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 
 from .common import Floats, Integers, Mask
 from .json_values import floats, integers
+from .labels import ranges_of
 from .training import TrainingSet
 
 LIKELY = 0.5  # a column's chance of use, from which it is taken to matter
@@ -174,9 +175,18 @@ def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
     It does if the classes differ in it, or if it goes with a column in which they do. Where most
     columns clearly do, the rest get the benefit of the doubt.
     """
-    rows, classes = data.evidence / data.design_effect, max(data.strata.max(), 1)
-    shares, terms = _shares_explained(data.X, categorical, data.strata, data.counts)
-    alone = _beyond_chance(rows * shares, np.maximum(terms, 1) * classes)
+    rows = data.evidence / data.design_effect
+
+    def parting(strata: Integers) -> tuple[Floats, Floats]:
+        shares, terms = _shares_explained(data.X, categorical, strata, data.counts)
+        return shares, _beyond_chance(rows * shares, np.maximum(terms, 1) * max(strata.max(), 1))
+
+    shares, alone = parting(data.strata)
+    if not data.labels and (alone < LIKELY).any():
+        # One strong column can hide a weaker one, which shows in what the strong ones leave over.
+        strongest = np.argsort(-shares, kind="stable")[: min(_LEADERS, len(data) // 10)]
+        left_over = _residuals(data, strongest[(~categorical & (alone >= LIKELY))[strongest]])
+        alone = np.maximum(alone, parting(ranges_of(left_over))[1])
 
     some = slice(None, None, 1 + len(data) // _LINK_ROWS)
     ranks = np.column_stack(
@@ -190,6 +200,15 @@ def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
     linked = expit((links.max(axis=1) - 2 * np.log(len(leaders)) - 4) / 2)
     chances = (1 - (1 - alone) * (1 - linked)) ** 2 * (shares > 0) + 1e-9
     return np.asarray(chances / chances.max() if chances.max() >= LIKELY else chances)
+
+
+def _residuals(data: TrainingSet, columns: Integers) -> Floats:
+    """What a least-squares fit to the columns' ranks leaves of the numeric target's ranks."""
+    table = np.column_stack([data.y, data.X[:, columns]])
+    ranks = np.column_stack([_centred_ranks(column, data.counts) for column in table.T])
+    weighted = ranks * np.sqrt(data.counts)[:, None]
+    slopes = np.linalg.lstsq(weighted[:, 1:], weighted[:, 0], rcond=None)[0]
+    return np.asarray(ranks[:, 0] - ranks[:, 1:] @ slopes)
 
 
 def _beyond_chance(statistics: Floats, freedom: Floats) -> Floats:

@@ -219,6 +219,14 @@ def test_columns_of_noise_are_told_from_those_that_matter():
     assert np.median(chances[3:]) < 0.1
 
 
+def test_a_strong_column_does_not_hide_a_weak_one_from_a_numeric_target():
+    X = np.random.default_rng(0).uniform(size=(150, 10))
+    data = TrainingSet.of_numbers(X, 10 * X[:, 0] + X[:, 1])
+    chances = chance_of_use(data, np.zeros(10, bool))
+    assert chances[:2].min() > 0.95
+    assert np.median(chances[2:]) < 0.1
+
+
 def test_importances_hold_rows_out():
     X, y, _ = slanted(200, columns=6)
     importances = KMeanClassifier(rule="kernel").fit(X, y).feature_importances_
