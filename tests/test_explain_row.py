@@ -349,8 +349,14 @@ def test_a_number_is_the_weighted_mean_of_all_its_tied_neighbours(make):
     why = make(**QUICK).fit(table, RISK, sample_weight=counts).explain({"ward": "east"})
     own = pd.Series(counts)[(table.ward == "east") & (counts > 0)]
     assert why.neighbours.share.to_dict() == close((own / own.sum()).to_dict())
-    assert why.prediction == close(why.neighbours.share @ why.neighbours.target)
-    assert why.notes[0].endswith("adds 0.")
+    rest = why.prediction - why.neighbours.share @ why.neighbours.target
+    if make is DistanceTreeRegressor:
+        assert rest == close(0)
+        assert why.notes[0].endswith("adds 0.")
+    else:  # the ridge draws a kernel a little towards the other rows
+        said = why.notes[0].split("and the kernels, add ")[1].rstrip(".").replace("\u2212", "-")
+        assert float(said) == pytest.approx(rest, rel=0.01)
+        assert abs(rest) < 0.01
 
 
 def test_a_regressor_sets_its_neighbours_against_all_rows(fitted):

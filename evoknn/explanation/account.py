@@ -34,7 +34,7 @@ def explain(
         notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
     else:
         prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
-        notes = list(_on_numbers(data, contrast.near, prediction))
+        notes = list(_on_numbers(model, contrast.near, prediction))
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
         if share := model.shares.kernels.sum():
@@ -172,19 +172,19 @@ def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Ite
         yield "The two classes are equally probable, so a tie was broken."
 
 
-def _on_numbers(data: TrainingSet, near: Side, prediction: float) -> Iterator[str]:
+def _on_numbers(model: Explainable, near: Side, prediction: float) -> Iterator[str]:
     if (pulls := near.pulls) is not None:
         yield (
             f"The kernel starts from {number(prediction - pulls.sum())}. Together, the rows' pulls "
             f"add {number(pulls.sum())}."
         )
     else:
-        mean = near.shares @ data.y[near.rows]
-        slope = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
-        yield (
-            f"The neighbours' weighted mean is {number(mean)}, and the slope of a plane through "
-            f"them adds {number(slope)}."
-        )
+        mean = near.shares @ model.data.y[near.rows]
+        rest = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
+        cause = "the slope of a plane through them adds"
+        if isinstance(model, ForestModel) and model.shares.kernels.any():
+            cause = "planes through them, and the kernels, add"
+        yield f"The neighbours' weighted mean is {number(mean)}, and {cause} {number(rest)}."
     these = "are its neighbours" if pulls is None else "pull most"
     yield f"The parts tell why these rows {these}, not what raises the number."
 
