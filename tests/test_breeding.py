@@ -263,8 +263,8 @@ def test_the_ablation_sets_the_search_beside_its_start(capsys, monkeypatch):
     monkeypatch.setattr(synthetic, "LAWS", synthetic.LAWS[3:4])
     options = ["--seeds", "0", "--folds", "1", "--jobs", "1"]
     ablation.main(["laws", *options, "--methods", "start alone", "no cuts"])
-    rows = re.findall(r"^(?:start alone|no cuts) +[\d.]+ +([\d.]+)", capsys.readouterr().out, re.M)
-    assert float(rows[0]) < 97 < float(rows[1])
+    start, evolved = re.search(r"^score +(\S+) +(\S+)$", capsys.readouterr().out, re.M).groups()
+    assert float(start) < 97 < float(evolved)
     assert ablation.overlap([{1, 2}, {2, 3}, {1, 2}]) == pytest.approx((1 / 3 + 1 + 1 / 3) / 3)
 
 

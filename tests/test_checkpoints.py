@@ -31,6 +31,7 @@ from evoknn import (
 )
 from evoknn.cli import main
 from evoknn.distance import POWER_MEANS, WEIGHT
+from evoknn.distance.model import DistanceModel
 from evoknn.fingerprint import fingerprint
 
 QUICK = {"population_size": 4, "generations": 7, "patience": None, "random_state": 0}
@@ -257,12 +258,15 @@ def test_what_cannot_be_saved_is_refused_at_the_start(wine, tmp_path, monkeypatc
 
 
 def test_ctrl_c_after_the_last_generation_keeps_the_model(wine, monkeypatch):
-    def interrupt(*arguments):
-        monkeypatch.undo()
-        raise KeyboardInterrupt
+    calibrated, presses = DistanceModel.calibrated, [KeyboardInterrupt]
+
+    def interrupt_once(distance):
+        if presses:
+            raise presses.pop()
+        return calibrated(distance)
 
     model = brief()
-    monkeypatch.setattr("evoknn.distance.model.DistanceModel.calibrated", interrupt)
+    monkeypatch.setattr(DistanceModel, "calibrated", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
     assert same(model, unbroken(brief))
