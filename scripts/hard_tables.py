@@ -47,7 +47,8 @@ def categories(seeds: list[int]) -> None:
 def deadlines() -> None:
     print(f"A fit's time over max_time={MAX_TIME}, and its accuracy on new rows")
     KMeanClassifier().fit(*synthetic.blobs(100, 8, 2)[0])  # compiling is not counted
-    DistanceTreeClassifier(generations=0).fit(*synthetic.blobs(100, 8, 2)[0])
+    for make in MODELS.values():
+        make().fit(*synthetic.blobs(100, 8, 2)[0])
     for shape in LARGE:
         train, test = synthetic.blobs(*shape)
         for name, make in MODELS.items():

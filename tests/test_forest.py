@@ -109,6 +109,15 @@ def test_time_and_callbacks_end_a_forest(make, wine):
 
 
 @each_forest
+def test_a_later_member_that_meets_the_deadline_is_left_out(make, wine, monkeypatch):
+    assert len(make(max_time=1000).fit(*wine).formulas_) > 1
+    monkeypatch.setattr("evoknn.forest.growing.time", lambda: float("inf"))
+    late = make(max_time=1000).fit(*wine)
+    assert late.formulas_ == make(n_estimators=1).fit(*wine).formulas_
+    assert late.kernel_formulas_[0]
+
+
+@each_forest
 def test_groups_are_kept_apart(make):
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
     X, y = rng.normal(size=(60, 3))[patient], rng.integers(0, 2, 60)[patient]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random
-from time import monotonic
+from time import monotonic, time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,9 +65,10 @@ def grow_forest(
         progress_bar("growing", "member", budget.verbose, size) as show,
     ):
         for number, result in enumerate(results):
-            grown.append(result)
-            if result.saved is None:
+            if result.saved is None:  # cut short, and so of use only for want of any other
+                grown = grown or [result]
                 break
+            grown.append(result)
             budget.checkpoint.update(number, result.saved.copy)
             show(len(grown), max(each.search.history[-1]["max"] for each in grown))
             last_generation = budget.require(result.search.last_generation)
@@ -117,11 +118,14 @@ class _Grower:
     limits: Limits
     most_centres: int
     is_format_1: bool  # a checkpoint of release 0.1.0 goes on by random edits, with no kernels
+    began: float = field(default_factory=time)  # by the clock that workers share
 
     def __call__(self, number: int, checkpoint: Checkpoint) -> _Grown:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
-        # Only the first has a deadline. If it ends in time, the others are about as quick.
-        limits = replace(self.limits, max_time=None) if number else self.limits
+        limits = self.limits
+        if number and limits.max_time is not None:  # the first has it all, however late it starts
+            left = limits.max_time - (time() - self.began)
+            limits = replace(limits, max_time=min(max(left, 0), limits.max_time))
         with one_thread(), Budget(self.population_size, limits, None, checkpoint) as budget:
             if saved := checkpoint.saved(0):
                 plan = Plan.from_json(saved["plan"], self.planner.ranks)
