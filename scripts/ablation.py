@@ -179,17 +179,12 @@ def folds(table: Table, split: int) -> list[Any]:
     return list(kind(5, shuffle=True, random_state=split).split(table.X, table.y))
 
 
-def with_noise(table: Table) -> Table:
-    values = np.random.default_rng(0).normal(size=table.X.shape)
-    return table._replace(X=table.X.join(pd.DataFrame(values).add_prefix("noise ")))
-
-
 def measure(kind: str, options: argparse.Namespace, map: Any) -> pd.DataFrame:
     """A row for each fit. The methods take turns, so that a busy machine slows them alike."""
     names, jobs = [], []
     for seed in options.seeds:
         for name, table in tables(kind, options.data, seed):
-            table = with_noise(table) if options.noise else table
+            table = table._replace(X=synthetic.with_noise(table.X)) if options.noise else table
             for fold, method in product(
                 folds(table, options.split)[: options.folds], options.methods
             ):

@@ -10,6 +10,7 @@ from typing import Any
 
 import loky
 import pandas as pd
+import synthetic
 from scipy.stats import wilcoxon
 
 from evoknn import compare, read_table
@@ -87,6 +88,7 @@ def main(argv: list[str] | None = None) -> None:
     add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the methods")
     add("--folds", type=int, default=5)
     add("--split", type=int, default=0, metavar="SEED", help="of the folds")
+    add("--noise", action="store_true", help="add as many random columns as there are features")
     add("--peers", type=Path, metavar="CSV", help="scores to show too: a row for each set")
     add(
         "--results", type=Path, default=Path("compared"), help="a folder; delete it to start afresh"
@@ -101,9 +103,10 @@ def main(argv: list[str] | None = None) -> None:
     tables = {}
     for name in options.sets or paths:
         try:
-            tables[name] = read_table(paths[name])
+            X, y = read_table(paths[name])
         except ValueError as error:
             sys.exit(f"{paths[name]}: {error} Or choose other files with --sets.")
+        tables[name] = synthetic.with_noise(X) if options.noise else X, y
     if len(tasks := {is_numeric(y) for _, y in tables.values()}) > 1:
         parser.error("some targets are classes and some are numbers: choose with --sets")
     peers = options.peers and pd.read_csv(options.peers, index_col=0)

@@ -100,8 +100,7 @@ def real_splits(options: argparse.Namespace, seed: int) -> Iterator[Split]:
         X, labels = read_table(path)
         if path.stem in options.sets if options.sets else labels.nunique() == 2:
             if options.noise:
-                noise = np.random.default_rng(options.fold_seed).normal(size=X.shape)
-                X = X.join(pd.DataFrame(noise).add_prefix("noise"))
+                X = synthetic.with_noise(X, options.fold_seed)
             y = pd.factorize(labels, sort=True)[0]
             yield from (Split(path.stem, X, y, rows, seed) for rows in folds.split(X, y))
 

@@ -48,6 +48,12 @@ def blobs(rows: int, columns: int, classes: int) -> tuple[Rows, Rows]:
     return (X[:rows], y[:rows]), (X[rows:], y[rows:])
 
 
+def with_noise(X: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """The table, and as many random columns again."""
+    values = np.random.default_rng(seed).normal(size=X.shape)
+    return X.join(pd.DataFrame(values).add_prefix("noise "))
+
+
 def switched(seed: int, by: str = "age", rows: int = 1500) -> tuple[pd.DataFrame, NDArray[Any]]:
     """A whole table whose class follows one rule for some rows, and another for the rest.
 

@@ -336,4 +336,11 @@ def test_a_comparison_resumes_and_counts_wins(tmp_path, capsys):
     ] + [False] * 7
     assert capsys.readouterr().out.split("seconds")[0] == whole.split("seconds")[0]
     compare_script.main([*command[:-2], "--methods", "knn"])
-    assert "| data | knn |\n" in capsys.readouterr().out
+    clean = capsys.readouterr().out
+    assert "| data | knn |\n" in clean
+    compare_script.main([*command[:-2], "--methods", "knn", "--noise"])
+    clean_mean, noisy_mean = (
+        float(re.search(r"mean\*\* \| ([\d.]+)", out)[1])
+        for out in (clean, capsys.readouterr().out)
+    )
+    assert noisy_mean < clean_mean
