@@ -24,6 +24,7 @@ _LASSO_SPARES, _LASSO_STEPS = 200, 60
 _INFLATIONS = np.array([1, 3, 9, 27, 100, 1000])  # of a chi-squared; the first is luck alone
 _MIXTURE_STEPS = 50
 _LEADERS, _LINK_ROWS = 50, 2000
+_ROWS_A_SLOPE = 10  # with fewer, a least-squares fit would explain the noise too
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
     shares, alone = parting(data.strata)
     if not data.labels and (alone < LIKELY).any():
         # One strong column can hide a weaker one, which shows in what the strong ones leave over.
-        strongest = np.argsort(-shares, kind="stable")[: min(_LEADERS, len(data) // 10)]
+        strongest = np.argsort(-shares, kind="stable")[: min(_LEADERS, len(data) // _ROWS_A_SLOPE)]
         left_over = _residuals(data, strongest[(~categorical & (alone >= LIKELY))[strongest]])
         alone = np.maximum(alone, parting(ranges_of(left_over))[1])
 

@@ -124,7 +124,7 @@ class _Grower:
         """Member `number`, whose seed and earlier progress are in a `checkpoint` of its own."""
         limits = self.limits
         if number and limits.max_time is not None:  # the first has it all, however late it starts
-            left = limits.max_time - (time() - self.began)
+            left = limits.max_time - (time() - self.began)  # more, if this worker's clock is slow
             limits = replace(limits, max_time=min(max(left, 0), limits.max_time))
         with one_thread(), Budget(self.population_size, limits, None, checkpoint) as budget:
             if saved := checkpoint.saved(0):
