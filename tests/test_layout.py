@@ -7,7 +7,7 @@ from importlib import import_module
 from evoknn import estimators
 
 LEVELS = [
-    ["cache", "common", "files"],
+    ["cache", "common", "files", "values"],
     ["labels", "parallel", "expression"],
     ["roc", "fused", "json_values"],
     ["training", "data"],
