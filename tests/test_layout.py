@@ -90,3 +90,15 @@ def test_the_manual_lists_every_public_name_and_its_links_lead_somewhere(root):
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_a_package_is_imported_when_it_is_first_named(run_script):
+    done = run_script("""
+        import sys, evoknn
+        assert {"report", "evolution"} <= set(dir(evoknn))
+        assert not hasattr(evoknn, "nothing") and not hasattr(evoknn, "__main__")
+        assert not {"sklearn", "pandas", "matplotlib", "evoknn.report"} & sys.modules.keys()
+        found = evoknn.report.to_dot, evoknn.combiner.CombinerSet, evoknn.storage.load
+        print(*(each.__name__ for each in found))
+    """)
+    assert done.stdout.split() == ["to_dot", "CombinerSet", "load"]
