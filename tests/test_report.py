@@ -12,12 +12,16 @@ from deap import tools
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
 
 from evoknn import (
     CompositeClassifier,
     DistanceForestClassifier,
     DistanceForestRegressor,
     DistanceTreeClassifier,
+    DistanceTreeRegressor,
     KMeanClassifier,
     RegionalClassifier,
 )
@@ -127,6 +131,21 @@ def test_a_fitted_model_draws_itself_in_a_notebook(other):
     assert not re.search("<script>|<b>", bundle["text/html"])
     assert bundle["text/html"] == other._repr_html_()
     assert plt.get_fignums() == []
+
+
+def test_showing_a_model_computes_no_importances(wine, monkeypatch):
+    calls = []
+    monkeypatch.setattr("evoknn.estimators.base.error_growth", lambda *_: calls.append(1))
+    model, regressor = KMeanClassifier(), DistanceTreeRegressor(generations=0, random_state=0)
+    assert not {"feature_importances_", "class_importances_"} & set(dir(model))
+    search = GridSearchCV(KMeanClassifier(), {"k": [1]}, cv=2)
+    for shown in model, regressor, make_pipeline(KMeanClassifier()), search:
+        assert "text/html" in shown.fit(*wine)._repr_mimebundle_()
+        assert type(shown).__name__ in estimator_html_repr(shown)
+    assert {"feature_importances_", "class_importances_", "predict_proba"} <= set(dir(model))
+    assert "feature_importances_" in dir(regressor)
+    assert not {"class_importances_", "predict_proba"} & set(dir(regressor))
+    assert calls == []
 
 
 def test_latex():

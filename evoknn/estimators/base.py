@@ -370,6 +370,22 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: None if name in _LIVE else v for name, v in super().__getstate__().items()}
 
+    def __dir__(self) -> list[str]:
+        """scikit-learn's own would compute the importances, only to see whether they exist."""
+        has_importances = _has_distance(self) and self.__sklearn_is_fitted__()
+        costly = {
+            "feature_importances_": has_importances,
+            "class_importances_": has_importances and is_classifier(self),
+        }
+        names = object.__dir__(self)
+        return [name for name in names if (costly[name] if name in costly else hasattr(self, name))]
+
+    def _get_fitted_attr_html(self, *arguments: Any, **options: Any) -> Any:
+        """scikit-learn reads every attribute for its diagram, so it gets only the stored ones."""
+        stored = type(type(self).__name__, (), {"__doc__": self.__doc__})()
+        vars(stored).update(vars(self))
+        return BaseEstimator._get_fitted_attr_html(stored, *arguments, **options)
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """In a notebook, a fitted model draws itself."""
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
