@@ -223,3 +223,51 @@ def test_the_command_fits_one_tree_to_a_number(tmp_path, capsys):
     assert main(["show", str(tmp_path / "model.json"), "--pictures", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count(load(tmp_path / "model.json").formulas_) == 2
     assert (tmp_path / "front.png").exists()
+
+
+def chosen_by(select, scores):
+    """How often each individual is picked to breed, in many generations."""
+    population = SimpleNamespace(scores=[(s,) for s in scores], sizes=[1] * len(scores))
+    choose, rng = find_selection(select, 3), Random(0)
+    firsts = [choose(population, rng).parents[0] for _ in range(1500)]  # the rest may be repeats
+    return np.bincount(firsts, minlength=len(scores))
+
+
+@pytest.mark.parametrize("wheel", [tools.selRoulette, tools.selStochasticUniversalSampling])
+@pytest.mark.parametrize("top", [-10, 0, 1])
+def test_a_roulette_wheel_favours_the_fitter_below_zero_too(wheel, top):
+    scores, seen = [top - step for step in (2, 0, 4, 1, 3)], set()
+
+    def own(individuals, k):
+        seen.update(each.fitness.values[0] for each in individuals)
+        return wheel(individuals, k)
+
+    for select in wheel, partial(wheel, fit_attr="fitness"), own:
+        counts = chosen_by(select, scores)
+        assert counts / counts.sum() == pytest.approx(
+            np.array([2.8, 4.8, 0.8, 3.8, 1.8]) / 14, abs=0.04
+        )
+    assert seen == set(scores)
+
+
+@pytest.mark.parametrize("scores", [[1, 2, 3, 4, 10], [0] * 5, [-3] * 5])
+def test_a_roulette_wheel_takes_positive_scores_as_they_are_and_equal_ones_alike(scores):
+    counts = chosen_by(tools.selRoulette, scores)
+    expected = np.array(scores) / 20 if scores[0] > 0 else np.full(5, 0.2)
+    assert counts / counts.sum() == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.linspace(0, 1, 60),
+        np.arange(60) * 7,
+        np.arange(60) % 9 / 2,
+        np.arange(60.0).astype(object),
+    ],
+)
+def test_the_fitness_for_classes_refuses_a_continuous_target(y):
+    X, pset = np.arange(60.0)[:, None], DistanceSet(["x"])
+    with pytest.raises(ValueError, match=r"y looks continuous.* use DistanceTreeRegressor"):
+        KMeanFitness(X, y, pset)
+    assert KMeanFitness(X, np.arange(60.0) // 20, pset).classes.tolist() == [0, 1, 2]

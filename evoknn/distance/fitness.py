@@ -31,6 +31,8 @@ from .task import Task
 
 logger = logging.getLogger(__name__)
 
+_FEW_CLASSES = 20  # so many whole numbers are taken for classes, however few the rows
+
 
 @dataclass(frozen=True)
 class Fitness:
@@ -142,7 +144,7 @@ class KMeanFitness:
     X : array or DataFrame
         The rows, as numbers. NaN is a missing value.
     y : array
-        Their labels.
+        Their labels. Numbers must be whole, and mostly repeat.
     pset : DistanceSet
         The set that the trees belong to.
     k : int, default=3
@@ -198,6 +200,7 @@ class KMeanFitness:
         random_state: Seed = None,
     ) -> None:
         check_integer("k", k, 1)
+        _check_not_continuous(y)
         self._k, self._task = k, Classification(rule=rule, scoring=scoring, engine=engine)
         data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
         data = replace(data, weights=check_weights(sample_weight, len(data)))
@@ -216,3 +219,18 @@ class KMeanFitness:
         """Return each row's class probabilities, from its neighbours in the other folds."""
         found = self._fitness.neighbours(trees, self._k)
         return self._task.assess(found, self._k, self._fitness.data).proba
+
+
+def _check_not_continuous(y: ArrayLike) -> None:
+    """Refuse numbers that are not whole, or that mostly differ. Each would be a class."""
+    values = np.ravel(y)
+    values = np.array(values.tolist()) if values.dtype == object else values
+    if values.dtype.kind not in "iuf":
+        return
+    distinct = np.unique(values[np.isfinite(values)])
+    if (distinct % 1).any() or len(distinct) > max(_FEW_CLASSES, len(values) / 2):
+        raise ValueError(
+            f"y looks continuous, with {len(distinct)} different numbers in {len(values)} rows, "
+            "but KMeanFitness scores classes. To predict a number, use DistanceTreeRegressor. If "
+            "these are classes, give them as text."
+        )

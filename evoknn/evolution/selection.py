@@ -1,15 +1,17 @@
 """Who survives a generation, and who breeds."""
 
 import random
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from itertools import cycle, islice
 from random import Random
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from deap import base, tools
@@ -19,6 +21,7 @@ from ..common import Floats, check_integer
 Score: TypeAlias = tuple[float, ...]
 
 _GLOBAL_GENERATORS = threading.RLock()
+_WHEELS = tools.selRoulette.__code__, tools.selStochasticUniversalSampling.__code__
 
 
 class Choice(NamedTuple):
@@ -137,15 +140,42 @@ def _by_lexicase(population: Population, rng: Random) -> Choice:
 
 
 class _Fitness(base.Fitness):  # type: ignore[misc]
+    """A score and a size. DEAP's roulette wheels alone see the score as a positive `slice`."""
+
     weights = (1.0, -1.0)
+    slice: float
+
+    def _values(self) -> tuple[float, ...]:
+        values: tuple[float, ...] = self.getValues()
+        # A user's function may call a wheel, and must itself see the true score. So only the code
+        # that reads the values can tell which is wanted.
+        reader = sys._getframe(1).f_code
+        is_wheel = any(reader is wheel or reader in wheel.co_consts for wheel in _WHEELS)
+        return (self.slice, *values[1:]) if is_wheel else values
+
+    values = property(_values, base.Fitness.setValues, base.Fitness.delValues)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return copy(self)
+
+
+def _slices(scores: Floats) -> Floats:
+    """Each individual's slice of a roulette wheel: its score, unless a wheel cannot use those.
+
+    They are then measured from a little below the worst, which so keeps a small chance.
+    """
+    if scores.min() >= 0 and scores.any():
+        return scores
+    return np.asarray(scores - scores.min() + (np.ptp(scores) or 1) / len(scores))
 
 
 class Individual:
     """What a DEAP selection function is given. Its `fitness` holds its score, then its size."""
 
-    def __init__(self, population: Population, place: int, score: float) -> None:
+    def __init__(self, population: Population, place: int, score: float, slice: float) -> None:
         self.population, self.place = population, place
         self.fitness = _Fitness((score, len(self)))
+        self.fitness.slice = slice
 
     def __len__(self) -> int:
         return self.population.sizes[self.place]
@@ -169,7 +199,8 @@ def _by_function(select: Callable[..., Any], population: Population, rng: Random
     valid = scores[np.isfinite(scores)] if np.isfinite(scores).any() else np.zeros(1)
     # Infinity would make crowding distances NaN.
     scores = np.nan_to_num(scores, neginf=valid.min() - (np.ptp(valid) or 1), posinf=valid.max())
-    individuals = [Individual(population, *entry) for entry in enumerate(scores.tolist())]
+    entries = zip(range(len(scores)), scores.tolist(), _slices(scores).tolist(), strict=True)
+    individuals = [Individual(population, *entry) for entry in entries]
     tools.emo.assignCrowdingDist(individuals)  # selTournamentDCD expects it
     with _global_generators_seeded(rng):
         chosen = select(individuals, max(1, (len(individuals) - 1) // 2))
