@@ -225,6 +225,39 @@ def test_ranks_tests_and_their_picture():
     plt.close("all")
 
 
+def test_on_one_data_set_the_tests_are_over_runs():
+    luck = np.arange(1, 11) / 1000
+    runs = {
+        "fixed": 0.7,
+        "also fixed": 0.8,
+        "lucky": 0.7 + luck * (-1) ** np.arange(10),
+        "good": 0.9 + luck,
+    }
+    scores = pd.concat(
+        pd.DataFrame(
+            {"data": "d", "method": name, "seed": range(10), "fold": fold, "r2": r2 + fold}
+        )
+        for name, r2 in runs.items()
+        for fold in range(3)
+    )
+    results = Results(scores, scores[:0].assign(score="", error=""))
+    summary = results.summary()[1:]
+    records = summary[["wins", "ties", "losses"]].to_numpy().tolist()
+    assert records == [[1, 0, 0], [5, 0, 5], [10, 0, 0]]
+    assert list(summary["p"]) == pytest.approx([1, 1, 3 * 2 / 2**10])
+    ax = report.plot_ranks(results)
+    assert ax.get_title().endswith("over 10 seeds")
+    assert [list(line.get_xdata()) for line in ax.lines[1:]] == [[2, 3], [3, 4]]
+    plt.close("all")
+
+
+def test_only_seeds_that_change_a_score_are_evidence():
+    methods = {"guess": DummyClassifier(), "bayes": GaussianNB(), "tree": ExtraTreeClassifier()}
+    results = compare(methods, {"wine": read_table("wine")}, cv=2, seeds=range(8))
+    found = results.tests(against="guess")[["wins", "p"]].to_numpy(float)
+    assert found == pytest.approx(np.array([[1, 1], [8, 2 * 2 / 2**8]]))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -66,6 +66,10 @@ class Results:
         It is NaN where a method failed on any fold, or lacks a score that another method has. A
         fold on which the score is undefined for all, as AUC is on one class, is left out.
         """
+        return self._means(score, "data")
+
+    def _means(self, score: str | None, by: str) -> pd.DataFrame:
+        """The same, with a row for each value in the column `by`."""
         columns = list(self.scores.columns.drop(FIT))
         score = columns[0] if score is None else score
         check_choice("score", score, columns)
@@ -73,16 +77,19 @@ class Results:
         failed = self.failures[self.failures["score"] == score].set_index(FIT).index
         defined = values.notna().groupby(["data", "seed", "fold"]).transform("any")
         lacking = values.isna() & (defined | values.index.isin(failed))
-        cell = ["data", "method"]
+        cell = [by, "method"]
         means = values.groupby(cell).mean().mask(lacking.groupby(cell).any()).unstack()
-        return pd.DataFrame(means, self.scores["data"].unique(), self.scores["method"].unique())
+        return pd.DataFrame(means, self.scores[by].unique(), self.scores["method"].unique())
 
     def ranks(self, score: str | None = None) -> pd.DataFrame:
         """The ranks of `means` on each data set. The highest is 1, and a failure comes last."""
         return self.means(score).round(_DIGITS).rank(axis=1, ascending=False, na_option="bottom")
 
     def tests(self, score: str | None = None, against: str | None = None) -> pd.DataFrame:
-        """Wilcoxon's two-sided signed-rank tests over data sets, with Holm's correction.
+        """Wilcoxon's two-sided signed-rank tests, with Holm's correction.
+
+        They are over the data sets, or on a single one over its runs: each seed's mean over the
+        folds. If the seed changes the score of neither method, their runs count as one.
 
         Parameters
         ----------
@@ -94,10 +101,11 @@ class Results:
         Returns
         -------
         DataFrame
-            A row for each pair: `method`, `against`, the data sets that `method` `wins`, `ties`
-            and `losses`, and `p`, corrected for the number of rows.
+            A row for each pair: `method`, `against`, the data sets or runs that `method` `wins`,
+            `ties` and `losses`, and `p`, corrected for the number of rows.
         """
-        means = self.means(score).fillna(-np.inf)
+        is_over_runs = self.scores["data"].nunique() == 1
+        means = self._means(score, "seed" if is_over_runs else "data").fillna(-np.inf)
         pairs = list(combinations(means.columns, 2))
         if against is not None:
             check_choice("against", against, list(means.columns))
@@ -105,6 +113,8 @@ class Results:
         rows = []
         for method, rival in pairs:
             gains = np.nan_to_num((means[method] - means[rival]).round(_DIGITS))  # two failures tie
+            if is_over_runs and len(means[[method, rival]].round(_DIGITS).drop_duplicates()) == 1:
+                gains = gains[:1]
             p = wilcoxon(gains).pvalue if gains.any() else 1.0
             rows.append((method, rival, sum(gains > 0), sum(gains == 0), sum(gains < 0), p))
         table = pd.DataFrame(rows, columns=["method", "against", "wins", "ties", "losses", "p"])

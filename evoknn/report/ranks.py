@@ -25,6 +25,7 @@ def plot_ranks(
         The score to rank by. By default the first.
     alpha : float, default=0.05
         The level of the signed-rank tests, which are corrected for all pairs by Holm's method.
+        They are over the data sets, or on a single one over its seeds.
 
     Returns
     -------
@@ -62,7 +63,11 @@ def plot_ranks(
     ax.set(xlim=(0.8, 0.3 + 1.06 * len(ranks)), ylim=(foot, -0.7))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlabel(f"mean rank by {label(score)} on {sets} data set{'s' * (sets > 1)} (1 is best)")
-    ax.set_title(f"A bar joins methods that do not differ at p < {alpha:g}", fontsize="medium")
+    seeds = results.scores["seed"].nunique()
+    over = f", over {seeds} seeds" * (sets == 1 and seeds > 1)
+    ax.set_title(
+        f"A bar joins methods that do not differ at p < {alpha:g}{over}", fontsize="medium"
+    )
     return ax
 
 
