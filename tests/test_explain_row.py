@@ -524,3 +524,53 @@ def test_the_command_refuses_a_composite(files, capsys):
     composite = Path(__file__).parent / "models_v1" / "composite.json"
     assert main(["predict", str(composite), "new.csv", "--explain"]) == 1
     assert "leave out --explain" in capsys.readouterr().err
+
+
+# A missing value that chooses the neighbours
+
+
+def untested(known):
+    """Among rows with no `lab`, the well lie far from x = 0. Among the others, they lie near."""
+    X = pd.DataFrame({"x": [1.0, 9, 2, 3], "lab": [None, None, *known]})
+    return X, ["ill", "well", "well", "ill"]
+
+
+@pytest.mark.parametrize("rule", ["density", "mean", "vote"])
+@pytest.mark.parametrize("known", [(50.0, 90.0), ("high", "low")])
+def test_a_gap_that_all_neighbours_share_gets_what_it_adds_to_the_lead(known, rule):
+    model = KMeanClassifier(1, distance="mean(x, 100 * lab)", rule=rule).fit(*untested(known))
+    why = model.explain({"x": 0, "lab": np.nan})
+    assert why.neighbours.index.tolist() == [0, 1]
+    assert parts(why) == close({"lab": (9 - 2) / 2, "x": (2 - 1) / 2})
+    assert why.notes[-1].startswith("lab is missing here and in all these neighbours.")
+
+
+def test_of_two_shared_gaps_the_one_that_keeps_rows_away_gets_the_part():
+    X, y = untested((50.0, 90.0))
+    X["other"] = [np.nan, np.nan, np.nan, 7]
+    model = KMeanClassifier(1, distance="mean(x, 100 * lab, 100 * other)").fit(X, y)
+    why = model.explain({"x": 0, "lab": np.nan, "other": np.nan})
+    assert parts(why) == close({"lab": (9 - 2) / 3, "x": (2 - 1) / 3, "other": 0})
+
+
+@pytest.mark.parametrize("is_number", [True, False])
+@pytest.mark.parametrize(
+    "name", ["fixed", "kernel", "tree", "forest", "regressor", "regression forest"]
+)
+def test_every_model_credits_a_column_whose_gaps_tell_the_target(name, is_number):
+    rng = np.random.default_rng(0)
+    is_gap, table = (
+        rng.random(200) < 0.4,
+        pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"]),
+    )
+    table["lab"] = pd.Series(rng.normal(size=200) if is_number else rng.choice(list("uv"), 200))
+    table["lab"] = table["lab"].mask(is_gap)
+    make = partial(KMeanClassifier, rule="kernel") if name == "kernel" else MODELS[name]
+    model = make().fit(table, is_gap ^ (rng.random(200) < 0.15))
+    whys = [model.explain(row) for _, row in table[is_gap][:12].iterrows()]
+    own = [why.leaves.part.filter(like="lab").sum() for why in whys if why.lead > 1e-9]
+    assert all(own)
+    assert sum(own) > 0
+    assert [why.lead for why in whys] == close(
+        [why.distances[1] - why.distances[0] for why in whys]
+    )

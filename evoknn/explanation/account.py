@@ -18,7 +18,7 @@ from ..forest.model import ForestModel
 from ..prototypes.model import PrototypeModel
 from ..regions import RegionalModel
 from ..training import TrainingSet
-from .contrasts import Contrast, Explainable, Side, contrasts
+from .contrasts import Contrast, Explainable, Gap, Side, contrasts
 from .display import class_name, number, percent, plain
 from .result import LEAF_COLUMNS, Explanation
 
@@ -30,8 +30,11 @@ def explain(
     data, outputs = model.data, model.predict(row, None)[0]
     if data.labels:
         codes, contrast = _against_the_rival(model, row, outputs)
+        if gaps := _gaps(model.data, encoding, row[0]):
+            (contrast,) = contrasts(model, row, codes, gaps)
         prediction, rival = (data.labels[code] for code in codes)
         notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
+        notes += _on_gaps(model, encoding, contrast, gaps)
     else:
         prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
         notes = list(_on_numbers(model, contrast.near, prediction))
@@ -96,6 +99,23 @@ def _against_the_rival(
     found = contrasts(model, row, [winner, *rivals])
     nearest = int(np.argmin([contrast.far.distance for contrast in found]))
     return [winner, rivals[nearest]], found[nearest]
+
+
+def _gaps(data: TrainingSet, encoding: Encoding, row: Floats) -> list[Gap]:
+    """The columns that the row lacks, as do some training rows."""
+    X, width, gaps = data.X, len(encoding.names), []
+    indicators = list(encoding.indicators.values())[: data.n_indicators]
+    for place, value in enumerate(row[:width]):
+        is_shared = np.isnan(X[:, place]) if np.isnan(value) else X[:, place] == value
+        if is_shared.any() and (np.isnan(value) or _is_missing(encoding, place, value)):
+            own = (at for at, (owner, _) in enumerate(indicators, width) if owner == place)
+            gaps.append(Gap([place, *own], is_shared))
+    return gaps
+
+
+def _is_missing(encoding: Encoding, place: int, code: float) -> bool:
+    """Whether this is the code of a column's missing category."""
+    return place in encoding.categories and bool(pd.isna(encoding.categories[place][int(code)]))
 
 
 def _positions(data: TrainingSet) -> Integers:
@@ -170,6 +190,17 @@ def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Ite
         )
     if proba[0] <= proba[1] * (1 + 2 * TIE):
         yield "The two classes are equally probable, so a tie was broken."
+
+
+def _on_gaps(
+    model: Explainable, encoding: Encoding, contrast: Contrast, gaps: Sequence[Gap]
+) -> Iterator[str]:
+    for gap in gaps:
+        if contrast.leaves_that_share(gap, model.pset):
+            yield (
+                f"{plain(encoding.names[gap.columns[0]])} is missing here and in all these "
+                "neighbours. That kept other rows away, and its part is what the lead gains by it."
+            )
 
 
 def _on_numbers(model: Explainable, near: Side, prediction: float) -> Iterator[str]:

@@ -1,16 +1,20 @@
 """Find what each kind of model compared a row with: the winner's neighbours, and a rival's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ..common import Floats, Integers
+from ..common import Floats, Integers, Mask
 from ..distance.classification import Classification
 from ..distance.model import DistanceModel
 from ..distance.neighbours import TIE, Neighbours
 from ..distance.pairs import Rows
+from ..distance.primitive_set import DistanceSet
 from ..distance.regression import Regression
 from ..distance.rules import RULES, KMean, Vote
 from ..distance.scan import all_distances
@@ -49,21 +53,46 @@ class Contrast(NamedTuple):
     leaves: Parts
     others: Parts  # that belong to no leaf
 
+    @property
+    def lead(self) -> float:
+        return self.far.distance - self.near.distance
+
+    def leaves_that_share(self, gap: "Gap", pset: DistanceSet) -> list[str]:
+        """The leaves that read a column, if all rows on both sides lack it and others have it."""
+        rows = np.append(self.near.rows, self.far.rows)
+        if gap.is_shared.all() or not gap.is_shared[rows].all():
+            return []
+        return [leaf for leaf in self.leaves if columns_of(pset.parse(leaf)) & set(gap.columns)]
+
 
 _MeasuredSide: TypeAlias = tuple[Side, Measured]
 _Pair: TypeAlias = tuple[_MeasuredSide, _MeasuredSide]  # the near side and a far one
 
 
-def contrasts(model: Explainable, row: Floats, codes: Sequence[int]) -> list[Contrast]:
-    """Set the first class of `codes` against each of the others.
+class Gap(NamedTuple):
+    """A column of the table that the row in question lacks."""
+
+    columns: list[int]  # it, and then any indicators of its categories
+    is_shared: Mask  # whether each training row lacks it too
+
+
+def contrasts(
+    model: Explainable, row: Floats, codes: Sequence[int], gaps: Sequence[Gap] = ()
+) -> list[Contrast]:
+    """Set the first class of `codes` against each of the others. With `gaps`, there is one other.
 
     A number has no classes. Its neighbours are set against the training rows at large.
     """
     if isinstance(model, PrototypeModel):
         return _of_prototypes(model, row, codes)
     if isinstance(model, ForestModel):
-        return _of_forest(model, row, codes)
-    return [_contrast(*pair) for pair in _pairs(model, row, codes, model.data)]
+        return _of_forest(model, row, codes, gaps)
+
+    def measure(X: Floats) -> list[Contrast]:
+        seen = model if X is model.data.X else _with_values(model, X)
+        return [_contrast(*pair) for pair in _pairs(seen, row, codes, model.data)]
+
+    return _crediting_gaps(measure, model, row, gaps)
 
 
 def _contrast(first: _MeasuredSide, second: _MeasuredSide) -> Contrast:
@@ -153,6 +182,53 @@ def _reliance(model: DistanceModel, found: Neighbours) -> tuple[Floats, Floats]:
     return decision.counted[..., 0], (1 - task.doubt) * votes
 
 
+# Missing values
+
+
+def _crediting_gaps(
+    measure: Callable[[Floats], list[Contrast]],
+    model: DistanceModel | ForestModel,
+    row: Floats,
+    gaps: Sequence[Gap],
+) -> list[Contrast]:
+    """What `measure` finds in the training rows, with a part for each gap that chose the sides.
+
+    Where both sides lack a column as the row does, they do not differ in it. Yet it kept all other
+    rows away. So the parts are those found if no row had the column, and it gets the rest of the
+    lead.
+    """
+    found, *_ = unchanged = measure(model.data.X)
+    shared = [(gap, own) for gap in gaps if (own := found.leaves_that_share(gap, model.pset))]
+    if not shared:
+        return unchanged
+
+    def without(columns: list[int]) -> Contrast:
+        X = model.data.X.copy()
+        X[:, columns] = row[0, columns]
+        return measure(X)[0]
+
+    rest = without([column for gap, _ in shared for column in gap.columns])
+    alone = [rest] if len(shared) == 1 else [without(gap.columns) for gap, _ in shared]
+    effects = found.lead - np.array([contrast.lead for contrast in alone])
+    # What the gaps do only together is shared by the sizes of their effects.
+    sizes = np.abs(effects) if effects.any() else np.ones(len(effects))
+    effects += (found.lead - rest.lead - effects.sum()) * sizes / sizes.sum()
+    credits = [
+        (effect / len(own), dict.fromkeys(own, 1.0))
+        for effect, (_, own) in zip(effects.tolist(), shared, strict=True)
+    ]
+    return [found._replace(leaves=weighted_sum([(1, rest.leaves), *credits]), others=rest.others)]
+
+
+def _with_values(model: DistanceModel, X: Floats) -> DistanceModel:
+    """The model, measuring to other values of its training rows. They are not merged anew."""
+    index, other = copy(model.index), replace(model)
+    rows = index.queries(X[index.data.before_merging(index.sources)])
+    index.references = replace(rows, exclusions=index.references.exclusions)
+    other.__dict__["index"] = index
+    return other
+
+
 # The kernel rule
 
 
@@ -205,23 +281,31 @@ def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> 
 # Forests
 
 
-def _of_forest(model: ForestModel, row: Floats, codes: Sequence[int]) -> list[Contrast]:
+def _of_forest(
+    model: ForestModel, row: Floats, codes: Sequence[int], gaps: Sequence[Gap]
+) -> list[Contrast]:
     """The weighted mean of the contrasts between the members' neighbours."""
-    members, by_member = list(model.in_use.values()), []
-    for member in members:
-        sides = _sides(member.distance, member.view(row), codes, model.data)
-        near, *others = (_in_table(side, member, model, row) for side in sides)
-        by_member.append([_contrast(near, far) for far in others])
+
+    def measure(member: Member, X: Floats) -> list[Contrast]:
+        seen = (
+            member.distance if X is model.data.X else _with_values(member.distance, member.view(X))
+        )
+        sides = _sides(seen, member.view(row), codes, model.data)
+        near, *others = (_in_table(side, member, model.pset, X, row) for side in sides)
+        return [_contrast(near, far) for far in others]
+
+    members = list(model.in_use.values())
+    by_member = [_crediting_gaps(partial(measure, m), model, row, gaps) for m in members]
     shares, reaches = model.shares.totals[list(model.in_use)], np.array([m.reach for m in members])
     return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
 
 
 def _in_table(
-    found: _MeasuredSide, member: Member, model: ForestModel, row: Floats
+    found: _MeasuredSide, member: Member, pset: DistanceSet, X: Floats, row: Floats
 ) -> _MeasuredSide:
     """A member's side, with each leaf as a sum of terms of the table's own columns."""
     (side, measured), view, leaves = found, member.view, {}
-    ours, theirs = (view.standardiser(view.ranks(X)) for X in (row, model.data.X[side.rows]))
+    ours, theirs = (view.standardiser(view.ranks(part)) for part in (row, X[side.rows]))
     for leaf, (_, differences) in measured.leaves.items():
         terms: dict[int, Floats] = {}
         for own in (read := sorted(columns_of(member.distance.pset.parse(leaf)))):
@@ -233,7 +317,7 @@ def _in_table(
                 columns, fractions = view.standardiser.columns, steps / steps.sum(axis=0)
             for column, values in zip(columns, fractions * differences / len(read), strict=True):
                 terms[column] = terms.get(column, 0) + values
-        names = [model.pset.variables[column].format() for column in terms]
+        names = [pset.variables[column].format() for column in terms]
         leaves[leaf] = Terms(names, np.array(list(terms.values())))
     return side, measured._replace(leaves=leaves)
 
