@@ -140,7 +140,7 @@ def test_a_tree_that_gives_nan_leaves_nsga2_its_crowding_distances():
     ("attempt", "error", "reason"),
     [
         (lambda: PSET.parse("a(T) + gt(T, 0)"), FormulaError, "found a bool"),
-        (lambda: PSET.parse("a + 1"), FormulaError, "a needs its arguments"),
+        (lambda: PSET.parse("exp + 1"), FormulaError, "exp needs its arguments"),
         (lambda: CombinerSet(["sin"]), ValueError, "'sin' has an operator's name"),
         (lambda: PSET.evaluate(CombinerSet(["b"]).parse("b(T)"), SCORES), ValueError, "other"),
         (lambda: AuchFitness(SCORES[:, :2], Y, PSET), ValueError, "3 columns"),

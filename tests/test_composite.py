@@ -16,8 +16,17 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from evoknn import CompositeClassifier, DistanceTreeClassifier, KMeanClassifier, Operator, auch
-from evoknn.combiner import ADD, AuchFitness, CombinerSet
+from evoknn import (
+    CompositeClassifier,
+    DistanceTreeClassifier,
+    KMeanClassifier,
+    Operator,
+    auch,
+    report,
+)
+from evoknn.cli.show import print_formulas
+from evoknn.combiner import ADD, WHERE, AuchFitness, CombinerSet
+from evoknn.expression.grammar import format_tree
 
 QUICK = {"population_size": 30, "generations": 3, "random_state": 0}
 short = partial(CompositeClassifier, cv=3, **QUICK)
@@ -360,3 +369,32 @@ def test_a_class_in_two_mixed_groups_is_always_split():
 def test_an_operating_point_that_decides_nothing_warns():
     with pytest.warns(UserWarning, match="calls every training row positive"):
         short([Column()], min_sensitivity=1).fit(np.arange(6.0)[:, None], [1, 0, 0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("spelled_out", "short_form"),
+    [
+        ('2 * a(T) + "b c"(T)', '2 * a + "b c"'),
+        ("where([a] > 60, a(T), 3 * T(T))", "where([a] > 60, a, 3 * T(T))"),
+        ("a(a(T)) + a(0.2)", "a(a) + a(0.2)"),
+    ],
+)
+def test_a_name_alone_is_the_component_at_t(spelled_out, short_form):
+    pset = CombinerSet(["a", "b c", "T"], operators=[ADD, WHERE], columns=["a"])
+    assert format_tree(pset.shortened(pset.parse(spelled_out))) == short_form
+    assert pset.format(pset.parse(short_form)) == spelled_out
+
+
+@each_recipe
+def test_the_printed_formula_parses_to_the_model(make, capsys):
+    X, y, _ = noisy(120)
+    model = make().fit(X, y)
+    print_formulas(model)
+    printed, pset = capsys.readouterr().out.splitlines()[2].strip(), CombinerSet(model.components_)
+    assert pset.format(pset.parse(printed)) == model.formulas_[True]
+    if make is paper:  # its T is chosen, and may stand anywhere
+        assert printed == model.formulas_[True]
+    else:
+        assert printed == model.formulas_[True].replace("(T)", "")
+        assert r"\text{T}" not in report.to_latex(model)
+        assert 'label="T"' not in report.to_dot(model)

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..common import Floats, Mask
-from ..expression.trees import Tree
+from ..expression.trees import Panel, Tree
 from ..roc import roc_curve
 from .calibration import Calibration, Preference, choose, youden
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .learners import Recipe
-from .operators import LARGEST, MULTIPLY, Thresholded
+from .operators import LARGEST, Thresholded
 from .primitive_set import CombinerSet
 
 
@@ -55,6 +55,16 @@ class Combiner:
         calls = (node for node in self.tree if node.arity)
         return {node.name for node in calls if isinstance(node.operator, Thresholded)}
 
+    def panel(self, label: Any, is_only: bool) -> Panel:
+        """The formula as it is shown. With several classes, its threshold decides nothing."""
+        tree, note = self.tree, f"at T = {self.T:g}"
+        if (
+            self.curve == "continuous"
+        ):  # T never moves, so writing it on each component says nothing
+            tree, note = self.pset.shortened(tree), f"with each component's score less {self.T:g}"
+        threshold = f"positive from {self.calibration.threshold:.4g}, " * is_only
+        return Panel("Formula for", [str(label)], [1], tree, threshold + note)
+
     def proba(self, scores: Floats, X: Floats) -> Floats:
         (output,) = _evaluate(self.pset, self.tree, scores, X, np.array([self.T]), self.engine)
         return self.calibration(output)
@@ -77,11 +87,8 @@ class Combiner:
 
     @classmethod
     def from_json(cls, saved: Any, pset: CombinerSet, engine: str) -> Self:
-        # A repeated term is written as a multiple, whichever operators evolved.
-        operators = {*pset.functions, MULTIPLY}
-        reader = CombinerSet(pset.components, operators=operators, columns=pset.features or None)
         line = Calibration(*(saved["calibration"][key] for key in ("scale", "slope", "centre")))
-        return cls(pset, reader.parse(saved["formula"]), saved["curve"], saved["T"], line, engine)
+        return cls(pset, pset.parse(saved["formula"]), saved["curve"], saved["T"], line, engine)
 
 
 def _evaluate(

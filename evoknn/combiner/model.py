@@ -98,11 +98,7 @@ class CompositeModel(Model):
         }
 
     def panels(self) -> list[Panel]:
-        note = "positive from {0.calibration.threshold:.4g}, at T = {0.T:g}"
-        if len(self.combiners) > 1:
-            note = "at T = {0.T:g}"
-        combiners = self.combiners.items()
-        return [Panel("Formula for", [str(k)], [1], c.tree, note.format(c)) for k, c in combiners]
+        return [c.panel(label, len(self.combiners) == 1) for label, c in self.combiners.items()]
 
     def to_json(self, write_component: Callable[[str, Any], Any]) -> dict[str, Any]:
         formulas = [

@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike
 
 from ..common import Floats, Integers, check_names, check_table
 from ..expression.features import FEATURE_OPERATORS, Feature, compute, is_bracket, map_leaves
+from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Call, Node, Span, Variable, call
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet, check_operators
 from ..expression.program import Program, compile_tree, run, write_stages
-from ..expression.trees import Nodes, Tree
+from ..expression.trees import Nodes, Tree, fold, join
 from ..fused import choose_engine
 from ..fused.assembly import assemble
 from ..fused.instructions import Operand, Source
-from .operators import GREATER, LESS, PAPER_OPERATORS, WHERE, Thresholded, unclipped
+from .operators import GREATER, LESS, MULTIPLY, PAPER_OPERATORS, WHERE, Thresholded, unclipped
 
 CONSTANTS = Span("constant", -1, 1, float)
 
@@ -26,9 +27,9 @@ CONSTANTS = Span("constant", -1, 1, float)
 class CombinerSet(ExpressionSet):
     """A `deap.gp.PrimitiveSetTyped` whose trees combine the scores of the named `components`.
 
-    `name(t)` is a component's score minus `t`. The leaves are the threshold `T` and constants, and
-    a row is positive where the output is at least 0. Numbers are of type `float`, and comparisons
-    of type `bool`.
+    `name(t)` is a component's score minus `t`, and a name alone is read as `name(T)`. The leaves
+    are the threshold `T` and constants, and a row is positive where the output is at least 0.
+    Numbers are of type `float`, and comparisons of type `bool`.
 
     Parameters
     ----------
@@ -82,6 +83,20 @@ class CombinerSet(ExpressionSet):
             dict(enumerate(self.features)),
             [o for o in FEATURE_OPERATORS if self.features and o.name not in own],
         )
+        self.shorthands = {n: self.component(i) for i, n in enumerate(self.components) if n != "T"}
+        if not any(o.name == "*" and o.returns is not Feature for o in self.functions):
+            self.readable += (MULTIPLY,)  # a repeated term is written as a multiple
+
+    def shortened(self, tree: Nodes) -> Tree:
+        """For display, the tree with each `name(T)` as its name alone, which `parse` reads back."""
+
+        def shorten(node: Node, children: list[Tree]) -> Tree:
+            is_component = isinstance(node, Call) and isinstance(node.operator, Thresholded)
+            if is_component and node.name in self.shorthands and format_tree(children[0]) == "T":
+                return Tree([Variable(0, node.name, float)])
+            return join(node, children)
+
+        return fold(tree, shorten)
 
     def to_numexpr(self, tree: Nodes) -> str:
         """The tree as a numexpr string over `T` and the components' scores, `c0`, `c1`, ...

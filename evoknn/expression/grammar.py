@@ -185,6 +185,10 @@ class _TreeBuilder:
     def nodes(self, part: _Syntax, kind: type) -> Iterator[Node]:
         if kind is Exponent and part.category != "number":
             _fail(self.text, part, "an exponent is one number, such as 2 or -0.5.")
+        is_name = not part.children and part.category != "number" and kind is self.pset.ret
+        if is_name and (meant := self.pset.shorthands.get(self._name(part))):
+            yield from meant
+            return
         node = self._call(part, kind) if part.children else self._leaf(part, kind)
         if node.ret is not kind:
             _fail(self.text, part, f"expected {self._noun(kind)}, found {self._noun(node.ret)}.")

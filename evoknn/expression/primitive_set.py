@@ -73,6 +73,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
             kind: dict(zip(names, self.variables, strict=True)),
             Feature: {column.name: column for column in self.columns.values()},
         }
+        self.shorthands: Mapping[str, Nodes] = {}  # names that are read as whole subtrees
 
         has_features = any(operator.returns is Feature for operator in self.operators)
         self.evolves_features = has_features and bool(self.columns)
