@@ -40,16 +40,22 @@ def test_ctrl_c_again_and_again_keeps_the_model(wine, ctrl_c, monkeypatch):
 @pytest.mark.parametrize(
     "make", [tree, partial(DistanceTreeClassifier.thesis, population_size=20, generations=1)]
 )
-def test_ctrl_c_at_any_scoring_after_the_second_keeps_a_model(make, wine, ctrl_c, monkeypatch):
-    (X, y), scores = wine, Fitness.scores
-    for at in 3, 12, 35, 60, 90:
+def test_ctrl_c_at_any_pass_after_the_first_start_keeps_a_model(make, wine, ctrl_c, monkeypatch):
+    (X, y), neighbours, calls, at = wine, Fitness.neighbours, itertools.count(1), None
 
-        def counted(*arguments, calls=itertools.count(1), at=at):  # noqa: B008
-            return (next(calls) == at and ctrl_c()) or scores(*arguments)
+    def counted(*arguments, **options):
+        if next(calls) == at:
+            ctrl_c()
+        return neighbours(*arguments, **options)
 
-        monkeypatch.setattr(Fitness, "scores", counted)
+    monkeypatch.setattr(Fitness, "neighbours", counted)
+    make().fit(X, y)
+    total = next(calls) - 1
+    assert total > 20
+    for at in 3, total // 4, total // 2, 3 * total // 4, total:  # noqa: B007
+        model, calls = make(), itertools.count(1)
         with pytest.raises(KeyboardInterrupt):
-            (model := make()).fit(X, y), ctrl_c()
+            model.fit(X, y)
         assert len(model.predict(X)) == len(y)
         assert model.formulas_ in model.front_["formulas"].tolist()
         assert len(model.history_) >= 1

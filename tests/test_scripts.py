@@ -15,8 +15,10 @@ import reliability
 import reproduce_occ
 import reproduce_thesis
 import single_splits
+import synthetic
 from scipy.special import expit
 from sklearn.datasets import load_wine
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
 
@@ -132,7 +134,8 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys, monkeypatch):
 
 def test_monks_first_problem_is_solved(data_folder, capsys):
     single_splits.main([str(data_folder), "--sets", "monks-1", "--seeds", "0"])
-    assert "100.00" in capsys.readouterr().out
+    lines = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert lines == [["monks-1", "tree", "100.00"], ["monks-1", "forest", "100.00"]]
 
 
 def test_the_calibration_slope_of_risks_that_are_twice_too_bold():
@@ -155,11 +158,18 @@ def test_reliability_is_tabled_and_drawn_for_the_sets_of_two_classes(tmp_path, c
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_hard_tables_are_each_fitted_by_each_model(monkeypatch, capsys):
-    monkeypatch.setattr(hard_tables, "MODELS", {"tree": hard_tables.MODELS["tree"]})
-    monkeypatch.setattr(hard_tables, "CATEGORIES", {"small": {"levels": (2, 2)}})
+def test_the_hard_tables_tell_a_tree_from_a_guess(monkeypatch, capsys):
+    def guess(**_):
+        return DummyClassifier(strategy="constant", constant=0)
+
+    monkeypatch.setattr(hard_tables, "MODELS", {"tree": hard_tables.MODELS["tree"], "guess": guess})
+    monkeypatch.setattr(hard_tables, "CATEGORIES", {"small": {"levels": (3, 2)}})
     monkeypatch.setattr(hard_tables, "LARGE", [(60, 8, 2)])
     hard_tables.main(["--seeds", "0"])
-    out = capsys.readouterr().out
-    assert 0 <= float(re.search(r"small +([\d.]+) \(worst", out)[1]) < 2
-    assert re.search(r"60 rows, 8 columns, 2 classes +tree +[\d.]+× +[\d.]+%", out)
+    out, (_, (_, chances)) = capsys.readouterr().out, synthetic.categories(0, (3, 2))
+    tree_loss, guess_loss = map(float, re.findall(r"(-?[\d.]+) \(worst", out))
+    assert guess_loss == round(100 * (chances.max(axis=1) - chances[:, 0]).mean(), 1) > 10
+    assert 0 <= tree_loss < 2
+    found = dict(re.findall(r"60 rows, 8 columns, 2 classes +(\w+) +[\d.]+× +([\d.]+)%", out))
+    assert float(found["tree"]) > 90
+    assert found["guess"] == "50.0"
