@@ -43,7 +43,8 @@ def with_formula(formula, X, y, operators=(), each=3, categorical=("row",)):
     fills = np.nanmean(data.features, axis=0).round(2)
     rows = np.where(np.isnan(data.features), fills, data.features)[chosen]
     strengths = np.random.default_rng(0).uniform(0.2, 3, len(rows)).round(2)
-    parts = pset.parse(formula), rows, fills, data.y[chosen], strengths, np.ones(len(rows))
+    ones = np.ones(len(rows))
+    parts = pset.parse(formula), rows, fills, data.y[chosen], strengths, ones, ones
     model = PrototypeModel(data, estimator.encoding_, pset, *parts).without_the_rest()
     estimator.encoding_ = model.encoding
     attach(estimator, model)

@@ -189,14 +189,6 @@ def test_the_command_notes_other_units_and_spellings(tmp_path, capsys):
     assert "1 row(s) are far from every prototype, the first on line 3" in notes
 
 
-@pytest.mark.parametrize("rare", [2, 3])
-def test_the_command_tells_of_a_prototype_that_is_nearly_one_row(rare, tmp_path, capsys):
-    X, y = np.arange(40.0)[:, None], ["common"] * (40 - rare) + ["rare"] * rare
-    save(start_alone(prototypes=1).fit(X, y), tmp_path / "m.json")
-    assert main(["show", str(tmp_path / "m.json")]) == 0
-    assert ("1 prototype(s) stand for fewer than 3 rows" in capsys.readouterr().out) == (rare == 2)
-
-
 def test_a_weight_is_a_count_of_rows():
     X, y, _ = patients(120)
     counts = np.random.default_rng(0).integers(3, size=120)

@@ -40,7 +40,6 @@ def show(arguments: Namespace) -> None:
 
 
 _MOST_FEATURES, _MOST_NAMES = 10, 30
-_FEW_ROWS = 3
 _HOW_TO_PREDICT = """
 In the distance, a column or a [feature] stands for its difference between a row and a prototype.
 Categories differ by 0 or 1, "column=category" is 1 or 0, and rms is the root of the mean square.
@@ -113,11 +112,8 @@ def _print_prototypes(model: PrototypeClassifier) -> None:
     encoding = model.encoding_
     if times := [encoding.names[p] for p in model.model_.columns if p in encoding.times]:
         print(f"Give {listing(times, _MOST_NAMES)} in days, with dates counted from 1970-01-01.")
-    if few := int((model.model_.supports < _FEW_ROWS).sum()):
-        print(
-            f"Before you share this: {few} prototype(s) stand for fewer than {_FEW_ROWS} rows, and "
-            "may be almost copies of them."
-        )
+    if caution := model.model_.caution:
+        print(caution)
 
 
 def _exactly(value: Any) -> str:

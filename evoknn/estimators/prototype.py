@@ -1,5 +1,6 @@
 """A classifier that fits on one page: an evolved formula and a few typical cases."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,10 +18,11 @@ from ..evolution.loop import Callback
 from ..expression import Operator
 from ..fused import choose_engine
 from ..prototypes.learning import learn_prototypes
-from ..prototypes.model import PrototypeModel
 from ..training import TrainingSet
 from .base import Estimator, Folder, attach
 from .parameters import with_shared_parameters
+
+logger = logging.getLogger(__name__)
 
 
 @with_shared_parameters()
@@ -29,12 +31,14 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
     """Learn a short formula and a few typical cases, which are the whole model.
 
     Each prototype pulls a row with `strength * exp(-distance)`, and a class's probability is its
-    prototypes' share of the total pull. No training row is kept.
+    prototypes' share of the total pull. No training row is kept, and each prototype stands for at
+    least 5 people, where its class has 5: groups, or else independent rows.
 
     Parameters
     ----------
     prototypes : int or "auto"
-        The number for each class. "auto" gives a class up to 8, wherever one more pays.
+        The most for each class, which gets fewer if one would stand for under 5 people.
+        "auto" gives a class up to 8, wherever one more pays.
     max_size : int
         The most mentions of columns that the formula may have.
     operators : list of Operator
@@ -104,11 +108,14 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
         pset = self._distance_set(data, usual if self.operators is None else self.operators)
         _check_operators(pset.operators)
+        unbalanced = data if self.class_weight is None else _with_only(sample_weight, data)
         # With more threads, sums would be rounded differently from one machine to the next.
         with self._budget(data) as budget, threadpool_limits(1):
-            model = learn_prototypes(data, self.encoding_, pset, count, self.max_size, budget)
-            if self.class_weight is not None:
-                model = _without_class_weights(model, data, sample_weight)
+            model = learn_prototypes(
+                data, unbalanced, self.encoding_, pset, count, self.max_size, budget
+            )
+            if model.caution:
+                logger.warning(model.caution)
             self.encoding_ = model.encoding
             attach(self, replace(model, engine=self.engine))
         return self
@@ -122,17 +129,12 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         )
 
 
-def _without_class_weights(
-    model: PrototypeModel, data: TrainingSet, sample_weight: ArrayLike | None
-) -> PrototypeModel:
-    """Make the supports count rows again, or a class of two people could show a hundred."""
-    counts = np.ones(len(data))
-    if sample_weight is not None:
-        given = np.asarray(sample_weight, float)
-        counts = given if data.given_at is None else given[data.given_at]
-    factors = np.bincount(data.y, counts) / np.bincount(data.y, data.counts)
-    supports = model.supports * factors[model.codes]
-    return replace(model, supports=supports.round(2 if (counts % 1).any() else 0))
+def _with_only(sample_weight: ArrayLike | None, data: TrainingSet) -> TrainingSet:
+    """The rows without their class weights, by which a class of two could show as a hundred."""
+    if sample_weight is None:
+        return replace(data, weights=None)
+    given = np.asarray(sample_weight, float)
+    return replace(data, weights=given if data.given_at is None else given[data.given_at])
 
 
 def _check_operators(operators: Sequence[Operator]) -> None:

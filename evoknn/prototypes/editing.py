@@ -76,7 +76,7 @@ class Editor:
         idle = (supports < _LEAST_SUPPORT) & (trial.design.siblings > 0)
         if self.is_count_fixed or not idle.any():
             return trial
-        dropped = _one_of_each_class(design, np.argsort(supports), idle)
+        dropped = one_of_each_class(design.codes, np.argsort(supports), idle)
         return self.tuned(trial.design.without_prototypes(dropped), steps)
 
     # Fewer leaves and prototypes
@@ -104,7 +104,7 @@ class Editor:
         count = 1 + len(trial.design.codes) // 5
         while count and trial.design.siblings.any() and not self.is_count_fixed:
             design = trial.design
-            spare = _one_of_each_class(design, prototypes_by_need(trial), design.siblings > 0)
+            spare = one_of_each_class(design.codes, prototypes_by_need(trial), design.siblings > 0)
             fewer = self.tuned(design.without_prototypes(spare[:count]))
             if self.cost(fewer) < self.cost(trial):
                 trial = fewer
@@ -184,6 +184,7 @@ def prototypes_by_need(trial: Trial) -> Integers:
     return np.argsort(growth @ trial.counts, kind="stable")
 
 
-def _one_of_each_class(design: Design, order: Integers, allowed: Mask) -> Integers:
+def one_of_each_class(codes: Integers, order: Integers, allowed: Mask) -> Integers:
+    """Each class's first `allowed` prototype in this `order`."""
     order = order[allowed[order]]
-    return np.asarray(order[np.sort(np.unique(design.codes[order], return_index=True)[1])])
+    return np.asarray(order[np.sort(np.unique(codes[order], return_index=True)[1])])

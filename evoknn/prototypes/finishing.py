@@ -7,16 +7,16 @@ from random import Random
 import numpy as np
 from scipy.special import entr
 
-from ..common import Floats
+from ..common import Floats, Integers
 from ..data.encoding import Encoding
 from ..distance.operators import deviation
 from ..distance.scaling import in_units
 from ..evolution.budget import Budget
 from ..expression.nodes import rounded
-from ..training import TrainingSet
 from .design import Cases, Design
-from .editing import Editor
-from .model import BLOCK_ROWS, PrototypeModel
+from .editing import Editor, one_of_each_class
+from .model import BLOCK_ROWS, LEAST_PEOPLE, PrototypeModel
+from .people import People, with_other_categories
 from .tuning import Trial
 
 _MOST_PAIRS = 2**23  # of a row and a prototype, in the last tuning: 32 MB to an array
@@ -27,20 +27,63 @@ _ROUNDING_LOSS, _ROUNDING_NATS = 0.002, 0.05  # what one column may add: a share
 _MOST_DIGITS = 5  # counting from the first of the column's deviation
 
 
-def finished(editor: Editor, design: Design, budget: Budget) -> Design:
-    """Tune on as many rows as memory allows, round the prototypes, and calibrate."""
-    rng = Random(f"{budget.seed}/final")
+def finished(
+    editor: Editor,
+    design: Design,
+    people: People,
+    encoding: Encoding,
+    fills: Floats,
+    budget: Budget,
+) -> PrototypeModel:
+    """Tune on as many rows as memory allows, round the prototypes, and calibrate.
+
+    Each of those can move rows between prototypes, so people are counted last. If some prototypes
+    then stand for too few, they are dropped, and the rest are finished again.
+    """
+    rng, encoding = Random(f"{budget.seed}/final"), with_other_categories(encoding)
     rows = _MOST_PAIRS // len(design.codes) if budget.seconds_left else budget.sample_size
     editor = replace(editor.on(editor.cases.data.sample(rows, rng)), check_time=budget.check_time)
     cases = editor.cases
+    fewer_cases = cases.on(cases.data.sample(_ROUNDING_ROWS, rng))
     budget.allow_overtime()
-    with budget.interruptible():
-        design = editor.tuned(design, _STEPS).design
-    design = _with_round_rows(cases.on(cases.data.sample(_ROUNDING_ROWS, rng)), design)
-    design = _tempered(editor, design)
-    with budget.interruptible():
-        return Trial(cases, design).tuned(_STEPS, budget.check_time, biases_only=True)
-    return design
+    while True:
+        design = people.without_rare_categories(design, cases, encoding)
+        with budget.interruptible():
+            design = editor.tuned(design, _STEPS).design
+        final = _with_round_rows(fewer_cases, people.without_extremes(design, cases))
+        final = _tempered(editor, final)
+        with budget.interruptible():
+            final = Trial(cases, final).tuned(_STEPS, budget.check_time, biases_only=True)
+        model = _model_of(final, cases, people, encoding, fills)
+        if len(kept := _well_supported(model, people)) == len(design.codes):
+            return model.take(np.lexsort((-model.supports, model.codes))).without_the_rest()
+        design = _merged(cases, design, kept)
+
+
+def _well_supported(model: PrototypeModel, people: People) -> Integers:
+    """The prototypes that are left, once all but a class's only one stand for enough people.
+
+    A class loses one at a time, since its people may be enough to save another.
+    """
+    kept = np.arange(len(model.codes))
+    while True:
+        is_weak = (model.people < LEAST_PEOPLE) & (np.bincount(model.codes)[model.codes] > 1)
+        if not is_weak.any():
+            return kept
+        weakest = one_of_each_class(model.codes, np.argsort(model.people, kind="stable"), is_weak)
+        others = np.delete(np.arange(len(kept)), weakest)
+        kept, model = kept[others], _counted(model.take(others), people)
+
+
+def _merged(cases: Cases, design: Design, kept: Integers) -> Design:
+    """Keep some prototypes, and centre those of a class that lost any on the rows they now have.
+
+    Otherwise one could stay on its first person's values, if no time is left to tune it.
+    """
+    fewer = design.with_prototypes(kept)
+    has_lost = np.isin(fewer.codes, np.delete(design.codes, kept))
+    centres = cases.typical(fewer.leaves, Trial(cases, fewer).members)
+    return replace(fewer, rows=np.where(has_lost[:, None], centres, fewer.rows))
 
 
 def _tempered(editor: Editor, design: Design) -> Design:
@@ -81,20 +124,24 @@ def fill_value(column: Floats, weights: Floats) -> float:
     return _rounded_at(median, scale, 2) if median else 0.0
 
 
-def model_of(
-    design: Design, cases: Cases, data: TrainingSet, encoding: Encoding, fills: Floats
+def _model_of(
+    design: Design, cases: Cases, people: People, encoding: Encoding, fills: Floats
 ) -> PrototypeModel:
-    """The model in the data's own units. A row of `data` supports its class's strongest pull."""
+    """The model in the data's own units."""
     width, tree = len(encoding.names), in_units(design.tree, cases.spreads)
     strengths = np.array(list(map(rounded, np.exp(design.biases - design.biases.max()))))
-    rows, supports = design.rows[:, :width], np.zeros(len(strengths))
-    numbers = rows, fills[:width], design.codes, strengths, supports
-    model = PrototypeModel(data, encoding, cases.pset, tree, *numbers)
+    nobody = np.zeros(len(strengths))
+    numbers = design.rows[:, :width], fills[:width], design.codes, strengths, nobody, nobody
+    return _counted(PrototypeModel(people.data, encoding, cases.pset, tree, *numbers), people)
+
+
+def _counted(model: PrototypeModel, people: People) -> PrototypeModel:
+    """The model with its supports and people. A row supports its class's strongest pull."""
+    data, size = people.data, len(model.codes)
+    strongest = np.empty(len(data), np.intp)
     for start in range(0, len(data), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
-        logits = np.log(strengths) - model.to_prototypes(data.X[block])
-        strongest = np.where(design.codes == data.y[block, None], logits, -np.inf).argmax(axis=1)
-        supports += np.bincount(strongest, data.counts[block], len(supports))
-    order = np.lexsort((-supports, design.codes))
-    model = replace(model, rows=rows[order], codes=design.codes[order], strengths=strengths[order])
-    return replace(model, supports=supports[order].round(2)).without_the_rest()
+        logits = np.log(model.strengths) - model.to_prototypes(data.X[block])
+        strongest[block] = np.where(model.codes == data.y[block, None], logits, -np.inf).argmax(1)
+    supports = np.bincount(strongest, data.counts, size).astype(float).round(2)
+    return replace(model, supports=supports, people=people.count(strongest, size).astype(float))

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 
+from ..common import Floats
 from ..data.encoding import Encoding
 from ..distance.primitive_set import DistanceSet
 from ..evolution.budget import Budget
@@ -15,8 +16,9 @@ from ..training import TrainingSet
 from .breeding import DesignLearner
 from .design import Cases, Design
 from .editing import Editor
-from .finishing import fill_value, finished, model_of
+from .finishing import fill_value, finished
 from .model import PrototypeModel
+from .people import People
 from .starts import rough_start, tuned_starts
 
 _MOST_EACH, _MOST_IN_ALL = 8, 60  # the prototypes that "auto" may give a class, and a page
@@ -24,6 +26,7 @@ _MOST_EACH, _MOST_IN_ALL = 8, 60  # the prototypes that "auto" may give a class,
 
 def learn_prototypes(
     data: TrainingSet,
+    unbalanced: TrainingSet,
     encoding: Encoding,
     pset: DistanceSet,
     count: int | None,
@@ -32,11 +35,14 @@ def learn_prototypes(
 ) -> PrototypeModel:
     """Tune some starts, evolve from them, and make a model of the winner.
 
-    Each class gets `count` prototypes, or with None as many as pay their price.
+    Each class gets at most `count` prototypes, or with None as many as pay their price.
+    `unbalanced` is `data` without class weights, which must not add to supports or people.
     """
-    data = merge_repeats(data, pset.categorical)
-    fills = np.array([fill_value(column, data.counts) for column in data.X.T])
-    data = replace(data, X=np.where(np.isnan(data.X), fills, data.X))
+    merged = merge_repeats(data, pset.categorical)
+    counted = merged if unbalanced is data else merge_repeats(unbalanced, pset.categorical)
+    fills = np.array([fill_value(column, merged.counts) for column in merged.X.T])
+    data = _filled(merged, fills)
+    people = People(data if counted is merged else _filled(counted, fills))
     cases = replace(Cases.of(data, encoding, pset), data=data.as_observations())
     most = count or int(np.clip(_MOST_IN_ALL // len(data.labels), 2, _MOST_EACH))
     editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
@@ -55,10 +61,13 @@ def learn_prototypes(
         else:
             design = starts[0] if starts else rough_start(sample, rng)
             history = new_logbook([{"gen": 0, "nevals": 1, **statistics([sample(design)])}])
-        model = model_of(finished(editor, design, budget), cases, data, encoding, fills)
-        return replace(model, history=history)
+        return replace(finished(editor, design, people, encoding, fills, budget), history=history)
 
     return budget.finish(make_model)
+
+
+def _filled(data: TrainingSet, fills: Floats) -> TrainingSet:
+    return replace(data, X=np.where(np.isnan(data.X), fills, data.X))
 
 
 def _starts(editor: Editor, rng: Random, budget: Budget) -> list[Design]:

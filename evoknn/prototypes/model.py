@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..common import Floats, Integers, fresh_name
+from ..common import Floats, Integers, fresh_name, listing
 from ..data.encoding import Encoding
 from ..distance.algebra import mentions
 from ..distance.operators import MISMATCH
@@ -23,6 +23,7 @@ from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
 
 BLOCK_ROWS = 4096
+LEAST_PEOPLE = 5  # that a prototype stands for, where its class has so many
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,6 +48,7 @@ class PrototypeModel(Model):
     codes: Integers  # each prototype's position in `data.classes`, in order; every class has one
     strengths: Floats  # above 0
     supports: Floats  # the training rows of its class that each stands for; prediction ignores it
+    people: Floats  # how many people those rows are
     history: Any = None  # a DEAP logbook
     engine: str = "auto"
 
@@ -87,6 +89,23 @@ class PrototypeModel(Model):
 
         return np.concatenate(in_blocks(predict, len(X), BLOCK_ROWS, n_jobs))
 
+    def take(self, places: Integers) -> Self:
+        """The model of just these prototypes, in this order."""
+        by_prototype = "rows", "codes", "strengths", "supports", "people"
+        return replace(self, **{name: getattr(self, name)[places] for name in by_prototype})
+
+    @property
+    def caution(self) -> str:
+        """What to tell whoever would share the model, if a prototype stands for too few people."""
+        if not (codes := self.codes[self.people < LEAST_PEOPLE]).size:
+            return ""
+        labels = listing([self.data.labels[code] for code in np.unique(codes)])
+        return (
+            f"Before you share this model: {len(codes)} prototype(s), of {labels}, stand for fewer "
+            f"than {LEAST_PEOPLE} people, and may be almost copies of them. Merge or leave out any "
+            "class of so few, and fit again."
+        )
+
     def table(self) -> pd.DataFrame:
         """A row for each prototype: its class, support and strength, and then its columns."""
         assert self.data.classes is not None
@@ -123,6 +142,7 @@ class PrototypeModel(Model):
             "prototype_classes": self.codes.tolist(),
             "strengths": self.strengths.tolist(),
             "supports": self.supports.tolist(),
+            "people": self.people.tolist(),
             "fills": write_table(self.fills[self.columns]),
             "history": write_history(self.history or ()),
         }
@@ -135,7 +155,8 @@ class PrototypeModel(Model):
         rows[:, columns_read(tree, encoding)] = floats([*saved["prototypes"], saved["fills"]])
         no_rows = np.empty((0, len(names)))
         data = TrainingSet(no_rows, codes[:0], classes, n_indicators=len(encoding.indicators))
-        numbers = floats(saved["strengths"]), floats(saved["supports"])
+        people = saved.get("people", saved["supports"])  # older files counted only rows
+        numbers = floats(saved["strengths"]), floats(saved["supports"]), floats(people)
         history = read_history(saved["history"])
         return cls(
             data, encoding, pset, tree, rows[:-1], rows[-1], codes, *numbers, history, engine

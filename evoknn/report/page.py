@@ -20,7 +20,7 @@ from ..expression import features
 from ..expression.grammar import format_tree
 from ..expression.nodes import Call
 from ..expression.trees import Nodes
-from ..prototypes.model import PrototypeModel
+from ..prototypes.model import LEAST_PEOPLE, PrototypeModel
 from .curves import plot_reliability
 from .style import colour
 from .typesetting import MathML
@@ -171,7 +171,8 @@ def _prototype_model(model: PrototypeModel) -> Iterator[_Html]:
     yield _tag("h2", "The prototypes")
     yield from _prototype_tables(model)
     note = "Support is how many training rows a prototype stands for, counted with any row weights."
-    yield _tag("p", note, kind="note")
+    privacy = model.caution or f"Each stands for at least {LEAST_PEOPLE} people."
+    yield _tag("p", f"{note} {privacy}", kind="note")
     yield _tag("h2", "To predict a row")
     yield _tag("ol", *(_tag("li", step) for step in _steps(model)))
 
@@ -263,7 +264,9 @@ def _other_model(estimator: Any) -> Iterator[_Html]:
         yield _tag("p", panel.title, f" ({panel.footnote})" * bool(panel.footnote), ":")
         yield from _formula(panel.tree)
     if is_composite:
-        yield _tag("p", "name(T) is that component's score minus the threshold T.")
+        is_swept = any(combiner.curve == "thresholds" for combiner in model.combiners.values())
+        written, threshold = ("name(T)", "T") if is_swept else ("A name", "of 0.5")
+        yield _tag("p", f"{written} is that component's score minus the threshold {threshold}.")
         yield _facts({n: str(c) for n, c in estimator.components_.items() if n in model.used})
         return
     yield _tag(
