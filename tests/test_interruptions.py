@@ -38,7 +38,11 @@ def test_ctrl_c_again_and_again_keeps_the_model(wine, ctrl_c, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "make", [tree, partial(DistanceTreeClassifier.thesis, population_size=20, generations=1)]
+    "make",
+    [
+        tree,
+        partial(DistanceTreeClassifier.thesis, population_size=20, generations=1, random_state=0),
+    ],
 )
 def test_ctrl_c_at_any_pass_after_the_first_start_keeps_a_model(make, wine, ctrl_c, monkeypatch):
     (X, y), neighbours, calls, at = wine, Fitness.neighbours, itertools.count(1), None
