@@ -1,10 +1,6 @@
 """Open a file of any format that we know, as a `Sheet`."""
 
-import bz2
-import gzip
-import lzma
 import re
-import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
@@ -12,18 +8,22 @@ from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import IO
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import chardet
 import pandas as pd
 from pandas.api.types import infer_dtype
 from sklearn import datasets
+from xopen import xopen
 
 from ..common import listing, suggest
 from .arff import SIGNATURE, read_arff
+from .delimited import read_delimited
 from .encoding import NUMBER_TYPES, TIME_TYPES, as_days
-from .layout import find_table, split_cells
+from .foreign import refuse_foreign_format
+from .layout import find_table
+from .libsvm import is_libsvm, read_libsvm
 from .notation import is_number
 from .sheet import (
     MOST_BYTES,
@@ -34,11 +34,12 @@ from .sheet import (
     distinct_names,
     offering_sheets,
 )
+from .totals import without_totals
 
 NAMED_SETS = {"iris": datasets.load_iris, "wine": datasets.load_wine}  # a first run needs no file
 WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 PARQUET = ".parquet", ".pq"
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSED = ".gz", ".bz2", ".xz"
 _ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _PERCENT_STYLE = re.compile(
     rb'<(\w+:)?xf [^>]*numFmtId="(9|10)"|formatCode="[^"]*%|<number:percentage-style'
@@ -48,6 +49,7 @@ _PERCENT_STYLE = re.compile(
 def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) -> Sheet:
     """A file's cells. `names`, the columns that a model expects, help to find the header."""
     suffix, content = _unpack(path) if path.exists() and not path.is_dir() else (None, b"")
+    refuse_foreign_format(path, content)
     if suffix in WORKBOOKS:
         sheet = _read_workbook(path, content, options, names)
     elif suffix in PARQUET:
@@ -65,19 +67,19 @@ def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) ->
         )
     if options.sheet is not None and suffix not in WORKBOOKS:
         raise ValueError(f"--sheet is for workbooks, and {path} is not one.")
-    return replace(sheet, options=options)
+    sheet = replace(sheet, options=options)
+    return sheet if sheet.typed else without_totals(sheet)
 
 
 def _unpack(path: Path) -> tuple[str, bytes]:
     """The suffix and the bytes of a file, or of the one that is compressed in it."""
-    name, suffix = path.name, path.suffix.lower()
-    if suffix in _OPENERS:
-        name = path.stem
+    suffix = path.suffix.lower()
+    name = path.stem if suffix in _COMPRESSED else path.name
     try:
-        with path.open("rb") as raw:
-            file = _OPENERS[suffix](raw) if suffix in _OPENERS else raw
+        with xopen(path, "rb", threads=0) as opened:
+            file: IO[bytes] = opened
             if suffix == ".zip":
-                archive = ZipFile(raw)
+                archive = ZipFile(opened)
                 members = [n for n in archive.namelist() if not re.search(r"(^|/)(\.|$)", n)]
                 if len(members) != 1:
                     raise BadZipFile(f"it must hold one file, not {listing(members) or 'none'}")
@@ -85,7 +87,7 @@ def _unpack(path: Path) -> tuple[str, bytes]:
             content = bytearray()
             while len(content) <= MOST_BYTES and (block := file.read(2**24)):
                 content += block
-    except (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error) as error:
+    except Exception as error:  # each decompressor has errors of its own
         raise ValueError(f"Cannot read {path}: {error}.") from None
     if len(content) > MOST_BYTES:
         raise ValueError(f"{path} holds more than 1 GB, the limit: give a part of it.")
@@ -117,11 +119,12 @@ def _decode(path: Path, content: bytes, encoding: str | None) -> str:
 def _read_text(path: Path, text: str, options: ReadOptions, names: Collection[str]) -> Sheet:
     if "\0" in text:
         raise ValueError(f"{path} is not text, or needs --encoding: it holds a zero byte.")
+    refuse_foreign_format(path, text[:1024].encode())  # JSON and XML may be in UTF-16
     if SIGNATURE.match(text):
         return read_arff(path, text)
-    found = find_table(path, split_cells(path, text), options.header, names)
-    # Those who write semicolons often put points between thousands.
-    return replace(found, points_may_group=text.count(";") >= len(found.cells))
+    if is_libsvm(text):
+        return replace(_typed_sheet(read_libsvm(path, text, names)), target="label", unused=["qid"])
+    return read_delimited(path, text, options.header, names)
 
 
 def _import_extra(module: str, extra: str) -> ModuleType:
@@ -149,18 +152,18 @@ def _read_workbook(
             if options.sheet is not None and options.sheet not in known:
                 hint = suggest(options.sheet, known)
                 raise ValueError(f"{path} has no sheet {options.sheet!r}; {hint}")
-            table = pd.read_excel(
-                book, options.sheet or 0, header=None, dtype=object, keep_default_na=False
-            )
+            name = options.sheet or known[0]
+            table = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False)
+            ranges = book.book.get_sheet_by_name(name).merged_cell_ranges or []
     except calamine.CalamineError as error:
         raise ValueError(f"{path} is not a workbook that can be read: {error}.") from None
     check_size(path, *table.shape)
-    table.index += 1
+    table, merged = _unmerge(table, ranges)
     text = _as_text(table).fillna("").map(str.strip).to_numpy().tolist()
     rows = {line: row for line, row in enumerate(text, start=1) if any(row)}
     choices = known if options.sheet is None else []
     with offering_sheets(choices):
-        found = find_table(path, rows, options.header, names)
+        found = find_table(path, rows, options.header, names, merged)
     notes = [f"read the first of the sheets {listing(known)}; --sheet chooses another"]
     found = replace(
         found,
@@ -170,6 +173,19 @@ def _read_workbook(
         worksheets=choices,
     )
     return _with_cell_types(found, table.loc[found.cells.index])
+
+
+def _unmerge(
+    table: pd.DataFrame, ranges: list[tuple[tuple[int, int], tuple[int, int]]]
+) -> tuple[pd.DataFrame, set[int]]:
+    """The table by line, with a merged cell's value in all its places; and where those start."""
+    cells = table.to_numpy(dtype=object, copy=True)
+    for (top, left), (bottom, right) in sorted(ranges):
+        area = cells[top : bottom + 1, left : right + 1]
+        if area.size and (left == right or (cells[top] != "").sum() > 1):  # it is no title
+            area[:] = area[0, 0]
+    lines = {top + 1 for (top, _), _ in ranges}
+    return pd.DataFrame(cells, pd.RangeIndex(1, len(cells) + 1), dtype=object), lines
 
 
 def _shows_percent(workbook: bytes) -> bool:

@@ -93,6 +93,11 @@ def check_size(path: Path, rows: int, columns: int) -> None:
             raise ValueError(f"{path} has more than {most:,} {what}, the limit: give a part of it.")
 
 
+def note_on_lines(what: str, lines: Collection[int]) -> list[str]:
+    """One note on all the lines, or no note if there are none."""
+    return [f"{what} on line{'s' * (len(lines) > 1)} {listing(lines, 5)}"] if len(lines) else []
+
+
 def distinct_names(names: Iterable[str]) -> tuple[list[str], list[str]]:
     """The names, with a second `dose` as `dose.1`, and a note on each that was changed."""
     given, notes = list(names), []

@@ -188,12 +188,14 @@ def split_table(
 
 def _check_shape(sheet: Sheet) -> None:
     rows, columns = sheet.cells.shape
+    if not rows:
+        raise ValueError(f"The table has no rows, only the names {listing(sheet.cells.columns)}.")
     if rows < 2 or columns < 2:
         is_text = not (sheet.typed or sheet.worksheets or sheet.options.sheet)
-        advice = ": separate its values by commas, semicolons, tabs or spaces" * is_text
+        advice = ": separate its values by commas, semicolons, tabs or spaces"
         raise ValueError(
             f"A table needs at least 2 rows and 2 columns, but this has {rows} and {columns}"
-            f"{advice}."
+            f"{advice * (is_text and columns < 2)}."
         )
 
 
