@@ -79,6 +79,23 @@ FARMS = [
 TABLE = [NAMES, *FARMS]  # its sums are 416 and 7589.4
 
 
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ("top speed\n1.5\n2.5\n", ["1.5"]),
+        ("gene,class\n" + "A|T,yes\nC|G,no\n" * 20, ["A|T", "yes"]),
+        ("a b\n1,5 2,5\n3,5 4,5\n", ["1,5", "2,5"]),
+        ("Towns, 2024\nsize;town\n" + "50,13;Oslo\n49,67;St Ives\n" * 9, ["50,13", "Oslo"]),
+        ("full name\tage\n" + "Doe, Jane\t31\n" * 3, ["Doe, Jane", "31"]),
+        ("day,top speed\n" + "2024-01-02 10:30,5\n" * 3, ["2024-01-02 10:30", "5"]),
+        ('18.0   8  1\t"old van"\n9.5   4  2\t"a car"\n' * 3, ["18.0", "8", "1", "old van"]),
+        ('n who\n1 "Doe, Jane"\n2 "Roe, Jim"\n', ["1", "Doe, Jane"]),
+    ],
+)
+def test_the_delimiter_among_other_marks(content, row):
+    assert read(write(content))[0][1] == row
+
+
 @pytest.mark.parametrize("mark", [",", ";", "\t", "|", " ", ", "])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_single_quotes_go(mark, end):

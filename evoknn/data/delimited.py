@@ -108,7 +108,10 @@ def _delimiter_score(text: str, delimiter: str) -> float:
             cells = [cell for row in rows for cell in row if cell]
             numbers = sum(map(is_number, cells)) / len(cells)
             spaces = (delimiter == " ") / 4  # words have spaces too
-            scores.append(count / len(rows) + numbers / 2 - spaces)
+            # A header that stays whole, as `a;b` does at commas, points to another delimiter.
+            others = {mark for row in rows if len(row) == 1 for mark in "\t;|" if mark in row[0]}
+            unsplit = sum(not others.isdisjoint(cell) for cell in cells) / len(cells)
+            scores.append(count / len(rows) + numbers / 2 - spaces - unsplit / 2)
     return max(scores)
 
 
