@@ -75,3 +75,12 @@ def finder(known: Sequence[Any], marks: Iterable[Any] = ()) -> Callable[[Any], i
         return same.get(bare, alike.get(bare, -1))
 
     return find
+
+
+def spellings(text: str) -> list[str]:
+    """The usual ways to write a text, for code that cannot normalise it. None has outer spaces."""
+    text, same = text.strip(), identity(text)
+    forms = [text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]
+    for fraction in "", ".000", ".000000":
+        forms += f"{same} 00:00:00{fraction}", f"{same}T00:00:00{fraction}"
+    return [form for form in dict.fromkeys([*forms, str(same)]) if identity(form) == same]

@@ -32,6 +32,7 @@ class Encoding:
     commonest: dict[int, list[int]] = field(default_factory=dict)  # their codes, by column
     indicators: dict[str, tuple[int, int]] = field(default_factory=dict)  # column and code
     times: list[int] = field(default_factory=list)  # the columns that held dates or durations
+    marks: list[str] = field(default_factory=list)
 
     @classmethod
     def learn(
