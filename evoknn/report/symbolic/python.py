@@ -1,9 +1,12 @@
 """A prototype model as a Python module that needs only the standard library."""
 
+import inspect
+
 from sympy.printing.pycode import PythonCodePrinter
 
+from ... import values
 from ...prototypes.model import PrototypeModel
-from .steps import InOrder, Input, Plan, lines
+from .steps import IN_DAYS, InOrder, Input, Plan, lines
 
 _USAGE = """predict(row) gives a label, and predict_proba(row) a list of probabilities in the order
     of CLASSES. A row is a dict by column name, in which None or NaN is a missing value."""
@@ -12,10 +15,20 @@ _MODULE = """\
 {introduction}
 
 import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+from typing import Any
 
 CLASSES = {labels!a}
 
-# Each column's name; then what a missing number is taken for, or else its list of categories.
+# These stand for a missing value, as BLANKS do.
+MARKS = {marks!a}
+
+# Each column's name; then what a missing number is taken for, or else its list of categories;
+# and whether it holds times.
 COLUMNS = [
 {columns}
 ]
@@ -25,6 +38,9 @@ PROTOTYPES = [
 {prototypes}
 ]
 
+# The order in which the shares of the prototypes are added up, which can decide a tie.
+ORDER = {order}
+
 
 def predict(row):
     probabilities = predict_proba(row)
@@ -32,40 +48,63 @@ def predict(row):
 
 
 def predict_proba(row):
-    values = [encode(row[name], known) for name, known in COLUMNS]
+    values = [read(row[name]) for name, read in READERS.items()]
     distances = [distance(*values, *prototype) for _, _, prototype in PROTOTYPES]
-    least, pulls = min(distances), [0.0] * len(CLASSES)
-    if least == math.inf or not all(apart >= 0 for apart in distances):
+    least = min(distances)
+    if not all(map(math.isfinite, [least, *values])) or not all(d >= 0 for d in distances):
         raise ValueError(f"The formula gives this row no valid distances, but {{distances}}.")
-    for (place, strength, _), apart in zip(PROTOTYPES, distances):
-        pulls[place] += strength * math.exp(least - apart)
-    return [pull / sum(pulls) for pull in pulls]
+    pulls, total, probabilities = [], 0.0, [0.0] * len(CLASSES)
+    for (_, strength, _), apart in zip(PROTOTYPES, distances):
+        pulls.append(strength * math.exp(least - apart))
+        total += pulls[-1]
+    for i in ORDER:
+        probabilities[PROTOTYPES[i][0]] += pulls[i] / total
+    return probabilities
 
 
 def distance({parameters}):
 {steps}
 
 
-def encode(value, known):
-    if type(value).__name__ == "NAType" or value != value:  # pandas' NA, or a NaN
-        value = None
-    if not isinstance(known, list):
-        return known if value is None else float(value)
-    if value in known:
-        return float(known.index(value))
-    # One reader gives the text "10" where another gives the number.
-    for code, category in enumerate(known):
-        if isinstance(value, str) != isinstance(category, str) and None not in (value, category):
-            if str(value) == category or as_number(value) == as_number(category):
-                return float(code)
-    return -1.0
+def reader(name, known, is_time):
+    # A function that turns a column's value into its number, or its category's code.
+    if isinstance(known, list):
+        find = finder(known, MARKS)
+        return lambda value: float(find(value))
+    find_gap = finder([None], MARKS)
+
+    def read(value):
+        if find_gap(value) == 0:
+            return known
+        try:
+            return as_days(value) if is_time else as_number(value)
+        except (TypeError, ValueError):
+            kind = "dates or days" if is_time else "numbers"
+            raise ValueError(f"Column {{name!r}} must hold {{kind}}, not {{value!r}}.") from None
+
+    return read
 
 
 def as_number(value):
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan
+    return float(bare_value(value) if isinstance(value, str) else value)
+
+
+def as_days(value):
+    if type(value).__name__ == "timedelta64":  # NumPy's
+        value = value.astype("timedelta64[us]").item()
+    if isinstance(value, timedelta):
+        return value / timedelta(days=1)
+    text = bare_value(getattr(value, "start_time", value))  # a period of pandas' is its start
+    if not isinstance(text, str):
+        return as_number(value)
+    time = datetime.fromisoformat(text)
+    time = time.replace(tzinfo=time.tzinfo or timezone.utc)
+    return (time - datetime(1970, 1, 1, tzinfo=timezone.utc)) / timedelta(days=1)
+
+
+{matching}
+
+READERS = {{column[0]: reader(*column) for column in COLUMNS}}
 """
 
 # Python raises an error where the model goes on with an infinity or a NaN.
@@ -125,6 +164,9 @@ def write(model: PrototypeModel) -> str:
     module = _MODULE.format(
         introduction=plan.introduction(_USAGE, "# "),
         labels=plan.labels,
+        marks=plan.marks,
+        order=[place for places in plan.sums() for place in places],
+        matching=_matching(),
         columns=lines(map(_column, plan.inputs), 4),
         prototypes=lines((f"{tuple(prototype)!r}," for prototype in plan.prototypes), 4),
         parameters=", ".join(f"{row}{i}" for row in "ab" for i in range(len(plan.inputs))),
@@ -133,6 +175,14 @@ def write(model: PrototypeModel) -> str:
     return "\n".join([module, *(_HELPERS[name] for name in sorted(printer.called))])
 
 
+def _matching() -> str:
+    """The source of the functions with which the model finds a category, and their constants."""
+    functions = values.identity, values.bare_value, values.finder
+    source = "\n\n".join(inspect.getsource(function) for function in functions)
+    used = (name for name in vars(values) if name.isupper() and name in source)
+    return "".join(f"{name} = {getattr(values, name)!a}\n" for name in used) + f"\n\n{source}"
+
+
 def _column(column: Input) -> str:
     known = column.fill if column.categories is None else column.categories
-    return f"({column.name!a}, {known!a})," + f"  # {column.note}" * bool(column.note)
+    return f"{(column.name, known, column.is_time)!a}," + f"  # {IN_DAYS}" * column.is_time

@@ -4,41 +4,50 @@ NULL stands for NaN throughout, since SQLite has no other.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from ...common import fresh_name
 from ...prototypes.model import PrototypeModel
-from .steps import InOrder, Input, Plan, lines, spellings
+from .sql_values import double, read_inputs, text
+from .steps import InOrder, Plan, lines
 from .translation import Expression
 
 _USAGE = """The query reads a table or view named data, in which NULL is a missing value. It returns
     each row's number, its columns, its prediction, and a probability for each class. The last two
-    are NULL if the formula gives the row no valid distances."""
+    are NULL if a column of numbers or dates holds something else, or if the formula gives the row
+    no valid distances."""
 
 # Without MATERIALIZED, SQLite would copy each step into all its uses, and grow exponentially.
+# `shares` groups single rows, or SQLite would join it without an index, in quadratic time.
 _QUERY = """\
 {introduction}
 
 WITH
-prototypes(place, strength, {references}) AS (VALUES
+prototypes(prototype, strength, {references}) AS (VALUES
 {prototypes}
 ),
-numbered AS MATERIALIZED (SELECT row_number() OVER () AS {number}, * FROM "data"),
-step0 AS MATERIALIZED (SELECT
+numbered AS MATERIALIZED (SELECT row_number() OVER () AS {number}, *{copies} FROM "data"),
 {inputs}
-    numbered.{number} AS id, prototypes.*
-FROM numbered CROSS JOIN prototypes),
+step0 AS MATERIALIZED (SELECT * FROM inputs CROSS JOIN prototypes),
 {steps}\
-distances AS MATERIALIZED (SELECT id, place, strength,
+distances AS MATERIALIZED (SELECT id, prototype, strength,
     nullif({distance}, 'NaN') AS distance
 FROM step{last}),
-pulls AS (SELECT id, place,
+pulls AS (SELECT id, prototype,
     nullif(strength * exp(min(distance) OVER (PARTITION BY id) - distance), 'NaN') AS pull
 FROM distances WHERE distance >= 0),
-shares AS (SELECT
+weights AS MATERIALIZED (SELECT
+{weights}
+    id
+FROM pulls GROUP BY id HAVING count(pull) = {count}),
+-- The sums are written out, since their order can decide a tie.
+totals AS MATERIALIZED (SELECT *, {total} AS total FROM weights),
+shares AS MATERIALIZED (SELECT
 {shares}
     id
-FROM pulls GROUP BY id HAVING count(pull) = {count})
+FROM totals GROUP BY id)
 SELECT
     numbered.*,
     CASE
@@ -50,19 +59,42 @@ ORDER BY numbered.{number};
 """
 
 _INFINITY = "9e999"
+
+
+def _within(function: str, domain: str) -> str:
+    """A call that gets NULL outside its domain, where DuckDB may raise an error."""
+    return f"{function}(CASE WHEN {domain} THEN {{0}} END)"
+
+
+def _logarithm(function: str, base: int | None = None) -> str:
+    """Before 3.41, SQLite's log10(1000) is just below 3, so a power of the base is rounded."""
+    value = _within(function, "{0} > 0")
+    whole = f"WHEN pow({base}e0, round({value})) = {{0}} THEN round({value}) " if base else ""
+    return f"CASE WHEN {{0}} = 0 THEN -{_INFINITY} {whole}ELSE {value} END"
+
+
+# A zero's sign shows only through a function such as atan2.
+_OVER_ZERO = f"atan2({{zero}}, -1e0) * {_INFINITY}"
 _FORMS = {
-    "divide": f"CASE WHEN {{1}} = 0 THEN {{0}} * {_INFINITY} ELSE {{0}} / {{1}} END",
+    "divide": f"CASE WHEN {{1}} = 0 THEN {{0}} * {_OVER_ZERO.format(zero='{1}')} "
+    "ELSE {0} / {1} END",
     "minimum": "CASE WHEN {0} <= {1} THEN {0} WHEN {0} > {1} THEN {1} END",
     "maximum": "CASE WHEN {0} >= {1} THEN {0} WHEN {0} < {1} THEN {1} END",
     "tame": "CASE WHEN abs({0}) > {1} THEN sign({0}) * {1} ELSE coalesce({0}, 0e0) END",
-    "pow": "CASE WHEN {1} = 0 OR {0} = 1 THEN 1e0 ELSE pow({0}, {1}) END",  # even of a NaN
-    "fmod": "mod({0}, {1})",
+    # The first case holds even of a NaN.
+    "pow": "CASE WHEN {1} = 0 OR {0} = 1 THEN 1e0 WHEN {0} = 0 AND {1} < 0 THEN "
+    f"{_OVER_ZERO.format(zero='pow({0}, -({1}))')} ELSE pow({{0}}, {{1}}) END",
+    "fmod": "mod({0}, nullif({1}, 0e0))",
     "hypot": "sqrt({0} * {0} + {1} * {1})",
-    "sqrt": "CASE WHEN {0} >= 0 THEN sqrt({0}) END",
-    **{
-        name: f"CASE WHEN {{0}} > 0 THEN {ours}({{0}}) WHEN {{0}} = 0 THEN -{_INFINITY} END"
-        for name, ours in (("log", "ln"), ("log2", "log2"), ("log10", "log10"))
-    },
+    "sqrt": _within("sqrt", "{0} >= 0"),
+    "log": _logarithm("ln"),
+    "log2": _logarithm("log2", 2),
+    "log10": _logarithm("log10", 10),
+    **{name: _within(name, f"abs({{0}}) < {_INFINITY}") for name in ("sin", "cos", "tan")},
+    **{name: _within(name, "abs({0}) <= 1") for name in ("asin", "acos")},
+    "acosh": _within("acosh", "{0} >= 1"),
+    "atanh": f"CASE WHEN abs({{0}}) = 1 THEN {{0}} * {_INFINITY} "
+    f"ELSE {_within('atanh', 'abs({0}) < 1')} END",
     # SQL lacks these two, which keep the digits of a small argument.
     "log1p": "CASE WHEN abs({0}) < 0.5 THEN 2e0 * atanh({0} / (2e0 + {0})) "
     f"WHEN {{0}} > -1 THEN ln(1e0 + {{0}}) WHEN {{0}} = -1 THEN -{_INFINITY} END",
@@ -75,13 +107,13 @@ class _Printer(InOrder):
     _operators = {"and": "AND", "or": "OR"}  # noqa: RUF012 (as SymPy declares it)
 
     def number(self, value: float) -> str:
-        return _number(value)
+        return double(value)
 
     def call(self, name: str, arguments: list[str]) -> str:
         return _FORMS[name].format(*arguments) if name in _FORMS else self.invoke(name, *arguments)
 
     def _print_Function(self, call: Expression) -> str:
-        if call.name == "pow" and call.args[1].is_Number and not call.args[1].is_zero:
+        if call.name == "pow" and call.args[1].is_Number and call.args[1].is_positive:
             return self.invoke("pow", *map(self._print, call.args))  # it needs no guard
         return super()._print_Function(call)
 
@@ -105,8 +137,12 @@ class _Printer(InOrder):
 def write(model: PrototypeModel) -> str:
     plan, printer = Plan(model), _Printer()
     plan.refuse_nul("SQL")
-    _refuse_twins([column.name for column in plan.inputs])
-    taken = [name.lower() for name in model.encoding.names]
+    read = [column.name for column in plan.inputs]
+    _refuse_twins(read, model.encoding.names)
+    own = ["row", "prediction", *(f"p({label})" for label in plan.labels)]
+    number, prediction, *headings = (_heading(name, model.encoding.names) for name in own)
+    # SQLite renames a subquery's column that is called true or false, so a copy of it is read.
+    copies = {n: _heading(n, model.encoding.names) for n in read if n.lower() in ("true", "false")}
     places, layers = range(len(plan.labels)), _layers(plan)
     steps = (
         f"step{depth + 1} AS MATERIALIZED (SELECT\n"
@@ -115,24 +151,31 @@ def write(model: PrototypeModel) -> str:
         for depth, layer in enumerate(layers)
     )
     prototypes = (
-        f"    ({code}, {', '.join(map(_number, [strength, *row]))})"
-        for code, strength, row in plan.prototypes
+        f"    ({place}, {', '.join(map(double, [strength, *row]))})"
+        for place, (_, strength, row) in enumerate(plan.prototypes)
     )
-    share = "sum(CASE WHEN place = {0} THEN pull ELSE 0e0 END) / sum(pull) AS p{0},"
-    probabilities = (f"    shares.p{i} AS {_name(f'p({plan.labels[i]})')}" for i in places)
+    weight, pulls = "max(CASE WHEN prototype = {0} THEN pull END) AS w{0},", range(len(model.rows))
+    shares = (
+        f"max({_sum([f'w{term} / total' for term in terms])}) AS p{place},"
+        for place, terms in enumerate(plan.sums())
+    )
+    probabilities = (f"    shares.p{place} AS {headings[place]}" for place in places)
     return _QUERY.format(
         introduction=plan.introduction(_USAGE, "-- "),
         references=", ".join(f"b{i}" for i in range(len(plan.inputs))),
         prototypes=",\n".join(prototypes),
-        number=_name(fresh_name("row", taken)),
-        inputs=lines((_input(column, i) for i, column in enumerate(plan.inputs)), 4),
+        number=number,
+        copies="".join(f', "data".{_name(name)} AS {copy}' for name, copy in copies.items()),
+        inputs=read_inputs(plan, number, [copies.get(name, _name(name)) for name in read]),
         steps="".join(steps),
         distance=printer.text(plan.distance),
         last=len(layers),
         count=len(plan.prototypes),
-        shares=lines(map(share.format, places), 4),
+        weights=lines(map(weight.format, pulls), 4),
+        total=_sum([f"w{place}" for place in pulls]),
+        shares=lines(shares, 4),
         choices=lines((_choice(place, plan.labels) for place in places), 8),
-        prediction=_name(fresh_name("prediction", taken)),
+        prediction=prediction,
         probabilities=",\n".join(probabilities),
     )
 
@@ -147,52 +190,41 @@ def _layers(plan: Plan) -> list[list[tuple[Expression, Expression]]]:
     return [layers[depth] for depth in sorted(layers)]
 
 
-def _input(column: Input, place: int) -> str:
-    given = f"numbered.{_name(column.name)}"  # alone, a name that SQLite cannot find is a string
-    if column.categories is None:
-        # SQLite casts any text to a number: an empty cell of an imported CSV file would be 0.
-        number = f"CAST({given} AS DOUBLE)"
-        known = f"CASE WHEN {given} = {number} THEN nullif({number}, 'NaN') END"
-        value = f"coalesce({known}, {_number(column.fill)})"
-    else:
-        cases = (f"WHEN {_matches(given, c)} THEN {i}e0" for i, c in enumerate(column.categories))
-        value = f"CASE {' '.join(cases)} ELSE -1e0 END"
-    return f"{value} AS a{place}," + f"  -- {column.note}" * bool(column.note)
-
-
-def _matches(given: str, category: Any) -> str:
-    if category is None:
-        return f"{given} IS NULL"
-    if isinstance(category, float) and category % 1:  # databases round its text in their own ways
-        return f"{given} = {_number(category)}"
-    return f"CAST({given} AS TEXT) IN ({', '.join(map(_literal, spellings(category)))})"
+def _sum(terms: list[str], most: int = 100) -> str:
+    """A long sum is bracketed in parts, since databases limit the depth of an expression."""
+    if len(terms) <= most:
+        return " + ".join(terms)
+    return _sum([f"({_sum(terms[i : i + most])})" for i in range(0, len(terms), most)])
 
 
 def _choice(place: int, labels: list[Any]) -> str:
     """The first class that no later one beats is the first of the most probable."""
     later = (f"shares.p{place} >= shares.p{other}" for other in range(place + 1, len(labels)))
     condition = " AND ".join(later) or f"shares.p{place} IS NOT NULL"
-    return f"WHEN {condition} THEN {_literal(labels[place])}"
+    return f"WHEN {condition} THEN {_label(labels[place])}"
 
 
-def _refuse_twins(names: list[str]) -> None:
-    seen: dict[bytes, str] = {}
-    for name in names:
-        if (other := seen.setdefault(name.encode().lower(), name)) != name:
-            raise ValueError(
-                f"SQL cannot tell the columns {other!r} and {name!r} apart: rename one."
-            )
+def _label(label: Any) -> str:
+    if isinstance(label, float):
+        return double(label)
+    return text(label) if isinstance(label, str) else str(label).upper()
 
 
-def _number(value: float) -> str:
-    """With an exponent, or DuckDB would read a decimal and not a double."""
-    text = repr(value).removesuffix(".0")
-    return text if "e" in text else f"{text}e0"
-
-
-def _literal(value: Any) -> str:
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value).upper()
+def _heading(name: str, columns: Sequence[str]) -> str:
+    """A name for a column of the result that none of the table's has, in any letter case."""
+    primes = fresh_name(name.lower(), [column.lower() for column in columns])[len(name.lower()) :]
+    return _name(name + primes)
 
 
 def _name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def _refuse_twins(read: list[str], columns: Sequence[str]) -> None:
+    """A database takes either name for whichever of the two comes first in the table."""
+    for name, other in product(read, columns):
+        if name != other and name.encode().lower() == other.encode().lower():
+            raise ValueError(
+                f"SQL cannot tell the columns {name!r} and {other!r} apart: rename one, and fit "
+                "the model again."
+            )

@@ -28,6 +28,7 @@ _INDICATOR = Kernel("where({0} == {1}, 1, 0)", 2)
 _COMPARISONS = "Lt", "LtE", "Gt", "GtE", "Eq", "NotEq"
 _AS_IN_SYMPY = "BitAnd", "BitOr", "abs", "UAdd"
 _NAMES_IN_C = {"Div": "divide", "Pow": "pow"}
+IN_DAYS = "in days; a date counts from 1970-01-01 UTC"
 
 
 class Input(NamedTuple):
@@ -36,16 +37,7 @@ class Input(NamedTuple):
     name: str
     fill: float
     categories: list[Any] | None  # by code; None among them is the missing one
-    note: str  # on its unit, or nothing
-
-
-def spellings(category: Any) -> list[str]:
-    """How a category may be written, where it arrives as text."""
-    if isinstance(category, bool):
-        return [str(category), str(category).lower(), str(int(category))]
-    if isinstance(category, str) or category % 1:
-        return [str(category)]
-    return [str(int(category)), f"{int(category)}.0"]
+    is_time: bool  # whether its numbers are days
 
 
 class Prototype(NamedTuple):
@@ -63,15 +55,31 @@ class Plan:
     def __init__(self, model: PrototypeModel) -> None:
         self.labels = list(map(_plain, pd.Index(np.asarray(model.data.classes))))
         self.formula = model.pset.format(model.tree)
+        self.marks = list(model.encoding.marks)
         self.inputs = [_input(model, place) for place in model.columns]
         tables = model.codes, model.strengths, model.rows[:, model.columns]
         self.prototypes = list(map(Prototype, *(table.tolist() for table in tables)))
         translator = _Stepwise(model)
         self.distance, self.steps = translator.distance(), translator.steps
 
+    def sums(self) -> list[list[int]]:
+        """Each class's prototypes, in the order in which the model adds up their shares.
+
+        NumPy's `reduceat` adds the first one last, and the order can decide a tie.
+        """
+        places: list[list[int]] = [[] for _ in self.labels]
+        for place, prototype in enumerate(self.prototypes):
+            places[prototype.code].append(place)
+        return [[*rest, first] for first, *rest in places]
+
     def refuse_nul(self, language: str) -> None:
         categories = [value for column in self.inputs for value in column.categories or ()]
-        for text in *self.labels, *(column.name for column in self.inputs), *categories:
+        for text in (
+            *self.labels,
+            *(column.name for column in self.inputs),
+            *categories,
+            *self.marks,
+        ):
             if "\0" in str(text):
                 raise ValueError(
                     f"{language} cannot hold the NUL character in {text!r}: rename it."
@@ -95,14 +103,14 @@ class Plan:
 def _input(model: PrototypeModel, place: int) -> Input:
     encoding, categories = model.encoding, model.encoding.categories.get(place)
     known = None if categories is None else [None if pd.isna(c) else _plain(c) for c in categories]
-    note = "in days; a date counts from 1970-01-01 UTC" if place in encoding.times else ""
-    return Input(encoding.names[place], float(model.fills[place]), known, note)
+    return Input(encoding.names[place], float(model.fills[place]), known, place in encoding.times)
 
 
 def _plain(value: Any) -> Any:
     """A label or category as a built-in number, or else as its text."""
     value = value.item() if hasattr(value, "item") else value
-    return value if type(value) in (bool, int, float) else str(value)
+    is_number = type(value) in (bool, int, float) and abs(value) != math.inf
+    return value if is_number else str(value)
 
 
 class _Stepwise(Translator):
