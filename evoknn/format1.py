@@ -61,9 +61,7 @@ def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) ->
     return saved
 
 
-def find_checkpoint(
-    folder: Path, estimator: Any, data: TrainingSet, pset: DistanceSet | None, seed: int
-) -> Checkpoint | None:
+def find_checkpoint(folder: Path, estimator: Any, data: TrainingSet, seed: int) -> Path | None:
     """The checkpoint that 0.1.0 would have resumed for this fit, if the folder has it.
 
     It keeps its name, so that it is treated in the same way however often it is resumed.
@@ -88,8 +86,12 @@ def find_checkpoint(
     if encoding.categories:
         table += [list(encoding.categories), list(encoding.indicators)]
     name = fingerprint([type(estimator), table, sorted(settings.items())], _settings)
-    if not (path := folder / f"{name}.json").exists():
-        return None
+    return path if (path := folder / f"{name}.json").exists() else None
+
+
+def open_checkpoint(
+    path: Path, estimator: Any, data: TrainingSet, pset: DistanceSet | None, seed: int
+) -> Checkpoint:
     checkpoint = Checkpoint(path, seed)
     checkpoint.inherited = {"default components": _votes, "task": _task, "component": _component}
     if pset is not None and hasattr(estimator, "n_estimators"):

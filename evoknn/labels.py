@@ -1,6 +1,5 @@
 """Check and number the targets, groups and weights of rows."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .common import Floats, Integers, Mask, check_number, listing
+from .values import finder, identity
 
 _RANGES = 5
-_LEAST_MEAN_WEIGHT, _LEAST_TOTAL_WEIGHT = 0.1, 2  # below either, weights are shares and not counts
+_FEW_CLASSES = 20  # so many whole numbers are taken for classes, however few the rows
 
 
 def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integers]:
@@ -27,10 +27,38 @@ def encode(name: str, labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Integ
     raise ValueError(f"{name} has missing values, or mixes text with numbers.")
 
 
+def unified(labels: ArrayLike) -> NDArray[Any]:
+    """The labels, with each as the first one of its identity is written."""
+    values = np.asarray(labels)
+    if values.dtype.kind not in "OU" or values.ndim != 1:
+        return values
+    firsts: dict[Any, Any] = {}
+    listed = values.tolist()
+    spellings = {
+        label: firsts.setdefault(identity(label), label) for label in dict.fromkeys(listed)
+    }
+    if len(firsts) == len(spellings):
+        return values
+    return np.array([spellings[label] for label in listed], values.dtype)
+
+
+def class_code(name: str, label: Any, classes: list[Any]) -> int:
+    """The place among the classes of a label that the user gives as `name`."""
+    if (code := classes.index(label) if label in classes else finder(classes)(label)) < 0:
+        raise ValueError(f"{name} must be a class ({listing(classes) or 'none'}), not {label!r}.")
+    return code
+
+
+def class_codes(labels: ArrayLike, classes: NDArray[Any]) -> Integers:
+    """Each label's place among the classes, however it is spelled; or -1."""
+    distinct, which = encode("y", unified(labels), len(np.asarray(labels)))
+    return np.array(list(map(finder(list(classes)), distinct)), np.intp)[which]
+
+
 def encode_groups(groups: ArrayLike | None, rows: int) -> Integers | None:
     if groups is None:
         return None
-    distinct, codes = encode("groups", groups, rows)
+    distinct, codes = encode("groups", unified(groups), rows)
     if len(distinct) < 2:
         raise ValueError("Cross-validation needs at least 2 groups, but groups has 1.")
     return codes
@@ -44,29 +72,15 @@ def plain_labels(classes: NDArray[Any]) -> list[Any]:
 
 
 def check_weights(weights: ArrayLike | None, rows: int) -> Floats | None:
-    """The rows' weights as counts, or None if each is 1. Weights that look like shares warn."""
-    values = check_relative_weights(weights, rows)
-    if values is None or (present := np.count_nonzero(values)) < 2:
-        return values
-    if values.sum() < max(_LEAST_TOTAL_WEIGHT, _LEAST_MEAN_WEIGHT * present):
-        # One text from one line, so that Python shows it once however often a fit checks.
-        warnings.warn(
-            "The weights add up to far less than the number of rows. A weight is a count of rows, "
-            "so the model takes these as very little data, and may predict badly. Scale them to "
-            "add up to the number of observations.",
-            stacklevel=1,
-        )
-    return values
-
-
-def check_relative_weights(weights: ArrayLike | None, rows: int) -> Floats | None:
-    """The rows' weights on any scale, or None if each is 1."""
+    """The rows' weights, or None if each is 1."""
     if weights is None:
         return None
     try:
         values = np.array(np.asarray(weights), dtype=float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must be numbers, but: {error}.") from None
+        raise ValueError(
+            f"sample_weight must be numbers, but: {error}. Groups are given by name, as groups=."
+        ) from None
     if values.shape != (rows,):
         raise ValueError(
             f"sample_weight must have one value for each of {rows} rows, not {values.shape}."
@@ -81,6 +95,18 @@ def check_relative_weights(weights: ArrayLike | None, rows: int) -> Floats | Non
     return None if (values == 1).all() else values
 
 
+def as_counts(weights: Floats | None) -> Floats | None:
+    """Weights as counts of rows. Those whose mean is under 1 are shares, and are scaled up to it.
+
+    The rows exist, so they are at least that much evidence, whatever their weights add up to.
+    """
+    if weights is None or (mean := weights[weights > 0].mean()) > 1 - 1e-9:
+        return weights
+    counts = weights / mean
+    is_whole = np.allclose(counts, counts.round(), atol=0, rtol=1e-9)
+    return check_weights(counts.round() if is_whole else counts, len(counts))
+
+
 def with_class_weights(weights: Floats | None, y: NDArray[Any], class_weight: Any) -> Floats | None:
     """The rows' weights times their classes'. "balanced" gives every class the same total."""
     classes, codes = np.unique(y, return_inverse=True)
@@ -88,14 +114,17 @@ def with_class_weights(weights: Floats | None, y: NDArray[Any], class_weight: An
     if isinstance(class_weight, str) and class_weight == "balanced":
         factors = totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
     elif isinstance(class_weight, Mapping):
+        places = list(map(finder(labels), class_weight))
+        by_code = dict(zip(places, class_weight.values(), strict=True))
         # A fold may lack a rare class, so other labels are wrong only if a class is left out too.
-        if (unknown := class_weight.keys() - labels) and set(labels) - class_weight.keys():
+        if -1 in by_code and len(by_code) <= len(labels):
+            unknown = [label for label, at in zip(class_weight, places, strict=True) if at < 0]
             raise ValueError(
                 f"class_weight has {listing(unknown)}, but the classes are {listing(labels)}."
             )
         for factor in class_weight.values():
             check_number("Each class_weight", factor, 0, 1e300)
-        factors = np.array([class_weight.get(label, 1) for label in labels], float)
+        factors = np.array([by_code.get(code, 1) for code in range(len(labels))], float)
     else:
         raise ValueError(
             f"class_weight must be 'balanced' or a dict by label, not {class_weight!r}."
@@ -104,11 +133,7 @@ def with_class_weights(weights: Floats | None, y: NDArray[Any], class_weight: An
 
 
 def positive_code(classes: list[Any], pos_label: Any) -> int:
-    if pos_label is None:
-        return 1
-    if pos_label not in classes:
-        raise ValueError(f"pos_label must be one of {listing(classes)}, not {pos_label!r}.")
-    return classes.index(pos_label)
+    return 1 if pos_label is None else class_code("pos_label", pos_label, classes)
 
 
 def positive_rows(name: str, labels: ArrayLike, rows: int, pos_label: Any) -> Mask:
@@ -122,6 +147,21 @@ def check_classes(classes: list[Any]) -> None:
     if len(classes) < 2:
         found = f"1 class, {classes[0]!r}" if classes else "no rows"
         raise ValueError(f"At least 2 classes are needed, but y has {found}.")
+
+
+def check_not_continuous(y: ArrayLike, conflict: str, remedy: str) -> None:
+    """Refuse numbers that are not whole, or that mostly differ. Each would be a class."""
+    values = np.ravel(y)
+    values = np.array(values.tolist()) if values.dtype == object else values
+    if values.dtype.kind not in "iuf":
+        return
+    distinct = np.unique(values[np.isfinite(values)])
+    if (distinct % 1).any() or len(distinct) > max(_FEW_CLASSES, len(values) / 2):
+        raise ValueError(
+            f"y looks continuous, with {len(distinct)} different numbers in {len(values)} rows, "
+            f"but {conflict}. To predict a number, use {remedy}. If these are classes, give them "
+            "as text."
+        )
 
 
 def check_numbers(y: ArrayLike, rows: int) -> Floats:

@@ -1,10 +1,4 @@
-"""Repeated rows: merge them into weighted ones, and decide what holding one of them out means.
-
-On a table of a few categories, equal rows are separate observations, so when one is held out the
-others must stay. Where values could hardly coincide, equal rows are copies, as from oversampling or
-from weights. If those stayed, a row would be its own nearest neighbour, and evolution would
-optimise that leak.
-"""
+"""Merge equal rows into weighted ones, and say how much of each stays when it is held out."""
 
 from dataclasses import replace
 
@@ -12,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .common import Floats, Integers, Mask
+from .held_out import HeldOut
 from .training import TrainingSet
 
-_BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
 # A class's least weight is one observation if a few rows have it. A large whole number is more
 # likely a count, so many rows must have that, and most of the class.
 _FEW, _MANY, _LARGE = 3, 8, 10
-_LEVELS = 32  # a numeric column with more distinct values holds measurements
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -28,20 +21,15 @@ def merge_repeats(data: TrainingSet, categorical: Mask) -> TrainingSet:
     The rows come in an order that looks random, and owes nothing to their first order, to units,
     or to the names of categories and classes. So a weight of 2 and a repeated row end up the same.
     """
-    ids = [part for part in (data.groups, data.folds) if part is not None]
-    columns = [*data.features.T, data.y, *ids]
-    codes = np.array([np.unique(column, return_inverse=True)[1] for column in columns], np.int32)
-    records = np.ascontiguousarray(codes.T).view(f"V{4 * len(codes)}").ravel()
-    _, firsts, merged_into = np.unique(records, return_index=True, return_inverse=True)
-    totals, codes = np.bincount(merged_into, data.counts).astype(float), codes[:, firsts]
-
-    width = data.features.shape[1]
-    nominal = [*categorical[:width], data.classes is not None, *(True for _ in ids)]
-    order = np.argsort(_scrambled(codes, nominal, totals), kind="stable")
-    believed = _could_coincide(codes[:width, order], categorical[:width])
+    held = HeldOut(data, categorical)
+    totals = np.bincount(held.records, data.counts).astype(float)
+    ids = [True for part in (data.groups, data.folds) if part is not None]
+    nominal = [*held.categorical, data.classes is not None, *ids]
+    order = np.argsort(_scrambled(held.codes, nominal, totals), kind="stable")
     weights = None if (totals == 1).all() else totals[order]
-    merged = with_spares(replace(data.take(firsts[order]), weights=weights), believed)
-    return replace(merged, given_at=None, merged_into=np.argsort(order)[merged_into])
+    merged = replace(data.take(held.firsts[order]), weights=weights)
+    merged = with_spares(merged, held.is_divisible[order])
+    return replace(merged, given_at=None, merged_into=np.argsort(order)[held.records])
 
 
 def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
@@ -61,17 +49,6 @@ def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
     is_unit = np.where((lightest > _LARGE) & (lightest % 1 == 0), is_usual, sharing >= _FEW)
     unit = np.where(is_unit, np.maximum(lightest, 1), 1)[classes]
     return replace(data, spare=np.where(believed, np.maximum(weights - unit, 0), 0))
-
-
-def _could_coincide(codes: NDArray[np.int32], categorical: Mask) -> Mask:
-    """Whether each distinct row has values so common that another could equal it by chance."""
-    count = codes.shape[1]
-    expected = np.full(count, float(count))
-    for line, is_categorical in zip(codes, categorical, strict=True):
-        # A measurement's own row is no evidence that its value is common.
-        own = int(not is_categorical and line.max() >= _LEVELS)
-        expected *= (np.bincount(line)[line] - own) / count
-    return np.asarray(expected >= _BY_CHANCE)
 
 
 def _scrambled(codes: NDArray[np.int32], nominal: list[bool], weights: Floats) -> Integers:

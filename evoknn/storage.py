@@ -34,7 +34,7 @@ from .training import TrainingSet
 
 __all__ = ["ModelFileError", "load", "save"]
 
-FORMAT, VERSION = "evoknn model", 2
+FORMAT, VERSION = "evoknn model", 3
 
 _CLASSES = {name: getattr(estimators, name) for name in estimators.__all__}
 _LIVE = "executor", "callbacks"

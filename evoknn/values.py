@@ -1,10 +1,10 @@
 """Decide when two cells are the same category or label, however each of them arrived.
 
-Exported Python holds a copy of `identity`, `bare_value` and `finder`, so those use only the
-standard library, each other, and the constants above them.
+Exported Python holds a copy of all but `spellings`, so this module uses only the standard library.
 """
 
 import re
+import struct
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
@@ -39,8 +39,14 @@ def identity(value: Any) -> int | float | str | None:
 
 
 def bare_value(value: Any) -> int | float | str | None:
-    """What is left of a value after the most careless reader: "007" is 7, and "NA" is missing."""
+    """What is left of a value after the most careless reader: "007" is 7, and "NA" is missing.
+
+    A number of single precision is the short one that it stands for.
+    """
     text = identity(value)
+    if isinstance(value, float) and value % 1 > 0 and as_single(value) == value:
+        short = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+        return next(number for number in short if as_single(number) == value)
     if not isinstance(text, str):
         return text
     if len(text) > 1 and text[0] == text[-1] == "'":
@@ -48,6 +54,10 @@ def bare_value(value: Any) -> int | float | str | None:
     if len(text) < 300 and re.fullmatch(NUMBER, text):
         return identity(Decimal(text))
     return None if text in BLANKS else text
+
+
+def as_single(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])
 
 
 def finder(known: Sequence[Any], marks: Iterable[Any] = ()) -> Callable[[Any], int]:

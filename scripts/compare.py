@@ -12,9 +12,9 @@ import loky
 import pandas as pd
 import synthetic
 from scipy.stats import wilcoxon
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from evoknn import compare, read_table
-from evoknn.comparison.folds import split
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS, methods_for
 from evoknn.data.tables import is_numeric
 
@@ -24,7 +24,8 @@ Table = tuple[pd.DataFrame, "pd.Series[Any]"]
 def measure(name: str, table: Table, options: argparse.Namespace) -> pd.DataFrame:
     """One table's scores, in per cent for classes. The rivals' k depends on its size."""
     X, y = table
-    folds = split(options.folds, X, y, None, not is_numeric(y), options.split)
+    kind = KFold if is_numeric(y) else StratifiedKFold  # the folds on which the peers were scored
+    folds = list(kind(options.folds, shuffle=True, random_state=options.split).split(X, y))
     rows, known = min(len(train) for train, _ in folds), methods_for(y)
     scores = compare(
         {method: known[method](None, rows) for method in options.methods if method in known},

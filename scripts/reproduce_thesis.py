@@ -66,7 +66,7 @@ class PlainKNN(KMeanClassifier):
         super().__init__(k=3, distance="euclidean", rule="mean")
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> "PlainKNN":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "PlainKNN":
         super().fit(X, y)
         pset = DistanceSet(X.shape[1])
         fitness = KMeanFitness(X, y, pset, k=3, rule="mean", cv=10, random_state=self.random_state)

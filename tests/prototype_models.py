@@ -34,7 +34,7 @@ def awkward_table(rows, seed):
 
 def with_formula(formula, X, y, operators=(), each=3, categorical=("row",)):
     """A classifier whose prototypes are the first rows of each class."""
-    estimator = PrototypeClassifier(categorical_features=[c for c in categorical if c in X])
+    estimator = PrototypeClassifier(categorical_features=[c for c in categorical if c in X.columns])
     data = estimator._read(X, y, None, None, indicators=True)
     pset = estimator._distance_set(
         data, [*POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS, *operators]

@@ -91,3 +91,11 @@ def run_stages(text, names):
         name, source = stage.split(" = ")
         names = {**names, name: numexpr.evaluate(source, names, {})}
     return numexpr.evaluate(last, names, {})
+
+
+def quarter(y, seed):
+    """The rows that the command holds out of a table with no copies: each class's every fourth."""
+    order = np.lexsort(
+        (np.random.default_rng(seed).random(len(y)), np.unique(y, return_inverse=True)[1])
+    )
+    return np.isin(np.arange(len(y)), order[1::4])

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from reference import quarter
 
 from evoknn import KMeanClassifier, load, read_table, save
 from evoknn.cli import main
-from evoknn.cli.splitting import hold_out_rows
 
 QUICK = ["--generations", "2", "--population-size", "6"]
 
@@ -23,7 +23,7 @@ def test_the_printed_formulas_give_the_printed_accuracy(method, capsys):
         for factor, label in re.findall(r"([\d.]+) for (\w+)", factors):
             formulas[label] = f"{factor} * {formula}"
     X, y = read_table("iris")
-    test = hold_out_rows(y, 3)
+    test = quarter(y, 3)
     assert sorted(y[test].value_counts()) == [12, 13, 13]
     model = KMeanClassifier(k=int(re.search(r"evolved .*k=(\d+)", out)[1]), distance=formulas)
     accuracy = model.fit(X[~test], y[~test]).score(X[test], y[test])

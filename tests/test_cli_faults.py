@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from reference import quarter
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -18,8 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from evoknn import KMeanClassifier, load, save
 from evoknn.cli import fit, main
-from evoknn.cli.splitting import hold_out, hold_out_rows
-from evoknn.data.tables import Table
+from evoknn.comparison.folds import QUARTER, hold_out
 from evoknn.evolution import WorkerError
 
 QUICK = ["--generations", "1", "--population-size", "4", "--engine", "numexpr"]
@@ -46,13 +46,12 @@ def test_three_rows_for_each_patient(capsys):
     visits = pd.DataFrame(rng.normal(size=(60, 3)).repeat(3, 0) + rng.normal(0, 0.001, (180, 3)))
     visits = visits.add_prefix("x").assign(patient_id=np.arange(180) // 3 + 500)
     visits.assign(target=rng.choice(["a", "b"], 60).repeat(3)).to_csv("t.csv", index=False)
-    assert main(SAVING) == 0
-    leaky, err = capsys.readouterr()
-    assert "give --groups 'patient_id'" in err
+    assert main([*SAVING, "--no-groups"]) == 0
+    leaky = capsys.readouterr().out
     assert "patient_id" not in load("m.json").feature_names_in_
     assert main([*SAVING, "--groups", "patient_id"]) == 0
-    out, err = capsys.readouterr()
-    assert "--groups" not in err
+    out = capsys.readouterr().out
+    assert "held out at random, in whole groups by 'patient_id'\n" in out
     assert accuracy(out) < 75 < accuracy(leaky)  # the labels are noise
     assert np.unique(load("m.json").model_.data.groups, return_counts=True)[1].tolist() == [3] * 60
 
@@ -61,11 +60,12 @@ def test_three_rows_for_each_patient(capsys):
 def test_whole_groups_are_held_out_and_every_class_stays(seed):
     groups = pd.Series(np.arange(41).repeat(np.arange(41) % 4 + 1))
     y = pd.Series(np.where(groups == 40, "rare", np.where(groups % 3, "a", "b")))
-    train, test, _ = hold_out(Table(groups.to_frame(), y, groups, None, [], []), seed)
-    assert not set(train.groups) & set(test.groups)
-    assert set(train.y) == set(y)
+    data = hold_out(groups.to_frame(), y, groups, cv=QUARTER, classification=True, seed=seed)
+    ((train, test),) = data.folds
+    assert not set(groups[train]) & set(groups[test])
+    assert set(y[train]) == set(y)
     for label in "ab":
-        assert (test.y == label).sum() / (y == label).sum() == pytest.approx(0.25, abs=0.06)
+        assert (y[test] == label).sum() / (y == label).sum() == pytest.approx(0.25, abs=0.06)
 
 
 def test_a_table_of_counts_scores_as_its_rows_would(capsys):
@@ -77,15 +77,13 @@ def test_a_table_of_counts_scores_as_its_rows_would(capsys):
     assert (
         main(["compare", "t.csv", "--weights", "n", "--methods", "logistic", "--folds", "2"]) == 0
     )
-    assert re.search(r"(?s)count is dealt.*logistic +(79|80)\.", capsys.readouterr().out)
+    assert re.search(r"(?s)from each count.*logistic +(79|80)\.", capsys.readouterr().out)
 
 
-@pytest.mark.filterwarnings("always:The weights add up")
-@pytest.mark.parametrize("command", [SAVING, ["compare", "t.csv", "--methods=tree", "--folds=2"]])
-def test_weights_that_are_shares_draw_one_warning(command, table, capsys):
-    table[:16].assign(n=1 / 16).to_csv("t.csv", index=False)
-    assert main([*command, "--weights", "n"]) == 0
-    assert capsys.readouterr().err.count("A weight is a count of rows") == 1
+def test_weights_that_are_shares_are_saved_as_counts(table):
+    table.assign(n=1 / 60).to_csv("t.csv", index=False)
+    assert main([*SAVING, "--weights", "n"]) == 0
+    assert load("m.json").model_.data.counts == pytest.approx(np.ones(60))
 
 
 def test_an_arff_files_own_weights_count(capsys):
@@ -98,7 +96,7 @@ def test_an_arff_files_own_weights_count(capsys):
 def test_weighted_scores_are_scikit_learns_and_the_file_keeps_the_weights(table, capsys):
     assert main([*SAVING, "--weights", "n", "--balanced", "--scoring", "auch"]) == 0
     out = capsys.readouterr().out
-    X, y, n, test = table[["a", "b"]], table["class"], table["n"], hold_out_rows(table["class"], 0)
+    X, y, n, test = table[["a", "b"]], table["class"], table["n"], quarter(table["class"], 0)
     knn = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(X[~test], y[~test])
     proba, weighted = knn.predict_proba(X[test])[:, 1], {"sample_weight": n[test]}
     recall = metrics.recall_score(y[test], knn.predict(X[test]), pos_label="ill", **weighted)
@@ -127,7 +125,7 @@ def test_classes_that_are_not_held_out_get_a_dash(capsys):
         (["--scoring", "neg_log_loss"], "give --scoring brier"),
         (["--scoring", "f1"], "'balanced_accuracy'"),
         (["--target", "a", "--balanced"], "the target is a number"),
-        (["--target", "a", "--groups", "class"], "No group in column 'class' can be held out"),
+        (["--target", "a", "--groups", "class"], "groups by 'class'. Training needs at least 2"),
     ],
 )
 def test_a_flag_that_cannot_apply_is_named(flags, reason, capsys):

@@ -107,7 +107,9 @@ def test_the_default_components_hold_out_whole_groups():
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(80), 3)
     X = rng.normal(size=(80, 20))[patient] + rng.normal(size=(240, 20)) / 100
     y = rng.integers(0, 2, 80)[patient]
-    leaked, grouped = (short().fit(X, y, groups).training_scores_[1] for groups in (None, patient))
+    leaked, grouped = (
+        short().fit(X, y, groups=groups).training_scores_[1] for groups in (None, patient)
+    )
     assert leaked.apply(partial(roc_auc_score, y)).min() > 0.75
     assert grouped.apply(partial(roc_auc_score, y)).max() < 0.65
 
@@ -136,7 +138,9 @@ def test_groups_do_not_leak(make):
     X += rng.normal(scale=1e-3, size=X.shape)  # exact copies would be kept together anyway
     areas = []
     for groups in None, patient:
-        scores = make(components=[KNeighborsClassifier(1)]).fit(X, y, groups).training_scores_[1]
+        scores = (
+            make(components=[KNeighborsClassifier(1)]).fit(X, y, groups=groups).training_scores_[1]
+        )
         areas.append(roc_auc_score(y[scores.index], scores))
     assert areas[0] > 0.9
     assert areas[1] < 0.65
@@ -361,7 +365,9 @@ def test_a_class_in_two_mixed_groups_is_always_split():
     y, groups = np.isin(np.arange(30), [0, 29]), np.arange(30) // 3
     for seed in range(15):
         scores = (
-            paper(generations=0, random_state=seed).fit(noisy(30)[0], y, groups).training_scores_
+            paper(generations=0, random_state=seed)
+            .fit(noisy(30)[0], y, groups=groups)
+            .training_scores_
         )
         assert y[scores[True].index].sum() == 1
 

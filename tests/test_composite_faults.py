@@ -101,7 +101,7 @@ def test_a_table_of_categories_nears_the_best_accuracy():
 def test_weights_and_groups_reach_components():
     search = GridSearchCV(GaussianNB(), {"var_smoothing": [1e-9]}, cv=GroupKFold(2))
     parts = {"spy": make_pipeline(StandardScaler(), Spy()), "search": search}
-    model = short(parts).fit(X, Y, np.arange(150) // 5, COUNTS)
+    model = short(parts).fit(X, Y, COUNTS, groups=np.arange(150) // 5)
     spy = model.components_["spy"][-1]
     assert spy.weights_.tolist() == COUNTS[COUNTS > 0].tolist()
     assert len(set(spy.groups_)) == 30

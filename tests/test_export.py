@@ -9,6 +9,7 @@ import subprocess
 import sys
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -35,6 +36,7 @@ from evoknn import (
 )
 from evoknn.cli import main
 from evoknn.combiner import CombinerSet
+from evoknn.data.frames import Reading
 from evoknn.distance import DistanceSet, Feature
 from evoknn.expression.template import _FUNCTIONS
 
@@ -126,7 +128,7 @@ def check(request, tmp_path):
 
 X, y = awkward_table(90, 0)
 NEW = pd.concat([X, awkward_table(60, 1)[0]], ignore_index=True)
-NEW.loc[90:92, "colour"] = ["green", "RED", "re d"]
+NEW.loc[90:95, "colour"] = ["green", "RED", "red ", "", "nan", "?"]
 NEW.loc[96:97, "row"] = [7, 2.25]
 NEW.loc[98] = None
 # So far from every prototype that all their pulls would underflow.
@@ -274,7 +276,7 @@ def test_python_reads_categories_and_missing_values_as_the_model_does():
     )
     model = with_formula("mean(x, 2 * code, 3 * row)", table, list("abab"))
     new = pd.DataFrame(
-        {"x": [pd.NA, 1, None], "code": ["007", pd.NA, "a"], "row": ["2", "3.0", "b"]}
+        {"x": [pd.NA, 1, None], "code": ["07", pd.NA, "a"], "row": ["2", "3.0", "b"]}
     )
     exec(report.to_code(model, "python"), module := {})
     proba = [module["predict_proba"](row) for _, row in new.iterrows()]
@@ -299,7 +301,7 @@ def found(run, known, values, folder=None, marks=()):
     places = list(range(len(known)))
     model = with_formula("9 * x", pd.DataFrame({"x": places}), places, categorical=["x"])
     model.encoding_.categories[0] = pd.Index(known, dtype=object)
-    model.encoding_.marks = list(marks)
+    model.encoding_.reading = Reading(tuple(marks))
     proba = np.array(run(model, column(values), folder)[1], float)
     return [known[row.argmax()] if row.max() > 0.99 else "unseen" for row in proba]
 
@@ -401,7 +403,7 @@ def assert_read_as(run, values, numbers, folder=None, around=0, is_time=False):
         [np.nan] * 2 if number is None else model.predict_proba(pd.DataFrame({"x": [number]}))[0]
         for number in numbers
     ]
-    model.encoding_.marks, model.encoding_.times = ["-999", "unknown"], [0] * is_time
+    model.encoding_.reading, model.encoding_.times = Reading(("-999", "unknown")), [0] * is_time
     if run is in_python:
         for value in (v for v, number in zip(values, numbers, strict=True) if number is None):
             with pytest.raises(ValueError, match="Column 'x' must hold"):
@@ -700,3 +702,11 @@ def test_sympy_follows_the_formulas_of_every_kind_of_model():
         ),
     ):
         assert shape(report.to_sympy(model), sympy.Expr) == shape(model.formulas_, str)
+
+
+def test_a_composites_expression_has_no_guard_that_its_scores_cannot_need():
+    model = CompositeClassifier({"a": KMeanClassifier(1), "b": KMeanClassifier(2)}, generations=0)
+    combiners = model.fit(np.arange(20)[:, None], np.arange(20) > 9).model_.combiners
+    combiners[True] = replace(combiners[True], tree=combiners[True].pset.parse("3 * a + b"))
+    a, b, T = sympy.symbols("a b T", real=True)
+    assert report.to_sympy(model)[True] == 3 * a + b - 4 * T

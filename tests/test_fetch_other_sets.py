@@ -43,7 +43,7 @@ def test_a_large_keel_set_is_cut_as_the_manual_says(tmp_path):
     X, y = read_back(prepare(read_keel(tmp_path / "keel.whl", "made"), "x2"), tmp_path)
     expected = frame.sample(1500, random_state=0)
     assert X.to_numpy().tolist() == expected[["size", "base"]].to_numpy().tolist()
-    assert y.tolist() == expected["label"].astype(str).tolist()
+    assert y.tolist() == expected["label"].tolist()
 
 
 def test_a_missing_program_is_named(tmp_path, monkeypatch):

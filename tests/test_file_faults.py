@@ -20,6 +20,7 @@ from evoknn.cli import main
 from evoknn.cli.arguments import parser
 from evoknn.cli.reading import read_training_table
 from evoknn.data.encoding import Encoding
+from evoknn.data.identifiers import find_subjects
 
 PLAIN = "dose,class\n1.5,a\n2.5,b\n"
 HEAD = "@relation r\n@attribute dose numeric\n@attribute site {NA,'b c',10%}\n@data\n"
@@ -323,7 +324,7 @@ STAMPS = pd.Series(pd.to_datetime(["2024-02-01", None]))
 @pytest.mark.filterwarnings("error")
 def test_a_frames_times_are_days(column):
     X = pd.DataFrame({"t": column})
-    saved = json.dumps(Encoding.learn(X, ["t"], None, True).to_json())
+    saved = json.dumps(Encoding.learn(X, ["t"], (), True).to_json())
     np.testing.assert_array_equal(Encoding.from_json(json.loads(saved)).codes(X), [[DAY], [np.nan]])
 
 
@@ -382,19 +383,24 @@ def visits(name, values):
         ("PatientID", [f"P{i % 40}" for i in range(80)], False),
         ("subject", [*range(30)] * 10, False),
         ("user_id", [*range(6)] * 20, False),
-        ("site_id", [*range(4)] * 20, True),
+        ("id", [*range(6)] * 20, True),
         ("mouse", [f"m{i % 40}" for i in range(120)], True),
         ("plot", np.repeat(range(40), 3), True),
     ],
 )
-def test_a_repeated_id_draws_a_warning(name, values, is_feature):
-    with pytest.warns(UserWarning, match=f"--groups '{name}'"):
-        assert (name in training_table(visits(name, values)).X) == is_feature
-    table = training_table("t.csv", "--groups", name)
-    assert (list(table.X), table.subject_ids) == (["a"], [])
+def test_a_repeated_id_makes_groups(name, values, is_feature):
+    table = training_table(visits(name, values))
+    assert (name in table.X) == is_feature
+    groups = find_subjects(table.possible_ids, y=table.y)
+    assert (groups.name, groups.factorize()[0].tolist()) == (
+        name,
+        pd.Series(values).factorize()[0].tolist(),
+    )
+    assert list(training_table("t.csv", "--groups", name).X) == ["a"]
 
 
 def test_a_measurement_is_no_subject():
     ages = np.sort(np.random.default_rng(0).integers(20, 60, 200))
-    table = pd.DataFrame({"age": ages, "hour": np.arange(200) % 24, "class": ages > 40})
-    assert training_table(write(table.to_csv(index=False))).subject_ids == []
+    assert (
+        find_subjects(pd.DataFrame({"age": ages, "hour": np.arange(200) % 24}), y=ages > 40) is None
+    )

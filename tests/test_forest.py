@@ -122,7 +122,9 @@ def test_groups_are_kept_apart(make):
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
     X, y = rng.normal(size=(60, 3))[patient], rng.integers(0, 2, 60)[patient]
     X += rng.normal(scale=1e-3, size=X.shape)  # exact copies would be kept together anyway
-    leaky, honest = (make().fit(X, y, groups).history_.select("max") for groups in (None, patient))
+    leaky, honest = (
+        make().fit(X, y, groups=groups).history_.select("max") for groups in (None, patient)
+    )
     assert min(leaky) > max(honest) + 0.1
 
 

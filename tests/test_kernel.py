@@ -150,7 +150,7 @@ def test_groups_keep_near_copies_from_making_it_confident():
     X, y = rng.normal(size=(60, 3))[patient], rng.integers(0, 2, 60)[patient]
     X += rng.normal(scale=1e-3, size=X.shape)
     new = rng.normal(size=(200, 3))
-    leaky, honest = (KMeanClassifier(rule="kernel").fit(X, y, g) for g in (None, patient))
+    leaky, honest = (KMeanClassifier(rule="kernel").fit(X, y, groups=g) for g in (None, patient))
     assert leaky.predict_proba(new).max(axis=1).mean() > 0.75
     assert honest.predict_proba(new).max(axis=1).mean() < 0.6
 

@@ -4,13 +4,12 @@ from collections import defaultdict
 from functools import cache
 from importlib import import_module
 
-from evoknn import estimators
-
 LEVELS = [
     ["cache", "common", "files", "values"],
     ["labels", "parallel", "expression"],
     ["roc", "fused", "json_values"],
     ["training", "data"],
+    ["held_out", "routing"],
     ["model", "views", "repeats", "evolution"],
     ["distance"],
     ["kernel", "prototypes"],
@@ -70,12 +69,6 @@ def test_no_package_reads_anothers_private_names(root):
     assert "_read" in used["estimators"]
     ours = set().union(*defined.values()) - {"_"}  # the rest are other libraries'
     assert [(p, name) for p in used for name in used[p] & ours - defined[p]] == []
-
-
-def test_an_estimator_has_one_base_class_of_ours():
-    for name in estimators.__all__:
-        bases = getattr(estimators, name).__mro__[1:]
-        assert sum(base.__module__.startswith("evoknn") for base in bases) == 1
 
 
 def test_the_manual_lists_every_public_name_and_its_links_lead_somewhere(root):

@@ -183,9 +183,9 @@ def test_text_where_numbers_were_is_refused():
 def test_numbers_held_as_text_draw_a_warning():
     X, y = table()
     X = X.astype({"size": object})
-    X.loc[3, "size"] = "?"
+    X.loc[3, "size"] = "tiny"
     with pytest.warns(
-        UserWarning, match=r"'size' looks like numbers, but holds text, such as '\?'"
+        UserWarning, match=r"'size' looks like numbers, but holds text, such as 'tiny'"
     ):
         KMeanClassifier().fit(X, y)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prototype_models import ODD, QUOTED, awkward_table, with_formula
+from reference import quarter
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
@@ -18,7 +19,6 @@ from sklearn.preprocessing import StandardScaler
 
 from evoknn import load, read_table
 from evoknn.cli import main
-from evoknn.cli.splitting import hold_out_rows
 from evoknn.report.page import Evidence, to_page
 
 QUICK = ["--generations", "1", "--population-size", "6", "--quiet"]
@@ -191,7 +191,7 @@ def test_the_scores_are_those_printed_and_those_of_scikit_learn(tmp_path, capsys
     ours, plain, linear = scores(page).values()
     assert re.search(rf"log loss +{ours['log loss']} +{plain['log loss']}\n", printed)
     wines, kinds = read_table("wine")
-    test = hold_out_rows(kinds, 0)
+    test = quarter(kinds, 0)
     rival = make_pipeline(StandardScaler(), LogisticRegression()).fit(wines[~test], kinds[~test])
     assert linear["log loss"] == f"{log_loss(kinds[test], rival.predict_proba(wines[test])):.3f}"
     assert text(page.find(".//p/code")) in printed

@@ -144,7 +144,7 @@ def test_no_region_is_a_single_group():
     groups = X[:, 0] * np.arange(1, len(y) + 1)  # one side is one group
     model = RegionalClassifier(quick(generations=0))
     assert "x0" in str(list(model.fit(X, y).formulas_))
-    assert "x0" not in str(list(model.fit(X, y, groups).formulas_))
+    assert "x0" not in str(list(model.fit(X, y, groups=groups).formulas_))
 
 
 def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):

@@ -22,6 +22,8 @@ def test_a_released_name_takes_the_arguments_that_it_took(path):
     if released is None:
         return
     now = surface.signature(found)
+    if path.endswith(".fit"):  # the one break: the weights now come third, as in scikit-learn
+        released = [[n, "KEYWORD_ONLY" if n == "groups" else kind, o] for n, kind, o in released]
     by_position = [entry for entry in released if entry[1] != "KEYWORD_ONLY"]
     kept = [entry[:2] for entry in now if entry[1] != "KEYWORD_ONLY"][: len(by_position)]
     assert kept == [entry[:2] for entry in by_position]

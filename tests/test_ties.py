@@ -167,7 +167,7 @@ def test_order_names_and_repeats_change_no_probability(engine, shape, table, rul
 
     def proba(rows, labels=y, **options):
         ids = groups[rows] if grouped else None
-        return model.fit(X[rows], labels[rows], ids, **options).predict_proba(queries)
+        return model.fit(X[rows], labels[rows], groups=ids, **options).predict_proba(queries)
 
     expected, order = proba(np.arange(150).repeat(weights)), rng.permutation(150)
     assert_allclose(proba(order, sample_weight=weights[order]), expected, atol=1e-8)

@@ -59,14 +59,24 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     for flag, purpose in (
         ("--ignore", "columns to leave out"),
         ("--categorical", "columns to read as categories"),
+        ("--numeric", "columns to read as numbers, despite leading zeros"),
         ("--keep", "columns to keep though they look like identifiers or dates"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
-    add(
+    grouping = command.add_mutually_exclusive_group().add_argument
+    grouping(
         "--groups",
         metavar="NAME",
-        help="a column, such as a patient's id, whose rows stay together",
+        help="a column whose rows stay together; by default one that looks like a patient's id",
     )
+    grouping(
+        "--no-groups",
+        dest="groups",
+        action="store_const",
+        const=False,
+        help="take every row as independent, whatever ids or copies the table has",
+    )
+    add("--time", metavar="NAME", help="a column of dates or numbers: hold out the latest rows")
     add("--weights", metavar="NAME", help="a column that says how many rows each row counts for")
     add("--balanced", action="store_true", help="learn as if the classes were equally common")
     add("--seed", type=int, default=0, metavar="N", help="fixes the split and the search (0)")
@@ -85,7 +95,12 @@ def _add_predict(predict: argparse.ArgumentParser) -> None:
     _add_table(predict)
     predict.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
     predict.add_argument(
-        "--copy", nargs="+", default=[], metavar="NAME", help="columns to repeat, such as an id"
+        "--copy",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="columns to repeat, such as an id",
     )
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
     predict.add_argument(
@@ -116,6 +131,7 @@ def _add_compare(compare: argparse.ArgumentParser) -> None:
     compare.add_argument(
         "--methods",
         nargs="+",
+        action="extend",
         metavar="NAME",
         help="of tree, kernel, forest, prototypes, composite, regions, nca, knn, tuned-knn, "
         "random-forest, logistic and ridge; by default all that suit the target, but kernel and "

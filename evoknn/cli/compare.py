@@ -6,10 +6,10 @@ from typing import Any
 
 from .. import comparison
 from ..common import check_integer, listing
-from ..comparison.folds import in_folds
 from ..comparison.methods import methods_for
 from ..data.tables import is_numeric
 from .reading import read_training_table
+from .splitting import how_held_out, in_folds
 
 _ON_REQUEST = {"kernel", "regions"}
 # A score's heading, the factor that it is shown with, and its decimals.
@@ -26,17 +26,17 @@ def compare(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
     check_integer("The number of folds", arguments.folds, 2)
     table = read_training_table(arguments)
-    y, groups, balanced = table.y, table.groups, arguments.balanced
+    y, balanced = table.y, arguments.balanced
     known = methods_for(y)
     names = arguments.methods or [name for name in known if name not in _ON_REQUEST]
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"--methods for this target are {listing(known)}, not {listing(unknown)}.")
     usual = ["r2"] if is_numeric(y) else ["accuracy", "roc_auc", "neg_log_loss"]
     scores = list(dict.fromkeys([*(arguments.scoring or usual), *["balanced_accuracy"] * balanced]))
-    parts = table.X, y, groups, table.weights
-    data = in_folds(parts, arguments.folds, not is_numeric(y), arguments.seed)
-    if data.is_dealt:
-        print("  each row's count is dealt among the folds")
+    data = in_folds(table, arguments, arguments.folds)
+    print(
+        f"Each of {len(data.folds)} folds is held out {how_held_out(data, arguments)}", flush=True
+    )
     rows = min(len(train) for train, _ in data.folds)
     methods = {name: known[name](arguments.seed, rows) for name in names}
     if balanced:
@@ -50,7 +50,7 @@ def compare(arguments: Namespace) -> None:
         verbose=not arguments.quiet,
     )
     _print_scores(
-        results, scores, f"{len(data.folds)} folds" + " of whole groups" * (groups is not None)
+        results, scores, f"{len(data.folds)} folds" + " of whole groups" * (data.groups is not None)
     )
 
 

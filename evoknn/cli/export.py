@@ -15,6 +15,8 @@ def export(arguments: Namespace) -> None:
         check_output(arguments.out, arguments.model)
     model, language = load(arguments.model), arguments.to
     text = report.to_latex(model) if language == "latex" else report.to_code(model, language)
+    if caution := getattr(model.model_, "caution", ""):
+        print(f"evoknn: {caution}", file=sys.stderr)
     if arguments.out:
         write_atomically(arguments.out, text)
         return

@@ -8,13 +8,13 @@ from copy import deepcopy
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
 
 from ..common import check_integer
-from ..data.tables import Table
+from ..data.tables import is_numeric
 from ..estimators import PrototypeClassifier
 from ..estimators.base import Estimator, add_rows
 from ..evolution.budget import on_ctrl_c
-from ..labels import with_class_weights
 from ..storage import save
 from .arguments import check_output, prepare_folder
 from .faults import noting, putting_off_faults
@@ -22,7 +22,7 @@ from .methods import choose_model
 from .reading import read_training_table
 from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
-from .splitting import Split, counts_of, hold_out, spelled_out, take
+from .splitting import Split, counts_of, spelled_out, split_off, take
 
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
@@ -47,22 +47,21 @@ def fit(arguments: Namespace) -> None:
 
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
-    train, test, held_out = split = hold_out(table, arguments.seed)
+    split = split_off(table, arguments)
     method, model = choose_model(arguments, table.y)
-    print(held_out, flush=True)
+    print(split.summary, flush=True)
+    train = split.train
     with noting(faults):  # Ctrl-C or a dead worker may leave a model
         model.fit(train.X, train.y, groups=train.groups, sample_weight=train.weights)
     with on_ctrl_c(lambda: faults.append(KeyboardInterrupt())):
         if not hasattr(model, "model_"):
             return
-        # The estimator saw only numbers, but its file, page and code must tell that they are days.
-        model.encoding_.times = list(map(model.encoding_.names.index, table.dates))
         earlier = len(faults)
         with noting(faults):
             print_formulas(model)
         if arguments.out:
             with noting(faults):
-                _save(arguments, model, train, test, len(table.y))
+                _save(arguments, model, split)
     is_cut_short = any(not isinstance(fault, OSError) for fault in faults[:earlier])
     for report in _reports(arguments, model, method, split, is_cut_short):
         if any(isinstance(fault, KeyboardInterrupt) for fault in faults[earlier:]):
@@ -77,12 +76,12 @@ def _announce(arguments: Namespace, stage: str) -> None:
         print(f"{stage}...", file=sys.stderr)
 
 
-def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, rows: int) -> None:
+def _save(arguments: Namespace, model: Estimator, split: Split) -> None:
     _announce(arguments, "saving the model")
     if isinstance(model, PrototypeClassifier):
         whole, holds = model, "the model above, and none of the table's rows"
     else:
-        whole, holds = _with_held_out_rows(arguments, model, train, test, rows)
+        whole, holds = _with_held_out_rows(model, split)
     try:
         save(whole, arguments.out)
     except OSError as error:
@@ -90,20 +89,24 @@ def _save(arguments: Namespace, model: Estimator, train: Table, test: Table, row
     print(f"\nSaved {arguments.out}, which holds {holds}", flush=True)
 
 
-def _with_held_out_rows(
-    arguments: Namespace, model: Estimator, train: Table, test: Table, rows: int
-) -> tuple[Estimator, str]:
+def _with_held_out_rows(model: Estimator, split: Split) -> tuple[Estimator, str]:
     """The model with the held-out rows as neighbours too, and what it then holds."""
-    weights = counts_of(test)
-    if arguments.balanced:  # a class has the same factor as in training
-        counts = counts_of(train)
-        balanced = with_class_weights(counts, train.y.to_numpy(), "balanced")
-        factors = dict(zip(train.y, (1 if balanced is None else balanced) / counts, strict=True))
-        weights = weights * test.y.map(factors).to_numpy(float)
+    train, others = split.train, split.others
+    rows = len(train.X.index.union(others.X.index).unique())
+    # The weights are scaled as in training, where a class may have had a factor of its own.
+    factors = pd.Series(model.model_.data.counts / counts_of(train))
+    holds, scales = f"all {rows} rows", np.full(len(others.y), factors[0])
+    if not is_numeric(train.y):
+        scales = others.y.map(factors.groupby(train.y).first()).to_numpy(float)
+        if (is_new := np.isnan(scales)).any():  # a class may have come only after training's time
+            holds += f" but the {is_new.sum()} of classes that training lacked,"
+            others, scales = take(others, ~is_new), scales[~is_new]
+    if others.y.empty:
+        return model, f"{holds} as neighbours"
     try:
-        whole, holds = deepcopy(model), f"all {rows} rows"
-        positions = np.append(train.X.index, test.X.index) if hasattr(model, "explain") else None
-        add_rows(whole, test.X, test.y, test.groups, weights, positions)
+        whole = deepcopy(model)
+        positions = np.append(train.X.index, others.X.index) if hasattr(model, "explain") else None
+        add_rows(whole, others.X, others.y, others.groups, counts_of(others) * scales, positions)
     except Exception as error:
         warnings.warn(f"The held-out rows could not join the model: {error}", stacklevel=1)
         whole, holds = model, "only the training rows"
@@ -114,7 +117,7 @@ def _reports(
     arguments: Namespace, model: Estimator, method: str, split: Split, is_cut_short: bool
 ) -> list[Callable[[], None]]:
     """The slower steps after a fit. Under --max-time, a large table gets less of them."""
-    train, test, _ = split
+    train, test = split.train, split.test
     seconds = np.inf if arguments.max_time is None else max(arguments.max_time, _LEAST_SECONDS)
     rows, width = train.X.shape
     distances = np.count_nonzero(model.weights_) if method == "forest" else 1
@@ -123,7 +126,7 @@ def _reports(
     count = int(min(len(test.y), max(affordable_rows, _LEAST_SCORED)))
     drawn = np.random.default_rng(arguments.seed).permutation(len(test.y))[:count]
     scored = take(test, np.sort(drawn))
-    card = cache(partial(scorecard, model, train, scored))
+    card = cache(partial(scorecard, model, train, scored, split.independent))
 
     def importances() -> None:
         if with_importances:

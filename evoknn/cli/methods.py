@@ -12,6 +12,7 @@ from .. import estimators
 from ..common import suggest
 from ..data.tables import is_numeric
 from ..estimators.base import Estimator
+from ..values import finder
 
 _METHODS: dict[str, Callable[..., Estimator]] = {
     "tree": estimators.DistanceTreeClassifier,
@@ -90,11 +91,11 @@ def _check_flags(arguments: Namespace, method: str, y: "pd.Series[Any]") -> None
 
 
 def _composite_options(arguments: Namespace, method: str, y: "pd.Series[Any]") -> dict[str, Any]:
-    labels = {str(label): label for label in np.unique(y).tolist()}
-    if arguments.positive not in (None, *labels):
-        raise ValueError(f"No class {arguments.positive!r}; {suggest(arguments.positive, labels)}")
+    labels, positive = np.unique(y).tolist(), arguments.positive
+    if positive is not None and (place := finder(labels)(positive)) < 0:
+        raise ValueError(f"No class {positive!r}; {suggest(positive, list(map(str, labels)))}")
     composite = {
-        "pos_label": labels.get(arguments.positive),
+        "pos_label": None if positive is None else labels[place],
         "max_fpr": arguments.max_fpr,
         "min_sensitivity": arguments.min_sensitivity,
         "costs": arguments.costs,

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..common import listing
 from ..comparison.methods import PLAIN_K, plain_linear
+from ..data.frames import Reading
 from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
@@ -62,11 +62,6 @@ def _remarks(arguments: Namespace, split: Split, card: Scorecard) -> Iterator[st
         yield "Only this model learned as if the classes were equally common."
     if len(card.test.y) < len(split.test.y):
         yield f"To save time, only {len(card.test.y)} of the held-out rows were scored."
-    if split.train.subject_ids:
-        yield (
-            f"The scores may be too high: {listing(split.train.subject_ids)} looks like the id of "
-            "subjects, whose rows were not kept together."
-        )
 
 
 def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) -> dict[str, str]:
@@ -82,14 +77,14 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
     return {
         "Data": _columns(train),
         "Learned": f"{learned}.",
-        "Tested": f"{split.summary}, at random. They played no part in learning.",
+        "Tested": f"{split.summary}. They played no part in learning.",
         "Software": f"evoknn {__version__}, {libraries}",
     }
 
 
 def _columns(table: Table) -> str:
     X = table.X
-    dates = (f" We read the dates in {name!r} as days since 1970." for name in table.dates)
+    dates = (f" We read the dates in {name!r} as days since 1970." for name in Reading.of(X).dates)
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
     kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"

@@ -4,6 +4,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from io import TextIOWrapper
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from ..data.files import PARQUET, WORKBOOKS
 from ..data.matching import match_columns
 from ..data.tables import find_column
-from ..explanation.display import plain
+from ..explanation.display import as_printed, plain
 from ..files import write_atomically
 from ..prototypes.model import PrototypeModel
 from ..storage import load
@@ -38,7 +39,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.explain and not hasattr(model, "explain"):
         raise ValueError("A composite has no neighbours to show: leave out --explain.")
     encoding, training = model.encoding_, model.model_.data.features
-    sheet = open_data(arguments, encoding.names)
+    sheet = open_data(arguments, encoding)
     table, notes = match_columns(sheet, encoding, training)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
     if isinstance(model.model_, PrototypeModel):
@@ -95,6 +96,8 @@ def _write_csv(arguments: Namespace, model: Any, X: Any, copied: pd.DataFrame) -
         write_atomically(arguments.out, text, "utf-8" if text.isascii() else "utf-8-sig")
         print(f"Wrote {len(result)} predictions to {arguments.out}", file=sys.stderr)
     else:
+        if isinstance(sys.stdout, TextIOWrapper) and as_printed(text) != text:
+            sys.stdout.reconfigure(encoding="utf-8")  # an escaped label would be another label
         print(text, end="")
 
 

@@ -1,15 +1,14 @@
 """Read the table that a command is given, and say what was understood."""
 
-import warnings
 from argparse import Namespace
-from collections.abc import Collection
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 
 from ..common import listing
+from ..data.encoding import Encoding
 from ..data.files import open_sheet
+from ..data.frames import Reading
 from ..data.sheet import ReadOptions, Sheet
 from ..data.tables import Table, is_numeric, split_table
 from .show import print_columns
@@ -18,19 +17,21 @@ from .splitting import counts_of, take
 _MOST_CLASSES = 30
 
 
-def open_data(arguments: Namespace, names: Collection[str] = ()) -> Sheet:
-    """The cells of the command's DATA. `names` are the columns that a model expects."""
-    options = ReadOptions(*(getattr(arguments, option.name) for option in fields(ReadOptions)))
-    return open_sheet(Path(arguments.data), options, names)
+def open_data(arguments: Namespace, model: Encoding | None = None) -> Sheet:
+    """The cells of the command's DATA, which may be for a `model` that has read another table."""
+    flags = "header", "decimal", "encoding", "sheet", "missing", "date_order"
+    given = {flag: getattr(arguments, flag) for flag in flags}
+    options = ReadOptions(**given, earlier=model.reading if model else Reading())
+    return open_sheet(Path(arguments.data), options, model.names if model else ())
 
 
 def read_training_table(arguments: Namespace) -> Table:
     """The table to learn from, as the flags describe it. A summary of it is printed."""
     sheet = open_data(arguments)
     names = list(sheet.cells.columns)
-    ignore, categorical, keep = (
+    ignore, categorical, numeric, keep = (
         [part for name in given for part in ([name] if name in names else name.split(","))]
-        for given in (arguments.ignore, arguments.categorical, arguments.keep)
+        for given in (arguments.ignore, arguments.categorical, arguments.numeric, arguments.keep)
     )
     table = split_table(
         sheet,
@@ -38,9 +39,11 @@ def read_training_table(arguments: Namespace) -> Table:
         arguments.task,
         ignore,
         categorical,
+        numeric,
         keep,
-        arguments.groups,
+        arguments.groups or None,
         arguments.weights,
+        arguments.time,
     )
     if absent := int((counts_of(table) == 0).sum()):
         table = take(table, counts_of(table) > 0)
@@ -48,12 +51,6 @@ def read_training_table(arguments: Namespace) -> Table:
     if arguments.balanced and is_numeric(table.y):
         raise ValueError("--balanced weighs classes, but the target is a number.")
     _print_summary(table, _describe_target(table, arguments.task))
-    for name in table.subject_ids:
-        warnings.warn(
-            f"Column {name!r} looks like the id of subjects with several rows each. If it is, "
-            f"give --groups {name!r}, or else the held-out scores will be too high.",
-            stacklevel=2,
-        )
     return table
 
 

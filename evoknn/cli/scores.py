@@ -30,10 +30,10 @@ class Scorecard(NamedTuple):
     uncertainty: str
 
 
-def scorecard(model: Any, train: Table, test: Table) -> Scorecard:
+def scorecard(model: Any, train: Table, test: Table, independent: int) -> Scorecard:
     plain = methods_for(train.y)["knn"](0, len(train.y)).fit(train.X, train.y)
     scores = held_out_scores(model, test), held_out_scores(plain, test)
-    return Scorecard(test, *scores, _uncertainty(model, test))
+    return Scorecard(test, *scores, _uncertainty(model, test, independent))
 
 
 def held_out_scores(model: Any, test: Table) -> dict[str, str]:
@@ -64,10 +64,8 @@ def print_scores(model: Any, method: str, train: Table, card: Scorecard) -> None
         print("--balanced changes neither the plain kNN nor how the scores are counted.")
 
 
-def _uncertainty(model: Any, test: Table) -> str:
-    """Where few rows are held out, a 95% interval for the first score, and how to do better."""
-    # Rows of one group are not independent, so the groups count.
-    count = len(test.y) if test.groups is None else len(np.unique(test.groups))
+def _uncertainty(model: Any, test: Table, count: int) -> str:
+    """Where the `count` of independent rows is small, a 95% interval for the first score."""
     if not 1 < count < _FEW_ROWS:
         return ""
     y, predicted, weights = test.y.to_numpy(), model.predict(test.X), counts_of(test)
@@ -78,7 +76,8 @@ def _uncertainty(model: Any, test: Table) -> str:
     else:
         right = round(count * np.average(predicted == y, weights=weights))
         low, high = (f"{end:.0%}" for end in binomtest(right, count).proportion_ci(method="wilson"))
-    unit = "rows" if test.groups is None else "groups"
+    unit = "rows" if count == len(y) else "different rows"
+    unit = unit if test.groups is None else "groups"
     return (
         f"With {count} {unit} held out, the evolved model's could be from {low} to {high} "
         "(95% interval).\nevoknn compare gives a surer answer, by cross-validation."

@@ -13,10 +13,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from ..common import Floats, check_names, listing
 from ..labels import plain_labels
+from ..routing import fit_with, takes
 from ..training import TrainingSet
 from .components import BuiltIn, Component, Tables
 
@@ -100,7 +100,7 @@ def _parameters(part: Any) -> dict[str, Any]:
 
 
 def _fitted_copy(name: str, component: Any, X: Any, data: TrainingSet) -> Any:
-    takes_weights = fit_keyword(component, "sample_weight")
+    takes_weights = takes(component, "sample_weight")
     last = component[-1] if isinstance(component, Pipeline) else component
     if data.weights is not None and not takes_weights and not isinstance(last, FrozenEstimator):
         counts = data.weights.round()
@@ -111,10 +111,8 @@ def _fitted_copy(name: str, component: Any, X: Any, data: TrainingSet) -> Any:
             )
         rows = np.arange(len(data)).repeat(counts.astype(int))
         X, data = X.take(rows, axis=0), data.take(rows)
-    given = {fit_keyword(component, "groups"): data.groups, takes_weights: data.weights}
-    options = {key: values for key, values in given.items() if key and values is not None}
     fitted = clone(component, safe=False)
-    fitted.fit(X, data.target, **options)
+    fit_with(fitted, X, data.target, groups=data.groups, sample_weight=data.weights)
     return fitted
 
 
@@ -186,14 +184,3 @@ def _prepared_copy(classifier: Any, rng: Random) -> Any:
         elif name.split("__")[-1] == "decision_function_shape":
             copy.set_params(**{name: "ovr"})  # a column for each class, not for each pair
     return copy
-
-
-def fit_keyword(model: Any, name: str) -> str | None:
-    """The keyword by which `model.fit` takes "groups" or "sample_weight", if it does."""
-    if isinstance(model, Pipeline):
-        step, last = model.steps[-1]
-        inner = fit_keyword(last, name)
-        return inner and f"{step}__{inner}"
-    if isinstance(model, GridSearchCV | RandomizedSearchCV):
-        return name if name == "groups" else fit_keyword(model.estimator, name)
-    return name if has_fit_parameter(model, name) else None

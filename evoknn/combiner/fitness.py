@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..common import Floats, check_choice, check_table
 from ..expression.trees import Nodes
 from ..fused import choose_engine
-from ..labels import check_relative_weights, positive_rows
+from ..labels import check_weights, positive_rows
 from ..roc import area_under_hull, roc_curve
 from .primitive_set import CombinerSet, count_positives, outputs, with_features
 
@@ -75,7 +75,7 @@ class AuchFitness:
                 stacklevel=2,
             )
         order = np.argsort(positive, kind="stable")  # negatives first, so that counting is quick
-        weights = check_relative_weights(sample_weight, len(table))
+        weights = check_weights(sample_weight, len(table))
         self._positive, self._sizes = positive[order], np.bincount(positive, weights)
         if not self._sizes.all():
             raise ValueError("sample_weight must be above 0 for some row of each class.")

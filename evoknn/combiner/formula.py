@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from ..common import Floats, Mask
-from ..expression.trees import Panel, Tree
+from ..expression.trees import Nodes, Panel, Tree
 from ..roc import roc_curve
 from .calibration import Calibration, Preference, choose, youden
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .learners import Recipe
-from .operators import LARGEST, Thresholded
+from .operators import LARGEST, Thresholded, unclipped
 from .primitive_set import CombinerSet
 
 
@@ -55,12 +55,15 @@ class Combiner:
         calls = (node for node in self.tree if node.arity)
         return {node.name for node in calls if isinstance(node.operator, Thresholded)}
 
+    @property
+    def unguarded(self) -> Nodes:
+        """The tree without the guards against overflow that scores from 0 to 1 can never need."""
+        return unclipped(self.tree, largest_input=1)
+
     def panel(self, label: Any, is_only: bool) -> Panel:
         """The formula as it is shown. With several classes, its threshold decides nothing."""
         tree, note = self.tree, f"at T = {self.T:g}"
-        if (
-            self.curve == "continuous"
-        ):  # T never moves, so writing it on each component says nothing
+        if self.curve == "continuous":  # T never moves, so writing it would say nothing
             tree, note = self.pset.shortened(tree), f"with each component's score less {self.T:g}"
         threshold = f"positive from {self.calibration.threshold:.4g}, " * is_only
         return Panel("Formula for", [str(label)], [1], tree, threshold + note)

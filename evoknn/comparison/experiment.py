@@ -1,6 +1,7 @@
 """Fit and score every method on every fold of every data set, and keep each result on disk."""
 
 import json
+import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
@@ -12,26 +13,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, despite the underscore
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ..combiner.classifiers import fit_keyword
 from ..common import check_distinct, check_integer, listing
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
-from .folds import DataSet, in_folds
+from ..routing import fit_with, takes
+from .folds import DataSet, hold_out
 from .results import COSTS, FIT, Results
 from .scores import Scorer, scorers_for
 from .seeding import set_seed
 
+logger = logging.getLogger(__name__)
+
 
 def compare(
     methods: Mapping[str, Any],
-    data: Mapping[str, tuple[Any, ...]],
+    data: Mapping[str, Any],
     *,
     cv: Any = 5,
     seeds: Iterable[int] = (0,),
@@ -49,14 +53,15 @@ def compare(
     methods : dict of str to estimator
         All classifiers, or all regressors. They are cloned.
     data : dict of str to tuple
-        `(X, y)`, `(X, y, groups)` or `(X, y, groups, weights)`, where `groups` may be None. A group
-        is never split between training and test rows. Both go to each `fit` that takes them, and
-        the weights weigh the scores too.
+        `(X, y)`, and then perhaps `groups`, `weights` and `time`, of which any may be None. A group
+        is never split between training and test rows. With no groups, a frame's own id of subjects
+        is used, or else copies of a row stay together; False takes every row as independent.
+        Groups and weights go to each `fit` that takes them, and the weights weigh the scores too.
+        With a time, each fold is tested on later rows than it is trained on.
     cv : int or splitter, default=5
-        A number of folds, shuffled with the seed 0, stratified for classifiers, and keeping any
-        groups whole. Or a scikit-learn splitter. The folds are the same for every seed. Where the
-        weights are the counts of a contingency table and there are no groups, a number of folds
-        deals each row's count among them, in place of holding out whole rows.
+        A number of folds, shuffled with the seed 0 and stratified for classifiers. Where the
+        weights are the counts of a contingency table, each row's count is dealt among them. Or a
+        scikit-learn splitter, whose folds are taken as they are. They are the same for every seed.
     seeds : iterable of int, default=(0,)
         Each in turn replaces every `random_state` that is None, in nested estimators too.
     scoring : str, scorer, or a list or dict of them, optional
@@ -92,7 +97,7 @@ def compare(
     check_distinct("column of scores", [*FIT, *scorers, *COSTS])
     seeds = _checked_seeds(seeds)
     sets = {name: _data_set(name, parts, cv, classification) for name, parts in data.items()}
-    unweighted = [name for name in methods if not fit_keyword(methods[name], "sample_weight")]
+    unweighted = [name for name in methods if not takes(methods[name], "sample_weight")]
     if unweighted and any(one.weights is not None for one in sets.values()):
         warnings.warn(
             f"{listing(unweighted)} cannot take row weights in fit; only the scores are weighted.",
@@ -146,12 +151,17 @@ def _checked_seeds(seeds: Iterable[int]) -> list[int]:
 def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
     if isinstance(parts, DataSet):  # the command draws its folds with a seed of its own
         return parts
-    if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
-        raise ValueError(f"{name!r} must be (X, y), (X, y, groups) or (X, y, groups, weights).")
+    if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 5:
+        raise ValueError(f"{name!r} must be (X, y), and then perhaps groups, weights and time.")
     try:
-        return in_folds((*parts, None, None)[:4], cv, classification, seed=0)
+        data = hold_out(*parts, cv=cv, classification=classification, seed=0)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from error
+    if data.groups is not None and (*parts, None)[2] is None:
+        logger.warning(
+            "In %s, rows are held out %s; False as groups turns that off.", name, data.how
+        )
+    return data
 
 
 def _size(model: Any) -> float:
@@ -182,6 +192,7 @@ class _Experiment:
     sets: dict[str, DataSet]
     scorers: dict[str, Scorer]
     keys: dict[str, str] = field(default_factory=dict)  # each value's name in a checkpoint
+    config: dict[str, Any] = field(default_factory=get_config)  # scikit-learn's, which workers lack
 
     def files(self, fits: list[_Fit], folder: Path) -> dict[_Fit, Path]:
         """A file for each fit, named after its method, seed, data and rows."""
@@ -193,7 +204,7 @@ class _Experiment:
         self.keys |= {name: name for name in COSTS}
         methods = {name: fingerprint([name, method]) for name, method in self.methods.items()}
         sets = {
-            name: fingerprint([_content(part) for part in (one.X, one.y, one.groups, one.weights)])
+            name: fingerprint(list(map(_content, (one.X, one.y, _array(one.groups), one.weights))))
             for name, one in self.sets.items()
         }
         files = {}
@@ -212,7 +223,7 @@ class _Experiment:
 
     def run(self, fit: _Fit, file: Path | None) -> _Outcome:
         """Do one fit. The worker saves it, so that it is kept though an earlier one is slow."""
-        with threadpool_limits(1):
+        with threadpool_limits(1), config_context(**self.config):
             try:
                 outcome = self._measure(fit)
             except Exception as error:
@@ -223,15 +234,12 @@ class _Experiment:
         return outcome
 
     def _measure(self, fit: _Fit) -> _Outcome:
-        X, y, groups, weights, folds, _ = self.sets[fit.data]
-        train, test = folds[fit.fold]
+        data = self.sets[fit.data]
+        X, y, weights, (train, test) = data.X, data.y, data.weights, data.folds[fit.fold]
         model = clone(self.methods[fit.method])
         set_seed(model, fit.seed)
-        fit_arguments = {
-            keyword: values[train]
-            for name, values in (("groups", groups), ("sample_weight", weights))
-            if values is not None and (keyword := fit_keyword(model, name))
-        }
+        given = {"groups": data.groups, "sample_weight": weights}
+        metadata = {name: _array(v)[train] for name, v in given.items() if v is not None}
         score_arguments = {}
         if weights is not None:
             test = test[weights[test] > 0]  # a weight of 0 is an absent row
@@ -239,7 +247,7 @@ class _Experiment:
         X_test, y_test = _safe_indexing(X, test), _safe_indexing(y, test)
 
         began = perf_counter()
-        model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **fit_arguments)
+        fit_with(model, _safe_indexing(X, train), _safe_indexing(y, train), **metadata)
         model.predict(X_test)
         outcome = _Outcome({"seconds": perf_counter() - began, "size": _size(model)}, {})
         for name, scorer in self.scorers.items():
@@ -248,6 +256,10 @@ class _Experiment:
             except Exception as error:  # a model without probabilities still has an accuracy
                 outcome.errors[name] = _message(error)
         return outcome
+
+
+def _array(values: Any) -> Any:
+    return None if values is None else np.asarray(values)
 
 
 def _content(table: Any) -> Any:

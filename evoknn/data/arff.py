@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .encoding import as_days
+from .notation import as_days
 from .sheet import ColumnType, Sheet, check_size, distinct_names
 
 SIGNATURE = re.compile(r"(?:\s*%[^\r\n]*[\r\n])*+\s*@relation\b", re.IGNORECASE)
@@ -162,5 +165,9 @@ def _row(tokens: list[str], attributes: list[_Attribute]) -> list[str | None]:
 
 
 def _days(cells: "pd.Series[str]", date_format: str) -> "pd.Series[float]":
-    times = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
-    return pd.Series(as_days(times), cells.index)
+    def read(cell: str) -> Any:
+        with suppress(ValueError):  # it is reported with its line, if the column is used
+            return cell if date_format == "ISO8601" else datetime.strptime(cell, date_format)
+        return None
+
+    return pd.Series(as_days(pd.Series([c and read(c) for c in cells], dtype=object)), cells.index)

@@ -1,6 +1,5 @@
 """Decide what a column of text holds: numbers, dates, categories, or nothing to learn from."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,45 +7,57 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .notation import decimal_mark, is_date, is_number, to_days, to_numbers
-from .sheet import MISSING, Sheet
+from ..labels import unified
+from ..values import BLANKS, TRUTHS, bare_value, identity
+from .identifiers import ENOUGH_ROWS, is_identifier
+from .notation import (
+    FEW_VALUES,
+    are_codes,
+    day_order,
+    decimal_mark,
+    is_date,
+    is_number,
+    to_days,
+    to_numbers,
+)
+from .sheet import Sheet
 
-_FEW_VALUES, _MOST_WHOLE_CLASSES = 12, 100
-_ENOUGH_ROWS = 20  # to tell an identifier by its values
+_MOST_WHOLE_CLASSES = 100
 _SAMPLE_ROWS = 1000
-_NUMBER_MISSING = {word.lower() for word in MISSING} | {".", "-", "<na>"}
-_ID_WORD = r"id|key|(row|sample|serial|case)[ _]?(no|nr|number)"
-_ID_NAME = re.compile(
-    rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|no|nr|#)\.?$)|[a-z]I[dD]$|^Unnamed: 0$"
-)
-_SUBJECT_NAME = re.compile(
-    r"(patient|subject|subj|participant|person|respondent|individual|user|customer|client|student"
-    r"|animal|donor|speaker|household|pid|mrn)[\W_]*(?P<id>id|no|nr|num|number|code|#)?\.?",
-    re.IGNORECASE,
-)
+_NUMBER_MISSING = {word.lower() for word in BLANKS} | {".", "-"}
 
 
-def choose_decimal(sheet: Sheet, names: Iterable[str]) -> str:
-    """The decimal mark of those of these columns that have no declared type."""
+def choose_decimal(sheet: Sheet, names: Iterable[str]) -> str | None:
+    """The decimal mark of those of these columns that have no declared type, if any shows."""
     untyped = sheet.cells[[name for name in names if name not in sheet.types and not sheet.typed]]
-    return sheet.options.decimal or decimal_mark(untyped, sheet.points_may_group)
+    usual = sheet.options.earlier.decimal
+    return sheet.options.decimal or decimal_mark(untyped, sheet.points_may_group, usual)
 
 
 class Column:
     """One column of a sheet. Its `cells` and `numbers` are NaN where a value is missing."""
 
-    def __init__(self, sheet: Sheet, name: str, decimal: str) -> None:
+    def __init__(self, sheet: Sheet, name: str, decimal: str | None) -> None:
         self.sheet, self.name, self.type = sheet, name, sheet.types.get(name)
         text = sheet.cells[name]
         if self.type == "number" and name in sheet.days:  # a duration
             numbers = sheet.days[name].loc[text.index].rename(name)
         else:
-            numbers = to_numbers(text, "." if self.type == "number" else decimal)
+            numbers = to_numbers(text, "." if self.type == "number" else decimal or ".")
         missing = text.isin(sheet.missing_marks)
         if self.type != "text":  # the mark -999 stands for -999.0 too
             marks = to_numbers(pd.Series(list(sheet.missing_marks), dtype=object), ".")
             missing |= numbers.isin(marks.dropna())
         self.cells, self.numbers = text.mask(missing), numbers.mask(missing)
+        self.distinct = self.cells.dropna().drop_duplicates()
+
+    @cached_property
+    def has_truths(self) -> bool:
+        return bool(self.distinct.str.lower().isin(TRUTHS).any())
+
+    @cached_property
+    def holds_codes(self) -> bool:
+        return are_codes(self.distinct[self.numbers[self.distinct.index].notna()].tolist())
 
     @cached_property
     def holds_numbers(self) -> bool:
@@ -54,8 +65,10 @@ class Column:
         if self.type in ("text", "date") or (self.type and self.sheet.typed):
             return self.type == "number"
         words, distinct = self._unread(self.numbers), self.numbers.nunique()
-        levels = distinct <= _FEW_VALUES and len(words) >= max(3, len(self.cells) / 10)
-        varied = distinct > max(_FEW_VALUES, words.nunique())  # beside many of one word
+        if self.holds_codes or (len(words) and self.has_truths):
+            return False
+        levels = distinct <= FEW_VALUES and len(words) >= max(3, len(self.cells) / 10)
+        varied = distinct > max(FEW_VALUES, words.nunique())  # beside many of one word
         return varied or (self.numbers.count() > len(words) and not levels)
 
     @cached_property
@@ -67,12 +80,12 @@ class Column:
     @property
     def is_continuous(self) -> bool:
         """Whether, as a target, it has too many different numbers for its rows to be classes."""
-        if self.type == "text" or self.numbers.notna().mean() <= 0.5:
+        if self.type == "text" or self.holds_codes or self.numbers.notna().mean() <= 0.5:
             return False
         counts = self.numbers.value_counts()
         if (self.numbers.dropna() % 1 != 0).any():
-            return len(counts) > min(_FEW_VALUES, len(self.numbers) / 2)
-        return len(counts) > (_FEW_VALUES if counts.min() <= 2 else _MOST_WHOLE_CLASSES)
+            return len(counts) > min(FEW_VALUES, len(self.numbers) / 2)
+        return len(counts) > (FEW_VALUES if counts.min() <= 2 else _MOST_WHOLE_CLASSES)
 
     def as_numbers(self, advice: str) -> "pd.Series[float]":
         return self._checked(self.numbers, "a finite number", advice)
@@ -81,13 +94,44 @@ class Column:
         if self.name in self.sheet.days:
             days = self.sheet.days[self.name].loc[self.cells.index].mask(self.cells.isna())
         else:
-            days = to_days(self.cells, self.sheet.options.date_order)
+            days = to_days(self.cells, self.date_order)
         return self._checked(days, "a date", advice)
 
-    def as_labels(self) -> "pd.Series[Any]":
-        """Class labels: integers if all are plainly written so, and else text, such as "007"."""
-        whole = self.type != "text" and self.cells.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all()
-        return self.cells.astype(int if whole else str)
+    @cached_property
+    def date_order(self) -> str | None:
+        if self.name in self.sheet.days:
+            return None
+        options = self.sheet.options
+        return options.date_order or day_order(self.cells, options.earlier.date_order)
+
+    def as_categories(self) -> "pd.Series[Any]":
+        return (self.cells if self.sheet.typed else self._unified()).astype("category")
+
+    def _unified(self) -> "pd.Series[Any]":
+        """Each cell as the first one of its identity is written."""
+        spellings = dict(zip(self.distinct, unified(self.distinct.to_numpy(object)), strict=True))
+        return self.cells.map(spellings).astype(object)
+
+    def as_labels(self, is_coded: bool) -> "pd.Series[Any]":
+        """Truth values or integers if all are such, and else text, such as "007".
+
+        In a column of numbers, 2.5 and 2.50 are one label, unless it `is_coded`.
+        """
+        if self.type == "text":
+            return self._unified().astype(str)
+        are_numbers = self.numbers.notna().all() and not (is_coded or self.holds_codes)
+        read = bare_value if are_numbers else identity
+        values = {cell: read(cell) for cell in self.distinct}
+        labels = self.cells.map(values)
+        if self.has_truths and set(values.values()) <= {0, 1}:
+            return labels.astype(bool)
+        if not self.has_truths and all(type(v) is int and abs(v) < 2**63 for v in values.values()):
+            return labels.astype(int)
+        return self.cells.groupby(labels, sort=False).transform("first").astype(str)
+
+    def as_names(self) -> "pd.Series[Any]":
+        """The names of groups, of which some may be missing."""
+        return self.cells if self.cells.isna().any() else self.as_labels(is_coded=True)
 
     def _unread(self, values: "pd.Series[float]") -> "pd.Series[str]":
         """The cells that gave no value, apart from the usual marks for a missing number."""
@@ -113,62 +157,20 @@ def could_be_index(cells: Sequence[str]) -> bool:
 
 def reason_to_leave_out(column: Column) -> str | None:
     """Why a column is no feature, if it is none."""
-    known = column.cells.dropna()
-    if column.name in column.sheet.unused:
-        return "not among the @inputs"
-    distinct = known.drop_duplicates()
-    subject = _SUBJECT_NAME.fullmatch(column.name)
-    many = len(distinct) > (0 if subject and subject["id"] else _FEW_VALUES)
-    if many and (subject or _ID_NAME.search(column.name)) and _could_be_names(column):
-        return "identifier"
-    if column.name in column.sheet.categorical:
-        return None
-    if known.empty:
+    sheet, known = column.sheet, column.cells.count()
+    if column.name in sheet.unused:
+        return "not among the inputs"
+    if column.name in sheet.categorical:
+        return "identifier" if is_identifier(column.as_categories()) else None
+    if not known:
         return "empty"
     if column.looks_like_dates:
         return "dates"
-    if column.holds_numbers:
-        return "identifier" if _numbers_rows(column.numbers.dropna()) else None
-    is_prose = distinct.str.count(" ").mean() >= 3 and 10 * len(distinct) > len(known)
-    if len(known) >= _ENOUGH_ROWS and (is_prose or 2 * len(distinct) > len(known)):
-        return "free text" if is_prose else "identifier"
-    return None
-
-
-def _could_be_names(column: Column) -> bool:
-    return not column.holds_numbers or bool((column.numbers.dropna() % 1 == 0).all())
-
-
-def _numbers_rows(values: "pd.Series[float]") -> bool:
-    steps, share = np.diff(values), values.nunique() / max(len(values), 1)
-    counting = (
-        len(values) >= _ENOUGH_ROWS and values.iloc[0] in (0, 1) and np.mean(steps == 1) > 0.9
-    )
-    if _ID_NAME.search(str(values.name)):
-        return bool(counting or (share > 1 / 3 and (values == np.floor(values)).all()))
-    return bool(counting and share > 0.9)  # hours and days count up too, but come round again
-
-
-def names_subjects(column: Column, y: "pd.Series[Any]") -> bool:
-    """Whether a column looks like the id of subjects, such as patients, that have several rows."""
-    known = column.cells.dropna()
-    sizes = known.value_counts()
-    if len(sizes) < 3 or sizes.mean() < 1.05 or not _could_be_names(column):
-        return False
-    if _SUBJECT_NAME.fullmatch(column.name) or _ID_NAME.search(column.name):
-        return True
-    if len(sizes) < _ENOUGH_ROWS or sizes.median() < 2 or column.looks_like_dates:
-        return False
-    # With no telling name, a subject's rows lie together, or all have the same target. A
-    # measurement does the first if the table is sorted by it, and the second if it parts the
-    # classes; but then its values differ in frequency, and neighbouring ones share a class.
-    together = (known != known.shift()).sum() == len(sizes)
-    targets = y.groupby(column.numbers if column.holds_numbers else known)
-    changes = (targets.first() != targets.first().shift()).mean()
-    return bool(
-        (together and (sizes.nunique() == 1 or not column.holds_numbers))
-        or (targets.nunique().max() == 1 and changes > 0.25)
-    )
+    is_varied = known >= ENOUGH_ROWS and 10 * len(column.distinct) > known
+    if is_varied and not column.holds_numbers and column.distinct.str.count(" ").mean() >= 3:
+        return "free text"
+    values = column.numbers if column.holds_numbers else column.cells
+    return "identifier" if is_identifier(values.reset_index(drop=True)) else None
 
 
 def case_variants(column: "pd.Series[Any]") -> list[str]:

@@ -8,9 +8,10 @@ from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 
+from ..values import MISSING
 from .layout import SAMPLE_ROWS, Rows, find_table, has_header, usual_width
 from .notation import is_number
-from .sheet import MISSING, Sheet, check_size, note_on_lines
+from .sheet import Sheet, check_size, note_on_lines
 
 _DELIMITERS = "\t;,| "  # the first wins a tie
 _HASH = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!

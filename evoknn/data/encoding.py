@@ -1,8 +1,8 @@
 """From a table of numbers, categories and gaps to an array of numbers."""
 
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,12 +10,25 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from ..common import Floats, check_names, fresh_name, suggest
+from ..common import Floats, Integers, check_names, fresh_name, suggest
 from ..json_values import read_value, write_value
+from ..labels import unified
+from ..values import BLANKS, MISSING, TRUTHS, finder, identity
+from .frames import Reading
+from .notation import (
+    NUMBER_TYPES,
+    TIME_TYPES,
+    are_codes,
+    as_days,
+    day_order,
+    decimal_mark,
+    is_date,
+    is_number,
+    to_days,
+    to_numbers,
+)
 
 _MOST_INDICATORS = 16  # for one column
-NUMBER_TYPES = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
-TIME_TYPES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
 
 @dataclass
@@ -32,33 +45,45 @@ class Encoding:
     commonest: dict[int, list[int]] = field(default_factory=dict)  # their codes, by column
     indicators: dict[str, tuple[int, int]] = field(default_factory=dict)  # column and code
     times: list[int] = field(default_factory=list)  # the columns that held dates or durations
-    marks: list[str] = field(default_factory=list)
+    identifiers: list[int] = field(default_factory=list)  # these become 0, so that none is used
+    reading: Reading = field(default_factory=Reading)
+    # Where only some of a column's categories are kept, their share of the training rows.
+    coverage: dict[int, float] = field(default_factory=dict)
 
     @classmethod
     def learn(
         cls,
         table: pd.DataFrame,
         names: Sequence[str],
-        marked: Any,
+        marked: Collection[int],
         typed: bool,
         weights: Floats | None = None,
+        identifiers: Collection[int] = (),
     ) -> Self:
         """Find the categories in `table`. The `marked` columns hold them whatever their type."""
-        encoding = cls(tuple(names))
-        chosen = _positions(marked, encoding.names)
-        for place, (_, column) in enumerate(table.items()):
-            if place in chosen or _holds_categories(column, typed):
+        reading = Reading.of(table)
+        encoding = cls(tuple(names), identifiers=sorted(identifiers))
+        encoding.reading = replace(reading, features=(), dates=())
+        for place, (name, column) in enumerate(table.items()):
+            if place in identifiers:
+                continue
+            if place in marked or _holds_categories(column, typed):
                 encoding._learn_categories(place, column, weights)
-                if place not in chosen and not isinstance(column.dtype, pd.CategoricalDtype):
+                if place not in marked and not isinstance(column.dtype, pd.CategoricalDtype):
                     _warn_of_numbers(names[place], encoding.categories[place])
-            elif types.infer_dtype(column) in TIME_TYPES:
+            elif name in reading.dates or types.infer_dtype(column) in TIME_TYPES:
                 encoding.times.append(place)
         return encoding
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """What stood for a missing value in the training file, besides the usual marks."""
+        return self.reading.marks or ()
 
     def _learn_categories(
         self, place: int, column: "pd.Series[Any]", weights: Floats | None
     ) -> None:
-        codes, found = pd.factorize(_plain(column), use_na_sentinel=False)
+        codes, found = pd.factorize(unified(_plain(column)), use_na_sentinel=False)
         counts, self.categories[place] = np.bincount(codes, weights), pd.Index(found, dtype=object)
         ranked = np.argsort(-counts, kind="stable")
         self.commonest[place] = sorted(ranked[:_MOST_INDICATORS].tolist())
@@ -71,8 +96,27 @@ class Encoding:
         """Give codes to new categories. Those so far, and the indicators, stay as they are."""
         for place, known in self.categories.items():
             column = table.iloc[:, place]
-            unseen = pd.unique(_plain(column)[_codes(column, known) >= len(known)])
-            self.categories[place] = pd.Index([*known, *unseen], dtype=object)
+            unseen = unified(_plain(column)[self._category_codes(place, column) >= len(known)])
+            self.categories[place] = pd.Index([*known, *pd.unique(unseen)], dtype=object)
+
+    def aligned(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table under the model's spelling of its names, less those that its file left out."""
+        if tuple(table.columns) == self.names or not all(isinstance(n, str) for n in table):
+            return table
+        known = [*self.names, *self.reading.left_out]
+        places = np.array(list(map(finder(known), table.columns)))
+        names = [known[at] if at >= 0 else name for at, name in zip(places, table, strict=True)]
+        return table.set_axis(names, axis="columns").iloc[:, places < len(self.names)]
+
+    def handed_on(self, table: pd.DataFrame, but: Collection[int] = ()) -> pd.DataFrame:
+        """The table for a model within this one, which then reads it as this one does.
+
+        Its identifiers are 0, `but` for some.
+        """
+        table = replace(self.reading, features=self.names).attached_to(table)
+        for place in set(self.identifiers) - set(but):
+            table.isetitem(place, np.zeros(len(table)))
+        return table
 
     def decode(self, codes: Floats, places: Sequence[int] | None = None) -> pd.DataFrame:
         """The inverse of `codes`, for rows with no unseen category; or just some of its columns."""
@@ -88,22 +132,64 @@ class Encoding:
 
     def codes(self, table: pd.DataFrame) -> Floats:
         """The table as floats: each category's code, each time's days, and each number as it is."""
-        values = np.empty(table.shape)
+        values = np.zeros(table.shape)
         for place, (_, column) in enumerate(table.items()):
-            known = self.categories.get(place)
-            name = self.names[place]
-            if known is not None:
-                values[:, place] = _codes(column, known)
-            elif types.infer_dtype(column) in TIME_TYPES:
-                values[:, place] = as_days(column)
-                if place not in self.times and column.notna().any():
-                    warnings.warn(
-                        f"Column {name!r} holds times, which are read as days, but the model was "
-                        "fitted on plain numbers there.",
-                        stacklevel=2,
-                    )
-            else:
-                values[:, place] = _numbers(name, column)
+            if place in self.categories:
+                values[:, place] = self._category_codes(place, column)
+            elif place not in self.identifiers:
+                values[:, place] = self._amounts(place, column)
+        return values
+
+    def _category_codes(self, place: int, column: "pd.Series[Any]") -> Integers:
+        known, values = self.categories[place], _plain(column)
+        codes = known.get_indexer(pd.Index(values, dtype=object))
+        if (codes < 0).any():
+            which, others = pd.factorize(values[codes < 0], use_na_sentinel=False)
+            found = np.array(list(map(finder(list(known), self.marks), others)))
+            # An unseen category matches only itself, in whichever table it comes.
+            hashes = pd.util.hash_array(np.array([repr(identity(v)) for v in others], object))
+            unseen = len(known) + (hashes >> 16).astype(np.int64)
+            codes[codes < 0] = np.where(found < 0, unseen, found)[which]
+        return codes
+
+    def _amounts(self, place: int, column: "pd.Series[Any]") -> Floats:
+        name = self.names[place]
+        if types.is_complex_dtype(column):
+            raise ValueError(f"Complex data not supported, as in column {name!r}.")
+        if types.is_numeric_dtype(column):
+            values = column.to_numpy(dtype=float, na_value=np.nan)
+        elif types.infer_dtype(column) in TIME_TYPES:
+            if place not in self.times and column.notna().any():
+                warnings.warn(
+                    f"Column {name!r} holds times, which are read as days, but the model was "
+                    "fitted on plain numbers there.",
+                    stacklevel=3,
+                )
+            return as_days(column)
+        else:
+            try:
+                values = np.array(self._with_text_read(place, _objects(column)), dtype=float)
+            except (TypeError, ValueError) as error:
+                cause = str(error).rstrip(".")
+                raise type(error)(f"Column {name!r} must hold numbers, but: {cause}.") from None
+        if self.marks:
+            marks = to_numbers(pd.Series(self.marks, dtype=object), self.reading.decimal or ".")
+            values = np.where(np.isin(values, marks), np.nan, values)
+        return values
+
+    def _with_text_read(self, place: int, values: Any) -> Any:
+        """Text is read as the cells of the training file were. What cannot be stays text."""
+        is_text, reading = np.array([isinstance(v, str) for v in values], bool), self.reading
+        cells = pd.Series(values[is_text], np.flatnonzero(is_text) + 1, object, self.names[place])
+        cells = cells.map(str.strip).astype(object)
+        is_blank = cells.isin([*BLANKS, ".", "-", *self.marks])
+        if place in self.times and any(map(is_date, cells.unique())):
+            found = to_days(cells, day_order(cells, reading.date_order))
+        else:
+            decimal = decimal_mark(cells[~is_blank].to_frame(), False, reading.decimal)
+            found = to_numbers(cells, decimal or reading.decimal or ".")
+        values = values.copy()
+        values[is_text] = np.where(is_blank, np.nan, np.where(found.isna(), cells, found))
         return values
 
     def add_indicator_columns(self, codes: Floats) -> Floats:
@@ -117,42 +203,51 @@ class Encoding:
                 "values": [None if pd.isna(value) else write_value(value) for value in values],
                 "commonest": self.commonest[place],
             }
+            | ({"coverage": self.coverage[place]} if place in self.coverage else {})
             for place, values in self.categories.items()
         ]
-        flags = [[name, place, code] for name, (place, code) in self.indicators.items()]
-        times = {"times": self.times} if self.times else {}
-        return {"names": list(self.names), "categories": categories, "flags": flags} | times
+        return {
+            "names": list(self.names),
+            "categories": categories,
+            "flags": [[name, place, code] for name, (place, code) in self.indicators.items()],
+            "times": self.times,
+            "identifiers": self.identifiers,
+            "reading": self.reading.to_json(),
+        }
 
     @classmethod
     def from_json(cls, saved: Any) -> Self:
         encoding = cls(check_names("column", saved["names"]), times=saved.get("times", []))
+        encoding.identifiers = saved.get("identifiers", [])
+        encoding.reading = Reading.from_json(saved.get("reading", {}))
         for column in saved["categories"]:
             values = [np.nan if value is None else read_value(value) for value in column["values"]]
             encoding.categories[column["column"]] = pd.Index(values, dtype=object)
             encoding.commonest[column["column"]] = column["commonest"]
+            if not column["commonest"]:  # a prototype model, which in format 2 gave no coverage
+                encoding.coverage[column["column"]] = column.get("coverage", 0)
         encoding.indicators = {name: (place, code) for name, place, code in saved["flags"]}
         return encoding
 
 
-def _positions(marked: Any, names: tuple[str, ...]) -> set[int]:
+def places_of(parameter: str, marked: Any, names: Sequence[str]) -> set[int]:
+    """The places of the columns that a parameter lists."""
     if marked is None:
         return set()
     if isinstance(marked, str) or not isinstance(marked, Iterable):
         raise ValueError(
-            "categorical_features must be a list of names or positions, or a mask of True and "
+            f"{parameter} must be a list of names or positions, or a mask of True and "
             f"False, not {marked!r}."
         )
     columns = list(marked)
     if columns and all(isinstance(column, bool | np.bool_) for column in columns):
         if len(columns) != len(names):
-            raise ValueError(
-                f"categorical_features is a mask of {len(columns)}, for {len(names)} columns."
-            )
+            raise ValueError(f"{parameter} is a mask of {len(columns)}, for {len(names)} columns.")
         return set(np.flatnonzero(columns).tolist())
     for column in columns:
         if column not in (range(len(names)) if isinstance(column, Integral) else names):
             hint = suggest(str(column), names)
-            raise ValueError(f"categorical_features has no column {column!r}; {hint}")
+            raise ValueError(f"{parameter} has no column {column!r}; {hint}")
     return {int(c) if isinstance(c, Integral) else names.index(c) for c in columns}
 
 
@@ -164,7 +259,19 @@ def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
         return False
     if not any(isinstance(value, str | bytes) for value in column):
         return False  # times, or objects that `_numbers` refuses
+    if _are_numbers_with_marks(column):
+        return False
     return typed or bool(pd.to_numeric(column.dropna(), errors="coerce").isna().any())
+
+
+def _are_numbers_with_marks(column: "pd.Series[Any]") -> bool:
+    """Whether it is text only because its reader did not know a mark, such as "?", for missing."""
+    cells = {cell.strip() for cell in column.dropna().astype(str).unique()}
+    others = cells - set(MISSING)
+    # The text "nan" is what a conversion to text leaves, and that was done on purpose.
+    if not others or cells - {"nan"} == others or are_codes(others):
+        return False
+    return all(is_number(cell) or cell.lower() in TRUTHS for cell in others)
 
 
 def _warn_of_numbers(name: str, values: "pd.Index[Any]") -> None:
@@ -186,52 +293,6 @@ def _plain(column: "pd.Series[Any]") -> Any:
     """Categories as values that a model file can hold: an interval or a date becomes its text."""
     values = (v.item() if isinstance(v, np.generic) else v for v in _objects(column))
     return np.array([v if isinstance(v, str | int | float) else str(v) for v in values], object)
-
-
-def _codes(column: "pd.Series[Any]", known: "pd.Index[Any]") -> Any:
-    values = _plain(column)
-    codes = known.get_indexer(pd.Index(values, dtype=object))
-    if (codes < 0).any():  # one reader gives the text "10" where another gives the number
-        twins = {
-            _as_number(value): code for code, value in enumerate(known) if isinstance(value, str)
-        }
-        numbers = {value: code for code, value in enumerate(known) if not isinstance(value, str)}
-        codes[codes < 0] = [
-            numbers.get(_as_number(value), -1) if isinstance(value, str) else twins.get(value, -1)
-            for value in values[codes < 0]
-        ]
-    # An unseen category matches only itself, in whichever table it comes.
-    unseen = values[codes < 0].astype(str).astype(object)
-    codes[codes < 0] = len(known) + (pd.util.hash_array(unseen) >> 16).astype(np.int64)
-    return codes
-
-
-def _as_number(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
-
-
-def as_days(column: "pd.Series[Any]") -> Floats:
-    """Durations in days, or dates as days since 1970 began in UTC. A period is its start."""
-    kind, day = types.infer_dtype(column), np.timedelta64(1, "D")
-    if kind.startswith("timedelta"):
-        return np.asarray(pd.TimedeltaIndex(column).as_unit("us").to_numpy() / day, float)
-    starts = pd.PeriodIndex(column).to_timestamp() if kind == "period" else column
-    times = pd.DatetimeIndex(pd.to_datetime(starts, utc=True)).tz_localize(None).as_unit("us")
-    return np.asarray((times.to_numpy() - np.datetime64(0, "us")) / day, float)
-
-
-def _numbers(name: str, column: "pd.Series[Any]") -> Floats:
-    if types.is_complex_dtype(column):
-        raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    try:
-        if types.is_numeric_dtype(column):
-            return column.to_numpy(dtype=float, na_value=np.nan)
-        return np.array(_objects(column), dtype=float)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Column {name!r} must hold numbers, but: {error}.") from None
 
 
 class Imputer:

@@ -20,11 +20,10 @@ from xopen import xopen
 from ..common import listing, suggest
 from .arff import SIGNATURE, read_arff
 from .delimited import read_delimited
-from .encoding import NUMBER_TYPES, TIME_TYPES, as_days
 from .foreign import refuse_foreign_format
 from .layout import find_table
 from .libsvm import is_libsvm, read_libsvm
-from .notation import is_number
+from .notation import NUMBER_TYPES, TIME_TYPES, as_days, is_number
 from .sheet import (
     MOST_BYTES,
     ColumnType,
@@ -55,7 +54,7 @@ def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) ->
     elif suffix in PARQUET:
         sheet = _read_parquet(path, content)
     elif suffix is not None:
-        sheet = _read_text(path, _decode(path, content, options.encoding), options, names)
+        sheet = _read_text(path, _decode(path, content, options), options, names)
     elif str(path) in NAMED_SETS:
         bunch = NAMED_SETS[str(path)](as_frame=True)
         sheet = _typed_sheet(bunch.data.assign(target=bunch.target_names[bunch.target]))
@@ -94,15 +93,17 @@ def _unpack(path: Path) -> tuple[str, bytes]:
     return Path(name).suffix.lower(), bytes(content)
 
 
-def _decode(path: Path, content: bytes, encoding: str | None) -> str:
+def _decode(path: Path, content: bytes, options: ReadOptions) -> str:
     encoding = (
-        encoding
+        options.encoding
         or chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS)["encoding"]
     )
+    if not options.encoding and not re.match("(?i)ascii|utf", encoding or ""):
+        encoding = options.earlier.code_page or encoding
     if encoding is None:
         raise ValueError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252: give it its suffix if it is "
-            "compressed, Excel or Parquet, or else give --encoding (encoding= in Python)."
+            "zipped, Excel or Parquet, or else give --encoding (encoding= in Python)."
         )
     try:
         return content.decode(encoding).removeprefix("\ufeff")
@@ -268,7 +269,7 @@ def _typed_sheet(table: pd.DataFrame) -> Sheet:
             days[name] = pd.Series(as_days(table[name]), table.index)
             types[name] = "number" if kind.startswith("timedelta") else "date"
         else:
-            types[name] = "number" if kind in NUMBER_TYPES and kind != "boolean" else "text"
+            types[name] = "number" if kind in NUMBER_TYPES else "text"
     return Sheet(
         _as_text(table), notes=notes, typed=True, types=types, days=days, categorical=categorical
     )

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..common import fresh_name, listing
+from ..values import MISSING
 from .notation import is_number
-from .sheet import MISSING, TARGET_NAMES, Sheet, distinct_names, note_on_lines
+from .sheet import TARGET_NAMES, Sheet, distinct_names, note_on_lines
 
 Rows = dict[int, list[str]]  # the cells of each row that is not empty, by line number
 SAMPLE_ROWS = 500  # enough to tell a table's shape

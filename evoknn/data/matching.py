@@ -1,17 +1,18 @@
 """Find a model's columns in a file, and read each as the model learned it."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from ..common import Floats, listing
+from ..values import BLANKS, bare_value
 from .columns import Column, choose_decimal
 from .encoding import Encoding
-from .sheet import MISSING, Sheet, offering_sheets
+from .sheet import Sheet, offering_sheets
 
-_TRUTHS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
+_BY_CHANCE = 1e-6
 
 
 def match_columns(
@@ -20,15 +21,17 @@ def match_columns(
     """The table for a model that was fitted on the encoded rows `training`, and notes on it."""
     with offering_sheets(sheet.worksheets):
         found = _find_columns(sheet, list(encoding.names))
-    numeric = [name for place, name in enumerate(found) if place not in encoding.categories]
-    decimal = choose_decimal(sheet, numeric)
-    with_digits = replace(sheet, cells=sheet.cells[list(dict.fromkeys(numeric))].replace(_TRUTHS))
+    others = {*encoding.categories, *encoding.identifiers}
+    decimal = choose_decimal(sheet, [n for place, n in enumerate(found) if place not in others])
     table = {}
     for place, name in enumerate(found):
-        if place in encoding.categories:
-            values = _categories(Column(sheet, name, decimal), encoding.categories[place])
+        if place not in others:
+            values = _numbers(Column(sheet, name, decimal), training[:, place])
+        elif sheet.options.missing is None:  # the model may know "NA" as a category
+            marks = sheet.missing_marks - set(encoding.categories.get(place, ()))
+            values = sheet.cells[name].mask(sheet.cells[name].isin(marks))
         else:
-            values = _numbers(Column(with_digits, name, decimal), training[:, place])
+            values = Column(sheet, name, decimal).cells
         table[encoding.names[place]] = values
     frame = pd.DataFrame(table)
     return frame, _notes(sheet, frame, encoding, training)
@@ -41,8 +44,8 @@ def _find_columns(sheet: Sheet, names: list[str]) -> list[str]:
         raise ValueError("The table has no rows to predict.")
     if not sheet.has_header and len(present) == len(names):
         return present
-    folded = {name.strip().casefold(): name for name in present}
-    found = {n: n if n in sheet.cells else folded.get(n.strip().casefold(), "") for n in names}
+    folded = {str(bare_value(name)).casefold(): name for name in present}
+    found = {n: n if n in present else folded.get(str(bare_value(n)).casefold(), "") for n in names}
     if missing := [name for name, column in found.items() if column not in sheet.cells]:
         has = listing(present) if sheet.has_header else f"{len(present)}, and no header"
         advice = " If its first row is data, give --no-header." * (
@@ -52,22 +55,6 @@ def _find_columns(sheet: Sheet, names: list[str]) -> list[str]:
             f"The table lacks the model's column(s) {listing(missing, 30)}; it has {has}.{advice}"
         )
     return list(found.values())
-
-
-def _categories(column: Column, known: "pd.Index[Any]") -> "pd.Series[Any]":
-    """The model's categories for these cells. One fitted in Python may know `True` or `"NA"`."""
-    by_text: dict[str, Any] = {}
-    for value in known.dropna():
-        by_text |= {str(value).strip().removesuffix(".0"): value, str(value).strip(): value}
-    by_text |= {str(value): value for value in known.dropna()}
-    marks_given = column.sheet.options.missing is not None
-    if not marks_given:
-        by_text = dict.fromkeys(MISSING, np.nan) | by_text
-    cells = column.cells if marks_given else column.sheet.cells[column.name]
-    distinct = cells.dropna().unique()
-    return cells.map({c: by_text.get(c, by_text.get(c.strip(), c)) for c in distinct}).astype(
-        object
-    )
 
 
 def _numbers(column: Column, learned: Floats) -> "pd.Series[float]":
@@ -105,6 +92,8 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
         return notes
     codes = encoding.codes(table)
     for place, name in enumerate(encoding.names):
+        if place in encoding.identifiers:
+            continue
         if (known := encoding.categories.get(place)) is not None:
             strange = table[name][codes[:, place] >= len(known)].dropna()
             seen = listing(known.dropna().tolist(), 5)
@@ -119,3 +108,38 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
                 f"but the model knows only {seen}"
             )
     return notes
+
+
+def mostly_unseen(
+    table: pd.DataFrame, codes: Floats, encoding: Encoding, training: Floats
+) -> Iterator[str]:
+    """A warning for each column of a table whose values are mostly unlike the training rows'.
+
+    It takes several, and more than chance would give if they were drawn as the training rows were.
+    """
+    if len(codes) < 2:
+        return
+    lows, highs = (end.reduce(training, initial=np.nan) for end in (np.fmin, np.fmax))
+    for place, name in enumerate(encoding.names):
+        values, known, what = codes[:, place], encoding.categories.get(place), "never seen"
+        if known is not None:
+            is_new, chance = values >= len(known), 1 - encoding.coverage.get(place, 1)
+            what = "rare or never seen" if chance else what
+        elif place not in encoding.times and lows[place] < highs[place]:
+            is_new = (values < lows[place]) | (values > highs[place])
+            chance = 2 / (len(training) + 1)
+        else:
+            continue
+        if is_new.sum() < 2:
+            continue
+        given = table.iloc[:, place].astype(object)
+        is_given = ~np.isnan(values) & ~given.isin(BLANKS).to_numpy() & given.notna().to_numpy()
+        new, count = given[is_new & is_given], is_given.sum()
+        is_most = len(new) > max(1, count * (1 + chance) / 2)
+        if is_most and binom.sf(len(new) - 1, count, chance) < _BY_CHANCE:
+            seen = f"{lows[place]:g} to {highs[place]:g}"
+            seen = seen if known is None else listing(known.dropna().tolist(), 5)
+            yield (
+                f"Most values of column {name!r} were {what} in training: it has "
+                f"{listing(new.unique().tolist(), 5)}, but the model knows {seen}."
+            )

@@ -1,11 +1,19 @@
 """Read numbers and dates as people write them."""
 
 import re
+from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from .encoding import as_days
+from ..common import Floats
+from ..values import TRUTHS
+
+FEW_VALUES = 12
+NUMBER_TYPES = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+TIME_TYPES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
 
 def _numeral(decimal: str, group: str) -> str:
@@ -39,6 +47,19 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
 
 
+def are_codes(numerals: Collection[str]) -> bool:
+    """Whether distinct numerals are digits of which some lead with a zero, as postcodes do.
+
+    Many of them are amounts all the same if they differ in width, or are padded to two digits as
+    hours are, or go down to 0.
+    """
+    if not (all(map(str.isdecimal, numerals)) and any(re.match("0.", n) for n in numerals)):
+        return False
+    widths = set(map(len, numerals))
+    are_amounts = len(widths) > 1 or widths == {2} or any(not n.strip("0") for n in numerals)
+    return len(numerals) <= FEW_VALUES or not are_amounts
+
+
 def _marks(cell: str) -> str:
     """The decimal marks with which a cell is a number."""
     return "".join(mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell))
@@ -47,23 +68,29 @@ def _marks(cell: str) -> str:
 def to_numbers(column: "pd.Series[str]", decimal: str) -> "pd.Series[float]":
     """A column's numbers, with NaN where a cell is no finite number.
 
-    Signs of money and per cent are dropped. A column that needs the other decimal mark gets it.
+    True and false are 1 and 0. Signs of money and per cent are dropped. A column that needs the
+    other decimal mark gets it.
     """
     codes, distinct = pd.factorize(column)
     cells = [*map(str.strip, distinct), ""]  # a missing cell has the code -1
     needs = set(map(_marks, cells[:_SAMPLE_VALUES])) & {".", ","}
     decimal = needs.pop() if len(needs) == 1 else decimal
     fits, plain = _PATTERNS[decimal].fullmatch, _PLAIN[decimal]
-    values = np.array([float(cell.translate(plain)) if fits(cell) else np.nan for cell in cells])
+    values = np.array(
+        [float(c.translate(plain)) if fits(c) else TRUTHS.get(c.lower(), np.nan) for c in cells]
+    )
     return pd.Series(
         np.where(np.isinf(values), np.nan, values)[codes], column.index, name=column.name
     )
 
 
-def decimal_mark(cells: pd.DataFrame, points_may_group: bool) -> str:
-    """The decimal mark that most numbers need. It is an error if only the like of 1,234 occur."""
+def decimal_mark(cells: pd.DataFrame, points_may_group: bool, usual: str | None) -> str | None:
+    """The decimal mark that most numbers need; or where they do not tell, the `usual` one.
+
+    With none, it is an error if the like of 1,234 occur.
+    """
     if not points_may_group and not any("," in "".join(column) for _, column in cells.items()):
-        return "."
+        return None
     needs, doubtful = {".": 0, ",": 0, ".,": 0}, None
     for name, column in cells.items():
         distinct = column.unique()
@@ -72,42 +99,48 @@ def decimal_mark(cells: pd.DataFrame, points_may_group: bool) -> str:
             needs[marks := _marks(cell)] += 1
             if marks == ".," and ("," in cell or (points_may_group and "." in cell)):
                 doubtful = doubtful or f"{cell!r} in column {name!r}"
-    if doubtful and needs["."] == needs[","]:
+    if needs["."] != needs[","]:
+        return max(".,", key=needs.__getitem__)
+    if doubtful and usual is None:
         raise ValueError(
             f"Cannot tell whether {doubtful} has a decimal mark or one for thousands: give "
             "--decimal , or --decimal . (decimal= in Python)."
         )
-    return "," if needs[","] > needs["."] else "."
+    return usual
 
 
 def is_date(cell: str) -> bool:
     return bool(_CLEAR_DATE.fullmatch(cell) or _UNCLEAR_DATE.fullmatch(cell))
 
 
-def to_days(column: "pd.Series[str]", order: str | None) -> "pd.Series[float]":
-    """A column's dates as days since 1970, with NaN where a cell is no date.
+def day_order(column: "pd.Series[str]", usual: str | None) -> str | None:
+    """The order, such as "dmy", that best suits a column's dates like 01/02/2024, if any matter.
 
-    Dates such as 01/02/2024 are read in the given `order`, such as "dmy", or else in the only one
-    that suits the whole column.
+    Where several suit them but differ, it is the `usual` one; and with none, an error.
     """
-    cells = column.dropna().drop_duplicates()
-    unclear = [cell for cell in cells if _UNCLEAR_DATE.fullmatch(cell)]
-    days = _parse_dates({cell: cell for cell in cells if _CLEAR_DATE.fullmatch(cell)})
-    if unclear:
-        year_may_lead = all(re.match(r"\d\d-\d\d-\d\d\b", cell) for cell in unclear)
-        orders = [order] if order else ["dmy", "mdy", *["ymd"] * year_may_lead]
-        readings = [_parse_dates({c: _year_first(c, each) for c in unclear}) for each in orders]
-        best, *others = sorted(readings, key=lambda reading: -reading.count())
-        for other in others:
-            differing = best.index[best.notna() & (best != other)]
-            if other.count() == best.count() and len(differing):
-                raise ValueError(
-                    f"Cannot tell the day from the month in {differing[0]!r}, on line "
-                    f"{(column == differing[0]).idxmax()} of column {column.name!r}: give "
-                    f"--date-order {' or '.join(orders)} (date_order= in Python)."
-                )
-        days = pd.concat([days, best])
-    return column.map(days).astype(float)
+    unclear = [cell for cell in column.dropna().unique() if _UNCLEAR_DATE.fullmatch(cell)]
+    year_may_lead = all(re.match(r"\d\d-\d\d-\d\d\b", cell) for cell in unclear)
+    orders = ["dmy", "mdy", *["ymd"] * year_may_lead]
+    readings = {each: to_days(pd.Series(unclear, unclear, dtype=object), each) for each in orders}
+    most = max(days.count() for days in readings.values())
+    best, *others = (each for each in orders if readings[each].count() == most)
+    if not others or usual in (best, *others):
+        return usual if others else best
+    for other in others:
+        if (differs := readings[best].notna() & (readings[best] != readings[other])).any():
+            raise ValueError(
+                f"Cannot tell the day from the month in {differs.idxmax()!r}, on line "
+                f"{(column == differs.idxmax()).idxmax()} of column {column.name!r}: give "
+                f"--date-order {' or '.join(orders)} (date_order= in Python)."
+            )
+    return None
+
+
+def to_days(column: "pd.Series[str]", order: str | None) -> "pd.Series[float]":
+    """A column's dates as days since 1970, with NaN where a cell is no date."""
+    cells = [cell for cell in column.dropna().unique() if is_date(cell)]
+    texts = (c if _CLEAR_DATE.fullmatch(c) else _year_first(c, order or "dmy") for c in cells)
+    return column.map(pd.Series(_days(map(_timestamp, texts)), cells)).astype(float)
 
 
 def _year_first(cell: str, order: str) -> str:
@@ -119,8 +152,24 @@ def _year_first(cell: str, order: str) -> str:
     return f"{part['y']}-{part['m']:02}-{part['d']:02}{time}" if part["m"] <= 12 else ""
 
 
-def _parse_dates(spellings: dict[str, str]) -> "pd.Series[float]":
-    text = pd.Series(spellings, dtype=object)
-    return pd.Series(
-        as_days(pd.to_datetime(text, format="mixed", errors="coerce", utc=True)), text.index
-    )
+def _timestamp(time: Any) -> Any:
+    """One at a time, since pandas 2 would hold a column in nanoseconds, which end in 2262."""
+    try:
+        return pd.Timestamp(time)
+    except (ValueError, TypeError):
+        return pd.NaT
+
+
+def _days(times: Iterable[Any]) -> Floats:
+    moments = np.array([time.to_datetime64() for time in times], "datetime64[us]")
+    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"), float)
+
+
+def as_days(column: "pd.Series[Any]") -> Floats:
+    """Durations in days, or dates as days since 1970 began in UTC. A period is its start."""
+    if infer_dtype(column).startswith("timedelta"):
+        lengths = pd.TimedeltaIndex(column).as_unit("us").to_numpy()
+        return np.asarray(lengths / np.timedelta64(1, "D"), float)
+    codes, distinct = pd.factorize(column)
+    times = (_timestamp(getattr(time, "start_time", time)) for time in distinct)
+    return np.append(_days(times), np.nan)[codes]

@@ -9,8 +9,9 @@ from typing import Literal
 import pandas as pd
 
 from ..common import check_choice, listing
+from ..values import MISSING
+from .frames import Reading
 
-MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>"])
 TARGET_NAMES = ("target", "class", "label")
 
 MOST_BYTES, MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2**30, 2_000_000, 10_000, 50_000_000
@@ -28,6 +29,7 @@ class ReadOptions:
     sheet: str | None = None
     missing: Collection[str] | None = None
     date_order: str | None = None
+    earlier: Reading = field(default_factory=Reading)  # of the table that a model learned from
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -64,9 +66,9 @@ class Sheet:
 
     @property
     def missing_marks(self) -> set[str]:
-        if self.typed:
-            return set(self.options.missing or ())
-        return {"", *(MISSING if self.options.missing is None else self.options.missing)}
+        given, kept = self.options.missing, self.options.earlier.marks
+        usual = MISSING if given is None and kept is None else [""]
+        return {*(() if self.typed else usual), *(given or ()), *(kept or ())}
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,11 @@ from typing import Any
 import pandas as pd
 
 from ..common import check_choice, listing, suggest
-from .columns import (
-    Column,
-    case_variants,
-    choose_decimal,
-    could_be_index,
-    names_subjects,
-    reason_to_leave_out,
-)
+from ..values import identity
+from .columns import Column, case_variants, choose_decimal, could_be_index, reason_to_leave_out
 from .files import open_sheet
+from .frames import Reading
+from .identifiers import find_subjects
 from .sheet import TARGET_NAMES, ReadOptions, Sheet, offering_sheets
 
 logger = logging.getLogger(__name__)
@@ -36,9 +32,9 @@ class Table:
     y: "pd.Series[Any]"
     groups: "pd.Series[Any] | None"
     weights: "pd.Series[float] | None"
+    time: "pd.Series[float] | None"
+    possible_ids: pd.DataFrame  # the identifiers, and the features that the user did not ask for
     notes: list[str]  # on what was left out or changed, or may be a slip
-    subject_ids: list[str]  # columns that look like groups, when none is named
-    dates: list[str] = field(default_factory=list)  # columns whose dates have become days
 
 
 def read_table(
@@ -49,6 +45,7 @@ def read_table(
     task: str | None = None,
     ignore: Columns = (),
     categorical: Columns = (),
+    numeric: Columns = (),
     keep: Columns = (),
     decimal: str | None = None,
     encoding: str | None = None,
@@ -73,9 +70,9 @@ def read_table(
         Whether the first row holds names, where the file leaves that in doubt.
     task : {"classification", "regression"}, default=None
         By default, numbers that look continuous are for regression.
-    ignore, categorical, keep : list of str or int, default=()
-        Columns to leave out, to read as categories, and to keep whatever they look like.
-        Dates that are kept become days since 1970.
+    ignore, categorical, numeric, keep : list of str or int, default=()
+        Columns to leave out, to read as categories, to read as numbers despite leading zeros, and
+        to keep whatever they look like. Dates that are kept become days since 1970.
     decimal : {".", ","}, default=None
         The decimal mark, where the file leaves that in doubt.
     encoding : str, default=None
@@ -90,9 +87,10 @@ def read_table(
     Returns
     -------
     X : DataFrame
-        Columns of floats and of type `category`, with NaN for a missing value.
+        Columns of floats and of type `category`, with NaN for a missing value. An id of subjects
+        with several rows each is a second level of the index, where `fit` and `compare` find it.
     y : Series
-        Floats for regression. Class labels are integers or text.
+        Floats for regression. Class labels are integers, truth values or text.
 
     Examples
     --------
@@ -105,17 +103,17 @@ def read_table(
     opened = open_sheet(
         Path(path), ReadOptions(header, decimal, encoding, sheet, marks, date_order)
     )
-    table = split_table(opened, target, task, ignore, categorical, keep)
-    notes = table.notes + [
-        f"{name!r} looks like the id of subjects with several rows each, so pass it to fit as "
-        "groups (--groups on the command line)"
-        for name in table.subject_ids
-    ]
+    table = split_table(opened, target, task, ignore, categorical, numeric, keep)
+    X, y, notes = table.X, table.y, table.notes
+    if (subjects := find_subjects(table.possible_ids)) is not None:
+        index = pd.MultiIndex.from_arrays([X.index, table.possible_ids[subjects.name]])
+        X, y = X.set_axis(index), y.set_axis(index)
+        notes.append(f"the index has {subjects.name!r}, which names subjects of several rows each")
     if table.weights is not None:
         notes.append("the file gives its rows weights, which read_table does not return")
     if notes:
         logger.warning("In %s: %s.", path, "; ".join(notes))
-    return table.X, table.y
+    return X, y
 
 
 def _as_list(given: Any) -> list[Any]:
@@ -133,37 +131,44 @@ def split_table(
     task: str | None,
     ignore: Columns,
     categorical: Columns,
+    numeric: Columns,
     keep: Columns,
     groups: str | int | None = None,
     weights: str | int | None = None,
+    time: str | int | None = None,
 ) -> Table:
-    """Give each column its role. `groups` and `weights` name columns that are then no features."""
+    """Give each column its role. Those of `groups` and `weights` are no features, nor of `time`
+    unless it is kept.
+    """
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
     names = list(sheet.cells.columns)
     with offering_sheets(sheet.worksheets):
         _check_shape(sheet)
-        ignored, coded, kept = (
+        ignored, coded, amounts, kept = (
             {find_column(names, name) for name in _as_list(given)}
-            for given in (ignore, categorical, keep)
+            for given in (ignore, categorical, numeric, keep)
         )
-        target, groups, weights = (
-            None if name is None else find_column(names, name) for name in (target, groups, weights)
+        target, groups, weights, time = (
+            None if name is None else find_column(names, name)
+            for name in (target, groups, weights, time)
         )
         decimal = choose_decimal(sheet, [n for n in names if n not in {*ignored, groups}])
-        free = [name for name in names if name not in {*ignored, groups, weights}]
+        taken = {*ignored, groups, weights, *({time} - kept)}
+        free = [name for name in names if name not in taken]
         target = target or _guess_target(sheet, free, decimal)
     if target in ignored:
         raise ValueError(f"Column {target!r} is both the target and ignored.")
-    if target in (groups, weights) or (groups and groups == weights):
-        twice = target if target in (groups, weights) else groups
-        raise ValueError(f"Column {twice!r} can be only one of --target, --groups and --weights.")
+    roles = [name for name in (target, groups, weights, time) if name is not None]
+    if twice := [name for name in roles if roles.count(name) > 1]:
+        raise ValueError(
+            f"Column {twice[0]!r} can be only one of --target, --groups, --weights and --time."
+        )
 
     sheet = _without_unlabelled_rows(sheet, Column(sheet, target, decimal))
-    is_coded = target in {*coded, *sheet.categorical}
-    y = _target(Column(sheet, target, decimal), task or ("classification" if is_coded else None))
+    y = _target(Column(sheet, target, decimal), task, is_coded=target in coded)
     columns = [Column(sheet, name, decimal) for name in free if name != target]
-    X, notes, dates = _features(columns, coded, kept)
+    X, dates, notes = _features(columns, coded, amounts, kept)
     notes = [*sheet.notes, *notes]
     for values in y, *(X[name] for name in X):
         if variants := case_variants(values):
@@ -174,15 +179,29 @@ def split_table(
         )
     if weights and sheet.weights is not None:
         notes.append(f"the weights in {weights!r} replace the file's own")
-    unasked = [column for column in columns if not groups and column.name not in kept | coded]
+    unused = [c for c in columns if c.name not in X] + [
+        Column(sheet, n, decimal) for n in names if n in ignored
+    ]
+    possible_ids = {c.name: c.as_names() for c in unused if reason_to_leave_out(c) == "identifier"}
+    possible_ids |= {name: X[name] for name in X.columns if name not in kept | coded | amounts}
+    options, orders = sheet.options, {column.date_order for column in dates} - {None}
+    reading = Reading(
+        None if options.missing is None else tuple(options.missing),
+        decimal,
+        orders.pop() if len(orders) == 1 else None,
+        options.encoding,
+        features=tuple(X.columns),
+        dates=tuple(column.name for column in dates),
+        left_out=tuple(name for name in names if name not in X),
+    )
     return Table(
-        X.reset_index(drop=True),
+        reading.attached_to(X.reset_index(drop=True)),
         y.reset_index(drop=True),
         _groups(Column(sheet, groups, decimal)) if groups else None,
         _weights(sheet, weights, decimal),
+        _time(Column(sheet, time, decimal)) if time else None,
+        pd.DataFrame(possible_ids, X.index).reset_index(drop=True),
         notes,
-        [column.name for column in unasked if names_subjects(column, y)],
-        dates,
     )
 
 
@@ -202,7 +221,9 @@ def _check_shape(sheet: Sheet) -> None:
 def find_column(names: list[str], wanted: str | int) -> str:
     if wanted in names:
         return str(wanted)
-    alike = [name for name in names if name.casefold() == str(wanted).strip().casefold()]
+    alike = [
+        name for name in names if identity(name.casefold()) == identity(str(wanted).casefold())
+    ]
     if len(alike) == 1 and isinstance(wanted, str):
         return alike[0]
     try:
@@ -215,7 +236,7 @@ def find_column(names: list[str], wanted: str | int) -> str:
         raise ValueError(f"There is no column {wanted!r}; {suggest(str(wanted), names)}") from None
 
 
-def _guess_target(sheet: Sheet, names: list[str], decimal: str) -> str:
+def _guess_target(sheet: Sheet, names: list[str], decimal: str | None) -> str:
     if sheet.target is not None:
         return sheet.target
     called = [name for name in names if name.lower() in TARGET_NAMES]
@@ -226,7 +247,7 @@ def _guess_target(sheet: Sheet, names: list[str], decimal: str) -> str:
     suits = known.nunique().between(2, few) & (2 * known.count() > len(cells))
     candidates = called or list(cells.columns[suits])
     last = Column(sheet, sheet.cells.columns[-1], decimal)
-    is_text = not (last.holds_numbers or last.looks_like_dates)
+    is_text = last.has_truths or not (last.holds_numbers or last.looks_like_dates)
     is_code = last.holds_numbers and not (sheet.has_header or last.is_continuous)
     if last.name in candidates and not called and (is_text or is_code):
         return last.name
@@ -247,10 +268,11 @@ def _without_unlabelled_rows(sheet: Sheet, target: Column) -> Sheet:
     return replace(sheet, cells=sheet.cells[~blank], notes=[*sheet.notes, note])
 
 
-def _target(column: Column, task: str | None) -> "pd.Series[Any]":
+def _target(column: Column, task: str | None, is_coded: bool) -> "pd.Series[Any]":
     if column.cells.empty:
         raise ValueError(f"The target {column.name!r} has no values.")
-    if task == "regression" or (task is None and column.is_continuous):
+    is_coded = is_coded or column.name in column.sheet.categorical
+    if task == "regression" or (task is None and not is_coded and column.is_continuous):
         advice = "mend that cell, or empty it to leave its row out"
         if (values := column.as_numbers(advice)).isna().any():
             line = values.isna().idxmax()
@@ -261,15 +283,15 @@ def _target(column: Column, task: str | None) -> "pd.Series[Any]":
             f"The target {column.name!r} has {count:,} classes, and the limit is {MOST_CLASSES:,}: "
             "choose another with --target."
         )
-    return column.as_labels()
+    return column.as_labels(is_coded)
 
 
 def _features(
-    columns: list[Column], coded: set[str], kept: set[str]
-) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The columns that are worth learning from, notes on the others, and which held dates."""
+    columns: list[Column], coded: set[str], amounts: set[str], kept: set[str]
+) -> tuple[pd.DataFrame, list[Column], list[str]]:
+    """The columns that are worth learning from, those of them that held dates, and notes."""
     features: dict[str, pd.Series[Any]] = {}
-    notes, dates = [], []
+    dates, notes = [], []
     advice = "mend or empty that cell, or give --missing or --categorical"
     for column in columns:
         name, sheet = column.name, column.sheet
@@ -277,20 +299,24 @@ def _features(
         unnamed = name.startswith("Unnamed: ")
         is_index = unnamed and not features and could_be_index(column.cells.fillna("").tolist())
         reason = "row index" if is_index else reason_to_leave_out(column)
-        if reason and name not in kept | coded:
+        if reason and name not in kept | coded | amounts:
             if not (unnamed and reason == "empty"):
                 notes.append(f"left out {name!r} ({reason})")
+        elif name in amounts:
+            features[name] = column.as_numbers(advice)
         elif name in coded or name in sheet.categorical or column.type == "text":
-            features[name] = column.cells.astype("category")
+            features[name] = column.as_categories()
         elif column.looks_like_dates:
             features[name] = column.as_days(advice)
-            dates.append(name)
+            dates.append(column)
             notes.append(f"read the dates in {name!r} as days since 1970")
         elif column.holds_numbers:
             features[name] = column.as_numbers(advice)
         else:
-            features[name] = column.cells.astype("category")
-    return pd.DataFrame(features), notes, dates
+            features[name] = column.as_categories()
+            if column.holds_codes:
+                notes.append(f"read {name!r} as codes, for its leading zeros; see --numeric")
+    return pd.DataFrame(features), dates, notes
 
 
 def _groups(column: Column) -> "pd.Series[Any]":
@@ -301,10 +327,20 @@ def _groups(column: Column) -> "pd.Series[Any]":
         )
     if column.cells.nunique() < 2:
         raise ValueError(f"--groups needs at least 2 groups, but column {column.name!r} has 1.")
-    return column.as_labels().reset_index(drop=True)
+    return column.as_names().reset_index(drop=True)
 
 
-def _weights(sheet: Sheet, name: str | None, decimal: str) -> "pd.Series[float] | None":
+def _time(column: Column) -> "pd.Series[float]":
+    advice = "--time needs a date or a number in every row"
+    times = column.as_days(advice) if column.looks_like_dates else column.as_numbers(advice)
+    if times.isna().any():
+        raise ValueError(
+            f"Column {column.name!r} is empty on line {times.isna().idxmax()}: {advice}."
+        )
+    return times.reset_index(drop=True)
+
+
+def _weights(sheet: Sheet, name: str | None, decimal: str | None) -> "pd.Series[float] | None":
     """The weights in the column `name`, or else the file's own."""
     if name is not None:
         advice = "a weight must be a finite number of at least 0"

@@ -8,9 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..common import Floats
+from ..values import MISSING
+from .columns import choose_decimal
 from .layout import SAMPLE_ROWS
-from .notation import decimal_mark, is_number, to_numbers
-from .sheet import MISSING, Sheet, note_on_lines
+from .notation import is_number, to_numbers
+from .sheet import Sheet, note_on_lines
 
 _SUM = re.compile(
     r"(?i)\b((sub)?tota(l|ls|le|al|ux)|\w*summe|sum|som|somme|somma|suma|summa|(ins)?gesamt"
@@ -29,8 +31,7 @@ def without_totals(sheet: Sheet) -> Sheet:
     if not numeric or len(cells) < 3:
         return sheet
     try:
-        untyped = cells[[name for name in numeric if name not in sheet.types]]
-        decimal = sheet.options.decimal or decimal_mark(untyped, sheet.points_may_group)
+        decimal = choose_decimal(sheet, numeric) or "."
     except ValueError:  # it may be that only a total is large enough for a mark between thousands
         decimal = "," if sheet.points_may_group else "."
     columns = [to_numbers(cells[name], "." if name in sheet.types else decimal) for name in numeric]

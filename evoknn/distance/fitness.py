@@ -16,7 +16,8 @@ from ..evolution.learner import Learner
 from ..evolution.selection import Score
 from ..expression.trees import Nodes, Tree
 from ..fused import choose_engine
-from ..labels import check_weights
+from ..held_out import HeldOut
+from ..labels import as_counts, check_not_continuous, check_weights
 from ..repeats import with_spares
 from ..training import TrainingSet, assign_folds
 from ..views import informative
@@ -30,8 +31,6 @@ from .scan import InvalidDistance
 from .task import Task
 
 logger = logging.getLogger(__name__)
-
-_FEW_CLASSES = 20  # so many whole numbers are taken for classes, however few the rows
 
 
 @dataclass(frozen=True)
@@ -200,14 +199,21 @@ class KMeanFitness:
         random_state: Seed = None,
     ) -> None:
         check_integer("k", k, 1)
-        _check_not_continuous(y)
+        check_not_continuous(y, "KMeanFitness scores classes", "DistanceTreeRegressor")
         self._k, self._task = k, Classification(rule=rule, scoring=scoring, engine=engine)
         data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
-        data = replace(data, weights=check_weights(sample_weight, len(data)))
+        data = replace(data, weights=as_counts(check_weights(sample_weight, len(data))))
         if not data.counts.all():
             raise ValueError("Every sample_weight must be above 0 here: leave the other rows out.")
-        folds = assign_folds(cv, X, data.y, data.groups, seeded(random_state))
-        data = replace(with_spares(data) if isinstance(cv, str | Integral) else data, folds=folds)
+        together = data.groups
+        if isinstance(cv, str | Integral) and self._task.counts_ties:
+            held = HeldOut(data, pset.categorical)
+            if together is None:
+                together = np.unique(held.units, return_inverse=True)[1]
+            data = with_spares(data, held.is_divisible[held.records])
+        elif isinstance(cv, str | Integral):
+            data = with_spares(data)
+        data = replace(data, folds=assign_folds(cv, X, data.y, together, seeded(random_state)))
         self._fitness = Fitness.of(data, pset, self._task)
         self.classes, self.folds = data.classes, data.exclusions[0]
 
@@ -219,18 +225,3 @@ class KMeanFitness:
         """Return each row's class probabilities, from its neighbours in the other folds."""
         found = self._fitness.neighbours(trees, self._k)
         return self._task.assess(found, self._k, self._fitness.data).proba
-
-
-def _check_not_continuous(y: ArrayLike) -> None:
-    """Refuse numbers that are not whole, or that mostly differ. Each would be a class."""
-    values = np.ravel(y)
-    values = np.array(values.tolist()) if values.dtype == object else values
-    if values.dtype.kind not in "iuf":
-        return
-    distinct = np.unique(values[np.isfinite(values)])
-    if (distinct % 1).any() or len(distinct) > max(_FEW_CLASSES, len(values) / 2):
-        raise ValueError(
-            f"y looks continuous, with {len(distinct)} different numbers in {len(values)} rows, "
-            "but KMeanFitness scores classes. To predict a number, use DistanceTreeRegressor. If "
-            "these are classes, give them as text."
-        )

@@ -1,7 +1,8 @@
 """What every estimator shares: reading tables, setting up a run, and answering from its model."""
 
+import warnings
 from collections.abc import Iterable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,14 +11,16 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from .. import format1
-from ..common import Floats, Integers, check_distinct, check_integer, check_table, listing, seeded
-from ..data.encoding import TIME_TYPES, Encoding
+from ..common import Floats, Integers, check_distinct, check_integer, check_table, seeded
+from ..data.encoding import places_of
+from ..data.frames import as_frame
+from ..data.matching import mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
 from ..distance.operators import ABSOLUTE
@@ -28,10 +31,11 @@ from ..explanation import Explanation
 from ..explanation.account import explain
 from ..expression import Operator
 from ..fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
-from ..labels import check_numbers, check_weights, encode, encode_groups, with_class_weights
+from ..labels import check_numbers, check_weights, class_code, class_codes, with_class_weights
 from ..model import Model
 from ..parallel.process_map import ProcessMap, count_workers
 from ..training import TrainingSet
+from .rows import GivenRows, Groups, class_labels
 
 Folder: TypeAlias = str | PathLike[str] | None
 
@@ -62,6 +66,8 @@ class Estimator(BaseEstimator):
 
     takes_any_table: ClassVar[bool] = True  # so a composite need not fill or encode it first
     model_: Any
+    # Under scikit-learn's metadata routing, these arrive without being asked for.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True, "groups": True}
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Predict each row's number, or its most probable class.
@@ -204,9 +210,7 @@ class Estimator(BaseEstimator):
         return np.asarray(memo["error growth"])
 
     def _class_code(self, label: Any) -> int | None:
-        if label is not None and label not in (labels := self.model_.data.labels):
-            raise ValueError(f"label must be a class ({listing(labels) or 'none'}), not {label!r}.")
-        return None if label is None else int(self.model_.data.labels.index(label))
+        return None if label is None else class_code("label", label, self.model_.data.labels)
 
     # Reading tables
 
@@ -214,7 +218,7 @@ class Estimator(BaseEstimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None,
+        groups: Groups,
         sample_weight: ArrayLike | None,
         indicators: bool = False,
     ) -> TrainingSet:
@@ -225,45 +229,42 @@ class Estimator(BaseEstimator):
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         target = (
-            _class_labels(y, len(table))
-            if is_classifier(self)
+            class_labels(y, len(table))
+            if (has_classes := is_classifier(self))
             else check_numbers(column_or_1d(y, warn=True), len(table))
         )
-        weights, group_ids = (
-            check_weights(sample_weight, len(table)),
-            encode_groups(groups, len(table)),
-        )
+        weights = check_weights(sample_weight, len(table))
         if (class_weight := self._setting("class_weight")) is not None:
             weights = with_class_weights(weights, target, class_weight)
-        kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        if weights is not None and kept is not None:
-            # A row of no weight is as if it had not been given.
-            table, target = table.iloc[kept], target[kept]
-            weights = check_weights(weights[kept], len(kept))
-            group_ids = None if group_ids is None else group_ids[kept]
+        names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(table.shape[1]))))
+        marked = places_of("categorical_features", self._setting("categorical_features"), names)
+        is_frame = hasattr(X, "columns")
+        rows = GivenRows(table, names, is_frame, target, has_classes, groups, weights, marked)
+        if getattr(self, "checkpoint", None):
+            # A saved run carries on with the rows that it began with.
+            self.encoding_, data = rows.as_in_format_2().encoded(indicators)
+            seed = seeded(deepcopy(self.random_state)).getrandbits(53)
+            if self._checkpoint_file(data, seed)[0].exists():
+                return data
+        self.encoding_, data = rows.judged(self._kept_columns(names)).encoded(indicators)
+        return data
 
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(table.shape[1])])
-        marked, typed = self._setting("categorical_features"), hasattr(X, "columns")
-        encoding = self.encoding_ = Encoding.learn(table, names, marked, typed, weights)
-        codes = check_table(encoding.codes(table), names, allow_nan=True)
-        make = TrainingSet.of_classes if is_classifier(self) else TrainingSet.of_numbers
-        data = replace(make(codes, target, group_ids), weights=weights, given_at=kept)
-        if not indicators:
-            return data
-        return replace(
-            data, X=encoding.add_indicator_columns(codes), n_indicators=len(encoding.indicators)
-        )
+    def _kept_columns(self, names: list[str]) -> set[int]:
+        """The columns that the user has named, which are features whatever they look like."""
+        differences = self._setting("differences")
+        own = differences if isinstance(differences, Mapping) else ()
+        named = {place for place, name in enumerate(names) if place in own or name in own}
+        return named | places_of("keep", self._setting("keep"), names)
 
     def _setting(self, name: str) -> Any:
         return getattr(self, name, None)
 
     def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, pd.DataFrame) and not X.empty:
-            check_distinct("column", map(str, X.columns))
-            table = X
-        elif _has_polars_times(X) and (reset or self.encoding_.times):
-            # Column by column, or NumPy would turn a polars frame's times into bare numbers.
-            table = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+        if (table := as_frame(X)) is not None and not table.empty:
+            if not reset and hasattr(self, "feature_names_in_"):
+                table = self.encoding_.aligned(table)
+            check_distinct("column", map(str, table.columns))
+            X = table
         else:  # NumPy would make text of the numbers in a list that has text too
             values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
             table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
@@ -272,8 +273,11 @@ class Estimator(BaseEstimator):
 
     def _encode(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        codes = self.encoding_.codes(self._frame(X, reset=False))
-        return self._add_indicators(check_table(codes, self.encoding_.names, allow_nan=True))
+        table, encoding = self._frame(X, reset=False), self.encoding_
+        codes = check_table(encoding.codes(table), encoding.names, allow_nan=True)
+        for warning in mostly_unseen(table, codes, encoding, self.model_.data.features):
+            warnings.warn(warning, stacklevel=4)
+        return self._add_indicators(codes)
 
     def _add_indicators(self, codes: Floats) -> Floats:
         uses_them = self.model_.data.n_indicators
@@ -333,6 +337,15 @@ class Estimator(BaseEstimator):
         seed = seeded(self.random_state).getrandbits(53)
         if self.checkpoint is None:
             return Checkpoint(None, seed)
+        path, is_format_1 = self._checkpoint_file(data, seed)
+        return (
+            format1.open_checkpoint(path, self, data, pset, seed)
+            if is_format_1
+            else Checkpoint(path, seed)
+        )
+
+    def _checkpoint_file(self, data: TrainingSet, seed: int) -> tuple[Path, bool]:
+        """The file that this run has, or will have; and whether it is of format 1."""
         if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
             raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
         settings = {name: v for name, v in settings_of(self).items() if name not in RESUMABLE}
@@ -347,10 +360,8 @@ class Estimator(BaseEstimator):
         rows = data.features, data.y, data.labels, data.groups, data.weights
         name = fingerprint([VERSION, type(self), columns, rows, sorted(settings.items())])
         path = Path(self.checkpoint).expanduser() / f"{name}.json"
-        older = (
-            None if path.exists() else format1.find_checkpoint(path.parent, self, data, pset, seed)
-        )
-        return older or Checkpoint(path, seed)
+        older = None if path.exists() else format1.find_checkpoint(path.parent, self, data, seed)
+        return older or path, older is not None
 
     # What scikit-learn and Jupyter ask
 
@@ -400,6 +411,16 @@ class Estimator(BaseEstimator):
         return str(self._repr_mimebundle_()["text/html"])
 
 
+class Classifier(ClassifierMixin, Estimator):
+    """The base of our classifiers."""
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Measure the share of rows that are predicted rightly, however `y` spells their labels."""
+        predicted = self._outputs(X).argmax(axis=1)
+        codes = class_codes(np.ravel(y), self.classes_)
+        return float(accuracy_score(codes, predicted, sample_weight=sample_weight))
+
+
 def attach(estimator: Estimator, model: Model) -> None:
     """Make an estimator fitted: give it the model, and the attributes that users read."""
     count_workers(getattr(estimator, "n_jobs", None))  # a bad one should not wait for `predict`
@@ -419,12 +440,12 @@ def add_rows(
     y: ArrayLike,
     groups: ArrayLike | None = None,
     weights: Floats | None = None,
-    positions: Integers | None = None,
+    given_at: Integers | None = None,
 ) -> None:
     """Keep an estimator's formulas, and make more rows its neighbours. They add no class.
 
     Their `groups` are others than those so far, and their `weights` are above 0 and
-    include any class weights. `positions` numbers the old rows and then the new, for the user.
+    include any class weights. `given_at` numbers the old rows and then the new, for the user.
     """
     estimator.encoding_.extend(X)
     data = estimator.model_.data
@@ -436,25 +457,7 @@ def add_rows(
         ids = np.append(data.group_ids, len(data) + np.unique(groups, return_inverse=True)[1])
     weights = check_weights(np.append(data.counts, counts), len(rows))
     data = replace(data, X=rows, y=np.append(data.y, more), groups=ids, weights=weights)
-    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=positions)))
-
-
-def _class_labels(y: Any, rows: int) -> NDArray[Any]:
-    """The labels as an array of their own type. Numbers that are not whole are no classes."""
-    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-    if hasattr(getattr(y, "dtype", None), "numpy_dtype") and not y.isna().any():
-        y = (
-            np.asarray(y, y.dtype.numpy_dtype) if y.dtype.kind in "biu" else y
-        )  # pandas' nullable types
-    times = pd.api.types.infer_dtype(np.ravel(np.asarray(y))) in TIME_TYPES
-    classes, codes = encode("y", np.ravel(y) if times else column_or_1d(y, warn=True), rows)
-    if classes.dtype == object and not isinstance(classes[0], str) and not times:
-        classes = np.array(classes.tolist())  # numbers that pandas held as objects
-    if classes.dtype.kind == "f" and np.isinf(classes).any():
-        raise ValueError("y contains infinity, which is not a class.")
-    if not times:
-        check_classification_targets(classes[codes])
-    return np.asarray(classes[codes])
+    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=given_at)))
 
 
 def _table_of_one(row: Any, names: list[str]) -> Any:
@@ -471,10 +474,6 @@ def _table_of_one(row: Any, names: list[str]) -> Any:
         found = f"a table of shape {shape}" if shape else f"{row!r:.80}"
         raise ValueError(f"explain takes one row, such as X.iloc[0] or X[0], not {found}.")
     return row
-
-
-def _has_polars_times(X: Any) -> bool:
-    return hasattr(X, "to_pandas") and any(kind.is_temporal() for kind in getattr(X, "dtypes", ()))
 
 
 def _shares(values: Floats) -> Floats:

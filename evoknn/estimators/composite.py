@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from pandas.api.types import is_numeric_dtype
 
 from ..combiner import hull_area
 from ..combiner.calibration import preference
@@ -29,13 +29,15 @@ from ..evolution.checkpoint import Checkpoint
 from ..evolution.loop import Callback
 from ..evolution.search import FINAL_SAMPLE_FACTOR
 from ..expression import Operator
-from ..labels import encode, positive_code
+from ..labels import encode, positive_code, unified
 from ..model import Model
 from ..parallel.process_map import ProcessMap
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
-from .base import Estimator, Folder, attach, stored_table
+from ..values import finder
+from .base import Classifier, Folder, attach, stored_table
 from .parameters import with_shared_parameters
+from .rows import Groups
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ _PAPER: dict[str, Any] = {
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class CompositeClassifier(ClassifierMixin, Estimator):
+class CompositeClassifier(Classifier):
     """Evolve a formula over the scores of several classifiers, one class against the rest.
 
     The defaults are our best advice; `paper()` has the published recipe.
@@ -126,6 +128,7 @@ class CompositeClassifier(ClassifierMixin, Estimator):
     class_weight: Any = None
     cv: Any = None
     categorical_features: Any = None
+    keep: Any = None
     selection: Any = "tournament"
     population_size: int = 100
     generations: int = 30
@@ -157,8 +160,9 @@ class CompositeClassifier(ClassifierMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Fit the components and evolve the formulas.
 
@@ -245,15 +249,16 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             By class, an array of (FPR, TPR).
         """
         tables = self._new_tables(X)
-        (found, codes), labels = encode("y", y, len(tables)), self.classes_.tolist()
-        if found.tolist() != labels:
+        (found, which), labels = encode("y", unified(y), len(tables)), self.classes_.tolist()
+        places = list(map(finder(labels), found.tolist()))
+        if sorted(places) != list(range(len(labels))):
             raise ValueError(
                 f"A ROC curve needs rows of each class, {listing(labels)}, and no others, but y "
                 f"has {listing(found.tolist())}."
             )
         return {
             label: self.model_.combiners[label].roc_points(
-                scores, tables.for_gates, codes == labels.index(label)
+                scores, tables.for_gates, which == places.index(labels.index(label))
             )
             for label, scores in self.model_.scores(tables, used_only=True).items()
         }
@@ -379,7 +384,14 @@ class CompositeClassifier(ClassifierMixin, Estimator):
             filled = pd.DataFrame(filled, columns=imputer.names)
         elif not categories:
             typed = codes
-        given = frame if isinstance(X, pd.DataFrame) else typed
+        given = typed
+        if hasattr(X, "columns"):
+            # A pipeline may make something of text, but a row's number would mislead any model.
+            texts = [
+                p for p in self.encoding_.identifiers if not is_numeric_dtype(frame.iloc[:, p])
+            ]
+            given = self.encoding_.handed_on(frame, but=texts)
+            typed = self.encoding_.handed_on(typed) if typed is not codes else typed
         has_codes = any(_are_numbers(known) for known in categories.values())
         return Tables(given, typed, filled, for_gates, imputer.names, has_codes)
 

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.base import RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
@@ -30,8 +30,9 @@ from ..expression import Operator
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from . import embedding
-from .base import Effort, Estimator, Folder, attach
+from .base import Classifier, Effort, Estimator, Folder, attach
 from .parameters import with_shared_parameters
+from .rows import Groups
 from .rules import rule_of
 
 Tree = TypeVar("Tree", "DistanceTreeClassifier", "DistanceTreeRegressor")
@@ -104,7 +105,7 @@ def _select(self: Tree, size: int | None = None, *, max_size: int | None = None)
 
 @with_shared_parameters(_TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
+class DistanceTreeClassifier(TransformerMixin, Classifier):
     """Evolve a distance for classes, as a tree of power means over feature differences.
 
     The defaults are our best advice; `thesis()` has the published settings.
@@ -153,6 +154,7 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     k: int | None = None
     rule: str = "density"
     class_weight: Any = None
@@ -196,8 +198,9 @@ class DistanceTreeClassifier(ClassifierMixin, TransformerMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(
@@ -250,6 +253,7 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     k: int | None = None
     rule: str = "plane"
     scoring: Any = "r2"
@@ -277,8 +281,9 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(

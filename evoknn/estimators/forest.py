@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from ..common import Seed, check_integer
 from ..distance import FEATURE_OPERATORS, Difference
@@ -16,8 +16,9 @@ from ..evolution.loop import Callback
 from ..expression import Operator
 from ..forest.growing import grow_forest
 from ..training import TrainingSet
-from .base import Effort, Estimator, Folder, attach
+from .base import Classifier, Effort, Estimator, Folder, attach
 from .parameters import with_shared_parameters
+from .rows import Groups
 
 _MEMBERS = 6
 _SEARCH = Effort(population_size=4, generations=6, patience=1)
@@ -44,7 +45,7 @@ callbacks : list of callable
 
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
-class DistanceForestClassifier(ClassifierMixin, Estimator):
+class DistanceForestClassifier(Classifier):
     """Average several evolved distances, each read by its neighbours and by a kernel.
 
     Parameters
@@ -88,6 +89,7 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     cv: Any = "loo"
     population_size: int = 4
     generations: int | None = None
@@ -106,8 +108,9 @@ class DistanceForestClassifier(ClassifierMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
@@ -153,6 +156,7 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     cv: Any = "loo"
     population_size: int = 4
     generations: int | None = None
@@ -171,8 +175,9 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)

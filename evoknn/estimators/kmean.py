@@ -1,11 +1,12 @@
 """A neighbour classifier with a distance of the user's choosing."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.base import TransformerMixin
 
 from ..common import check_integer, listing
 from ..distance import (
@@ -22,9 +23,11 @@ from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
+from ..values import finder
 from . import embedding
-from .base import Estimator, attach
+from .base import Classifier, attach
 from .parameters import with_shared_parameters
+from .rows import Groups
 from .rules import rule_of
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
@@ -32,7 +35,7 @@ _NAMED = {"euclidean": RMS, "manhattan": MEAN}
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
+class KMeanClassifier(TransformerMixin, Classifier):
     """Classify by a fixed distance, on the features as they are given: it never scales.
 
     Parameters
@@ -71,6 +74,7 @@ class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     engine: str = "auto"
     n_jobs: int | None = None
 
@@ -81,8 +85,9 @@ class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Store the rows, and calibrate the probabilities by leaving out each row or group."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
@@ -96,14 +101,20 @@ class KMeanClassifier(ClassifierMixin, TransformerMixin, Estimator):
         attach(self, finish(DistanceModel(data, pset, trees, self.k, task)))
         return self
 
+    def _kept_columns(self, names: list[str]) -> set[int]:
+        text = str(self.distance)
+        named = [p for p, n in enumerate(names) if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]
+        return {*named, *super()._kept_columns(names)}
+
     def _formulas(self, classes: list[Any]) -> Sequence[str]:
         if isinstance(self.distance, Mapping):
-            if missing := [label for label in classes if label not in self.distance]:
+            places = list(map(finder(list(self.distance)), classes))
+            if missing := [label for label, at in zip(classes, places, strict=True) if at < 0]:
                 raise ValueError(
                     f"distance has no formula for class {listing(missing)}; "
                     f"it has them for {listing(self.distance)}."
                 )
-            formulas: Any = [self.distance[label] for label in classes]
+            formulas: Any = [list(self.distance.values())[place] for place in places]
         else:
             formulas = [self.distance] if isinstance(self.distance, str) else self.distance
         if not isinstance(formulas, Sequence) or not all(isinstance(f, str) for f in formulas):

@@ -15,6 +15,8 @@ differences : dict
 categorical_features : list
     Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or
     of pandas' `category` type need no marking.
+keep : list
+    Columns of a frame to learn from though they look like identifiers: names or positions.
 rule : {"density", "mean", "vote", "kernel"}
     "mean" is the k-Mean rule: the class whose k nearest rows are nearest on average. "density" is
     the same, but also counts tied rows, and is calibrated. "vote" is a vote of the k nearest rows.
@@ -70,10 +72,12 @@ X : array or DataFrame
     The training rows: numbers, categories and missing values.
 y : array
     Their target.
-groups : array, optional
-    A label for each row, such as its patient. Rows of one group never vouch for each other.
 sample_weight : array, optional
-    How many rows each one counts as: 2 is a repeated row, and 0 an absent one.
+    How many rows each one counts as: 2 is a repeated row, and 0 an absent one. Weights whose mean
+    is under 1 are scaled up to it.
+groups : array or False, optional
+    A label for each row, such as its patient. Rows of one group never vouch for each other. By
+    default, a frame's own id of subjects, if it has one; False seeks none.
 """
 
 _SECTION = re.compile(r"(?<=Parameters\n-{10}\n).*?(?=\n\n)", re.DOTALL)

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from threadpoolctl import threadpool_limits
 
 from ..common import Seed, check_integer, listing
@@ -17,17 +16,19 @@ from ..distance.operators import RMS
 from ..evolution.loop import Callback
 from ..expression import Operator
 from ..fused import choose_engine
+from ..labels import as_counts
 from ..prototypes.learning import learn_prototypes
 from ..training import TrainingSet
-from .base import Estimator, Folder, attach
+from .base import Classifier, Folder, attach
 from .parameters import with_shared_parameters
+from .rows import Groups
 
 logger = logging.getLogger(__name__)
 
 
 @with_shared_parameters()
 @dataclass(kw_only=True, repr=False, eq=False)
-class PrototypeClassifier(ClassifierMixin, Estimator):
+class PrototypeClassifier(Classifier):
     """Learn a short formula and a few typical cases, which are the whole model.
 
     Each prototype pulls a row with `strength * exp(-distance)`, and a class's probability is its
@@ -76,6 +77,7 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
     max_size: int = 8
     operators: Sequence[Operator] | None = None
     categorical_features: Any = None
+    keep: Any = None
     class_weight: Any = None
     selection: Any = "tournament"
     population_size: int = 8
@@ -95,8 +97,9 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Learn the model. Ctrl-C keeps the best one so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
@@ -131,9 +134,9 @@ class PrototypeClassifier(ClassifierMixin, Estimator):
 
 def _with_only(sample_weight: ArrayLike | None, data: TrainingSet) -> TrainingSet:
     """The rows without their class weights, by which a class of two could show as a hundred."""
-    if sample_weight is None:
+    given = None if sample_weight is None else as_counts(np.asarray(sample_weight, float))
+    if given is None:
         return replace(data, weights=None)
-    given = np.asarray(sample_weight, float)
     return replace(data, weights=given if data.given_at is None else given[data.given_at])
 
 

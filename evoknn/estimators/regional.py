@@ -5,23 +5,23 @@ from time import monotonic
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 
 from ..common import Floats, Seed, check_integer, check_number, seeded
 from ..evolution import WorkerError
 from ..explanation import Explanation
 from ..explanation.account import explain_in_region
 from ..regions import RegionalModel, find_regions
-from .base import Estimator, attach
+from .base import Classifier, Estimator, attach
 from .distance_tree import DistanceTreeClassifier
 from .parameters import with_shared_parameters
+from .rows import Groups
 
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class RegionalClassifier(ClassifierMixin, Estimator):
+class RegionalClassifier(Classifier):
     """Split the rows by a few thresholds, and evolve a separate model for each region.
 
     Parameters
@@ -33,6 +33,8 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         At most so many. Each has at least 20 rows, and a quarter of an even share.
     categorical_features : list
         Columns whose numbers are codes of categories, by default the estimator's.
+    keep : list
+        Columns to learn from though they look like identifiers, by default the estimator's.
     class_weight : "balanced" or dict
         A factor on the weights of each class's rows, by default the estimator's.
     random_state : int
@@ -57,6 +59,7 @@ class RegionalClassifier(ClassifierMixin, Estimator):
     _: KW_ONLY
     regions: int = 2
     categorical_features: Any = None
+    keep: Any = None
     class_weight: Any = None
     random_state: Seed = None
 
@@ -64,8 +67,9 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Find the regions, and fit each one's model on its rows.
 
@@ -88,16 +92,16 @@ class RegionalClassifier(ClassifierMixin, Estimator):
                 left = max(0, template.max_time - (monotonic() - began))
                 model.set_params(max_time=left / (len(members) - len(models) + 1))
             places = rows if part.given_at is None else part.given_at
-            arguments = table.take(places, axis=0), part.target, part.groups
-            weights = {} if part.weights is None else {"sample_weight": part.weights}
+            arguments = table.take(places, axis=0), part.target, part.weights
+            within = False if part.groups is None else part.groups
             try:
                 if interruption is None:
-                    model.fit(*arguments, **weights)
+                    model.fit(*arguments, groups=within)
             except (KeyboardInterrupt, WorkerError) as error:
                 interruption = error
             if not hasattr(model, "model_"):
                 model.set_params(max_time=0, callbacks=None, n_jobs=None, executor=None).fit(
-                    *arguments, **weights
+                    *arguments, groups=within
                 )
         attach(self, RegionalModel(data, regions, models))
         if interruption is not None:
@@ -126,8 +130,9 @@ class RegionalClassifier(ClassifierMixin, Estimator):
         return explain_in_region(self.model_, self._encode(X), self._given(X))
 
     def _setting(self, name: str) -> Any:
-        own = getattr(self, name)
+        own = getattr(self, name, None)
         return getattr(self.estimator, name, None) if own is None else own
 
     def _given(self, X: ArrayLike) -> Any:
-        return X if isinstance(X, pd.DataFrame) else self._frame(X, reset=False).to_numpy()
+        table = self._frame(X, reset=False)
+        return self.encoding_.handed_on(table) if hasattr(X, "columns") else table.to_numpy()

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Floats, Seed, check_flag
@@ -16,14 +15,15 @@ from ..distance.learning import learn_distance
 from ..distance.scaling import extent
 from ..distance.thesis import THESIS_SETTINGS, WeightGA
 from ..evolution.loop import Callback
-from .base import Estimator, Folder, attach
+from .base import Classifier, Folder, attach
 from .parameters import with_shared_parameters
+from .rows import Groups
 from .rules import rule_of
 
 
 @with_shared_parameters()
 @dataclass(kw_only=True, repr=False, eq=False)
-class WeightedKNNClassifier(ClassifierMixin, Estimator):
+class WeightedKNNClassifier(Classifier):
     """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
 
     Parameters
@@ -50,6 +50,7 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
     scale: bool = True
     differences: Mapping[Any, Difference] | None = None
     categorical_features: Any = None
+    keep: Any = None
     k: int | None = 3
     rule: str = "density"
     class_weight: Any = None
@@ -83,8 +84,9 @@ class WeightedKNNClassifier(ClassifierMixin, Estimator):
         self,
         X: ArrayLike,
         y: ArrayLike,
-        groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
     ) -> Self:
         """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight)

@@ -1,5 +1,6 @@
 """Write an explanation as plain text or as HTML. Both have the same sentences and tables."""
 
+import sys
 import textwrap
 from html import escape
 from numbers import Real
@@ -24,7 +25,13 @@ def as_text(why: "Explanation") -> str:
     blocks = ["\n".join(textwrap.fill(sentence, _WIDTH) for sentence in _sentences(why))]
     if len(why.neighbours):
         blocks += [_text_table(_leaf_table(why)[0]), _text_table(_neighbour_table(why))]
-    return "\n\n".join(blocks)
+    return as_printed("\n\n".join(blocks))
+
+
+def as_printed(text: str) -> str:
+    """The text with an escape for each letter that standard output's encoding lacks."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def as_html(why: "Explanation") -> str:

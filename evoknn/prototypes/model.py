@@ -21,6 +21,7 @@ from ..json_values import floats, integers, read_history, write_history, write_l
 from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
+from ..values import bare_value
 
 BLOCK_ROWS = 4096
 LEAST_PEOPLE = 5  # that a prototype stands for, where its class has so many
@@ -172,11 +173,17 @@ class PrototypeModel(Model):
         indicators = [pair for at, pair in enumerate(old.indicators.items(), width) if at in named]
         unused = np.isin(range(width), self.columns, invert=True)
         rows, fills = np.where(unused, np.nan, self.rows), np.where(unused, np.nan, self.fills)
-        encoding = Encoding(old.names, times=old.times)
+        encoding = replace(old, categories={}, commonest={}, indicators={}, coverage={})
+        shares = self.data.counts / self.data.counts.sum()
         for place, categories in old.categories.items():
             own = [] if unused[place] else rows[:, place].astype(int).tolist()
-            kept = sorted({*own, *(code for _, (at, code) in indicators if at == place)})
+            used = [*own, *(code for _, (at, code) in indicators if at == place)]
+            # If "007" is kept then so is "7", which would otherwise be taken for it.
+            bare = set(map(bare_value, categories[used]))
+            kept = [code for code, value in enumerate(categories) if bare_value(value) in bare]
             encoding.categories[place], encoding.commonest[place] = categories[kept], []
+            coverage = np.isin(self.data.X[:, place], kept) @ shares
+            encoding.coverage[place] = round(float(coverage), 2)
             rows[:, place] = np.searchsorted(kept, own) if own else np.nan
             fills[place] = np.nan
             for name, (at, code) in indicators:

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Integers, listing
+from ..labels import class_codes
 from ..roc import hull_area, roc_curve, roc_hull
 from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
@@ -46,14 +47,15 @@ def plot_roc(model: Any, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) -> 
     if truth.shape != (len(proba),):
         raise ValueError(f"y must have one value for each of {len(proba)} rows, not {truth.shape}.")
     wanted = list(getattr(model, "T_", classes[1:] if len(classes) == 2 else classes))
-    if not (shown := [name for name in wanted if 0 < (truth == name).sum() < len(truth)]):
+    codes = class_codes(truth, model.classes_)
+    if not (shown := [n for n in wanted if 0 < (codes == classes.index(n)).sum() < len(codes)]):
         raise NothingToDraw(
             f"A ROC curve needs rows of {listing(wanted)}, and rows of other classes."
         )
     ax = axes_for(ax, 7.5 + 1.3 * (len(shown) > 16), 4.8)
     handles, labels = [], []
     for name in shown:
-        code, positive = classes.index(name), truth == name
+        positive = codes == (code := classes.index(name))
         points, called = roc_curve(positive, proba[:, code])[0], proba.argmax(axis=1) == code
         handles += ax.plot(*points.T, color=colour(code), lw=1.3)
         ax.plot(*roc_hull(points).T, color=colour(code), lw=0.8, ls="--")
@@ -145,9 +147,9 @@ def _reliability(
         raise ValueError(f"y must have one value for each of {len(proba)} rows, not {truth.shape}.")
     if pd.isna(truth).any():
         raise ValueError("y has missing labels: drop those rows first.")
-    occurs = truth[:, None] == classes
+    occurs = class_codes(truth, classes)[:, None] == np.arange(len(classes))
     if not occurs.any():
-        raise ValueError(f"y has none of the model's classes, {listing(classes.tolist())}.")
+        raise NothingToDraw(f"y has none of the model's classes, {listing(classes.tolist())}.")
     columns = [classes.tolist().index(name) for name in drawn]
     proba, occurs = proba[:, columns].ravel(), occurs[:, columns].ravel()
     bins = np.clip(np.ceil(proba * _BINS), 1, _BINS)

@@ -286,6 +286,8 @@ def _scores(evidence: Evidence) -> _Html:
 def _reliability(estimator: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> _Html:
     figure, drawing = Figure((5.2, 2.9), layout="constrained"), BytesIO()
     if hasattr(estimator, "classes_"):
+        if not y.isin(estimator.classes_).any():
+            return _tag("p", "No held-out row is of a class that the model knows.")
         plot_reliability({"this model": estimator}, X, y, figure.subplots())
         caption = "Reliability: a dot is a bin of predictions."
     else:

@@ -25,7 +25,7 @@ def expressions(source: Any) -> Any:
     if hasattr(model, "regions"):
         return {rule: expressions(part) for rule, part in model.fitted.items()}
     if hasattr(model, "combiners"):
-        return {label: _expression(part.tree, {}) for label, part in model.combiners.items()}
+        return {label: _expression(part.unguarded, {}) for label, part in model.combiners.items()}
     return _distances(model, model.data.labels)
 
 

@@ -16,6 +16,7 @@ _MODULE = """\
 
 import math
 import re
+import struct
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta, timezone
@@ -177,7 +178,7 @@ def write(model: PrototypeModel) -> str:
 
 def _matching() -> str:
     """The source of the functions with which the model finds a category, and their constants."""
-    functions = values.identity, values.bare_value, values.finder
+    functions = values.identity, values.bare_value, values.as_single, values.finder
     source = "\n\n".join(inspect.getsource(function) for function in functions)
     used = (name for name in vars(values) if name.isupper() and name in source)
     return "".join(f"{name} = {getattr(values, name)!a}\n" for name in used) + f"\n\n{source}"

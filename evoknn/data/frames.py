@@ -1,0 +1,59 @@
+"""Take a table from any library as a pandas frame, with the note of how its file was read."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file was read. It travels with the frame, and a model keeps it for later tables."""
+
+    marks: tuple[str, ...] | None = None  # of a missing value, if not the usual ones
+    # These three settle only what a later file leaves in doubt.
+    decimal: str | None = None
+    date_order: str | None = None
+    code_page: str | None = None
+    features: tuple[str, ...] = ()  # the columns that were judged fit to learn from
+    dates: tuple[str, ...] = ()  # those of them whose dates have become days
+    left_out: tuple[str, ...] = ()  # all the others, the target too
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        return cls.from_json(json.loads(table.attrs.get("evoknn", "{}")))
+
+    def attached_to(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The note is text, since pandas copies a frame's `attrs` whenever it takes a column."""
+        table = table.copy(deep=False)
+        table.attrs["evoknn"] = json.dumps(self.to_json())
+        return table
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_json(cls, saved: Any) -> Self:
+        parts: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()}
+        return cls(**parts)
+
+
+def as_frame(X: Any) -> pd.DataFrame | None:
+    """A table of pandas, polars or Arrow as a pandas frame of the same types; else None."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
+        # Without its metadata, a column that was once an index stays a column.
+        table: pd.DataFrame = X.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+        return table
+    if hasattr(X, "get_columns"):  # polars' own `to_pandas` needs pyarrow
+        return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
+    return None
+
+
+def _from_polars(column: Any) -> "pd.Series[Any]":
+    if column.dtype.is_integer() and column.null_count():  # floats would round long codes
+        return pd.Series(column.to_list(), dtype=object)
+    is_coded = str(column.dtype).startswith(("Categorical", "Enum"))
+    return pd.Series(column.to_numpy(), dtype="category" if is_coded else None)

@@ -1,0 +1,138 @@
+"""What is held out with a row, so that no score flatters: its group, its copies, and its future.
+
+On a table of a few categories, equal rows are separate observations, so when one is held out the
+others must stay. Where values could hardly coincide, equal rows are copies, as from oversampling or
+from joining a file to itself. If those stayed, a row would be its own nearest neighbour.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from math import prod
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .common import Floats, Integers, Mask
+from .training import TrainingSet
+
+Fold: TypeAlias = tuple[Integers, Integers]  # the training rows and the test rows
+
+_BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
+_LEVELS = 32  # a numeric column with more distinct values holds measurements
+_ENOUGH_RECORDS = 20  # to tell by how often they occur that they were copied
+_FEW = 0.05  # the share of test rows that may go unscored, for having a copy in training
+
+
+class HeldOut:
+    """Knows which rows of a table belong together. The command, `compare` and every fit ask it.
+
+    A record is all the rows that agree in their values, target, group and fold.
+    """
+
+    def __init__(self, data: TrainingSet, categorical: Mask) -> None:
+        self.data, self.categorical = data, categorical[: data.features.shape[1]]
+        ids = [part for part in (data.groups, data.folds) if part is not None]
+        columns = [*data.features.T, data.y, *ids]
+        codes = np.array([np.unique(c, return_inverse=True)[1] for c in columns], np.int32)
+        self.firsts, self.records = _distinct(codes)  # each record's first row; each row's record
+        self.codes = codes[:, self.firsts]  # by column and record, the rank of its value
+
+    @cached_property
+    def is_divisible(self) -> Mask:
+        """Whether each record has values so common that another row could equal it by chance.
+
+        Then its rows, or what their weights count, are separate observations.
+        """
+        count = len(self.firsts)
+        expected = np.full(count, float(count))
+        for line, is_categorical in zip(self.codes, self.categorical, strict=False):
+            # A measurement's own row is no evidence that its value is common.
+            own = int(not is_categorical and line.max() >= _LEVELS)
+            expected *= (np.bincount(line)[line] - own) / count
+        return np.asarray(expected >= _BY_CHANCE)
+
+    @cached_property
+    def units(self) -> Integers:
+        """For each row, the first row of its group; or with no groups, the first of its copies."""
+        if self.data.groups is not None:
+            labels = np.array([self.data.groups], np.int32)
+        else:
+            cells = _distinct(self.codes[: len(self.categorical)])[1]
+            order = np.argsort(self.records, kind="stable")
+            turns = np.argsort(order) - self.records[order].searchsorted(self.records)
+            observations = [self.records, turns // self._copies(cells)[self.records]]
+            as_copies = [-1 - cells[self.records], 0 * turns]
+            labels = np.where(self.is_divisible[self.records], observations, as_copies)
+        firsts, which = _distinct(labels.astype(np.int32))
+        return firsts[which]
+
+    def _copies(self, cells: Integers) -> Integers:
+        """How often each observation of a divisible record stands in the table.
+
+        Let n[m] records occur m times. If rows are drawn independently, from any distribution,
+        then n[m]² ≤ n[m - 1] n[m + 1] (m + 1) / m, but for chance. A peak at m is the mark of
+        copying, unless the table is a design with every combination of values equally often.
+        """
+        sizes, copies = np.bincount(self.records), np.ones(len(self.firsts), np.intp)
+        levels = [int(line.max()) + 1 for line in self.codes[: len(self.categorical)]]
+        if prod(levels) == cells.max() + 1 and np.ptp(np.bincount(cells, sizes)) <= 1:
+            return copies
+        roots = np.sqrt(np.append(np.bincount(sizes), 0))  # a count's root errs by about 1/2
+        for m in np.flatnonzero(roots**2 >= _ENOUGH_RECORDS)[::-1]:
+            most = (roots[m - 1] + 1) * (roots[m + 1] + 1) * np.sqrt(1 + 1 / m)
+            if m > 1 and (roots[m] - 1) ** 2 > most:
+                copies[sizes % m == 0] = m
+        return copies
+
+    def leaks(self, folds: Sequence[Fold]) -> bool:
+        """Whether more than a few test rows have their group or a copy among the training rows."""
+        leaked = np.concatenate([self._has_leaked(*fold) for fold in folds])
+        return bool(leaked.size and leaked.mean() > _FEW)
+
+    def _has_leaked(self, train: Integers, test: Integers) -> Mask:
+        return np.isin(self.units[test], self.units[train])
+
+    def at_random(self, deal: Callable[[Integers], list[Fold]]) -> list[Fold]:
+        """The folds that `deal` makes of the rows that it is given, with no unit on both sides.
+
+        A few copies just go unscored, so that the training rows stay as they were dealt. If there
+        are more, one row of each unit is dealt, and the others follow it.
+        """
+        folds = deal(np.arange(len(self.units)))
+        if not self.leaks(folds):
+            return [(train, test[~self._has_leaked(train, test)]) for train, test in folds]
+        firsts = np.unique(self.units)
+        return [(self._rows_of(firsts[a]), self._rows_of(firsts[b])) for a, b in deal(firsts)]
+
+    def _rows_of(self, units: Integers) -> Integers:
+        return np.flatnonzero(np.isin(self.units, units))
+
+    def in_time(self, time: Floats, shares: Sequence[float], seed: int) -> list[Fold]:
+        """Folds that test on later rows than they train on. Each tests from one share to the next.
+
+        Rows of one moment stay together. A unit with rows on both sides of a cut is given to one
+        side, the likelier the more of them lie there, and its other rows are left out.
+        """
+        moments, counts = np.unique(time, return_counts=True)
+        before = counts.cumsum() - counts
+        places = [np.abs(before[1:] - share * len(time)).argmin() + 1 for share in shares]
+        cuts = [*moments[places], np.inf]
+        draws, folds = np.random.default_rng(seed).random(len(time))[self.units], []
+        for start, end in pairwise(cuts):
+            is_early, is_late = time < start, (start <= time) & (time < end)
+            early, late = (
+                np.bincount(self.units, side)[self.units] for side in (is_early, is_late)
+            )
+            is_tested = draws * (early + late) < late
+            folds.append(
+                (np.flatnonzero(is_early & ~is_tested), np.flatnonzero(is_late & is_tested))
+            )
+        return folds
+
+
+def _distinct(codes: NDArray[np.int32]) -> tuple[Integers, Integers]:
+    """The first of each set of equal columns of `codes`, and each column's set."""
+    keys = np.ascontiguousarray(codes.T).view(f"V{4 * len(codes)}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
