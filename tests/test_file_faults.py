@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evoknn import KMeanClassifier, read_table, save
+from evoknn import KMeanClassifier, PrototypeClassifier, read_table, save
 from evoknn.cli import main
 from evoknn.cli.arguments import parser
 from evoknn.cli.reading import read_training_table
@@ -165,6 +165,13 @@ def test_a_zip_of_one_file():
         archive.writestr("more.csv", PLAIN)
     with pytest.raises(ValueError, match=r"one file, not 't.xlsx', 'more.csv'"):
         read_table("t.zip")
+
+
+def test_a_prototype_model_refuses_percentages_on_another_scale(capsys):
+    X = pd.DataFrame({"share": np.linspace(0.05, 0.6, 20)})
+    save(PrototypeClassifier(generations=0).fit(X, X["share"] > 0.3), "m.json")
+    assert main(["predict", "m.json", write("share,n\n8%,0\n60%,0\n")]) == 1
+    assert "Column 'share' has percentages" in capsys.readouterr().err
 
 
 def test_percentages_on_another_scale_are_refused(predict):

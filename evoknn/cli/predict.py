@@ -39,8 +39,9 @@ def predict(arguments: Namespace) -> None:
     if arguments.explain and not hasattr(model, "explain"):
         raise ValueError("A composite has no neighbours to show: leave out --explain.")
     encoding, training = model.encoding_, model.model_.data.features
+    typical = model.model_.rows if isinstance(model.model_, PrototypeModel) else training
     sheet = open_data(arguments, encoding)
-    table, notes = match_columns(sheet, encoding, training)
+    table, notes = match_columns(sheet, encoding, training, typical)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
     if isinstance(model.model_, PrototypeModel):
         notes += _unlike_the_prototypes(model.model_, table)

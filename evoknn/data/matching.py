@@ -16,9 +16,12 @@ _BY_CHANCE = 1e-6
 
 
 def match_columns(
-    sheet: Sheet, encoding: Encoding, training: Floats
+    sheet: Sheet, encoding: Encoding, training: Floats, typical: Floats
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The table for a model that was fitted on the encoded rows `training`, and notes on it."""
+    """The table for a model that holds the encoded rows `training`, and notes on it.
+
+    The `typical` rows, which may be prototypes, tell on what scale it learned percentages.
+    """
     with offering_sheets(sheet.worksheets):
         found = _find_columns(sheet, list(encoding.names))
     others = {*encoding.categories, *encoding.identifiers}
@@ -26,7 +29,7 @@ def match_columns(
     table = {}
     for place, name in enumerate(found):
         if place not in others:
-            values = _numbers(Column(sheet, name, decimal), training[:, place])
+            values = _numbers(Column(sheet, name, decimal), typical[:, place])
         elif sheet.options.missing is None:  # the model may know "NA" as a category
             marks = sheet.missing_marks - set(encoding.categories.get(place, ()))
             values = sheet.cells[name].mask(sheet.cells[name].isin(marks))
