@@ -1,12 +1,10 @@
-"""What every estimator shares: reading tables, setting up a run, and answering from its model."""
+"""What every estimator shares: reading tables, and answering from its model."""
 
 import warnings
 from collections.abc import Iterable, Mapping
-from copy import copy, deepcopy
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,38 +14,23 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from .. import format1
-from ..common import Floats, Integers, check_distinct, check_integer, check_table, seeded
-from ..data.encoding import places_of
+from ..common import Floats, Integers, check_distinct, check_integer, check_table
+from ..data.encoding import Encoding, places_of
 from ..data.frames import as_frame
 from ..data.matching import mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
 from ..distance.operators import ABSOLUTE
-from ..evolution.budget import Budget
-from ..evolution.checkpoint import VERSION, Checkpoint
-from ..evolution.loop import Limits, check_callbacks
 from ..explanation import Explanation
 from ..explanation.account import explain
 from ..expression import Operator
-from ..fingerprint import RESUMABLE, fingerprint, scoring_answers, settings_of
 from ..labels import check_numbers, check_weights, class_code, class_codes, with_class_weights
 from ..model import Model
-from ..parallel.process_map import ProcessMap, count_workers
+from ..parallel.process_map import count_workers
 from ..training import TrainingSet
 from .rows import GivenRows, Groups, class_labels
 
-Folder: TypeAlias = str | PathLike[str] | None
-
 _LIVE = "executor", "callbacks"  # parameters that cannot be copied
-
-
-class Effort(NamedTuple):
-    """How long a search goes on, unless the user says otherwise."""
-
-    population_size: int
-    generations: int
-    patience: int | None
 
 
 def _has_distance(estimator: Any) -> bool:
@@ -58,14 +41,18 @@ def _explains(estimator: Any) -> bool:
     return not hasattr(estimator, "components")  # as a composite has
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):
     """The base of all our estimators. A subclass is a dataclass of parameters, with a `fit`.
 
     Once fitted it has an `encoding_` of the table's columns, and a `model_`.
     """
 
+    categorical_features: Any = None
+    keep: Any = None
+
     takes_any_table: ClassVar[bool] = True  # so a composite need not fill or encode it first
-    model_: Any
+    model_: ClassVar[Any]  # to a dataclass, any other annotation would be a parameter
     # Under scikit-learn's metadata routing, these arrive without being asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True, "groups": True}
 
@@ -240,14 +227,11 @@ class Estimator(BaseEstimator):
         marked = places_of("categorical_features", self._setting("categorical_features"), names)
         is_frame = hasattr(X, "columns")
         rows = GivenRows(table, names, is_frame, target, has_classes, groups, weights, marked)
-        if getattr(self, "checkpoint", None):
-            # A saved run carries on with the rows that it began with.
-            self.encoding_, data = rows.as_in_format_2().encoded(indicators)
-            seed = seeded(deepcopy(self.random_state)).getrandbits(53)
-            if self._checkpoint_file(data, seed)[0].exists():
-                return data
-        self.encoding_, data = rows.judged(self._kept_columns(names)).encoded(indicators)
+        self.encoding_, data = self._encoded(rows, indicators)
         return data
+
+    def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
+        return rows.judged(self._kept_columns(list(rows.names))).encoded(indicators)
 
     def _kept_columns(self, names: list[str]) -> set[int]:
         """The columns that the user has named, which are features whatever they look like."""
@@ -306,63 +290,6 @@ class Estimator(BaseEstimator):
         indicators = self.encoding_.indicators if data.n_indicators else ()
         return DistanceSet([*names, *indicators], operators=operators, differences=kinds)
 
-    # Setting up a run
-
-    def _budget(
-        self, data: TrainingSet, checkpoint: Checkpoint | None = None, usual: Effort | None = None
-    ) -> Budget:
-        """The `usual` effort stands in for a `population_size` or `generations` of None."""
-        size, generations, patience = self.population_size, self.generations, self.patience
-        if usual is not None:
-            size = usual.population_size if size is None else size
-            if generations is None:
-                generations = usual.generations
-                patience = usual.patience if patience is None else patience
-        return Budget(
-            size,
-            Limits(generations, patience, self.max_time),
-            self._sample_size(data),
-            checkpoint or self._checkpoint(data, None),
-            getattr(self, "selection", "tournament"),
-            check_callbacks(self.callbacks),
-            self.verbose,
-            ProcessMap(self.n_jobs, executor=self.executor),
-        )
-
-    def _sample_size(self, data: TrainingSet) -> Any:
-        return self.sample_size
-
-    def _checkpoint(self, data: TrainingSet, pset: DistanceSet | None) -> Checkpoint:
-        """The run's seed, and what an earlier fit of it saved."""
-        seed = seeded(self.random_state).getrandbits(53)
-        if self.checkpoint is None:
-            return Checkpoint(None, seed)
-        path, is_format_1 = self._checkpoint_file(data, seed)
-        return (
-            format1.open_checkpoint(path, self, data, pset, seed)
-            if is_format_1
-            else Checkpoint(path, seed)
-        )
-
-    def _checkpoint_file(self, data: TrainingSet, seed: int) -> tuple[Path, bool]:
-        """The file that this run has, or will have; and whether it is of format 1."""
-        if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
-            raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
-        settings = {name: v for name, v in settings_of(self).items() if name not in RESUMABLE}
-        settings["random_state"] = None if self.random_state is None else seed
-        if callable(settings.get("scoring")):
-            settings["scoring"] = scoring_answers(self.scoring, data)
-        columns = (
-            self.encoding_.names,
-            list(self.encoding_.categories),
-            list(self.encoding_.indicators),
-        )
-        rows = data.features, data.y, data.labels, data.groups, data.weights
-        name = fingerprint([VERSION, type(self), columns, rows, sorted(settings.items())])
-        path = Path(self.checkpoint).expanduser() / f"{name}.json"
-        older = None if path.exists() else format1.find_checkpoint(path.parent, self, data, seed)
-        return older or path, older is not None
-
     # What scikit-learn and Jupyter ask
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -411,8 +338,11 @@ class Estimator(BaseEstimator):
         return str(self._repr_mimebundle_()["text/html"])
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, Estimator):
     """The base of our classifiers."""
+
+    class_weight: Any = None
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Measure the share of rows that are predicted rightly, however `y` spells their labels."""

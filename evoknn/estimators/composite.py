@@ -22,11 +22,10 @@ from ..combiner.held_out import Folds, Scorer, score_components
 from ..combiner.learners import find_recipe
 from ..combiner.model import Components, learn_composite
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
-from ..common import Floats, Integers, Seed, listing
+from ..common import Floats, Integers, listing
 from ..data.encoding import Imputer
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
-from ..evolution.loop import Callback
 from ..evolution.search import FINAL_SAMPLE_FACTOR
 from ..expression import Operator
 from ..labels import encode, positive_code, unified
@@ -35,7 +34,8 @@ from ..parallel.process_map import ProcessMap
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from ..values import finder
-from .base import Classifier, Folder, attach, stored_table
+from .base import Classifier, attach, stored_table
+from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 
@@ -53,7 +53,7 @@ _PAPER: dict[str, Any] = {
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class CompositeClassifier(Classifier):
+class CompositeClassifier(Classifier, Evolving):
     """Evolve a formula over the scores of several classifiers, one class against the rest.
 
     The defaults are our best advice; `paper()` has the published recipe.
@@ -125,23 +125,12 @@ class CompositeClassifier(Classifier):
     max_fpr: float | None = None
     min_sensitivity: float | None = None
     costs: tuple[float, float] | None = None
-    class_weight: Any = None
     cv: Any = None
-    categorical_features: Any = None
-    keep: Any = None
     selection: Any = "tournament"
     population_size: int = 100
     generations: int = 30
     patience: int | None = 10
-    max_time: float | None = None
     sample_size: int | None = 5000
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
 
     @classmethod
     def paper(cls, sizes: Sequence[int] = (5, 7, 9), **overrides: Any) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Seed, check_choice, check_flag, check_integer, check_number, listing
+from ..common import check_choice, check_flag, check_integer, check_number, listing
 from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet
 from ..distance.breeding import Breeding
 from ..distance.classification import Scoring
@@ -25,17 +25,15 @@ from ..distance.task import Task
 from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
 from ..distance.tuning import tunable_powers
 from ..evolution import Learner
-from ..evolution.loop import Callback
 from ..expression import Operator
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from . import embedding
-from .base import Classifier, Effort, Estimator, Folder, attach
+from .base import Classifier, attach
+from .evolving import Effort, Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
-
-Tree = TypeVar("Tree", "DistanceTreeClassifier", "DistanceTreeRegressor")
 
 _THESIS_SEARCHES = "gp", "ga"
 # A child of the default search is the best of hundreds of ideas. The others' are blind tries.
@@ -62,50 +60,72 @@ k : int
 """
 
 
-def _front(model: Tree) -> pd.DataFrame:
-    """The best `score` of each `size`, in mentions of columns, with its `k` and `formulas`."""
-    check_is_fitted(model)
-    write = model.model_.formulas
-    rows = [(size, score, k, write(trees)) for size, score, k, trees in model.model_.search.front]
-    return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Tree(TransformerMixin, Evolving):
+    """What the trees for classes and for numbers share."""
 
+    search: str | Learner[Any] = "refine"
+    max_size: int | None = None
+    size_penalty: float = 0.1
+    scale: bool = True
+    feature_groups: int = 5
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    k: int | None = None
+    cv: Any = 10
+    selection: Any = "tournament"
+    population_size: int | None = None
+    generations: int | None = None
 
-def _select(self: Tree, size: int | None = None, *, max_size: int | None = None) -> Tree:
-    """Choose another row of `front_`, such as a shorter formula. Give one of the two parameters.
+    transform = embedding.transform
+    get_feature_names_out = embedding.get_feature_names_out
 
-    Parameters
-    ----------
-    size : int, optional
-        Take the row with just this number of mentions of columns.
-    max_size : int, optional
-        Take the row with the best score among those with at most this number.
+    @property
+    def front_(self) -> pd.DataFrame:
+        """The best `score` of each `size`, in mentions of columns, with its `k` and `formulas`."""
+        check_is_fitted(self)
+        write = self.model_.formulas
+        rows = [
+            (size, score, k, write(trees)) for size, score, k, trees in self.model_.search.front
+        ]
+        return pd.DataFrame(rows, columns=["size", "score", "k", "formulas"])
 
-    Returns
-    -------
-    estimator
-        A copy of this model that uses that row.
-    """
-    check_is_fitted(self)
-    if (size is None) == (max_size is None):
-        raise ValueError("select takes either size or max_size.")
-    search = self.model_.search
-    sizes = listing([entry.size for entry in search.front], 40)
-    if max_size is None:
-        if not (entries := [entry for entry in search.front if entry.size == size]):
-            raise ValueError(f"size must be in front_ ({sizes}), not {size!r}.")
-    else:
-        check_integer("max_size", max_size, 1)
-        if not (entries := [entry for entry in search.front if entry.size <= max_size]):
-            raise ValueError(f"max_size is {max_size}, but the sizes in front_ are {sizes}.")
-    chosen, (_, score, k, trees) = copy(self), max(entries, key=lambda entry: entry.score)
-    model = self.model_.with_trees(trees, k=k, search=replace(search, fitness=score))
-    attach(chosen, model.calibrated())
-    return chosen
+    def select(self, size: int | None = None, *, max_size: int | None = None) -> Self:
+        """Choose another row of `front_`, such as a shorter formula. Give one of the two sizes.
+
+        Parameters
+        ----------
+        size : int, optional
+            Take the row with just this number of mentions of columns.
+        max_size : int, optional
+            Take the row with the best score among those with at most this number.
+
+        Returns
+        -------
+        estimator
+            A copy of this model that uses that row.
+        """
+        check_is_fitted(self)
+        if (size is None) == (max_size is None):
+            raise ValueError("select takes either size or max_size.")
+        search = self.model_.search
+        sizes = listing([entry.size for entry in search.front], 40)
+        if max_size is None:
+            if not (entries := [entry for entry in search.front if entry.size == size]):
+                raise ValueError(f"size must be in front_ ({sizes}), not {size!r}.")
+        else:
+            check_integer("max_size", max_size, 1)
+            if not (entries := [entry for entry in search.front if entry.size <= max_size]):
+                raise ValueError(f"max_size is {max_size}, but the sizes in front_ are {sizes}.")
+        chosen, (_, score, k, trees) = copy(self), max(entries, key=lambda entry: entry.score)
+        model = self.model_.with_trees(trees, k=k, search=replace(search, fitness=score))
+        attach(chosen, model.calibrated())
+        return chosen
 
 
 @with_shared_parameters(_TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistanceTreeClassifier(TransformerMixin, Classifier):
+class DistanceTreeClassifier(Classifier, _Tree):
     """Evolve a distance for classes, as a tree of power means over feature differences.
 
     The defaults are our best advice; `thesis()` has the published settings.
@@ -145,39 +165,10 @@ class DistanceTreeClassifier(TransformerMixin, Classifier):
     True
     """
 
-    search: str | Learner[Any] = "refine"
     per_class: bool | str = "auto"
-    max_size: int | None = None
-    size_penalty: float = 0.1
-    scale: bool = True
-    feature_groups: int = 5
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
-    k: int | None = None
     rule: str = "density"
-    class_weight: Any = None
     scoring: Scoring = "brier"
-    cv: Any = 10
-    selection: Any = "tournament"
-    population_size: int | None = None
-    generations: int | None = None
-    patience: int | None = None
-    max_time: float | None = None
     sample_size: int | None = 3000
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
-
-    front_ = property(_front)
-    select = _select
-    transform = embedding.transform
-    get_feature_names_out = embedding.get_feature_names_out
 
     @classmethod
     def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
@@ -214,7 +205,7 @@ class DistanceTreeClassifier(TransformerMixin, Classifier):
 
 @with_shared_parameters(_TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
-class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
+class DistanceTreeRegressor(RegressorMixin, _Tree):
     """Evolve one readable distance for a number, and predict by a plane through the neighbours.
 
     Parameters
@@ -245,37 +236,9 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
     1
     """
 
-    search: str | Learner[Any] = "refine"
-    max_size: int | None = None
-    size_penalty: float = 0.1
-    scale: bool = True
-    feature_groups: int = 5
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
-    k: int | None = None
     rule: str = "plane"
     scoring: Any = "r2"
-    cv: Any = 10
-    selection: Any = "tournament"
-    population_size: int | None = None
-    generations: int | None = None
-    patience: int | None = None
-    max_time: float | None = None
     sample_size: int | None = 1000
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
-
-    front_ = property(_front)
-    select = _select
-    transform = embedding.transform
-    get_feature_names_out = embedding.get_feature_names_out
 
     def fit(
         self,
@@ -293,7 +256,7 @@ class DistanceTreeRegressor(RegressorMixin, TransformerMixin, Estimator):
         return self
 
 
-def _fit(tree: Tree, data: TrainingSet, per_class: bool | str) -> None:
+def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
     check_flag("scale", tree.scale)
     check_integer("feature_groups", tree.feature_groups, 1)
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
@@ -334,7 +297,7 @@ def _fit(tree: Tree, data: TrainingSet, per_class: bool | str) -> None:
 
 
 def _learner(
-    tree: Tree, pset: DistanceSet, data: TrainingSet, task: Task, per_class: bool | str
+    tree: _Tree, pset: DistanceSet, data: TrainingSet, task: Task, per_class: bool | str
 ) -> Learner[Any]:
     count = len(data.labels) if per_class is True else 1
     match tree.search:

@@ -7,16 +7,16 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from ..common import Seed, check_integer
+from ..common import check_integer
 from ..distance import FEATURE_OPERATORS, Difference
 from ..distance.classification import Classification
 from ..distance.regression import Regression
 from ..distance.task import Task
-from ..evolution.loop import Callback
 from ..expression import Operator
 from ..forest.growing import grow_forest
 from ..training import TrainingSet
-from .base import Classifier, Effort, Estimator, Folder, attach
+from .base import Classifier, attach
+from .evolving import Effort, Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 
@@ -43,9 +43,25 @@ callbacks : list of callable
 """
 
 
+@dataclass(repr=False, eq=False)
+class _Forest(Evolving):
+    """What the forests for classes and for numbers share."""
+
+    n_estimators: int = _MEMBERS
+    _: KW_ONLY
+    k: int | None = None
+    scoring: Any = None
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    cv: Any = "loo"
+    population_size: int = 4
+    generations: int | None = None
+    sample_size: int | None = 800
+
+
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
-class DistanceForestClassifier(Classifier):
+class DistanceForestClassifier(Classifier, _Forest):
     """Average several evolved distances, each read by its neighbours and by a kernel.
 
     Parameters
@@ -81,29 +97,6 @@ class DistanceForestClassifier(Classifier):
     True
     """
 
-    n_estimators: int = _MEMBERS
-    _: KW_ONLY
-    k: int | None = None
-    class_weight: Any = None
-    scoring: Any = None
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
-    cv: Any = "loo"
-    population_size: int = 4
-    generations: int | None = None
-    patience: int | None = None
-    max_time: float | None = None
-    sample_size: int | None = 800
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
-
     def fit(
         self,
         X: ArrayLike,
@@ -121,7 +114,7 @@ class DistanceForestClassifier(Classifier):
 
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
-class DistanceForestRegressor(RegressorMixin, Estimator):
+class DistanceForestRegressor(RegressorMixin, _Forest):
     """Average several evolved distances, each read by a local plane and by a kernel.
 
     Parameters
@@ -149,28 +142,6 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
     True
     """
 
-    n_estimators: int = _MEMBERS
-    _: KW_ONLY
-    k: int | None = None
-    scoring: Any = None
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
-    cv: Any = "loo"
-    population_size: int = 4
-    generations: int | None = None
-    patience: int | None = None
-    max_time: float | None = None
-    sample_size: int | None = 800
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
-
     def fit(
         self,
         X: ArrayLike,
@@ -185,9 +156,7 @@ class DistanceForestRegressor(RegressorMixin, Estimator):
         return self
 
 
-def _grow(
-    forest: DistanceForestClassifier | DistanceForestRegressor, data: TrainingSet, task: Task
-) -> None:
+def _grow(forest: _Forest, data: TrainingSet, task: Task) -> None:
     check_integer("n_estimators", size := forest.n_estimators, 1)
     pset, usual = forest._distance_set(data, forest.operators), _SEARCH
     checkpoint = forest._checkpoint(data, pset)

@@ -70,11 +70,8 @@ class KMeanClassifier(TransformerMixin, Classifier):
     _: KW_ONLY
     distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
     rule: str = "density"
-    class_weight: Any = None
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
     engine: str = "auto"
     n_jobs: int | None = None
 

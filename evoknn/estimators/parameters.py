@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import fields
 from inspect import cleandoc, signature
 from typing import TypeVar
+
+from .evolving import Evolving
 
 Class = TypeVar("Class", bound=type)
 
@@ -85,7 +88,7 @@ _ENTRY = re.compile(r"^(\w+) : (.*)((?:\n .*)*)", re.MULTILINE)
 
 
 def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
-    """Complete a class's Parameters section: every parameter, in order, with its default.
+    """Complete a class's Parameters section: every parameter, with its default.
 
     The class's own entries overrule those in `more`, and those the shared ones. `fit` gets its
     section too.
@@ -95,7 +98,10 @@ def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
         doc = cleandoc(cls.__doc__ or "")  # python -OO leaves none
         own = "\n".join([_SHARED, *more, *_SECTION.findall(doc)])
         known, lines = {name: rest for name, *rest in _ENTRY.findall(own)}, []
-        for name, parameter in signature(cls).parameters.items() if _SECTION.search(doc) else ():
+        parameters = signature(cls).parameters if _SECTION.search(doc) else {}
+        # The signature begins with what all estimators share, but a reader wants that last.
+        shared = [field.name for field in fields(Evolving)]
+        for name, parameter in sorted(parameters.items(), key=lambda item: item[0] in shared):
             kind, text = known[name]
             default = "optional" if parameter.default is None else f"default={parameter.default!r}"
             lines.append(f"{name} : {kind}, {default}{text}")

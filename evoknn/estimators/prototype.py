@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from ..common import Seed, check_integer, listing
+from ..common import check_integer, listing
 from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Feature
 from ..distance.operators import RMS
-from ..evolution.loop import Callback
 from ..expression import Operator
 from ..fused import choose_engine
 from ..labels import as_counts
 from ..prototypes.learning import learn_prototypes
 from ..training import TrainingSet
-from .base import Classifier, Folder, attach
+from .base import Classifier, attach
+from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 @with_shared_parameters()
 @dataclass(kw_only=True, repr=False, eq=False)
-class PrototypeClassifier(Classifier):
+class PrototypeClassifier(Classifier, Evolving):
     """Learn a short formula and a few typical cases, which are the whole model.
 
     Each prototype pulls a row with `strength * exp(-distance)`, and a class's probability is its
@@ -76,22 +76,11 @@ class PrototypeClassifier(Classifier):
     prototypes: int | str = "auto"
     max_size: int = 8
     operators: Sequence[Operator] | None = None
-    categorical_features: Any = None
-    keep: Any = None
-    class_weight: Any = None
     selection: Any = "tournament"
     population_size: int = 8
     generations: int = 30
     patience: int | None = 3
-    max_time: float | None = None
     sample_size: int | str | None = "auto"
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
 
     def fit(
         self,

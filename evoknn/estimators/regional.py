@@ -58,9 +58,6 @@ class RegionalClassifier(Classifier):
     estimator: Any = None
     _: KW_ONLY
     regions: int = 2
-    categorical_features: Any = None
-    keep: Any = None
-    class_weight: Any = None
     random_state: Seed = None
 
     def fit(

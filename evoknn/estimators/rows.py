@@ -49,14 +49,14 @@ class GivenRows:
             warnings.warn(
                 f"The model leaves out {listing([self.names[p] for p in identifiers])}, as such a "
                 "column names its rows and does not describe them. To learn from it, give keep=.",
-                stacklevel=4,
+                stacklevel=5,
             )
         if self.groups is None and (subjects := find_subjects(self.table, kept)) is not None:
             rows = replace(rows, groups=subjects)
             warnings.warn(
                 f"Rows with the same {subjects.name!r} are taken for one subject's, and are held "
                 "out together. If they are independent, give fit groups=False.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return rows
 

@@ -1,6 +1,6 @@
 """A neighbour classifier whose Euclidean distance has evolved weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..common import Floats, Seed, check_flag
+from ..common import Floats, check_flag
 from ..distance import Difference
 from ..distance.classification import Scoring
 from ..distance.learning import learn_distance
 from ..distance.scaling import extent
 from ..distance.thesis import THESIS_SETTINGS, WeightGA
-from ..evolution.loop import Callback
-from .base import Classifier, Folder, attach
+from .base import Classifier, attach
+from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
@@ -23,7 +23,7 @@ from .rules import rule_of
 
 @with_shared_parameters()
 @dataclass(kw_only=True, repr=False, eq=False)
-class WeightedKNNClassifier(Classifier):
+class WeightedKNNClassifier(Classifier, Evolving):
     """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
 
     Parameters
@@ -49,25 +49,13 @@ class WeightedKNNClassifier(Classifier):
 
     scale: bool = True
     differences: Mapping[Any, Difference] | None = None
-    categorical_features: Any = None
-    keep: Any = None
     k: int | None = 3
     rule: str = "density"
-    class_weight: Any = None
     scoring: Scoring = "brier"
     cv: Any = 10
     population_size: int = 30
     generations: int = 40
-    patience: int | None = None
-    max_time: float | None = None
     sample_size: int | None = 3000
-    checkpoint: Folder = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-    executor: Any = None
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool = False
-    random_state: Seed = None
 
     @classmethod
     def thesis(cls, **overrides: Any) -> Self:
