@@ -6,6 +6,7 @@ from joining a file to itself. If those stayed, a row would be its own nearest n
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from math import prod
@@ -13,21 +14,24 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from .common import Floats, Integers, Mask
 from .training import TrainingSet
 
 Fold: TypeAlias = tuple[Integers, Integers]  # the training rows and the test rows
 
-_BY_CHANCE = 0.02  # equal rows to expect of independent columns, from which repeats are believed
+_LEAST_EXPECTED = 0.02  # equal rows to expect of independent columns, for repeats to be believed
 _LEVELS = 32  # a numeric column with more distinct values holds measurements
 _ENOUGH_RECORDS = 20  # to tell by how often they occur that they were copied
 _FEW = 0.05  # the share of test rows that may go unscored, for having a copy in training
 
 
 class HeldOut:
-    """Knows which rows of a table belong together. The command, `compare` and every fit ask it.
+    """Knows which rows of a table belong together.
 
+    The command and `compare` make their folds by it, and a fit merges its equal rows by it.
     A record is all the rows that agree in their values, target, group and fold.
     """
 
@@ -45,30 +49,47 @@ class HeldOut:
 
         Then its rows, or what their weights count, are separate observations.
         """
-        count = len(self.firsts)
-        expected = np.full(count, float(count))
-        for line, is_categorical in zip(self.codes, self.categorical, strict=False):
-            # A measurement's own row is no evidence that its value is common.
-            own = int(not is_categorical and line.max() >= _LEVELS)
-            expected *= (np.bincount(line)[line] - own) / count
-        return np.asarray(expected >= _BY_CHANCE)
+        return self._could_coincide(np.arange(len(self.categorical)))
 
     @cached_property
-    def units(self) -> Integers:
-        """For each row, the first row of its group; or with no groups, the first of its copies."""
-        if self.data.groups is not None:
-            labels = np.array([self.data.groups], np.int32)
-        else:
-            cells = _distinct(self.codes[: len(self.categorical)])[1]
-            order = np.argsort(self.records, kind="stable")
-            turns = np.argsort(order) - self.records[order].searchsorted(self.records)
-            observations = [self.records, turns // self._copies(cells)[self.records]]
-            as_copies = [-1 - cells[self.records], 0 * turns]
-            labels = np.where(self.is_divisible[self.records], observations, as_copies)
+    def _is_measured(self) -> Mask:
+        levels = self.codes[: len(self.categorical)].max(axis=1)
+        return np.asarray(~self.categorical & (levels >= _LEVELS))
+
+    def _could_coincide(self, columns: Integers) -> Mask:
+        count = len(self.firsts)
+        expected = np.full(count, float(count))
+        for line, is_measured in zip(self.codes[columns], self._is_measured[columns], strict=True):
+            # A measurement's own row is no evidence that its value is common.
+            expected *= (np.bincount(line)[line] - int(is_measured)) / count
+        return np.asarray(expected >= _LEAST_EXPECTED)
+
+    @cached_property
+    def copies(self) -> Integers:
+        """For each row, the first row of which it is a copy: itself, if there is no other."""
+        if self.data.groups is not None:  # a copy may have been given an id of its own
+            return HeldOut(replace(self.data, groups=None), self.categorical).copies
+        cells = _distinct(self.codes[: len(self.categorical)])[1]  # records with equal values
+        order = np.argsort(self.records, kind="stable")
+        turns = np.argsort(order) - self.records[order].searchsorted(self.records)
+        observations = [self.records, turns // self._times_copied(cells)[self.records]]
+        whole_cells = [-1 - cells[self.records], 0 * turns]
+        labels = np.where(self.is_divisible[self.records], observations, whole_cells)
+        # Rows that agree in several rare measurements are copies, whatever else tells them apart.
+        if len(measured := np.flatnonzero(self._is_measured)) > 1:
+            specimens = [_distinct(self.codes[measured])[1][self.records], 0 * turns - 1]
+            labels = np.where(self._could_coincide(measured)[self.records], labels, specimens)
         firsts, which = _distinct(labels.astype(np.int32))
         return firsts[which]
 
-    def _copies(self, cells: Integers) -> Integers:
+    @cached_property
+    def units(self) -> Integers:
+        """Each row's unit, numbered from 0: all the rows that groups and copies link it to."""
+        groups, size = self.data.group_ids, len(self.data)
+        links = coo_array((np.ones(size), (groups, groups[self.copies])), (groups.max() + 1,) * 2)
+        return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
+
+    def _times_copied(self, cells: Integers) -> Integers:
         """How often each observation of a divisible record stands in the table.
 
         Let n[m] records occur m times. If rows are drawn independently, from any distribution,
@@ -92,22 +113,20 @@ class HeldOut:
         return bool(leaked.size and leaked.mean() > _FEW)
 
     def _has_leaked(self, train: Integers, test: Integers) -> Mask:
-        return np.isin(self.units[test], self.units[train])
+        links = self.copies, self.data.group_ids
+        return np.isin(links[0][test], links[0][train]) | np.isin(links[1][test], links[1][train])
 
     def at_random(self, deal: Callable[[Integers], list[Fold]]) -> list[Fold]:
-        """The folds that `deal` makes of the rows that it is given, with no unit on both sides.
+        """The folds that `deal` makes, given a number for each row that says what stays together.
 
-        A few copies just go unscored, so that the training rows stay as they were dealt. If there
-        are more, one row of each unit is dealt, and the others follow it.
+        It is given the groups. If that parts only a few copies, they go unscored, so that the
+        training rows stay as they were dealt. If there are more, it is given the units; unless
+        copies chain most of the groups into one.
         """
-        folds = deal(np.arange(len(self.units)))
-        if not self.leaks(folds):
-            return [(train, test[~self._has_leaked(train, test)]) for train, test in folds]
-        firsts = np.unique(self.units)
-        return [(self._rows_of(firsts[a]), self._rows_of(firsts[b])) for a, b in deal(firsts)]
-
-    def _rows_of(self, units: Integers) -> Integers:
-        return np.flatnonzero(np.isin(self.units, units))
+        folds = deal(self.data.group_ids)
+        if self.leaks(folds) and 2 * np.bincount(self.units).max() <= len(self.units):
+            return deal(self.units)
+        return [(train, test[~self._has_leaked(train, test)]) for train, test in folds]
 
     def in_time(self, time: Floats, shares: Sequence[float], seed: int) -> list[Fold]:
         """Folds that test on later rows than they train on. Each tests from one share to the next.

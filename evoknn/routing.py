@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from sklearn import config_context, get_config
+from sklearn import config_context
 from sklearn.ensemble import (
     StackingClassifier,
     StackingRegressor,
@@ -27,14 +27,13 @@ def takes(model: Any, name: str) -> bool:
 def fit_with(model: Any, X: Any, y: Any, **metadata: Any) -> None:
     """Fit a model with as much of the `metadata` as it takes. What is None is left out.
 
-    scikit-learn's routing is used where the user has enabled it, or where it alone can deliver.
+    scikit-learn's routing goes first, since it reaches parts that keywords cannot.
     It refuses unless every part has said what it wants, and then keywords are used after all.
     """
     given = {name: value for name, value in metadata.items() if value is not None}
     routed = {name: value for name, value in given.items() if _is_routed(model, name)}
     keywords = {name: keyword for name in given if (keyword := _keyword(model, name))}
-    is_wanted = get_config()["enable_metadata_routing"] or routed.keys() > keywords.keys()
-    if is_wanted and routed.keys() >= keywords.keys():
+    if routed and routed.keys() >= keywords.keys():
         with suppress(UnsetMetadataPassedError), config_context(enable_metadata_routing=True):
             model.fit(X, y, **routed)
             return

@@ -53,7 +53,7 @@ def bare_value(value: Any) -> int | float | str | None:
         return bare_value(text[1:-1])
     if len(text) < 300 and re.fullmatch(NUMBER, text):
         return identity(Decimal(text))
-    return None if text in BLANKS else text
+    return None if text in BLANKS else re.sub(r"^(\d\d:\d\d):00$", r"\1", text)
 
 
 def as_single(number: float) -> float:
@@ -74,6 +74,9 @@ def finder(known: Sequence[Any], marks: Iterable[Any] = ()) -> Callable[[Any], i
     for place, value in enumerate(known):
         if same.setdefault(identity(value), place) == place:
             alike[bare_value(value)] = -1 if bare_value(value) in alike else place
+    for pair in ("no", "yes"), ("f", "t"):  # a database may read a column of these as booleans
+        if all(str(word).lower() in pair for word in alike if word is not None):
+            alike |= {pair.index(word.lower()): at for word, at in alike.items() if word}
     missing = {identity(mark) for mark in marks} | ({bare_value(mark) for mark in marks} - {None})
 
     def find(value: Any) -> int:

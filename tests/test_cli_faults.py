@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 from evoknn import KMeanClassifier, load, save
 from evoknn.cli import fit, main
-from evoknn.comparison.folds import QUARTER, hold_out
+from evoknn.comparison.folds import ONE_SPLIT, hold_out
 from evoknn.evolution import WorkerError
 
 QUICK = ["--generations", "1", "--population-size", "4", "--engine", "numexpr"]
@@ -60,7 +60,7 @@ def test_three_rows_for_each_patient(capsys):
 def test_whole_groups_are_held_out_and_every_class_stays(seed):
     groups = pd.Series(np.arange(41).repeat(np.arange(41) % 4 + 1))
     y = pd.Series(np.where(groups == 40, "rare", np.where(groups % 3, "a", "b")))
-    data = hold_out(groups.to_frame(), y, groups, cv=QUARTER, classification=True, seed=seed)
+    data = hold_out(groups.to_frame(), y, groups, cv=ONE_SPLIT, classification=True, seed=seed)
     ((train, test),) = data.folds
     assert not set(groups[train]) & set(groups[test])
     assert set(y[train]) == set(y)

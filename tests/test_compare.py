@@ -266,7 +266,7 @@ def test_only_seeds_that_change_a_score_are_evidence():
         ({"methods": {"a": Spy(), "b": Ridge()}}, "classifiers and regressors apart"),
         ({"data": {"d": np.eye(3)}}, r"'d' must be \(X, y\)"),
         ({"data": {"d": (np.eye(3), [0, 1])}}, "'d'.*inconsistent numbers"),
-        ({"data": {"d": (np.eye(2), [0, 1], None, [1, -1])}}, "weights must be"),
+        ({"data": {"d": (np.eye(2), [0, 1], None, [1, -1])}}, "sample_weight is -1.0 in row 1"),
         ({"cv": 3}, "2 groups can fill at most 2 folds"),
         ({"cv": KFold(2)}, "one group among both"),
         ({"seeds": 3}, r"range\(3\)"),

@@ -161,3 +161,16 @@ def test_scikit_learn_routes_to_our_models_unasked(wrap):
     inner = [(m.estimators_ if wrap is voting else m)[-1] for m in (found["estimator"][0], whole)]
     assert set(np.bincount(inner[0].model_.data.groups)) == {3}
     assert inner[1].model_.data.weights.tolist() == WEIGHTS.tolist()
+
+
+@pytest.mark.parametrize("model", [KMeanClassifier(), DistanceTreeRegressor(**QUICK)])
+def test_a_search_routes_the_weights_to_the_fit_and_the_score(model):
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(model, {"k": [3]}, cv=2).fit(X, y, sample_weight=WEIGHTS)
+    assert search.best_estimator_.model_.data.weights.tolist() == WEIGHTS.tolist()
+
+
+def test_groups_reach_our_model_within_a_search():
+    search = GridSearchCV(KMeanClassifier(), {"k": [1, 3]}, cv=GroupKFold(2))
+    model = CompositeClassifier({"s": search}, cv=2, **QUICK).fit(X, y, groups=GROUPS)
+    assert model.components_["s"].best_estimator_.model_.data.groups.tolist() == GROUPS.tolist()

@@ -24,7 +24,7 @@ from evoknn import (
     save,
 )
 from evoknn.cli import main
-from evoknn.comparison.folds import QUARTER, hold_out
+from evoknn.comparison.folds import ONE_SPLIT, hold_out
 from evoknn.distance import DistanceSet, KMeanFitness
 
 tree = partial(DistanceTreeClassifier, generations=0, random_state=0)
@@ -148,7 +148,8 @@ def visits(name, ids=None):
 def test_the_command_groups_by_a_repeated_id_and_says_so(name, flags, which, command):
     X, y = visits(name)
     out = command(X.assign(label=y), *flags, name=which)
-    assert f"at random, in whole groups by '{name}' (--no-groups turns that off)\n" in out
+    flag = "--keep 'cow'" if name == "cow" else "--no-groups"
+    assert f"at random, in whole groups by '{name}' ({flag} turns that off)\n" in out
     leaky = command(X.assign(label=y), "--no-groups", name=which)
     assert "groups" not in leaky
     assert accuracy(out) < 70 < accuracy(leaky)
@@ -215,7 +216,7 @@ def test_the_command_holds_out_the_latest_rows(command):
     assert "when" in load("m.json").feature_names_in_
 
 
-@pytest.mark.parametrize("cv", [QUARTER, 3])
+@pytest.mark.parametrize("cv", [ONE_SPLIT, 3])
 @pytest.mark.parametrize("seed", range(5))
 def test_no_fold_trains_on_its_future_its_subjects_or_its_copies(cv, seed):
     rng = np.random.default_rng(seed)
@@ -228,7 +229,7 @@ def test_no_fold_trains_on_its_future_its_subjects_or_its_copies(cv, seed):
     data = hold_out(
         X.iloc[rows], y[rows], groups, None, time, cv=cv, classification=True, seed=seed
     )
-    assert len(data.folds) == (1 if cv is QUARTER else cv)
+    assert len(data.folds) == (1 if cv is ONE_SPLIT else cv)
     for train, test in data.folds:
         assert time[train].max() < time[test].min()
         assert not set(rows[train] // (1 + seed % 2)) & set(rows[test] // (1 + seed % 2))
@@ -247,6 +248,7 @@ def test_a_class_that_comes_late_is_scored_as_missed_and_joins_no_other(command)
         "p.html",
     )
     assert accuracy(out) == 0
+    assert "; training has no row of 'b'\n" in out
     assert "all 80 rows but the 20 of classes that training lacked" in out
     assert load("m.json").model_.data.target.tolist() == label[:60]
 
@@ -330,3 +332,78 @@ def test_a_run_that_began_with_an_identifier_carries_on_with_it(tmp_path, caplog
         formulas = tree(checkpoint=tmp_path).fit(X, y).formulas_
     assert tree(checkpoint=tmp_path).fit(X, y).formulas_ == formulas
     assert "Resuming" in caplog.text
+
+
+# More ways for a copy to hide, and for a feature to pass for subjects
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(800) // 2])
+def test_copies_stay_together_across_groups(groups):
+    X, y = (pd.concat([part] * 2, ignore_index=True) for part in noise(400, "measured"))
+    X["id"] = [0, *range(799)]  # one id repeats
+    order = np.random.default_rng(0).permutation(800)
+    assert by_heart(X.iloc[order], y.iloc[order], None if groups is None else groups[order]) < 0.57
+
+
+def test_rows_that_agree_in_a_moment_are_copies():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"at": pd.to_datetime(rng.integers(10**9, size=300), unit="s"), "on": True})
+    rows = rng.integers(300, size=900)
+    data = hold_out(X.iloc[rows], rows % 2, cv=3, classification=True, seed=0)
+    assert not any(set(rows[train]) & set(rows[test]) for train, test in data.folds)
+
+
+@pytest.mark.parametrize("kind", ["sorted", "panel", "lookup"])
+def test_a_feature_of_many_values_makes_no_groups(kind):
+    (X, y), rng = noise(600, "measured"), np.random.default_rng(0)
+    codes = np.arange(600) // 20 if kind == "panel" else np.sort(rng.integers(30, size=600))
+    X["state"] = codes if kind == "panel" else [f"s{code}" for code in codes]
+    y = rng.integers(2, size=30)[codes] if kind == "lookup" else y
+    assert hold_out(X, y, cv=3, classification=True, seed=0).how == "at random"
+
+
+def test_a_time_may_be_dates_as_text():
+    (X, y), days = noise(28, "measured"), [f"2024-02-{day:02}" for day in range(28, 0, -1)]
+    data = hold_out(X, y, time=days, cv=ONE_SPLIT, classification=True, seed=0)
+    assert data.folds[0][1].tolist() == list(range(7))
+
+
+def test_copies_that_differ_in_their_source_stay_together():
+    X, y = noise(400, "measured")
+    assert by_heart(pd.concat([X.assign(source=n) for n in (1, 2)]), pd.concat([y, y])) < 0.57
+
+
+@pytest.mark.parametrize("name", ["USUBJID", "PatNr", "name"])
+def test_subjects_of_a_numeric_target_are_found(name):
+    (X, _), rng = visits(name, [f"s{i}" for i in range(100)]), np.random.default_rng(0)
+    y = rng.normal(size=100)[X[name].factorize()[0]] + rng.normal(size=400) / 20
+    assert hold_out(X, y, cv=3, classification=False, seed=0).groups.name == name
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_a_person_with_a_survey_weight_is_not_divided(has_ids, command):
+    X, y = noise(40 if has_ids else 300, "discrete")
+    table = X.assign(label=y, w=np.random.default_rng(0).integers(500, 3000, len(y)))
+    table = table.drop_duplicates(list(X)).assign(person_id=lambda t: t.index) if has_ids else table
+    out = command(table, "--weights", "w")
+    assert "from each count" not in out
+    assert accuracy(out) < 75
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_no_method_is_shown_a_shuffled_row_number(make, command, caplog):
+    X, _ = noise(200, "measured")
+    X["n"] = np.random.default_rng(0).permutation(200)
+    assert by_heart(make(X.to_dict("list")), X["n"] < 100) < 0.62
+    assert "no method sees 'n'" in caplog.text
+    assert by_heart(X, X["n"] < 100, False) > 0.97
+    assert "left out 'n' (identifier)" in command(X.assign(label=X["n"] < 100))
+
+
+@pytest.mark.filterwarnings("ignore:The model leaves out")
+def test_an_identifier_need_not_be_given_again(tmp_path):
+    X, y = sorted_by_class("n")
+    save(model := KMeanClassifier().fit(X[["x0", "n", "x1"]], y), tmp_path / "m.json")
+    assert model.score(X[["x0", "x1"]], y) > 0.9
+    X[["x0", "x1"]].to_csv(tmp_path / "new.csv", index=False)
+    assert main(["predict", str(tmp_path / "m.json"), str(tmp_path / "new.csv")]) == 0

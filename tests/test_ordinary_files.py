@@ -441,3 +441,14 @@ def test_a_header_with_no_row(store, predict):
     with pytest.raises(ValueError, match="has no rows"):
         read_table(path := store())
     assert "has no rows" in predict(write(text(TABLE), "training.csv"), path)[1]
+
+
+def test_one_number_that_happens_to_be_a_sum_makes_no_total(tmp_path):
+    (path := tmp_path / "t.csv").write_text("z,class\n1,a\n2,b\n3,c\n1,a\n3,b\n10,c\n")
+    assert len(read_table(path)[1]) == 6
+
+
+def test_the_statistics_below_a_mean_are_left_out_with_it(tmp_path):
+    rows = "max,1.5,a\nsd,2.5,b\nbo,4.5,a\nal,8.5,b\nMean,4.25,all\nSD,3.10,all\nMax,8.5,all\n"
+    (path := tmp_path / "t.csv").write_text("name,z,class\n" + rows)
+    assert read_table(path)[0]["name"].tolist() == ["max", "sd", "bo", "al"]

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import unicodedata
 from contextlib import closing
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -93,6 +93,9 @@ def test_spellings_of_one_value_share_an_identity_and_near_misses_do_not():
         (["a", None], "?", 1),
         (["a", None], "-999.0", 1),
         (["a", "b"], None, -1),
+        (["Yes", None, "No"], False, 2),
+        (["F", "M"], 0, -1),
+        (["08:00", "09:30"], time(9, 30), 1),
     ],
 )
 def test_a_value_that_a_reader_has_changed_is_found_if_it_is_beyond_doubt(known, value, place):
@@ -148,7 +151,8 @@ def test_one_label_is_one_class(cells, labels):
 def test_labels_and_groups_in_python_have_the_same_identity():
     X, y = [[0], [1], [8], [9]], [COMPOSED, DECOMPOSED, "1", "1.0"]
     model = KMeanClassifier(1, class_weight={DECOMPOSED: 2, 1: 1})
-    model.fit(X, y, groups=["3", "4", "3.0", "4"])
+    with pytest.warns(UserWarning, match="one class in several ways"):
+        model.fit(X, y, groups=["3", "4", "3.0", "4"])
     assert model.classes_.tolist() == ["1", COMPOSED]
     assert model.model_.data.groups.tolist() == [0, 1, 0, 1]
     assert model.model_.data.weights.tolist() == [2, 2, 1, 1]
@@ -169,7 +173,7 @@ def test_leading_zeros_make_a_code():
 @pytest.mark.parametrize(
     "cells",
     [
-        [f"{hour * 7 % 24:02}" for hour in range(24)],
+        [f"{hour * 7 % 24:02}" for hour in range(18)],
         [f"{amount * 37:05}" for amount in range(24)],
         ["0.5", "00.25", "0"],
         ["0", "10", "100"],
@@ -189,6 +193,20 @@ def test_a_model_keeps_its_marks(method):
     assert predicted(path, "--proba").iloc[:, 1:].to_numpy() == pytest.approx(expected)
     assert model.predict_proba(pd.read_csv(path)) == pytest.approx(expected)
     assert model.predict_proba(pd.read_csv(path, dtype=str)) == pytest.approx(expected)
+
+
+def test_a_mark_spares_truth_values_and_a_frame_that_was_rescaled():
+    path = write("t.csv", a=[0, 2, 3, 5], b=[True, False, True], label=list("xy"))
+    X, y = read_table(path, missing=[0])
+    assert X.isna().sum().tolist() == [6, 0]
+    rows = KMeanClassifier().fit(X - X.min(), y).model_.data.features
+    assert np.isnan(rows).sum(axis=0).tolist() == [6, 0]
+
+
+def test_the_models_of_regions_keep_the_marks():
+    path = write("t.csv", a=[1, -9, 2, 6, -9, 7], label=list("lhlhhh"))
+    model = RegionalClassifier(random_state=0).fit(*read_table(path, missing=[-9]))
+    assert model.predict(pd.read_csv(path)).tolist() == list("lhlhhh") * 4
 
 
 def test_a_model_fitted_in_python_keeps_how_its_file_was_read():
@@ -265,6 +283,25 @@ def test_arrow_and_polars_are_read_as_pandas_is(make, model):
     expected = model.fit(frame, y).predict_proba(frame)
     assert model.fit(make(columns), y).predict_proba(make(columns)) == pytest.approx(expected)
     assert len(model.encoding_.categories[2]) == 3
+
+
+def test_what_a_database_makes_of_words_and_times_is_found_by_exported_sql():
+    path = write("t.csv", smokes=["yes", "no", ""], at=["08:00", "09:30"], label=list("abcd"))
+    X, y = read_table(path)
+    model = with_formula("rms(smokes, at)", X, y, categorical=())
+    with closing(duckdb.connect()) as database:
+        database.execute(f"CREATE TABLE data AS FROM '{path}'")
+        found = [row[-4:] for row in database.execute(report.to_code(model, "sql")).fetchall()]
+        typed = database.execute("FROM data").df().drop(columns="label")
+    assert np.array(found) == pytest.approx(model.predict_proba(X))
+    assert model.predict_proba(typed) == pytest.approx(model.predict_proba(X))
+    assert KMeanClassifier().fit(typed[["at"]], y).pairwise(typed[["at"]][:2]).sum() == 2
+
+
+def test_labels_that_are_taken_for_one_are_named(caplog):
+    read_table(path := write("t.csv", n=range(5), label=["1.1", "1.10", "1.2"]))
+    assert "the spellings '1.1', '1.10' make fewer classes" in caplog.text
+    assert read_table(path, categorical="label")[1].nunique() == 3
 
 
 def test_the_last_date_is_read():

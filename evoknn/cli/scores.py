@@ -76,7 +76,7 @@ def _uncertainty(model: Any, test: Table, count: int) -> str:
     else:
         right = round(count * np.average(predicted == y, weights=weights))
         low, high = (f"{end:.0%}" for end in binomtest(right, count).proportion_ci(method="wilson"))
-    unit = "rows" if count == len(y) else "different rows"
+    unit = "rows" if count >= len(y) else "different rows"
     unit = unit if test.groups is None else "groups"
     return (
         f"With {count} {unit} held out, the evolved model's could be from {low} to {high} "

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..common import Floats, Integers, Mask
-from ..comparison.folds import FROM_COUNTS, QUARTER, DataSet, hold_out
+from ..common import Floats, Integers, Mask, listing
+from ..comparison.folds import ONE_SPLIT, DataSet, hold_out
 from ..data.tables import Table, is_numeric
 
 _MOST_DRAWN = 5000
@@ -58,21 +58,23 @@ def in_folds(table: Table, arguments: Namespace, cv: Any) -> DataSet:
 
 
 def how_held_out(data: DataSet, arguments: Namespace) -> str:
-    are_found = data.groups is not None and arguments.groups is None
-    return data.how + " (--no-groups turns that off)" * are_found
+    if data.groups is None or arguments.groups is not None:
+        return data.how
+    flag = f"--keep {data.groups.name!r}" if data.groups.name in data.X else "--no-groups"
+    return f"{data.how} ({flag} turns that off)"
 
 
 def split_off(table: Table, arguments: Namespace) -> Split:
-    data = in_folds(table, arguments, QUARTER)
+    data = in_folds(table, arguments, ONE_SPLIT)
     ((train, test),), table = data.folds, take(table, data.sources)
     weights = None if data.weights is None else pd.Series(data.weights)
     table = replace(table, groups=data.groups, weights=weights)
     others = np.delete(np.arange(len(table.y)), train)
-    count = len(test)
-    if data.how == FROM_COUNTS:
-        count = round(counts_of(table)[test].sum())
+    count = round(counts_of(table)[test].sum()) if data.is_dealt else len(test)
     summary = f"{count} rows held out {how_held_out(data, arguments)}"
     if neither := len(others) - len(test):
         summary += f"; {neither} more neither learned from nor scored"
-    independent = len(np.unique(data.units[test]))
+    if not is_numeric(table.y) and (new := set(table.y[test]) - set(table.y[train])):
+        summary += f"; training has no row of {listing(sorted(new))}"
+    independent = count if data.is_dealt else len(np.unique(data.units[test]))
     return Split(take(table, train), take(table, test), take(table, others), independent, summary)

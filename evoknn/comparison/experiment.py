@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -21,6 +22,8 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from ..common import check_distinct, check_integer, listing
+from ..data.frames import as_frame
+from ..data.identifiers import find_identifiers
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
@@ -153,6 +156,8 @@ def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
         return parts
     if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 5:
         raise ValueError(f"{name!r} must be (X, y), and then perhaps groups, weights and time.")
+    if (*parts, None)[2] is not False:
+        parts = _without_row_numbers(name, parts[0]), *parts[1:]
     try:
         data = hold_out(*parts, cv=cv, classification=classification, seed=0)
     except ValueError as error:
@@ -162,6 +167,22 @@ def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
             "In %s, rows are held out %s; False as groups turns that off.", name, data.how
         )
     return data
+
+
+def _without_row_numbers(name: str, X: Any) -> Any:
+    """The table with 0 in place of any numbers that name its rows, which would flatter a method."""
+    if (frame := as_frame(X)) is None:
+        return X
+    columns = [frame.iloc[:, place] for place in find_identifiers(frame)]
+    if not (names := [c.name for c in columns if c.is_unique and is_numeric_dtype(c)]):
+        return X
+    logger.warning(
+        "In %s, no method sees %s; False as groups turns that off.", name, listing(names)
+    )
+    frame = frame.copy()
+    for each in names:
+        frame[each] = 0
+    return frame
 
 
 def _size(model: Any) -> float:

@@ -3,32 +3,33 @@
 import warnings
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import infer_dtype
 from scipy.sparse import issparse
 from sklearn import model_selection
 from sklearn.utils import _safe_indexing, indexable  # public, despite the underscore
 
 from ..common import Floats, Integers, Mask, check_integer
 from ..data.frames import as_frame
-from ..data.identifiers import find_identifiers, find_subjects
-from ..data.notation import TIME_TYPES, as_days
+from ..data.identifiers import find_identifiers, find_people, find_subjects
+from ..data.notation import NUMBER_TYPES, TIME_TYPES, as_days, day_order, is_date, to_days
 from ..held_out import Fold, HeldOut
-from ..labels import check_not_continuous, encode_groups, unified
+from ..labels import check_not_continuous, check_weights, encode_groups, unified
 from ..repeats import merge_repeats
 from ..training import TrainingSet
 from .seeding import set_seed
 
-QUARTER = 0.25  # as `cv`, it asks for one split that holds out this share
-FROM_COUNTS = "at random from each count"
+ONE_SPLIT = object()  # as `cv`, it asks for one split that holds out a quarter
+_QUARTER = 0.25
 
 
 @dataclass(frozen=True)
 class DataSet:
-    """A table with its folds. Where counts were dealt, each row is one fold's share of a count."""
+    """A table with its folds."""
 
     X: Any
     y: Any
@@ -38,6 +39,7 @@ class DataSet:
     how: str  # the test rows were chosen
     sources: Integers  # each row's place in the table that was given
     units: Integers  # rows that share one are not independent
+    is_dealt: bool = False  # whether each row is one fold's share of a count
 
 
 def hold_out(
@@ -55,57 +57,60 @@ def hold_out(
     """Divide a table so that no test row has its group, a copy or a later row in training.
 
     With `groups` None, subjects are sought among the `possible_ids`, or else in `X`; with False,
-    every row stands alone. `cv` is `QUARTER`, a number of folds, or a splitter, whose folds are
+    every row stands alone. `cv` is `ONE_SPLIT`, a number of folds, or a splitter, whose folds are
     taken as they are.
     """
-    stands_alone, is_ours = groups is False, not (hasattr(cv, "get_n_splits") or np.iterable(cv))
+    stands_alone, is_splitter = groups is False, hasattr(cv, "get_n_splits") or np.iterable(cv)
     X, y, groups, weights, time = indexable(X, y, None if stands_alone else groups, weights, time)
     if classification:
         check_not_continuous(y, "the methods are classifiers", "regressors")
         y = unified(y) if np.asarray(y).dtype.kind in "OU" else y
-    if is_ours and cv is not QUARTER:
+    if not is_splitter and cv is not ONE_SPLIT:
         check_integer("The number of folds", cv, 2)
-    if weights is not None:
-        weights = np.asarray(weights, dtype=float)
-        if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
-            raise ValueError("The weights must be a finite number of at least 0 for each row.")
-    frame, given = as_frame(X), encode_groups(groups, len(y))
-    if groups is None and frame is not None and not stands_alone:
-        groups = find_subjects(frame if possible_ids is None else possible_ids, y=y)
+    check_weights(weights, len(y))
+    weights = None if weights is None else np.asarray(weights, float)
+    frame, are_given, rows = as_frame(X), groups is not None, np.arange(len(y))
+    if not are_given and not stands_alone and frame is not None:
+        candidates = frame if possible_ids is None else possible_ids
+        groups = find_subjects(candidates, y=y)
+        groups = find_people(candidates) if groups is None and weights is not None else groups
     data, categorical = _encoded(X if frame is None else frame, y, weights, classification)
-    rows, ids = np.arange(len(data)), encode_groups(groups, len(data))
-    held = HeldOut(replace(data, groups=rows if stands_alone else ids), categorical)
     strata = np.unique(y, return_inverse=True)[1] if classification else 0 * rows
+    if groups is None and time is None and not is_splitter and _are_counts(data, categorical):
+        return _with_counts_dealt(X, y, data.counts, strata, cv, seed)
+    if stands_alone:
+        data, categorical = replace(data, X=rows[:, None].astype(float)), np.array([False])
+    held = HeldOut(replace(data, groups=encode_groups(groups, len(y))), categorical)
 
-    how = "at random"
-    if not is_ours:
+    if is_splitter:
         if time is not None:
             raise ValueError("With a time, cv must be a number of folds.")
-        how, groups, folds = "by the splitter", given, _by_splitter(cv, X, y, given, seed)
-        _check_splitter(held, folds, has_groups=given is not None)
+        groups = groups if are_given else None
+        how, folds = "by the splitter", _by_splitter(cv, X, y, groups, seed)
+        _check_splitter(held, folds, are_given)
     elif time is not None:
-        shares = [1 - QUARTER] if cv is QUARTER else (np.arange(1, cv + 1) / (cv + 1)).tolist()
+        shares = [1 - _QUARTER] if cv is ONE_SPLIT else (np.arange(1, cv + 1) / (cv + 1)).tolist()
         how, folds = f"as the latest{_by(time)}", held.in_time(_moments(time), shares, seed)
-    elif ids is not None:
-        is_found = given is None and cv is not QUARTER  # a user who gave none cannot know how many
-        folds = _of_groups(min(cv, ids.max() + 1) if is_found else cv, strata, ids, seed)
-    elif _are_counts(data, categorical):
-        return _with_counts_dealt(X, y, weights, strata, cv, seed)
+    elif groups is None:
+        how, folds = "at random", held.at_random(partial(_of_rows, cv, strata, seed))
     else:
-        folds = held.at_random(lambda some: _of_rows(cv, strata[some], classification, seed))
-    has_units = is_ours and (held.units != rows).any()
-    if groups is not None:
-        how += f", in whole groups{_by(groups)}"
-    elif has_units:
-        how += ", with no copy in training"
+        if not are_given and cv is not ONE_SPLIT:  # the user cannot know how many there are
+            cv = max(2, min(cv, held.units.max() + 1))
+        how, folds = "at random", held.at_random(partial(_of_groups, cv, strata, seed))
+
+    has_copies = not is_splitter and (held.copies != rows).any()
+    how += f", in whole groups{_by(groups)}" * (groups is not None)
+    how += ", with no copy in training" * bool(has_copies)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         message = f"There are too few rows to hold any out {how}"
-        message += "." if cv is QUARTER else ", for every fold: try fewer folds."
+        message += "." if cv is ONE_SPLIT else ", for every fold: try fewer folds."
         if groups is not None:
             message += " Training needs at least 2 groups, and rows of every class."
-        if has_units and given is None:
+        if (has_copies or groups is not None) and not are_given:
             message += " If the rows are independent, give --no-groups (False as groups in Python)."
         raise ValueError(message)
+    if has_copies and groups is not None and not are_given:  # a fit must not part them either
+        groups = pd.Series(held.units, name=groups.name)
     return DataSet(X, y, groups, weights, folds, how, rows, held.units)
 
 
@@ -121,22 +126,28 @@ def _encoded(X: Any, y: Any, weights: Any, classification: bool) -> tuple[Traini
         table = pd.DataFrame(np.arange(len(y)))  # of such rows, no copy is sought
     else:
         table = pd.DataFrame(values).infer_objects()
-    categorical = np.array([not is_numeric_dtype(kind) for kind in table.dtypes])
+    amounts = *NUMBER_TYPES, *TIME_TYPES
+    categorical = np.array([infer_dtype(column) not in amounts for _, column in table.items()])
     codes = np.column_stack([_codes(column) for _, column in table.items()])
-    targets = _codes(pd.DataFrame(np.asarray(y)).iloc[:, 0])
+    targets = np.unique(_codes(pd.DataFrame(np.asarray(y)).iloc[:, 0]), return_inverse=True)[1]
     classes = np.arange(targets.max() + 1) if classification else None
     return TrainingSet(codes.astype(float), targets, classes, weights=weights), categorical
 
 
 def _codes(column: "pd.Series[Any]") -> Integers:
-    values = column if is_numeric_dtype(column) else unified(column.map(str).to_numpy(object))
-    return pd.factorize(values, use_na_sentinel=False)[0]
+    if infer_dtype(column) in (*NUMBER_TYPES, *TIME_TYPES):
+        return pd.factorize(column)[0] + 1
+    return pd.factorize(unified(column.map(str, na_action="ignore").to_numpy(object)))[0] + 1
 
 
 def _moments(time: Any) -> Floats:
     column = pd.Series(time if isinstance(time, pd.Series | pd.Index) else np.asarray(time))
-    is_time = pd.api.types.infer_dtype(column) in TIME_TYPES
-    moments = as_days(column) if is_time else pd.to_numeric(column, errors="coerce").to_numpy(float)
+    if infer_dtype(column) in TIME_TYPES:
+        moments = as_days(column)
+    elif infer_dtype(column) == "string" and all(map(is_date, column.dropna().unique())):
+        moments = np.asarray(to_days(column, day_order(column, None)))
+    else:
+        moments = pd.to_numeric(column, errors="coerce").to_numpy(float)
     if np.isnan(moments).any() or not np.ptp(moments):
         raise ValueError("The time must be a date or a number in every row, and must vary.")
     return moments
@@ -152,7 +163,8 @@ def _by_splitter(cv: Any, X: Any, y: Any, groups: Any, seed: int) -> list[Fold]:
 
 
 def _check_splitter(held: HeldOut, folds: list[Fold], has_groups: bool) -> None:
-    if has_groups and any(np.isin(held.units[a], held.units[b]).any() for a, b in folds):
+    groups = held.data.group_ids
+    if has_groups and any(np.isin(groups[a], groups[b]).any() for a, b in folds):
         raise ValueError(
             "cv puts rows of one group among both the training and the test rows: give a number "
             "of folds, or a splitter such as GroupKFold."
@@ -165,20 +177,29 @@ def _check_splitter(held: HeldOut, folds: list[Fold], has_groups: bool) -> None:
         )
 
 
-def _of_rows(cv: Any, strata: Integers, classification: bool, seed: int) -> list[Fold]:
-    if cv is QUARTER:  # of each class, though a class of one or two rows stays in training
+def _of_rows(cv: Any, strata: Integers, seed: int, units: Integers) -> list[Fold]:
+    """The first row of each unit is dealt, and its copies follow it."""
+    firsts = np.unique(units, return_index=True)[1]
+    return [
+        (np.flatnonzero(np.isin(units, train)), np.flatnonzero(np.isin(units, test)))
+        for train, test in _of_single_rows(cv, strata[firsts], seed)
+    ]
+
+
+def _of_single_rows(cv: Any, strata: Integers, seed: int) -> list[Fold]:
+    if cv is ONE_SPLIT:  # of each class, though a class of one or two rows stays in training
         order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
         test = np.sort(order[np.bincount(strata)[strata[order]] > 2][1::4])
         return [(np.delete(np.arange(len(strata)), test), test)]
-    most = np.bincount(strata).max() if classification else len(strata) // 2
+    most = np.bincount(strata).max() if strata.any() else len(strata) // 2
     if cv > most:
         raise ValueError(f"These {len(strata)} rows can fill at most {most} folds, not {cv}.")
-    kind = model_selection.StratifiedKFold if classification else model_selection.KFold
+    kind = model_selection.StratifiedKFold if strata.any() else model_selection.KFold
     return _by_splitter(kind(cv, shuffle=True), strata, strata, None, seed)
 
 
-def _of_groups(cv: Any, strata: Integers, groups: Integers, seed: int) -> list[Fold]:
-    if cv is QUARTER:
+def _of_groups(cv: Any, strata: Integers, seed: int, groups: Integers) -> list[Fold]:
+    if cv is ONE_SPLIT:
         is_test = _quarter_of_groups(strata, groups, seed)
         return [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
     count = groups.max() + 1
@@ -200,7 +221,7 @@ def _quarter_of_groups(strata: Integers, groups: Integers, seed: int) -> Mask:
     def misfit(held: Integers) -> float:
         if (held == totals).any():
             return np.inf
-        return float(((held - QUARTER * totals) ** 2 / totals).sum())
+        return float(((held - _QUARTER * totals) ** 2 / totals).sum())
 
     chosen: list[int] = []
     held = np.zeros_like(totals)
@@ -223,7 +244,7 @@ def _are_counts(data: TrainingSet, categorical: Mask) -> bool:
     if (data.counts <= 1).all():
         return False
     merged = merge_repeats(data, categorical)
-    if len(merged) < len(data) and (data.counts % 1).any():  # a survey's weights, on single answers
+    if len(merged) < len(data):  # such a table lists each cell once, so these are a survey's rows
         return False
     return bool(merged.counts[np.asarray(merged.spare) > 0].sum() > data.counts.sum() / 2)
 
@@ -231,16 +252,16 @@ def _are_counts(data: TrainingSet, categorical: Mask) -> bool:
 def _with_counts_dealt(
     X: Any, y: Any, counts: Floats, strata: Integers, cv: Any, seed: int
 ) -> DataSet:
-    shares = [1 - QUARTER, QUARTER] if cv is QUARTER else [1 / cv] * cv
+    shares = [1 - _QUARTER, _QUARTER] if cv is ONE_SPLIT else [1 / cv] * cv
     whole = np.ceil(counts).clip(max=2**53).astype(np.int64)
     dealt = np.random.default_rng(seed).multinomial(whole, shares)
     rows, parts = np.nonzero(dealt)
     weights = dealt[rows, parts] * (counts[rows] / whole[rows])
     tests = [parts == part for part in np.unique(parts)]
-    if cv is QUARTER:  # no class may be lost to training
+    if cv is ONE_SPLIT:  # no class may be lost to training
         tests = [(parts == 1) & np.isin(strata[rows], strata[rows][parts == 0])]
     if not all(0 < test.sum() < len(test) for test in tests):
         raise ValueError("The weights count too few rows to hold any out.")
     folds = [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
-    X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
-    return DataSet(X, y, None, weights, folds, FROM_COUNTS, rows, np.arange(len(rows)))
+    X, y, how = _safe_indexing(X, rows), _safe_indexing(y, rows), "at random from each count"
+    return DataSet(X, y, None, weights, folds, how, rows, np.arange(len(rows)), is_dealt=True)

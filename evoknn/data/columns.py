@@ -45,9 +45,10 @@ class Column:
         else:
             numbers = to_numbers(text, "." if self.type == "number" else decimal or ".")
         missing = text.isin(sheet.missing_marks)
-        if self.type != "text":  # the mark -999 stands for -999.0 too
+        if self.type != "text":  # the mark -999 stands for -999.0 too, but 0 not for False
             marks = to_numbers(pd.Series(list(sheet.missing_marks), dtype=object), ".")
-            missing |= numbers.isin(marks.dropna())
+            is_mark = numbers.isin(marks.dropna())
+            missing |= is_mark & ~text.isin([c for c in text[is_mark].unique() if c.isalpha()])
         self.cells, self.numbers = text.mask(missing), numbers.mask(missing)
         self.distinct = self.cells.dropna().drop_duplicates()
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import time
 from numbers import Integral
 from typing import Any, Self
 
@@ -100,22 +101,30 @@ class Encoding:
             self.categories[place] = pd.Index([*known, *pd.unique(unseen)], dtype=object)
 
     def aligned(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The table under the model's spelling of its names, less those that its file left out."""
+        """The table under the model's spelling of its names. What it left out may come or not."""
         if tuple(table.columns) == self.names or not all(isinstance(n, str) for n in table):
             return table
         known = [*self.names, *self.reading.left_out]
         places = np.array(list(map(finder(known), table.columns)))
         names = [known[at] if at >= 0 else name for at, name in zip(places, table, strict=True)]
-        return table.set_axis(names, axis="columns").iloc[:, places < len(self.names)]
+        table = table.set_axis(names, axis="columns").iloc[:, places < len(self.names)]
+        for place in self.identifiers:
+            if place not in places:
+                table.insert(min(place, table.shape[1]), self.names[place], 0)
+        return table
 
-    def handed_on(self, table: pd.DataFrame, but: Collection[int] = ()) -> pd.DataFrame:
+    def handed_on(self, table: pd.DataFrame, spared: Collection[int] = ()) -> pd.DataFrame:
         """The table for a model within this one, which then reads it as this one does.
 
-        Its identifiers are 0, `but` for some.
+        Its marks have become NaN, and its identifiers 0, unless they are `spared`.
         """
+        changed = set(self.identifiers) - set(spared)
+        if len(self._marks_in(table)):
+            changed |= set(range(len(self.names))) - {*self.categories, *spared}
+        codes = self.codes(table) if changed else np.empty(0)
         table = replace(self.reading, features=self.names).attached_to(table)
-        for place in set(self.identifiers) - set(but):
-            table.isetitem(place, np.zeros(len(table)))
+        for place in changed:
+            table.isetitem(place, codes[:, place])
         return table
 
     def decode(self, codes: Floats, places: Sequence[int] | None = None) -> pd.DataFrame:
@@ -132,13 +141,20 @@ class Encoding:
 
     def codes(self, table: pd.DataFrame) -> Floats:
         """The table as floats: each category's code, each time's days, and each number as it is."""
-        values = np.zeros(table.shape)
+        values, marks = np.zeros(table.shape), self._marks_in(table)
         for place, (_, column) in enumerate(table.items()):
             if place in self.categories:
                 values[:, place] = self._category_codes(place, column)
             elif place not in self.identifiers:
-                values[:, place] = self._amounts(place, column)
+                values[:, place] = self._amounts(place, column, marks)
         return values
+
+    def _marks_in(self, table: pd.DataFrame) -> Floats:
+        """The numbers that stand for missing ones. A table that was read with them has none left,
+        and its columns may since have been rescaled.
+        """
+        marks = sorted(set(self.marks) - set(Reading.of(table).marks or ()))
+        return np.asarray(to_numbers(pd.Series(marks, dtype=object), self.reading.decimal or "."))
 
     def _category_codes(self, place: int, column: "pd.Series[Any]") -> Integers:
         known, values = self.categories[place], _plain(column)
@@ -152,7 +168,7 @@ class Encoding:
             codes[codes < 0] = np.where(found < 0, unseen, found)[which]
         return codes
 
-    def _amounts(self, place: int, column: "pd.Series[Any]") -> Floats:
+    def _amounts(self, place: int, column: "pd.Series[Any]", marks: Floats) -> Floats:
         name = self.names[place]
         if types.is_complex_dtype(column):
             raise ValueError(f"Complex data not supported, as in column {name!r}.")
@@ -172,8 +188,7 @@ class Encoding:
             except (TypeError, ValueError) as error:
                 cause = str(error).rstrip(".")
                 raise type(error)(f"Column {name!r} must hold numbers, but: {cause}.") from None
-        if self.marks:
-            marks = to_numbers(pd.Series(self.marks, dtype=object), self.reading.decimal or ".")
+        if len(marks) and types.infer_dtype(column) != "boolean":
             values = np.where(np.isin(values, marks), np.nan, values)
         return values
 
@@ -257,11 +272,11 @@ def _holds_categories(column: "pd.Series[Any]", typed: bool) -> bool:
         return True
     if types.is_numeric_dtype(column) or types.infer_dtype(column.dropna()) in NUMBER_TYPES:
         return False
-    if not any(isinstance(value, str | bytes) for value in column):
-        return False  # times, or objects that `_numbers` refuses
+    if not any(isinstance(value, str | bytes | time) for value in column):
+        return False  # dates, or objects that are refused later
     if _are_numbers_with_marks(column):
         return False
-    return typed or bool(pd.to_numeric(column.dropna(), errors="coerce").isna().any())
+    return typed or bool(pd.to_numeric(column.dropna().astype(str), errors="coerce").isna().any())
 
 
 def _are_numbers_with_marks(column: "pd.Series[Any]") -> bool:

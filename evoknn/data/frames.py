@@ -44,8 +44,7 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, pd.DataFrame):
         return X
     if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
-        # Without its metadata, a column that was once an index stays a column.
-        table: pd.DataFrame = X.to_pandas(integer_object_nulls=True, ignore_metadata=True)
+        table: pd.DataFrame = X.to_pandas(integer_object_nulls=True)
         return table
     if hasattr(X, "get_columns"):  # polars' own `to_pandas` needs pyarrow
         return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})

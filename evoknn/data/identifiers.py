@@ -18,14 +18,15 @@ from .frames import Reading
 from .notation import FEW_VALUES, is_number
 
 ENOUGH_ROWS = 20  # to judge a column by its values
+_LEAST_ROWS_EACH = 1.05
 _ID_WORD = r"id|key|(row|sample|serial|case|record)[ _]?(no|nr|num|number)"
 _ID_NAME = re.compile(
     rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|idx|rowid|rownames|no|nr|#)\.?$)"
     r"|[a-z]I[dD]$|^Unnamed: 0$"
 )
 _SUBJECT_NAME = re.compile(
-    r"(patient|subject|subj|participant|person|respondent|individual|user|customer|client|student"
-    r"|animal|donor|speaker|household|pid|mrn)[\W_]*(?P<id>id|no|nr|num|number|code|#)?\.?",
+    r"(patient|pat|subject|u?subj|participant|person|respondent|individual|user|customer|client|student"
+    r"|animal|donor|speaker|household|pid|eid|mrn)[\W_]*(?P<id>id|no|nr|num|number|code|#)?\.?",
     re.IGNORECASE,
 )
 
@@ -64,16 +65,16 @@ def is_identifier(column: "pd.Series[Any]") -> bool:
     if _ID_NAME.search(name):
         return _counts_rows(known) or 3 * known.nunique() > len(known)
     # Hours and days count up too, but come round again.
-    is_count = _counts_rows(known) or (name.lower() == "row" and len(known) >= ENOUGH_ROWS)
-    return is_count and known.nunique() > 0.9 * len(known)
+    return _counts_rows(known) and known.nunique() > 0.9 * len(known)
 
 
 def _has_name_of_identifier(column: "pd.Series[Any]") -> bool:
     """A few values under a name such as `site_id` are categories; under `patient_id`, never."""
     subject = _SUBJECT_NAME.fullmatch(name := str(column.name))
-    if not (subject or _ID_NAME.search(name)) or not _could_be_names(column):
-        return False
-    return column.nunique() > (0 if subject and subject["id"] else FEW_VALUES)
+    if subject and subject["id"]:
+        return bool(column.count())
+    is_named = subject or _ID_NAME.search(name)
+    return bool(is_named) and _could_be_names(column) and column.nunique() > FEW_VALUES
 
 
 def _could_be_names(column: "pd.Series[Any]") -> bool:
@@ -85,12 +86,24 @@ def _could_be_names(column: "pd.Series[Any]") -> bool:
 
 
 def _counts_rows(known: "pd.Series[Any]") -> bool:
-    """Whether it counts from 0 or 1, down the rows or, if they were shuffled, along their index."""
+    """Whether it counts from 0 or 1: down the rows, along their index, or in any order.
+
+    Rows may have been shuffled or split off since they were counted. No measurement fills half of
+    the numbers up to its largest without ever repeating one.
+    """
     if len(known) < ENOUGH_ROWS or infer_dtype(known) == "mixed-integer":
         return False
     values = known.to_numpy(float)
-    if known.index.dtype.kind in "iu" and set(values - known.index.to_numpy()) in ({0}, {1}):
+    if (
+        0 <= values.min() <= 1 + len(values) / 20
+        and values.max() < 2 * len(values)
+        and known.is_unique
+    ):
         return True
+    if known.index.dtype.kind in "iu":
+        offsets = values - known.index.to_numpy()
+        if offsets[0] in (0, 1) and not np.ptp(offsets):
+            return True
     return values[0] in (0, 1) and bool(np.mean(np.diff(values) == 1) > 0.9)
 
 
@@ -107,6 +120,10 @@ def find_subjects(
     columns = [column for place, (_, column) in enumerate(X.items()) if place not in kept]
     unjudged = [*levels, *(column for column in columns if column.name not in judged)]
     found = [column for column in unjudged if _has_name_of_identifier(column) and _repeats(column)]
+    if y is None:  # a fit with groups no longer finds copies, which a stray repeat is not worth
+        found = [
+            column for column in found if column.count() >= _LEAST_ROWS_EACH * column.nunique()
+        ]
     if not found and y is not None and np.ndim(y) == 1:
         found = [column for column in (*levels, *columns) if _lies_as_subjects(column, y)]
     if not found:
@@ -118,27 +135,30 @@ def find_subjects(
     return pd.Series(subjects, name=best.name)  # a row with no id is a subject of its own
 
 
+def find_people(X: pd.DataFrame) -> "pd.Series[Any] | None":
+    """A column such as `person_id`, which shows that each row is one person whatever its weight."""
+    named = (column for name, column in X.items() if _SUBJECT_NAME.fullmatch(str(name)))
+    return next((c for c in named if _has_name_of_identifier(c) and c.notna().all()), None)
+
+
 def _repeats(column: "pd.Series[Any]") -> bool:
     return 3 <= column.nunique() < column.count()
 
 
-def _lies_as_subjects(column: "pd.Series[Any]", y: ArrayLike) -> bool:
-    if not (_could_be_names(column) and _repeats(column)):
+def _lies_as_subjects(column: "pd.Series[Any]", y: Any) -> bool:
+    if not _could_be_names(column):
         return False
-    is_known = column.notna().to_numpy()
-    known = pd.Series(column.to_numpy()[is_known])
-    sizes, name = known.value_counts(), str(column.name)
+    sizes, name = column.value_counts(), str(column.name)
+    sizes = sizes[sizes > 0]
     if _SUBJECT_NAME.fullmatch(name) or name.lower() == "id":  # a few, but not "maths" or "cat"
-        return all(re.search(r"\d", str(value)) for value in sizes.index)
-    if len(sizes) < ENOUGH_ROWS or sizes.median() < 2:
+        return _repeats(column) and all(re.search(r"\d", str(value)) for value in sizes.index)
+    if len(sizes) < ENOUGH_ROWS or not 2 <= sizes.median() <= FEW_VALUES:
         return False
-    # With no telling name, a subject's rows lie together, or all have the same target. A
-    # measurement does the first if the table is sorted by it, and the second if it parts the
-    # classes; but then its values differ in frequency, and neighbouring ones share a class.
-    together = (known != known.shift()).sum() == len(sizes)
-    targets = pd.Series(np.asarray(y)[is_known]).groupby(known)
-    changes = (targets.first() != targets.first().shift()).mean()
-    return bool(
-        (together and (sizes.nunique() == 1 or infer_dtype(known) == "string"))
-        or (targets.nunique().max() == 1 and changes > 0.25)
-    )
+    # With no telling name, there are many subjects, whose few rows all have the same target. So
+    # have a measurement's, if it parts the classes; but then neighbouring values share a class.
+    is_known = column.notna().to_numpy()
+    targets = pd.Series(np.asarray(y)[is_known]).groupby(column.to_numpy()[is_known])
+    if np.asarray(y).dtype.kind == "f":  # the same but for noise, and unlike its neighbours'
+        return bool(10 * targets.var().mean() < np.var(y) < 2 * targets.mean().diff().var())
+    firsts = targets.first()
+    return bool(targets.nunique().max() == 1 and (firsts != firsts.shift()).mean() > 0.25)

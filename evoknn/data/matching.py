@@ -1,6 +1,8 @@
 """Find a model's columns in a file, and read each as the model learned it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,9 @@ def match_columns(
     The `typical` rows, which may be prototypes, tell on what scale it learned percentages.
     """
     with offering_sheets(sheet.worksheets):
+        unused = {encoding.names[place] for place in encoding.identifiers}
+        if sheet.has_header:
+            sheet = replace(sheet, cells=sheet.cells.assign(**dict.fromkeys(unused, "")))
         found = _find_columns(sheet, list(encoding.names))
     others = {*encoding.categories, *encoding.identifiers}
     decimal = choose_decimal(sheet, [n for place, n in enumerate(found) if place not in others])
@@ -48,7 +53,9 @@ def _find_columns(sheet: Sheet, names: list[str]) -> list[str]:
     if not sheet.has_header and len(present) == len(names):
         return present
     folded = {str(bare_value(name)).casefold(): name for name in present}
-    found = {n: n if n in present else folded.get(str(bare_value(n)).casefold(), "") for n in names}
+    found = {
+        n: n if n in sheet.cells else folded.get(str(bare_value(n)).casefold(), "") for n in names
+    }
     if missing := [name for name, column in found.items() if column not in sheet.cells]:
         has = listing(present) if sheet.has_header else f"{len(present)}, and no header"
         advice = " If its first row is data, give --no-header." * (
@@ -113,16 +120,27 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
     return notes
 
 
+class Ranges(NamedTuple):
+    """Each column's least and greatest value in so many training rows."""
+
+    lows: Floats
+    highs: Floats
+    rows: int
+
+    @classmethod
+    def of(cls, training: Floats) -> Self:
+        lows, highs = (end.reduce(training, initial=np.nan) for end in (np.fmin, np.fmax))
+        return cls(lows, highs, len(training))
+
+
 def mostly_unseen(
-    table: pd.DataFrame, codes: Floats, encoding: Encoding, training: Floats
+    table: pd.DataFrame, codes: Floats, encoding: Encoding, ranges: Ranges
 ) -> Iterator[str]:
     """A warning for each column of a table whose values are mostly unlike the training rows'.
 
     It takes several, and more than chance would give if they were drawn as the training rows were.
     """
-    if len(codes) < 2:
-        return
-    lows, highs = (end.reduce(training, initial=np.nan) for end in (np.fmin, np.fmax))
+    lows, highs, rows = ranges
     for place, name in enumerate(encoding.names):
         values, known, what = codes[:, place], encoding.categories.get(place), "never seen"
         if known is not None:
@@ -130,7 +148,7 @@ def mostly_unseen(
             what = "rare or never seen" if chance else what
         elif place not in encoding.times and lows[place] < highs[place]:
             is_new = (values < lows[place]) | (values > highs[place])
-            chance = 2 / (len(training) + 1)
+            chance = 2 / (rows + 1)
         else:
             continue
         if is_new.sum() < 2:
@@ -140,9 +158,12 @@ def mostly_unseen(
         new, count = given[is_new & is_given], is_given.sum()
         is_most = len(new) > max(1, count * (1 + chance) / 2)
         if is_most and binom.sf(len(new) - 1, count, chance) < _BY_CHANCE:
-            seen = f"{lows[place]:g} to {highs[place]:g}"
-            seen = seen if known is None else listing(known.dropna().tolist(), 5)
+            if known is None:
+                found = f"{values[is_new].min():g} to {values[is_new].max():g}"
+                seen = f"{lows[place]:g} to {highs[place]:g}"
+            else:
+                found, seen = (listing(list(v), 5) for v in (new.unique(), known.dropna()))
             yield (
-                f"Most values of column {name!r} were {what} in training: it has "
-                f"{listing(new.unique().tolist(), 5)}, but the model knows {seen}."
+                f"Most values of column {name!r} were {what} in training: it has {found}, "
+                f"but the model knows {seen}."
             )

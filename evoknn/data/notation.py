@@ -104,7 +104,7 @@ def decimal_mark(cells: pd.DataFrame, points_may_group: bool, usual: str | None)
     if doubtful and usual is None:
         raise ValueError(
             f"Cannot tell whether {doubtful} has a decimal mark or one for thousands: give "
-            "--decimal , or --decimal . (decimal= in Python)."
+            "--decimal , or --decimal . (decimal= in read_table)."
         )
     return usual
 

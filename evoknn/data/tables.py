@@ -20,7 +20,7 @@ from .sheet import TARGET_NAMES, ReadOptions, Sheet, offering_sheets
 logger = logging.getLogger(__name__)
 
 MOST_CLASSES = 1000
-_FEW_VALUES = 50
+_MOST_TARGET_VALUES = 50  # in a column that is guessed to be the target
 Columns = Iterable[str | int]
 
 
@@ -166,10 +166,14 @@ def split_table(
         )
 
     sheet = _without_unlabelled_rows(sheet, Column(sheet, target, decimal))
-    y = _target(Column(sheet, target, decimal), task, is_coded=target in coded)
+    y = _target(labels := Column(sheet, target, decimal), task, is_coded=target in coded)
     columns = [Column(sheet, name, decimal) for name in free if name != target]
     X, dates, notes = _features(columns, coded, amounts, kept)
     notes = [*sheet.notes, *notes]
+    if not is_numeric(y) and len(
+        twins := labels.distinct[y[labels.distinct.index].duplicated(False)]
+    ):
+        notes.append(f"in {target!r}, the spellings {listing(list(twins), 6)} make fewer classes")
     for values in y, *(X[name] for name in X):
         if variants := case_variants(values):
             notes.append(f"in {values.name!r}, {listing(variants)} count as different values")
@@ -243,7 +247,10 @@ def _guess_target(sheet: Sheet, names: list[str], decimal: str | None) -> str:
     if len(called) == 1:
         return called[0]
     cells = sheet.cells[names]
-    few, known = min(_FEW_VALUES, len(cells) // 2), cells.mask(cells.isin(sheet.missing_marks))
+    few, known = (
+        min(_MOST_TARGET_VALUES, len(cells) // 2),
+        cells.mask(cells.isin(sheet.missing_marks)),
+    )
     suits = known.nunique().between(2, few) & (2 * known.count() > len(cells))
     candidates = called or list(cells.columns[suits])
     last = Column(sheet, sheet.cells.columns[-1], decimal)
@@ -301,7 +308,8 @@ def _features(
         reason = "row index" if is_index else reason_to_leave_out(column)
         if reason and name not in kept | coded | amounts:
             if not (unnamed and reason == "empty"):
-                notes.append(f"left out {name!r} ({reason})")
+                hint = "; for leading zeros, see --numeric" * column.holds_codes
+                notes.append(f"left out {name!r} ({reason}{hint})")
         elif name in amounts:
             features[name] = column.as_numbers(advice)
         elif name in coded or name in sheet.categorical or column.type == "text":

@@ -19,6 +19,8 @@ _SUM = re.compile(
     r"|(gesamt)?ergebnis|all|overall)\b"
 )
 _MEAN = re.compile(r"(?i)\b(averages?|avg|means?|mittelwert|durchschnitt|moyenne|media|promedio)\b")
+# Rows with these labels count only below a total or a mean.
+_SPREAD = r"(?i)(sd|std|st(an)?d(ard)?\.? ?dev\w*|variance|median|min(imum)?|max(imum)?|count)\W*"
 _UNLABELLED = "(no label)"
 _END_ROWS = 3  # a total may have an average and a source below it
 _MOST_BLOCKS = 100  # that a subtotal of subtotals may span
@@ -39,14 +41,22 @@ def without_totals(sheet: Sheet) -> Sheet:
     kept = np.arange(len(cells))
     for _ in "downwards", "upwards":
         hints = labels[kept]
-        found = _find_totals(values[kept], hints)
-        # A label that mostly stands on ordinary rows is a value, such as a brand named Total.
-        share = pd.Series(found).groupby(hints).transform("mean").to_numpy()
-        if found.any():
-            found = _find_totals(values[kept], np.where(share > 0.5, hints, ""))
-        kept = kept[~found][::-1]
+        for rows in slice(SAMPLE_ROWS), slice(None):  # the top shows most of them, and quickly
+            common = _ordinary_labels(values[kept][rows], hints[rows])
+            hints = np.where(pd.Series(hints).isin(common), "", hints)
+        kept = kept[~_find_totals(values[kept], hints)][::-1]
+    is_summary = np.isin(np.arange(len(cells)), kept, invert=True)
+    for row in np.flatnonzero(cells.iloc[:, 0].str.fullmatch(_SPREAD)):
+        is_summary[row] |= row > 0 and is_summary[row - 1]
+    kept = np.flatnonzero(~is_summary)
     note = note_on_lines("left out the total or average", cells.index.delete(kept))
     return replace(sheet, cells=cells.iloc[kept], notes=[*sheet.notes, *note])
+
+
+def _ordinary_labels(values: Floats, labels: NDArray[np.object_]) -> list[str]:
+    """The labels that stand mostly on ordinary rows, as a brand named Total does."""
+    shares = pd.Series(_find_totals(values, labels)).groupby(labels).mean()
+    return list(shares.index[shares <= 0.5])
 
 
 def _holds_numbers(column: "pd.Series[str]") -> bool:
@@ -59,7 +69,7 @@ def _labels(cells: pd.DataFrame, numeric: list[str]) -> NDArray[np.object_]:
     labels = np.full(len(cells), "", dtype=object)
     blank = cells.drop(columns=numeric) == ""
     labels[blank.loc[:, blank.mean() < 0.5].any(axis="columns")] = _UNLABELLED
-    for name in [cells.columns[0], *blank]:  # Total may stand below years, or row numbers
+    for name in [*blank, cells.columns[0]]:  # Total may stand below years, or row numbers
         short = (cell for cell in cells[name].unique() if cell.count(" ") < 4)
         telling = cells[name].isin([c for c in short if _SUM.search(c) or _MEAN.search(c)])
         labels[telling] = cells[name][telling]
@@ -110,6 +120,6 @@ def _sums_up(row: Floats, label: str, blocks: Floats, largest: Floats | float) -
         shown = (terms > 1).any(axis=1) | (alone & bool(re.search(r"(?i)sub|\w\W+\w", label)))
     else:
         shown = np.zeros(len(blocks), dtype=bool)
-    # With any label, a sum of five terms shows by its size: far above its column, or above two.
-    size = (terms >= 5) * ((np.abs(row) > largest).astype(int) + (np.abs(row) / 2 > largest))
-    return bool(((2 * agreeing > filled) & (shown | (size.sum(axis=1) >= 2))).any())
+    # With any label, sums of five terms show by standing above their columns, if there are two.
+    shown |= ((terms >= 5) & (np.abs(row) > largest)).sum(axis=1) >= 2
+    return bool(((2 * agreeing > filled) & shown).any())

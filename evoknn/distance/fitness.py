@@ -208,8 +208,7 @@ class KMeanFitness:
         together = data.groups
         if isinstance(cv, str | Integral) and self._task.counts_ties:
             held = HeldOut(data, pset.categorical)
-            if together is None:
-                together = np.unique(held.units, return_inverse=True)[1]
+            together = held.units if together is None else together
             data = with_spares(data, held.is_divisible[held.records])
         elif isinstance(cv, str | Integral):
             data = with_spares(data)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from ..common import Floats, Integers, check_distinct, check_integer, check_table
 from ..data.encoding import Encoding, places_of
 from ..data.frames import as_frame
-from ..data.matching import mostly_unseen
+from ..data.matching import Ranges, mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
 from ..distance.operators import ABSOLUTE
@@ -55,6 +55,7 @@ class Estimator(BaseEstimator):
     model_: ClassVar[Any]  # to a dataclass, any other annotation would be a parameter
     # Under scikit-learn's metadata routing, these arrive without being asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True, "groups": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Predict each row's number, or its most probable class.
@@ -259,7 +260,9 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         table, encoding = self._frame(X, reset=False), self.encoding_
         codes = check_table(encoding.codes(table), encoding.names, allow_nan=True)
-        for warning in mostly_unseen(table, codes, encoding, self.model_.data.features):
+        if "ranges" not in (memo := self.model_.memo):
+            memo["ranges"] = Ranges.of(self.model_.data.features)
+        for warning in mostly_unseen(table, codes, encoding, memo["ranges"]):
             warnings.warn(warning, stacklevel=4)
         return self._add_indicators(codes)
 
@@ -380,7 +383,7 @@ def add_rows(
     estimator.encoding_.extend(X)
     data = estimator.model_.data
     more = y if data.classes is None else np.searchsorted(data.classes, y)
-    rows = np.vstack([data.X, estimator._encode(X)])
+    rows = np.vstack([data.X, estimator._add_indicators(estimator.encoding_.codes(X))])
     counts = np.ones(len(X)) if weights is None else weights
     ids = None
     if groups is not None:

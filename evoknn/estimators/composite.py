@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from random import Random
 from typing import Any, Self
 
@@ -18,9 +18,9 @@ from ..combiner.classifiers import as_component, named, nested_parameters, prepa
 from ..combiner.components import Component, Tables
 from ..combiner.defaults import default_components
 from ..combiner.gates import gate_columns
-from ..combiner.held_out import Folds, Scorer, score_components
 from ..combiner.learners import find_recipe
 from ..combiner.model import Components, learn_composite
+from ..combiner.out_of_fold import Folds, Scorer, score_components
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
 from ..common import Floats, Integers, listing
 from ..data.encoding import Imputer
@@ -379,8 +379,11 @@ class CompositeClassifier(Classifier, Evolving):
             texts = [
                 p for p in self.encoding_.identifiers if not is_numeric_dtype(frame.iloc[:, p])
             ]
-            given = self.encoding_.handed_on(frame, but=texts)
-            typed = self.encoding_.handed_on(typed) if typed is not codes else typed
+            given = self.encoding_.handed_on(frame, spared=texts)
+            if typed is not codes:  # it has been read already
+                typed = replace(self.encoding_.reading, features=self.encoding_.names).attached_to(
+                    typed
+                )
         has_codes = any(_are_numbers(known) for known in categories.values())
         return Tables(given, typed, filled, for_gates, imputer.names, has_codes)
 

@@ -90,14 +90,17 @@ class GivenRows:
 def class_labels(y: Any, rows: int) -> NDArray[Any]:
     """The labels as an array of their own type. Numbers that are not whole are no classes."""
     y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
-    if hasattr(getattr(y, "dtype", None), "numpy_dtype") and not y.isna().any():
-        y = (
-            np.asarray(y, y.dtype.numpy_dtype) if y.dtype.kind in "biu" else y
-        )  # pandas' nullable types
+    is_nullable = hasattr(getattr(y, "dtype", None), "numpy_dtype")  # one of pandas' own types
+    if is_nullable and y.dtype.kind in "biu" and not y.isna().any():
+        y = np.asarray(y, y.dtype.numpy_dtype)
     times = infer_dtype(np.ravel(np.asarray(y))) in TIME_TYPES
-    classes, codes = encode(
-        "y", unified(np.ravel(y) if times else column_or_1d(y, warn=True)), rows
-    )
+    given = np.ravel(y) if times else column_or_1d(y, warn=True)
+    classes, codes = encode("y", labels := unified(given), rows)
+    if labels is not given and (differs := np.flatnonzero(labels != given)).size:
+        spellings = given.tolist()[differs[0]], labels.tolist()[differs[0]]
+        warnings.warn(
+            f"y spells one class in several ways, such as {listing(spellings)}.", stacklevel=4
+        )
     if classes.dtype == object and not isinstance(classes[0], str) and not times:
         classes = np.array(classes.tolist())  # numbers that pandas held as objects
     if classes.dtype.kind == "f" and np.isinf(classes).any():

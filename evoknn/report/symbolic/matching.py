@@ -37,8 +37,9 @@ def matches(known: Sequence[Any], marks: Sequence[str]) -> Matches:
         return find_trimmed(text) != find(bare) or (is_long(bare) and identity(text) != bare)
 
     words = [form for bare in bare_values if isinstance(bare, str) for form in spellings(bare)]
+    words += [f"{bare}:00" for bare in bare_values if bare_value(f"{bare}:00") == bare]  # a time
     words += BLANKS if find(None) >= 0 else ()
-    numbers = [bare for bare in bare_values if not isinstance(bare, str)]
+    numbers = [*(bare for bare in bare_values if not isinstance(bare, str)), 0, 1]
     words += [repr(float(Decimal(n))) for n in numbers if is_long(n)]  # such as 1e+20
     return Matches(
         find(None),
