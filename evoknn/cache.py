@@ -1,9 +1,11 @@
 """A cache of arrays, bounded in bytes."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
+
+from cachetools import LRUCache
 
 Value = TypeVar("Value")
 
@@ -15,24 +17,20 @@ class Cache(Generic[Value]):
     """Keeps the values that were used last. Threads may share it, and it pickles empty."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self._lock, self._bytes = threading.Lock(), 0
+        self._entries = LRUCache[Hashable, tuple[Value, int]](_MOST_BYTES, itemgetter(1))
+        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Value | None:
         with self._lock:
-            if (entry := self._entries.get(key)) is None:
-                return None
-            self._entries.move_to_end(key)
-            return entry[0]
+            entry = self._entries.get(key)
+        return None if entry is None else entry[0]
 
     def put(self, key: Hashable, value: Value, size: int) -> Value:
-        """Keep a value that takes `size` bytes, and return it."""
-        with self._lock:
-            if key not in self._entries:
-                self._entries[key] = value, size
-                self._bytes += size
-            while self._bytes > _MOST_BYTES or len(self._entries) > _MOST_ENTRIES:
-                self._bytes -= self._entries.popitem(last=False)[1][1]
+        """Keep a value that takes `size` bytes, if it can fit, and return it."""
+        if size <= _MOST_BYTES:
+            with self._lock:
+                # A least charge for each entry makes the bound on bytes bound their number too.
+                self._entries[key] = value, max(size, _MOST_BYTES // _MOST_ENTRIES)
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
