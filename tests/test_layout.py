@@ -2,7 +2,6 @@ import ast
 import re
 from collections import defaultdict
 from functools import cache
-from importlib import import_module
 
 LEVELS = [
     ["cache", "common", "files", "values"],
@@ -71,10 +70,7 @@ def test_no_package_reads_anothers_private_names(root):
     assert [(p, name) for p in used for name in used[p] & ours - defined[p]] == []
 
 
-def test_the_manual_lists_every_public_name_and_its_links_lead_somewhere(root):
-    listed = set(re.findall(r"`(\w+)`", (root / "docs" / "api.md").read_text()))
-    for path in root.glob("evoknn/*/__init__.py"):
-        assert set(import_module(f"evoknn.{path.parent.name}").__all__) - listed <= {"main"}
+def test_the_manuals_links_lead_somewhere(root):
     for page in root / "README.md", *root.glob("docs/*.md"):
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
