@@ -2,9 +2,10 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from itertools import count
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ import loky
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from runs import joined
 from sklearn.model_selection import RepeatedStratifiedKFold
 from uci import add_source_options, locate
 
-from evoknn import DistanceTreeClassifier, KMeanClassifier, Operator, WeightedKNNClassifier
+from evoknn import DistanceTreeClassifier, KMeanClassifier, Operator, WeightedKNNClassifier, compare
+from evoknn.comparison import Results
 from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness
 
 THESIS_3_1 = {(1, 1): 84.3, (1, 2): 77.0, (3, 1): 79.2, (3, 2): 74.2}
@@ -41,9 +44,6 @@ class Table(NamedTuple):
     X: NDArray[Any]
     y: NDArray[Any]
 
-    def rows(self, indices: NDArray[Any]) -> "Table":
-        return Table(self.X[indices], self.y[indices])
-
 
 def load(name: str, options: argparse.Namespace) -> Table:
     monks = name.startswith("monks")
@@ -52,17 +52,17 @@ def load(name: str, options: argparse.Namespace) -> Table:
     return Table((table.iloc[:, :-1] if monks else table).to_numpy(float), y.to_numpy())
 
 
-def run(learner: Callable[..., Any], train: Table, test: Table, seed: int) -> list[float]:
-    """Test accuracy and training fitness in percent, and seconds."""
-    start = time.perf_counter()
-    model = learner(random_state=seed).fit(*train)
-    return [100 * model.score(*test), 100 * model.fitness_, time.perf_counter() - start]
+def run(learners: dict[str, Any], table: Table, fold: Any, seed: int) -> Results:
+    """Test accuracy and training fitness. Each fold has a seed of its own, and so a call."""
+    scoring = {"test": "accuracy", "training": lambda model, *_: model.fitness_}
+    # MONK's test rows are meant to repeat its training rows, so copies are not grouped.
+    return compare(learners, {"table": (*table, False)}, cv=[fold], seeds=[seed], scoring=scoring)
 
 
 class PlainKNN(KMeanClassifier):
     """The thesis's baseline, with the training score that the learners have."""
 
-    def __init__(self, random_state: int) -> None:
+    def __init__(self, random_state: int | None = None) -> None:
         super().__init__(k=3, distance="euclidean", rule="mean")
         self.random_state = random_state
 
@@ -98,23 +98,24 @@ def table_4_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
     """MONK's problems, GA, test accuracy; z tests "one tree for each class is better" """
     for problem, published in THESIS_4_1.items():
         train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
-        summaries = []
+        table = Table(*map(np.concatenate, zip(train, test, strict=True)))
+        fold, summaries = np.split(np.arange(len(table.y)), [len(train.y)]), []
         for per_class, theirs in zip((False, True), published, strict=True):
-            learner = partial(
-                DistanceTreeClassifier.thesis,
+            learner = DistanceTreeClassifier.thesis(
                 search="ga",
                 per_class=per_class,
                 feature_groups=3,
                 population_size=50,
                 generations=options.generations,
             )
-            runs = np.array(list(pool.map(partial(run, learner, train, test), range(options.runs))))
-            ours = runs[:, 0].mean(), runs[:, 0].std(ddof=1), runs[:, 0].max()
+            one_run = partial(run, {"GA": learner}, table, fold)
+            runs = joined(pool.map(one_run, range(options.runs))).scores
+            ours = tuple(100 * runs["test"].agg(["mean", "std", "max"], skipna=False))
             summaries.append(ours)
             line: Line = {"MONK": problem, "trees": 2 if per_class else 1}
             for name, value, figure in zip(("mean", "deviation", "max"), ours, theirs, strict=True):
                 line[name] = f"{value:.2f} ({figure:.2f})"
-            line["s/run"] = f"{runs[:, 2].mean():.1f}"
+            line["s/run"] = f"{runs['seconds'].mean():.1f}"
             if per_class:
                 z = z_score(summaries, options.runs)
                 line["z"] = f"{z:.2f} ({z_score(published, THESIS_RUNS):.2f})"
@@ -141,26 +142,25 @@ def table_4_2(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
 def table_4_3(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
     """Wine and iris, 3 runs of 3-fold cross-validation"""
     length = {"generations": options.generations}
-    learners: dict[str, Callable[..., Any]] = {
-        "kNN": PlainKNN,
-        "GA": partial(DistanceTreeClassifier.thesis, search="ga", **length),
-        "GP": partial(DistanceTreeClassifier.thesis, search="gp", **length),
-        "WKNN": partial(WeightedKNNClassifier.thesis, **length),
-        "WKNN scaled": partial(WeightedKNNClassifier.thesis, scale=True, **length),
+    learners = {
+        "kNN": PlainKNN(),
+        "GA": DistanceTreeClassifier.thesis(search="ga", **length),
+        "GP": DistanceTreeClassifier.thesis(search="gp", **length),
+        "WKNN": WeightedKNNClassifier.thesis(**length),
+        "WKNN scaled": WeightedKNNClassifier.thesis(scale=True, **length),
     }
     for name, published in THESIS_4_3.items():
         table = load(f"{name}.data", options)
-        splits = RepeatedStratifiedKFold(n_splits=3, n_repeats=3, random_state=0).split(*table)
-        trains, tests = ([table.rows(rows) for rows in side] for side in zip(*splits, strict=True))
-        for label, learner in learners.items():
-            runs = list(pool.map(partial(run, learner), trains, tests, range(len(tests))))
-            test, training, seconds = np.mean(runs, axis=0)
+        folds = RepeatedStratifiedKFold(n_splits=3, n_repeats=3, random_state=0).split(*table)
+        means = joined(pool.map(partial(run, learners, table), folds, count())).summary()
+        for label in learners:
+            test, training, seconds = (means[one][label] for one in ("test", "training", "seconds"))
             theirs = published[label.split()[0]]
             yield {
                 "data": name,
                 "learner": label,
-                "test": f"{test:.1f} ({theirs[0]})",
-                "training": f"{training:.1f} ({theirs[1]})",
+                "test": f"{100 * test:.1f} ({theirs[0]})",
+                "training": f"{100 * training:.1f} ({theirs[1]})",
                 "s/run": f"{seconds:.1f}",
             }
 
