@@ -11,23 +11,24 @@ from typing import Any
 import loky
 import pandas as pd
 import synthetic
-from scipy.stats import wilcoxon
+from runs import joined
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from evoknn import compare, read_table
+from evoknn.comparison import Results
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS, methods_for
 from evoknn.data.tables import is_numeric
 
 Table = tuple[pd.DataFrame, "pd.Series[Any]"]
 
 
-def measure(name: str, table: Table, options: argparse.Namespace) -> pd.DataFrame:
-    """One table's scores, in per cent for classes. The rivals' k depends on its size."""
+def measure(name: str, table: Table, options: argparse.Namespace) -> Results:
+    """One table's scores. The rivals' k depends on its size."""
     X, y = table
     kind = KFold if is_numeric(y) else StratifiedKFold  # the folds on which the peers were scored
     folds = list(kind(options.folds, shuffle=True, random_state=options.split).split(X, y))
     rows, known = min(len(train) for train, _ in folds), methods_for(y)
-    scores = compare(
+    return compare(
         {method: known[method](None, rows) for method in options.methods if method in known},
         {name: table},
         cv=folds,
@@ -36,22 +37,14 @@ def measure(name: str, table: Table, options: argparse.Namespace) -> pd.DataFram
         checkpoint=options.results,
         n_jobs=options.jobs,
         verbose=sys.stderr.isatty(),
-    ).scores
-    return scores.assign(score=scores["score"] * (1 if is_numeric(y) else 100))
+    )
 
 
-def versus(scores: pd.DataFrame, method: str) -> pd.DataFrame:
-    """Sets won, tied and lost against each other method, and Wilcoxon's two-sided test."""
-    rows = {}
-    for rival in scores.columns.drop(method):
-        gains = (scores[method] - scores[rival]).dropna()
-        rows[rival] = {
-            "wins": f"{(gains > 0).sum()}",
-            "ties": f"{(gains == 0).sum()}",
-            "losses": f"{(gains < 0).sum()}",
-            "signed-rank p": f"{wilcoxon(gains.round(9)).pvalue if gains.any() else 1:.2g}",
-        }
-    return pd.DataFrame(rows)
+def versus(results: Results, method: str) -> pd.DataFrame:
+    """Sets won, tied and lost against each other method, and Wilcoxon's test with Holm's p."""
+    tests = results.tests(against=method).set_index("method")
+    record = {"wins": tests["losses"], "ties": tests["ties"], "losses": tests["wins"]}
+    return pd.DataFrame(record | {"corrected p": tests["p"].map("{:.2g}".format)}).astype(str).T
 
 
 def markdown(table: pd.DataFrame, corner: str) -> str:
@@ -60,21 +53,24 @@ def markdown(table: pd.DataFrame, corner: str) -> str:
     return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in rows)
 
 
-def report(results: pd.DataFrame, peers: pd.DataFrame | None, digits: int) -> str:
-    methods = list(results["method"].unique())
-    scores = results.pivot_table("score", "data", "method")[methods]
+def report(results: Results, peers: pd.DataFrame | None, factor: int, digits: int) -> str:
+    scores = factor * results.means()
+    methods = list(scores.columns)
     if peers is not None:
         scores = scores.join(peers.add_suffix("*"))
     table = pd.concat([scores, scores.mean(skipna=False).to_frame("**mean**").T])
     cells = table.map(lambda score: f"{score:.{digits}f}").astype(object)
     cells.loc["**mean**"] = table.loc["**mean**"].map(lambda score: f"{score:.{digits + 1}f}")
-    cells.loc["seconds a fit"] = results.groupby("method")["seconds"].mean().map("{:.2f}".format)
+    cells.loc["seconds a fit"] = results.means("seconds").mean().map("{:.2f}".format)
     parts = [markdown(cells.fillna(""), "data")]
-    by_seed = results.pivot_table("score", "seed", "method")[methods]
+    by_seed = factor * results.scores.pivot_table("score", "seed", "method")[methods]
     parts.append(markdown(by_seed.map(lambda score: f"{score:.{digits + 1}f}"), "mean by seed"))
     if scores.shape[1] > 1:
         ours = [method for method in methods if method in ("tree", "forest")] or methods[:1]
-        rounded = scores.round(digits)  # a tie is what the table shows as one
+        # A tie is what the table shows as one. A peer that lacks some set is not tested.
+        shown = scores.dropna(axis=1).round(digits).rename_axis("data").reset_index()
+        fits = shown.melt("data", var_name="method", value_name="score").assign(seed=0, fold=0)
+        rounded = Results(fits, results.failures)
         parts += [markdown(versus(rounded, method), f"{method} against") for method in ours]
     return "\n\n".join(parts)
 
@@ -111,12 +107,12 @@ def main(argv: list[str] | None = None) -> None:
     if len(tasks := {is_numeric(y) for _, y in tables.values()}) > 1:
         parser.error("some targets are classes and some are numbers: choose with --sets")
     peers = options.peers and pd.read_csv(options.peers, index_col=0)
-    results = pd.concat(measure(name, table, options) for name, table in tables.items())
-    if results["score"].isna().any():
+    results = joined(measure(name, table, options) for name, table in tables.items())
+    if len(results.failures):
         sys.exit(
             "A method failed, as said above. The other results are kept: run again without it."
         )
-    print(report(results, peers, digits=3 if tasks.pop() else 1))
+    print(report(results, peers, *((1, 3) if tasks.pop() else (100, 1))))
 
 
 if __name__ == "__main__":
