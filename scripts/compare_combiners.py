@@ -1,37 +1,40 @@
 """Compare `CompositeClassifier()` with simpler uses of its components, and ablate those."""
 
 import argparse
-import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from random import Random
+from typing import Any
 
 import loky
 import numpy as np
 import pandas as pd
 import synthetic
-from sklearn.base import clone
+from runs import joined
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShuffleSplit
 
-from evoknn import CompositeClassifier, read_table
+from evoknn import CompositeClassifier, compare, read_table
 from evoknn.combiner import ADD, WHERE
+from evoknn.combiner.defaults import default_components
+from evoknn.comparison import Results
 from evoknn.distance import FEATURE_OPERATORS
-from evoknn.evolution import ProcessMap
 from evoknn.roc import auc
 
 GREEDY_TERMS = 5
 PLANTED = "age", "ratio", "site", "band", "nothing"
+BLENDS = "best component", "soft vote", "greedy sum", "stacking"
+ABLATED = [f"no {name}" for name in default_components(Random(0), "auto")]
 
 
-class Split(NamedTuple):
-    name: str
-    X: pd.DataFrame
-    y: Any  # the classes, as 0, 1, ...
-    rows: tuple[Any, Any]  # to train on, and to test on
-    seed: int
+class Composite(CompositeClassifier):
+    """It keeps its training labels, on which the simpler blends make their choices."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "Composite":
+        super().fit(X, y, sample_weight, groups=groups)
+        self.labels_ = pd.Series(y, X.index)
+        return self
 
 
 def greedy_sum(seen: pd.DataFrame, positive: Any) -> list[str]:
@@ -43,66 +46,65 @@ def greedy_sum(seen: pd.DataFrame, positive: Any) -> list[str]:
     return chosen
 
 
-def blends(seen: pd.DataFrame, positive: Any, unseen: pd.DataFrame) -> dict[str, Any]:
-    """Outputs on the `unseen` scores. Every choice is made on those that the composite saw.
+def blend(name: str, seen: pd.DataFrame, positive: Any, unseen: pd.DataFrame) -> Any:
+    """A blend's output on the `unseen` scores. Every choice is made on those the composite saw.
 
     To ablate a component, the greedy sum stands in for the search, which it nearly equals.
     """
-    without = {f"no {name}": greedy_sum(seen.drop(columns=name), positive) for name in seen.columns}
-    best = max(seen.columns, key=lambda name: auc(positive, seen[name].to_numpy()))
-    stacking = GridSearchCV(
-        LogisticRegression(max_iter=2000), {"C": [0.01, 0.1, 1, 10]}, scoring="roc_auc"
-    )
-    return {
-        "best component": unseen[best],
-        "soft vote": unseen.mean(axis=1),
-        "greedy sum": unseen[greedy_sum(seen, positive)].sum(axis=1),
-        "stacking": stacking.fit(seen, positive).decision_function(unseen),
-        **{name: unseen[terms].sum(axis=1) for name, terms in without.items()},
-    }
+    if name == "best component":
+        return unseen[max(seen.columns, key=lambda one: auc(positive, seen[one].to_numpy()))]
+    if name == "soft vote":
+        return unseen.mean(axis=1)
+    if name == "stacking":
+        grid = {"C": [0.01, 0.1, 1, 10]}
+        stacking = GridSearchCV(LogisticRegression(max_iter=2000), grid, scoring="roc_auc")
+        return stacking.fit(seen, positive).decision_function(unseen)
+    left = seen.drop(columns=name.removeprefix("no ")) if name in ABLATED else seen
+    return unseen[greedy_sum(left, positive)].sum(axis=1)
 
 
-def measure(split: Split, gates: bool) -> dict[str, Any]:
-    """Each method's test AUC. With several classes it is the mean of each against the rest."""
-    _, X, y, (train, test), seed = split
-    began = time.process_time()
-    model = CompositeClassifier(random_state=seed).fit(X.iloc[train], y[train])
-    seconds = time.process_time() - began
-    models = {"composite": model}
-    if gates:
-        gated = clone(model).set_params(operators=[ADD, WHERE, *FEATURE_OPERATORS])
-        models["with gates"] = gated.fit(X.iloc[train], y[train])
-    forest = RandomForestClassifier(300, random_state=seed)
-    models["random forest"] = forest.fit(X.iloc[train], y[train])
-    proba = {name: each.predict_proba(X.iloc[test]) for name, each in models.items()}
-    by_class = []
-    for label, unseen in model.component_scores(X.iloc[test]).items():
-        seen = model.training_scores_[label]
-        outputs = {name: columns[:, label] for name, columns in proba.items()}
-        outputs |= blends(seen, y[seen.index] == label, unseen)
-        if (positive := y[test] == label).any():
-            areas = {name: auc(positive, np.asarray(output)) for name, output in outputs.items()}
-            by_class.append(areas | {"terms": model.formulas_[label].count("(T)")})
-    return {"data": split.name, **pd.DataFrame(by_class).mean(), "seconds": seconds}
+def blend_auc(name: str, model: Any, X: Any, y: Any) -> float:
+    """With several classes it is the mean of each against the rest."""
+    if not isinstance(model, Composite):
+        return np.nan
+    areas = []
+    for label, unseen in model.component_scores(X).items():
+        if label in y:
+            seen = model.training_scores_[label]
+            output = blend(name, seen, model.labels_[seen.index].to_numpy() == label, unseen)
+            areas.append(auc(y == label, np.asarray(output)))
+    return float(np.mean(areas))
 
 
-def planted_splits(seed: int) -> Iterator[Split]:
-    """Made-up tables, of 1,000 rows to learn from and 2,000 to test on."""
-    for by in PLANTED:
-        X, y = synthetic.switched(seed, by, 3000)
-        (rows,) = StratifiedShuffleSplit(1, train_size=1000, random_state=seed).split(X, y)
-        yield Split(f"switched by {by}", X, np.asarray(y, int), rows, seed)
+def terms(model: Any, X: Any, y: Any) -> float:
+    if not isinstance(model, Composite):
+        return np.nan
+    return float(np.mean([text.count("(T)") for c, text in model.formulas_.items() if c in y]))
 
 
-def real_splits(options: argparse.Namespace, seed: int) -> Iterator[Split]:
-    folds = StratifiedKFold(options.folds, shuffle=True, random_state=options.fold_seed)
+def real_tables(options: argparse.Namespace) -> dict[str, Any]:
+    tables = {}
     for path in sorted(options.folder.glob("*.csv")):
         X, labels = read_table(path)
         if path.stem in options.sets if options.sets else labels.nunique() == 2:
-            if options.noise:
-                X = synthetic.with_noise(X, options.fold_seed)
-            y = pd.factorize(labels, sort=True)[0]
-            yield from (Split(path.stem, X, y, rows, seed) for rows in folds.split(X, y))
+            X = synthetic.with_noise(X, options.fold_seed) if options.noise else X
+            tables[path.stem] = X, pd.factorize(labels, sort=True)[0]
+    return tables
+
+
+def measure(real: dict[str, Any], options: argparse.Namespace, seed: int) -> Results:
+    """Made-up tables have 1,000 rows to learn from and 2,000 to test on."""
+    data, cv = real, StratifiedKFold(options.folds, shuffle=True, random_state=options.fold_seed)
+    if options.planted:
+        data = {f"switched by {by}": synthetic.switched(seed, by, 3000) for by in PLANTED}
+        cv = StratifiedShuffleSplit(1, train_size=1000, random_state=seed)
+    methods: dict[str, Any] = {"composite": Composite()}
+    if options.gates:
+        methods["with gates"] = CompositeClassifier(operators=[ADD, WHERE, *FEATURE_OPERATORS])
+    methods["random forest"] = RandomForestClassifier(300)
+    blends = {name: partial(blend_auc, name) for name in [*BLENDS, *ABLATED]}
+    scoring = {"AUC": "roc_auc", **blends, "terms": terms}
+    return compare(methods, data, cv=cv, seeds=[seed], scoring=scoring, n_jobs=options.jobs)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -120,18 +122,17 @@ def main(argv: list[str] | None = None) -> None:
     add("--jobs", type=int, default=loky.cpu_count())
     options = parser.parse_args(argv)
 
-    find_splits = planted_splits if options.planted else partial(real_splits, options)
-    if not (splits := [split for seed in options.seeds for split in find_splits(seed)]):
+    real = {} if options.planted else real_tables(options)
+    if not (real or options.planted):
         parser.error(f"{options.folder} has no such CSV file, or none of two classes")
-    with ProcessMap(options.jobs) as pmap:
-        results = pmap(partial(measure, gates=options.gates), splits)
-    table = pd.DataFrame(results).groupby("data", sort=False).mean()
-    table.loc["mean"] = table.mean()
-    ablated = table.filter(regex="^no ")
-    print("Test AUC; the components in the composite's formula, and the CPU time of its fit")
-    print(table.drop(columns=ablated.columns).round(4).to_string(index_names=False))
+    results = joined(measure(real, options, seed) for seed in options.seeds)
+    own = [*BLENDS, *ABLATED, "terms", "seconds"]
+    table = results.means().assign(**{name: results.means(name)["composite"] for name in own})
+    table.loc["mean"] = table.mean(skipna=False)
+    print("Test AUC; the components in the composite's formula, and its seconds to fit and predict")
+    print(table.drop(columns=ABLATED).round(4).to_string())
     print("\nThe change in the greedy sum's AUC when a component is left out")
-    print(ablated.sub(table["greedy sum"], axis=0).round(4).to_string(index_names=False))
+    print(table[ABLATED].sub(table["greedy sum"], axis=0).round(4).to_string())
 
 
 if __name__ == "__main__":
