@@ -2,14 +2,14 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
 import loky
@@ -17,24 +17,25 @@ import numpy as np
 import pandas as pd
 import peers
 import synthetic
+from runs import joined
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, StratifiedKFold
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from threadpoolctl import threadpool_limits
 
-from evoknn import read_table
+from evoknn import compare, read_table
+from evoknn.comparison import Results
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS
+from evoknn.comparison.scores import Scorer, scorers_for
 from evoknn.distance import POWER_MEANS, WEIGHT
 from evoknn.distance.breeding import MOVES, Breeding
-from evoknn.evolution import ProcessMap
 from evoknn.expression.features import columns_of
 from evoknn.forest.members import KINDS
 from evoknn.forest.shares import Shares
 
 SHORT = 5
+SHORT_TREE, COLUMNS = f"max_size={SHORT}", [f"column {place}" for place in range(SHORT)]
 START = "start alone"
 TREES: dict[str, dict[str, Any]] = {
     START: {"generations": 0},
@@ -42,7 +43,7 @@ TREES: dict[str, dict[str, Any]] = {
     "no features": {"operators": [*POWER_MEANS, WEIGHT]},
     "nsga2": {"selection": "nsga2"},
     "lexicase": {"selection": "lexicase"},
-    f"max_size={SHORT}": {"max_size": SHORT},
+    SHORT_TREE: {"max_size": SHORT},
     "kernel": {"rule": "kernel"},
     "kernel, unblended": {"rule": "kernel"},
     "kernel, start alone": {"rule": "kernel", "generations": 0},
@@ -62,61 +63,93 @@ LEFT_OUT = {
     "no adjusting": ["adjust", "retune"],
     "no other terms or edits": ["add_term", "random"],
 }
-# Whether each holds numeric targets. The last two are written by fetch_other_sets.py.
-FOLDERS = {"suite": False, "regression": True, "classes": False, "numbers": True}
-RIVALS = "random-forest", "tuned-knn"
+# The last two are written by fetch_other_sets.py.
+FOLDERS = "suite", "regression", "check/classes", "check/numbers", "classes", "numbers"
+LAWS = "laws", "law-values", "other-laws", "other-law-values"
+NUMERIC = "regression", "numbers", "values"  # how the kinds with numeric targets end
+BASELINE = "random-forest"
+RIVALS = BASELINE, "tuned-knn"
 PEERS = "gplearn", "catboost", "xrfm"  # these must be installed by hand
+PARTS = "neighbours", "kernels", "repeats", *(f"kind {kind}" for kind in range(len(KINDS)))
+# The measure behind each figure, and the offset and factor that show it in our units.
+CLASS_SCORES = {
+    "score": ("accuracy", 0, 100),
+    "brier": ("brier", 100, -100),
+    "log loss": ("neg_log_loss", 0, -1),
+}
+NUMBER_SCORES = {"score": ("r2", 0, 100)}
+
+Table = tuple[pd.DataFrame, Any]
 
 
-class Table(NamedTuple):
-    X: pd.DataFrame
-    y: Any
-    law: synthetic.Law | None = None
-
-    @property
-    def is_numeric(self) -> bool:
-        return bool(self.y.dtype.kind == "f")
+def files(kind: str, roots: Sequence[Path]) -> list[Path]:
+    return [path for root in roots for path in sorted((root / kind).glob("*.csv"))]
 
 
-def tables(kind: str, data: Path, seed: int) -> Iterator[tuple[str, Table]]:
+def tables(kind: str, roots: Sequence[Path], seed: int) -> Iterator[tuple[str, Table]]:
     """Real tables are the same for every seed, and made-up ones are drawn from it."""
     if kind in FOLDERS:
-        for path in sorted((data / kind).glob("*.csv")):
+        for path in files(kind, roots):
             X, y = read_table(path)
-            values = y.to_numpy(float) if FOLDERS[kind] else pd.factorize(y, sort=True)[0]
-            yield path.stem, Table(X, values)
+            values = y.to_numpy(float) if kind.endswith(NUMERIC) else pd.factorize(y, sort=True)[0]
+            yield path.stem, (X, values)
     elif kind == "noise":
         for rows in 100, 300, 1000:
             X, _ = synthetic.planted(synthetic.LAWS[0], seed, rows)
-            yield f"{rows} rows", Table(X, np.random.default_rng([seed, 1]).integers(0, 2, rows))
+            yield f"{rows} rows", (X, np.random.default_rng([seed, 1]).integers(0, 2, rows))
     elif kind == "large":
         X, values = synthetic.planted(synthetic.OTHER_LAWS[1], seed, 12_500, columns=20)
         noisy = values + np.random.default_rng([seed, 1]).normal(size=len(X))
-        yield "a noisy law", Table(X, (noisy > 0).astype(int))
+        yield "a noisy law", (X, (noisy > 0).astype(int))
         (points, classes), _ = synthetic.blobs(12_500, 20, 4)
-        yield "blobs", Table(pd.DataFrame(points).add_prefix("x"), classes)
+        yield "blobs", (pd.DataFrame(points).add_prefix("x"), classes)
     else:
         for law in synthetic.OTHER_LAWS if kind.startswith("other") else synthetic.LAWS:
             X, values = synthetic.planted(law, seed)
-            high = (values > np.median(values)).astype(int)
-            yield law.value, Table(X, values if kind.endswith("values") else high, law)
+            target = values if kind.endswith(NUMERIC) else 1 * (values > np.median(values))
+            yield law.value, (X, pd.Series(target, name=law.value))
 
 
-def model_for(method: str, table: Table, seed: int) -> Any:
-    rivals = REGRESSORS if table.is_numeric else CLASSIFIERS
+@dataclass
+class Folds:
+    """The first few of five shuffled folds, which are stratified for classes."""
+
+    count: int
+    random_state: int
+
+    def get_n_splits(self, *_: Any) -> int:
+        return self.count
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> list[Any]:
+        kind = KFold if y.dtype.kind == "f" else StratifiedKFold
+        return list(kind(5, shuffle=True, random_state=self.random_state).split(X, y))[: self.count]
+
+
+class Method(Pipeline):  # type: ignore[misc]
+    """One named step. Its fit is timed, and lacks the part that the name leaves out."""
+
+    def fit(self, X: Any, y: Any) -> Any:
+        with without_part(self.steps[0][0]):
+            began = time.process_time()
+            super().fit(X, y)
+            self.seconds_ = time.process_time() - began
+        return self
+
+
+def model_for(method: str, is_numeric: bool, rows: int, seed: int) -> Any:
+    known = REGRESSORS if is_numeric else CLASSIFIERS
     if method == "gplearn":
         from gplearn.genetic import SymbolicTransformer
 
         # Its own defaults breed seven times as many, and this takes longer than our search.
         evolved = SymbolicTransformer(population_size=300, generations=10, random_state=seed)
         both = make_union(FunctionTransformer(), evolved)
-        knn = rivals["tuned-knn"](seed, len(table.y) // 2)[-1]
-        return make_pipeline(both, StandardScaler(), knn)
+        return make_pipeline(both, StandardScaler(), known["tuned-knn"](seed, rows)[-1])
     if method in PEERS:
-        return (peers.catboost if method == "catboost" else peers.XRFM)(table.is_numeric, seed)
+        return (peers.catboost if method == "catboost" else peers.XRFM)(is_numeric, seed)
     if method in RIVALS:
-        return rivals[method](seed, len(table.y) // 2)
-    ours = rivals["forest" if method in FORESTS else "tree"](seed, len(table.y))
+        return known[method](seed, rows)
+    ours = known["forest" if method in FORESTS else "tree"](seed, rows)
     return ours.set_params(**(TREES | FORESTS).get(method, {}))
 
 
@@ -131,66 +164,82 @@ def without_part(method: str) -> Any:
     return nullcontext()
 
 
-def parts_left_out(forest: Any) -> Iterator[tuple[str, Any]]:
-    """Copies of a fitted forest, in each of which a rule or a kind of member has no share."""
+def without_share(part: str, scorer: Scorer, forest: Any, X: Any, y: Any) -> float:
+    """The score of a fitted forest in which a rule or a kind of member has no share."""
     shares = np.array(forest.model_.shares)
     rules, members = np.indices(shares.shape)
-    parts = {"neighbours": rules == 0, "kernels": rules == 1, "repeats": members >= len(KINDS)}
-    parts |= {f"kind {kind}": members % len(KINDS) == kind for kind in range(len(KINDS))}
-    for name, part in parts.items():
-        left, rest = np.where(part, 0, shares), copy(forest)
-        left = left if left.any() else shares
-        rest.model_ = replace(forest.model_, shares=Shares(*left / left.sum()))
-        yield name, rest
+    kinds = [members % len(KINDS) == kind for kind in range(len(KINDS))]
+    masks = dict(zip(PARTS, [rules == 0, rules == 1, members >= len(KINDS), *kinds], strict=True))
+    left, rest = np.where(masks[part], 0, shares), copy(forest)
+    left = left if left.any() else shares
+    rest.model_ = replace(forest.model_, shares=Shares(*left / left.sum()))
+    return scorer(rest, X, y)
 
 
-def scores(model: Any, X: pd.DataFrame, y: Any) -> dict[str, float]:
-    """Accuracy and half the Brier score, or R², in per cent."""
-    if y.dtype.kind == "f":
-        return {"score": 100 * r2_score(y, model.predict(X))}
-    proba, truth = model.predict_proba(X), y[:, None] == model.classes_
-    right = truth[np.arange(len(y)), proba.argmax(axis=1)]
-    return {"score": 100 * right.mean(), "brier": 50 * ((proba - truth) ** 2).sum(axis=1).mean()}
+def shown(name: str, offset: int, factor: int, model: Any, X: Any, y: Any) -> float:
+    return offset + factor * scorers_for(name)[name](model, X, y)
 
 
-def trial(method: str, table: Table, seed: int, train: Any, test: Any) -> dict[str, Any]:
-    """One fit and prediction on one core, and what it scores on the test rows."""
-    X, y, law = table
-    model = model_for(method, table, seed)
-    with threadpool_limits(1), without_part(method):
-        began = time.process_time()
-        model.fit(X.iloc[train], y[train]).predict(X.iloc[test])
-        found = {"seconds": time.process_time() - began}
-        found |= scores(model, X.iloc[test], y[test])
-        for part, rest in parts_left_out(model) if method == "forest" else ():
-            own = scores(rest, X.iloc[test], y[test])
-            found |= {f"{name} without {part}": value for name, value in own.items()}
-    if method not in TREES | LEFT_OUT:
-        return found
-    found |= {"size": model.size_, "has a feature": 100 * ("[" in str(model.formulas_))}
-    if law:
-        leaves = model.set_output(transform="pandas").transform(X)
-        found["law found"] = 100 * synthetic.is_found(law, leaves, X)
-    return found | {"columns": set().union(*map(columns_of, model.model_.trees))}
+def cpu_seconds(method: Any, X: Any, y: Any) -> float:
+    """The processor's time to fit and predict. Unlike the clock's, other work hardly moves it."""
+    began = time.process_time()
+    method.predict(X)
+    return float(method.seconds_ + time.process_time() - began)
 
 
-def folds(table: Table, split: int) -> list[Any]:
-    kind = KFold if table.is_numeric else StratifiedKFold
-    return list(kind(5, shuffle=True, random_state=split).split(table.X, table.y))
+def law_found(seed: int, tree: Any, X: Any, y: Any) -> float:
+    """Whether the formula holds the law that `y` is named after, on all of the table's rows."""
+    (law,) = (law for law in synthetic.LAWS + synthetic.OTHER_LAWS if law.value == y.name)
+    whole = synthetic.with_noise(synthetic.planted(law, seed)[0])[X.columns]
+    leaves = tree.set_output(transform="pandas").transform(whole)
+    return 100 * synthetic.is_found(law, leaves, whole)
 
 
-def measure(kind: str, options: argparse.Namespace, map: Any) -> pd.DataFrame:
-    """A row for each fit. The methods take turns, so that a busy machine slows them alike."""
-    names, jobs = [], []
-    for seed in options.seeds:
-        for name, table in tables(kind, options.data, seed):
-            table = table._replace(X=synthetic.with_noise(table.X)) if options.noise else table
-            for fold, method in product(
-                folds(table, options.split)[: options.folds], options.methods
-            ):
-                names.append({"method": method, "data": name, "seed": seed})
-                jobs.append((method, table, seed, *fold))
-    return pd.DataFrame(names).join(pd.DataFrame(map(trial, *zip(*jobs, strict=True))))
+def nth_column(place: int, tree: Any, *_: Any) -> float:
+    """The number of one of a formula's columns, since a scorer cannot return a set."""
+    columns = sorted(set().union(*map(columns_of, tree.model_.trees)))
+    return columns[place] if place < len(columns) else np.nan
+
+
+def only(names: Container[str], scorer: Scorer, method: Any, X: Any, y: Any) -> float:
+    return scorer(method[0], X, y) if method.steps[0][0] in names else np.nan
+
+
+def scoring(kind: str, seed: int) -> dict[str, Scorer]:
+    """They do not depend on the methods, so that a resumed run may add one."""
+    scores = NUMBER_SCORES if kind.endswith(NUMERIC) else CLASS_SCORES
+    found: dict[str, Scorer] = {name: partial(shown, *how) for name, how in scores.items()}
+    for part, name in product(PARTS, scores):
+        scorer = partial(without_share, part, found[name])
+        found[f"{name} without {part}"] = partial(only, ["forest"], scorer)
+    for place, name in enumerate(COLUMNS):
+        found[name] = partial(only, [SHORT_TREE], partial(nth_column, place))
+    trees = [*TREES, *LEFT_OUT]
+    found["has a feature"] = partial(only, trees, lambda t, *_: 100 * ("[" in str(t.formulas_)))
+    if kind in LAWS:
+        found["law found"] = partial(only, trees, partial(law_found, seed))
+    return found | {"CPU seconds": cpu_seconds}
+
+
+def measure(kind: str, options: argparse.Namespace, seed: int) -> Results:
+    """Each seed has a call of its own, since it also draws the made-up tables."""
+    data = {
+        name: (synthetic.with_noise(X) if options.noise else X, y)
+        for name, (X, y) in tables(kind, options.data, seed)
+    }
+    is_numeric, rows = kind.endswith(NUMERIC), min(len(y) for _, y in data.values()) // 2
+    return compare(
+        {
+            name: Method([(name, model_for(name, is_numeric, rows, seed))])
+            for name in options.methods
+        },
+        data,
+        cv=Folds(options.folds, options.split),
+        seeds=[seed],
+        scoring=scoring(kind, seed),
+        checkpoint=options.results,
+        n_jobs=options.jobs,
+    )
 
 
 def overlap(sets: Sequence[set[int]]) -> float:
@@ -211,61 +260,67 @@ def lasso_columns(X: pd.DataFrame, y: Any) -> set[int]:
     return set(columns)
 
 
-def stability(fits: pd.DataFrame, options: argparse.Namespace) -> pd.DataFrame:
+def stability(results: Results, options: argparse.Namespace) -> pd.DataFrame:
     """How far the folds agree on their columns, in the sets that have more than ten."""
-    ours = fits.groupby(["data", "seed"])["columns"].agg(overlap).groupby("data").mean()
+    fits = results.scores[results.scores["method"] == SHORT_TREE].set_index(["data", "seed"])
+    columns = fits[COLUMNS].apply(lambda row: set(row.dropna()), axis=1)
+    ours = columns.groupby(["data", "seed"]).agg(overlap).groupby("data").mean()
+    folds = Folds(5, options.split)
     theirs = {
-        name: overlap([lasso_columns(t.X.iloc[a], t.y[a]) for a, _ in folds(t, options.split)])
-        for name, t in tables("suite", options.data, 0)
-        if t.X.shape[1] > 10
+        name: overlap([lasso_columns(X.iloc[train], y[train]) for train, _ in folds.split(X, y)])
+        for name, (X, y) in tables("suite", options.data, 0)
+        if X.shape[1] > 10
     }
     table = pd.DataFrame({"L1 logistic": theirs}).assign(ours=ours)
     return pd.concat([table, table.mean().to_frame("mean").T])
 
 
-def summary(fits: pd.DataFrame) -> pd.DataFrame:
-    """Each method's means, and on how many sets its Brier score is below the start's."""
-    by_set = fits.drop(columns="seed").groupby(["method", "data"], sort=False)
-    means = by_set.mean(numeric_only=True)
-    table = means.groupby("method", sort=False).mean()
-    if "brier" in means and START in table.index:
-        gains = means["brier"].unstack("method").rsub(means["brier"][START], axis=0)
-        table["lower"], table["higher"] = (gains > 1e-9).sum(), (gains < -1e-9).sum()
-    return table
+def summary(results: Results, methods: Sequence[str]) -> pd.DataFrame:
+    """Each method's means and record, and on how many sets its Brier score is below the start's."""
+    table = results.summary(against=BASELINE if BASELINE in methods else None)
+    if "brier" in table and START in methods:
+        tests = results.tests("brier", against=START).set_index("method")
+        table["lower"], table["higher"] = tests["losses"], tests["wins"]
+    if BASELINE in methods:
+        table["time ratio"] = table["CPU seconds"] / table["CPU seconds"][BASELINE]
+    return table.drop(columns=COLUMNS).dropna(axis=1, how="all").astype(float)
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    laws = ["laws", "law-values", "other-laws", "other-law-values"]
-    add("kinds", nargs="+", choices=[*FOLDERS, *laws, "noise", "large"])
-    add("--data", type=Path, default=Path(), help="where suite/ and the other folders are")
+    add("kinds", nargs="+", choices=[*FOLDERS, *LAWS, "noise", "large"])
+    add("--data", type=Path, nargs="+", default=[Path()], help="where suite/ and the others are")
     known, usual = [*TREES, *LEFT_OUT, *FORESTS, *RIVALS, *PEERS], [START, "default", *RIVALS]
     add("--methods", nargs="+", choices=known, default=usual, help="some need other packages")
     add("--noise", action="store_true", help="add as many random columns as there are features")
     add("--out", type=Path, metavar="FOLDER", help="write a CSV file of every fit for each kind")
+    add("--results", type=Path, metavar="FOLDER", help="to resume from; use a new one for new code")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
     add("--split", type=int, default=0, metavar="SEED", help="of the five folds")
     add("--folds", type=int, default=5, help="how many of them to use")
     add("--jobs", type=int, default=loky.cpu_count())
     options = parser.parse_args(argv)
     show: Callable[..., None] = partial(print, sep="\n", end="\n\n", flush=True)
+    for kind in options.kinds:
+        if kind in FOLDERS and not files(kind, options.data):
+            parser.error(f"{kind}/ has no CSV file: give --data")
 
-    with ProcessMap(options.jobs) as pmap:
-        for kind in options.kinds:
-            if not next(tables(kind, options.data, 0), None):
-                parser.error(f"{options.data / kind} has no CSV file: give --data")
-            fits = measure(kind, options, pmap)
-            if options.out:
-                options.out.mkdir(parents=True, exist_ok=True)
-                fits.to_csv(options.out / f"{kind}.csv", index=False)
-            show(kind, summary(fits).round(2).T.to_string())
-            for value in "score", "brier", "seconds", "law found":
-                if value in fits:
-                    table = fits.pivot_table(value, "data", "method", sort=False)
-                    show(value, table.round(2).to_string())
-            if kind == "suite" and len(short := fits[fits["method"] == f"max_size={SHORT}"]):
-                show("columns shared by folds", stability(short, options).round(2).to_string())
+    summaries = {}
+    for kind in options.kinds:
+        results = joined(measure(kind, options, seed) for seed in options.seeds)
+        if options.out:
+            (path := options.out / f"{kind}.csv").parent.mkdir(parents=True, exist_ok=True)
+            results.scores.to_csv(path, index=False)
+        summaries[kind] = summary(results, options.methods)
+        show(kind, summaries[kind].round(4).T.to_string())
+        for value in "score", "brier", "CPU seconds", "law found":
+            if value in summaries[kind]:
+                show(value, results.means(value).round(2).to_string())
+        if kind == "suite" and SHORT_TREE in options.methods:
+            show("columns shared by folds", stability(results, options).round(2).to_string())
+    overview = pd.concat(summaries).filter(["score", "log loss", "time ratio"])
+    show("means", overview.round(3).to_string())
 
 
 if __name__ == "__main__":

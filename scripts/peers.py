@@ -1,10 +1,12 @@
 """CatBoost and xRFM with their defaults, for benchmarks only. Each must be installed by hand."""
 
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from io import StringIO
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
@@ -16,7 +18,7 @@ def catboost(is_numeric: bool, seed: int) -> Any:
     return make(random_seed=seed, thread_count=1, verbose=False, allow_writing_files=False)
 
 
-class XRFM:
+class XRFM(BaseEstimator):  # type: ignore[misc]
     """It wants standardised columns, and a fifth of the rows to choose its iteration on."""
 
     def __init__(self, is_numeric: bool, seed: int) -> None:
@@ -28,8 +30,12 @@ class XRFM:
             device="cpu", tuning_metric=metric, n_threads=1, random_state=seed, verbose=False
         )
 
+    def __sklearn_tags__(self) -> Any:
+        kind = "regressor" if self.is_numeric else "classifier"
+        return replace(super().__sklearn_tags__(), estimator_type=kind)
+
     def fit(self, X: Any, y: Any) -> Self:
-        self.columns = StandardScaler().fit(X)
+        self.columns_, y = StandardScaler().fit(X), np.asarray(y)
         if self.is_numeric:
             self.target = StandardScaler().fit(y[:, None])
             y = self.target.transform(y[:, None]).astype(np.float32)
@@ -53,4 +59,4 @@ class XRFM:
         return self.model.predict_proba(self._scaled(X))
 
     def _scaled(self, X: Any) -> Any:
-        return self.columns.transform(X).astype(np.float32)
+        return self.columns_.transform(X).astype(np.float32)

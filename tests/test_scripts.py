@@ -5,6 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
 
+import ablation
 import benchmark
 import benchmark_scaling
 import hard_tables
@@ -20,9 +21,9 @@ from scipy.special import expit
 from sklearn.datasets import load_wine
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
 
-from evoknn import CompositeClassifier
+from evoknn import CompositeClassifier, DistanceTreeClassifier, DistanceTreeRegressor, read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance.thesis import THESIS_SETTINGS
 
@@ -130,6 +131,53 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys, monkeypatch):
     ] * 2
     assert "heterogeneous over homogeneous 9" in out
     assert {path.name for path in tmp_path.glob("*.png")} == {"occ_hulls.png", "occ_areas.png"}
+
+
+def test_the_ablation_tables_several_folders_and_resumes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("evoknn.comparison.methods._TREES", 10)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "c"])
+    values = X.sum(axis=1)
+    paths = tmp_path / "one/check/classes/t.csv", tmp_path / "two/numbers/t.csv"
+    for path, y in zip(paths, [np.where(values > 0, "high", "low"), values], strict=True):
+        path.parent.mkdir(parents=True)
+        X[["a", "b"]].assign(target=y).to_csv(path, index=False)
+    command = ["check/classes", "numbers", "--data", str(tmp_path / "one"), str(tmp_path / "two")]
+    command += ["--split", "3", "--seeds", "2", "--jobs", "1", "--out", str(tmp_path)]
+    command += ["--results", str(tmp_path / "done"), "--methods", "start alone", "random-forest"]
+    ablation.main(command)
+    out = capsys.readouterr().out
+    classes, numbers = re.findall(r"start alone +(\S+) +(\S+) +(\S+)", out.split("means\n")[1])
+
+    start, folds = {"generations": 0, "random_state": 2}, {"shuffle": True, "random_state": 3}
+    found = cross_validate(
+        DistanceTreeClassifier(**start),
+        *read_table(paths[0]),
+        cv=StratifiedKFold(**folds),
+        scoring=["accuracy", "neg_log_loss"],
+    )
+    seconds = pd.read_csv(tmp_path / "check/classes.csv").groupby("method")["CPU seconds"].mean()
+    expected = [100 * found["test_accuracy"].mean(), -found["test_neg_log_loss"].mean()]
+    expected.append(seconds["start alone"] / seconds["random-forest"])
+    assert list(map(float, classes)) == pytest.approx(expected, abs=1e-3)
+    found = cross_validate(DistanceTreeRegressor(**start), *read_table(paths[1]), cv=KFold(**folds))
+    assert float(numbers[0]) == pytest.approx(100 * found["test_score"].mean(), abs=1e-3)
+
+    monkeypatch.setattr(ablation.Method, "fit", None)
+    ablation.main(command)
+    assert capsys.readouterr().out == out
+
+
+def test_an_ablated_method_lacks_its_moves_only_while_it_is_fitted():
+    class Spy(DummyClassifier):
+        def fit(self, X, y):
+            self.moves_ = {move.__name__ for move in ablation.Breeding.moves}
+
+    whole, cut = (
+        ablation.Method([(name, Spy())]).fit([[0]], [0])[0].moves_
+        for name in ("default", "no cuts")
+    )
+    assert whole - cut == {name for name in whole if "cut" in name} != set()
+    assert {move.__name__ for move in ablation.Breeding.moves} == whole
 
 
 def test_monks_first_problem_is_solved(data_folder, capsys):
