@@ -452,3 +452,13 @@ def test_the_statistics_below_a_mean_are_left_out_with_it(tmp_path):
     rows = "max,1.5,a\nsd,2.5,b\nbo,4.5,a\nal,8.5,b\nMean,4.25,all\nSD,3.10,all\nMax,8.5,all\n"
     (path := tmp_path / "t.csv").write_text("name,z,class\n" + rows)
     assert read_table(path)[0]["name"].tolist() == ["max", "sd", "bo", "al"]
+
+
+@pytest.mark.parametrize("place", [0, 1200])
+def test_a_total_of_any_label_is_found_at_either_end_of_a_long_table(place, tmp_path):
+    rows = [(f"s{i % 3}", i % 7, i % 11, i % 2) for i in range(1200)]
+    rows.insert(place, ("kaikki", *(sum(row[at] for row in rows) for at in (1, 2, 3))))
+    (path := tmp_path / "t.csv").write_text(
+        "s,a,b,class\n" + "".join("{},{},{},{}\n".format(*r) for r in rows)
+    )
+    assert len(read_table(path)[1]) == 1200

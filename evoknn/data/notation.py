@@ -72,7 +72,7 @@ def to_numbers(column: "pd.Series[str]", decimal: str) -> "pd.Series[float]":
     other decimal mark gets it.
     """
     codes, distinct = pd.factorize(column)
-    cells = [*map(str.strip, distinct), ""]  # a missing cell has the code -1
+    cells = [*map(str.strip, distinct.tolist()), ""]  # a missing cell has the code -1
     needs = set(map(_marks, cells[:_SAMPLE_VALUES])) & {".", ","}
     decimal = needs.pop() if len(needs) == 1 else decimal
     fits, plain = _PATTERNS[decimal].fullmatch, _PLAIN[decimal]
@@ -89,7 +89,7 @@ def decimal_mark(cells: pd.DataFrame, points_may_group: bool, usual: str | None)
 
     With none, it is an error if the like of 1,234 occur.
     """
-    if not points_may_group and not any("," in "".join(column) for _, column in cells.items()):
+    if not points_may_group and not any("," in "".join(c.tolist()) for _, c in cells.items()):
         return None
     needs, doubtful = {".": 0, ",": 0, ".,": 0}, None
     for name, column in cells.items():

@@ -36,8 +36,19 @@ def without_totals(sheet: Sheet) -> Sheet:
         decimal = choose_decimal(sheet, numeric) or "."
     except ValueError:  # it may be that only a total is large enough for a mark between thousands
         decimal = "," if sheet.points_may_group else "."
-    columns = [to_numbers(cells[name], "." if name in sheet.types else decimal) for name in numeric]
-    values, labels = np.column_stack(columns), _labels(cells, numeric)
+
+    def numbers(rows: pd.DataFrame) -> Floats:
+        marks = ("." if name in sheet.types else decimal for name in numeric)
+        return np.column_stack(list(map(to_numbers, (rows[name] for name in numeric), marks)))
+
+    labels = _labels(cells, numeric)
+    if not labels.any() and len(cells) > 2 * SAMPLE_ROWS:
+        # A total with no telling label stands above its columns, which a sample can rule out.
+        top = np.abs(numbers(cells.take(np.arange(-_END_ROWS, SAMPLE_ROWS))))
+        ends, others = np.split(top, [2 * _END_ROWS])
+        if ((ends > np.fmax.reduce(others)).sum(axis=1) < 2).all():
+            return sheet
+    values = numbers(cells)
     kept = np.arange(len(cells))
     for _ in "downwards", "upwards":
         hints = labels[kept]
