@@ -66,7 +66,7 @@ class HeldOut:
 
     @cached_property
     def copies(self) -> Integers:
-        """For each row, the first row of which it is a copy: itself, if there is no other."""
+        """For each row, a number that it shares with its copies."""
         if self.data.groups is not None:  # a copy may have been given an id of its own
             return HeldOut(replace(self.data, groups=None), self.categorical).copies
         cells = _distinct(self.codes[: len(self.categorical)])[1]  # records with equal values
@@ -75,19 +75,18 @@ class HeldOut:
         observations = [self.records, turns // self._times_copied(cells)[self.records]]
         whole_cells = [-1 - cells[self.records], 0 * turns]
         labels = np.where(self.is_divisible[self.records], observations, whole_cells)
-        # Rows that agree in several rare measurements are copies, whatever else tells them apart.
+        equal, alike = _distinct(labels.astype(np.int32))[1], np.arange(len(order))
+        # Several rare measurements and the target make a copy too, whatever else tells it apart.
         if len(measured := np.flatnonzero(self._is_measured)) > 1:
-            specimens = [_distinct(self.codes[measured])[1][self.records], 0 * turns - 1]
-            labels = np.where(self._could_coincide(measured)[self.records], labels, specimens)
-        firsts, which = _distinct(labels.astype(np.int32))
-        return firsts[which]
+            specimens = _distinct(self.codes[[*measured, len(self.categorical)]])[1]
+            is_rare = ~self._could_coincide(measured)[self.records]
+            alike = np.where(is_rare, len(order) + specimens[self.records], alike)
+        return _linked(equal, alike)
 
     @cached_property
     def units(self) -> Integers:
-        """Each row's unit, numbered from 0: all the rows that groups and copies link it to."""
-        groups, size = self.data.group_ids, len(self.data)
-        links = coo_array((np.ones(size), (groups, groups[self.copies])), (groups.max() + 1,) * 2)
-        return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
+        """For each row, a number that it shares with all that groups and copies link it to."""
+        return _linked(self.copies, self.data.group_ids)
 
     def _times_copied(self, cells: Integers) -> Integers:
         """How often each observation of a divisible record stands in the table.
@@ -149,6 +148,15 @@ class HeldOut:
                 (np.flatnonzero(is_early & ~is_tested), np.flatnonzero(is_late & is_tested))
             )
         return folds
+
+
+def _linked(first: Integers, second: Integers) -> Integers:
+    """Number the sets of rows that either kind of id joins, from 0, in the order of the rows."""
+    size, rows = len(first), np.arange(len(first))
+    ids = [np.unique(each, return_index=True, return_inverse=True) for each in (first, second)]
+    leaders = np.concatenate([firsts[which] for _, firsts, which in ids])
+    links = coo_array((np.ones(2 * size), (np.tile(rows, 2), leaders)), (size, size))
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
 def _distinct(codes: NDArray[np.int32]) -> tuple[Integers, Integers]:

@@ -174,3 +174,13 @@ def test_groups_reach_our_model_within_a_search():
     search = GridSearchCV(KMeanClassifier(), {"k": [1, 3]}, cv=GroupKFold(2))
     model = CompositeClassifier({"s": search}, cv=2, **QUICK).fit(X, y, groups=GROUPS)
     assert model.components_["s"].best_estimator_.model_.data.groups.tolist() == GROUPS.tolist()
+
+
+@pytest.mark.skipif(
+    "openblas" not in np.show_config("dicts")["Build Dependencies"]["blas"]["name"],
+    reason="this NumPy has another BLAS",
+)
+def test_threadpoolctl_can_limit_numpys_own_blas(run_script):
+    """Before 3.5 it could not, so fits on several workers fought over the cores."""
+    source = "import numpy, threadpoolctl; print(threadpoolctl.threadpool_info())"
+    assert "openblas" in run_script(source).stdout

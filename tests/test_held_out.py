@@ -407,3 +407,8 @@ def test_an_identifier_need_not_be_given_again(tmp_path):
     assert model.score(X[["x0", "x1"]], y) > 0.9
     X[["x0", "x1"]].to_csv(tmp_path / "new.csv", index=False)
     assert main(["predict", str(tmp_path / "m.json"), str(tmp_path / "new.csv")]) == 0
+
+
+def test_one_specimen_at_several_ages_is_no_copy():
+    X = pd.concat([noise(100, "measured")[0].assign(age=age) for age in (1, 7, 28)])
+    assert hold_out(X, X["x0"] + X["age"], cv=3, classification=False, seed=0).how == "at random"

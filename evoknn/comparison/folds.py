@@ -98,7 +98,7 @@ def hold_out(
             cv = max(2, min(cv, held.units.max() + 1))
         how, folds = "at random", held.at_random(partial(_of_groups, cv, strata, seed))
 
-    has_copies = not is_splitter and (held.copies != rows).any()
+    has_copies = not is_splitter and held.copies.max() + 1 < len(rows)
     how += f", in whole groups{_by(groups)}" * (groups is not None)
     how += ", with no copy in training" * bool(has_copies)
     if not folds or not all(len(train) and len(test) for train, test in folds):

@@ -18,15 +18,16 @@ from .frames import Reading
 from .notation import FEW_VALUES, is_number
 
 ENOUGH_ROWS = 20  # to judge a column by its values
-_LEAST_ROWS_EACH = 1.05
+_LEAST_ROWS_EACH = 1.05  # on average, for a fit to take an id for its groups
 _ID_WORD = r"id|key|(row|sample|serial|case|record)[ _]?(no|nr|num|number)"
 _ID_NAME = re.compile(
     rf"(?i:(^|[\W_])({_ID_WORD})\.?$|^id[\W_]|^(index|idx|rowid|rownames|no|nr|#)\.?$)"
     r"|[a-z]I[dD]$|^Unnamed: 0$"
 )
 _SUBJECT_NAME = re.compile(
-    r"(patient|pat|subject|u?subj|participant|person|respondent|individual|user|customer|client|student"
-    r"|animal|donor|speaker|household|pid|eid|mrn)[\W_]*(?P<id>id|no|nr|num|number|code|#)?\.?",
+    r"(patient|pat|subject|u?subj|participant|person|respondent|individual|user|customer"
+    r"|client|student|animal|donor|speaker|household|pid|eid|mrn)"
+    r"[\W_]*(?P<id>id|no|nr|num|number|code|#)?\.?",
     re.IGNORECASE,
 )
 
@@ -94,11 +95,8 @@ def _counts_rows(known: "pd.Series[Any]") -> bool:
     if len(known) < ENOUGH_ROWS or infer_dtype(known) == "mixed-integer":
         return False
     values = known.to_numpy(float)
-    if (
-        0 <= values.min() <= 1 + len(values) / 20
-        and values.max() < 2 * len(values)
-        and known.is_unique
-    ):
+    is_dense = 0 <= values.min() <= 1 + len(values) / 20 and values.max() < 2 * len(values)
+    if is_dense and known.is_unique:
         return True
     if known.index.dtype.kind in "iu":
         offsets = values - known.index.to_numpy()
@@ -121,9 +119,7 @@ def find_subjects(
     unjudged = [*levels, *(column for column in columns if column.name not in judged)]
     found = [column for column in unjudged if _has_name_of_identifier(column) and _repeats(column)]
     if y is None:  # a fit with groups no longer finds copies, which a stray repeat is not worth
-        found = [
-            column for column in found if column.count() >= _LEAST_ROWS_EACH * column.nunique()
-        ]
+        found = [c for c in found if c.count() >= _LEAST_ROWS_EACH * c.nunique()]
     if not found and y is not None and np.ndim(y) == 1:
         found = [column for column in (*levels, *columns) if _lies_as_subjects(column, y)]
     if not found:
