@@ -462,3 +462,10 @@ def test_a_total_of_any_label_is_found_at_either_end_of_a_long_table(place, tmp_
         "s,a,b,class\n" + "".join("{},{},{},{}\n".format(*r) for r in rows)
     )
     assert len(read_table(path)[1]) == 1200
+
+
+def test_an_open_document_is_read(tmp_path):
+    table = pd.DataFrame({"a": [1.5, 2, 3, 4], "class": list("xyxy")})
+    table.to_excel(path := tmp_path / "t.ods", index=False)
+    X, y = read_table(path)
+    assert (X["a"].tolist(), y.tolist()) == ([1.5, 2, 3, 4], list("xyxy"))

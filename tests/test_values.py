@@ -395,7 +395,7 @@ def test_one_table_gives_the_same_answers_by_every_road(seed):
     # These readers change the values: 00501 becomes 501, and a date stays text.
     careless = [
         pd.read_csv("t.csv"),
-        pd.read_excel("t.xlsx", engine="calamine"),
+        pd.read_excel("t.xlsx", engine="openpyxl"),
         pd.read_csv("t.csv", dtype=str),
     ]
     careless = [*(t.drop(columns="label") for t in careless), pl.read_csv("t.csv").drop("label")]

@@ -8,7 +8,7 @@ from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import chardet
@@ -50,7 +50,7 @@ def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) ->
     suffix, content = _unpack(path) if path.exists() and not path.is_dir() else (None, b"")
     refuse_foreign_format(path, content)
     if suffix in WORKBOOKS:
-        sheet = _read_workbook(path, content, options, names)
+        sheet = _read_workbook(path, suffix, content, options, names)
     elif suffix in PARQUET:
         sheet = _read_parquet(path, content)
     elif suffix is not None:
@@ -144,22 +144,23 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_workbook(
-    path: Path, content: bytes, options: ReadOptions, names: Collection[str]
+    path: Path, suffix: str, content: bytes, options: ReadOptions, names: Collection[str]
 ) -> Sheet:
     calamine = _import_extra("python_calamine", "excel")
     try:
-        with pd.ExcelFile(BytesIO(content), engine="calamine") as book:
-            known = list(map(str, book.sheet_names))
-            if options.sheet is not None and options.sheet not in known:
-                hint = suggest(options.sheet, known)
-                raise ValueError(f"{path} has no sheet {options.sheet!r}; {hint}")
-            name = options.sheet or known[0]
-            table = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False)
-            ranges = book.book.get_sheet_by_name(name).merged_cell_ranges or []
+        with calamine.load_workbook(BytesIO(content)) as book:
+            kind = calamine.SheetTypeEnum.WorkSheet
+            known = [each.name for each in book.sheets_metadata if each.typ == kind]
+            if (name := options.sheet or known[0]) not in known:
+                raise ValueError(f"{path} has no sheet {name!r}; {suggest(name, known)}")
+            has_ranges = suffix != ".ods"  # of which calamine cannot tell the merged cells
+            worksheet = book.get_sheet_by_name(name, load_merged_cells=has_ranges)
+            ranges = worksheet.merged_cell_ranges if has_ranges else []
     except calamine.CalamineError as error:
         raise ValueError(f"{path} is not a workbook that can be read: {error}.") from None
-    check_size(path, *table.shape)
-    table, merged = _unmerge(table, ranges)
+    check_size(path, worksheet.height, worksheet.width)
+    values = [list(map(_cell_value, row)) for row in worksheet.to_python(skip_empty_area=False)]
+    table, merged = _unmerge(pd.DataFrame(values, dtype=object), ranges)
     text = _as_text(table).fillna("").map(str.strip).to_numpy().tolist()
     rows = {line: row for line, row in enumerate(text, start=1) if any(row)}
     choices = known if options.sheet is None else []
@@ -174,6 +175,11 @@ def _read_workbook(
         worksheets=choices,
     )
     return _with_cell_types(found, table.loc[found.cells.index])
+
+
+def _cell_value(cell: Any) -> Any:
+    """A workbook holds every number as a float, but 7.0 is shown and meant as 7."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def _unmerge(
