@@ -112,8 +112,8 @@ class HeldOut:
         return bool(leaked.size and leaked.mean() > _FEW)
 
     def _has_leaked(self, train: Integers, test: Integers) -> Mask:
-        links = self.copies, self.data.group_ids
-        return np.isin(links[0][test], links[0][train]) | np.isin(links[1][test], links[1][train])
+        copies, groups = self.copies, self.data.group_ids
+        return np.isin(copies[test], copies[train]) | np.isin(groups[test], groups[train])
 
     def at_random(self, deal: Callable[[Integers], list[Fold]]) -> list[Fold]:
         """The folds that `deal` makes, given a number for each row that says what stays together.

@@ -73,7 +73,8 @@ def finder(known: Sequence[Any], marks: Iterable[Any] = ()) -> Callable[[Any], i
     alike: dict[Any, int] = {}
     for place, value in enumerate(known):
         if same.setdefault(identity(value), place) == place:
-            alike[bare_value(value)] = -1 if bare_value(value) in alike else place
+            bare = bare_value(value)
+            alike[bare] = -1 if bare in alike else place
     for pair in ("no", "yes"), ("f", "t"):  # a database may read a column of these as booleans
         if all(str(word).lower() in pair for word in alike if word is not None):
             alike |= {pair.index(word.lower()): at for word, at in alike.items() if word}
@@ -82,9 +83,10 @@ def finder(known: Sequence[Any], marks: Iterable[Any] = ()) -> Callable[[Any], i
     def find(value: Any) -> int:
         if isinstance(value, str) and value in exact:
             return exact[value]
-        if identity(value) in same:
-            return same[identity(value)]
-        bare = None if {identity(value), bare_value(value)} & missing else bare_value(value)
+        if (own := identity(value)) in same:
+            return same[own]
+        if (bare := bare_value(value)) in missing or own in missing:
+            bare = None
         return same.get(bare, alike.get(bare, -1))
 
     return find

@@ -64,6 +64,11 @@ def close_figures():
 
 
 @pytest.fixture
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def wine():
     return load_wine(return_X_y=True, as_frame=True)
 

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tables_on_disk import workbook, write
 
 from evoknn import KMeanClassifier, PrototypeClassifier, read_table, save
 from evoknn.cli import main
@@ -26,25 +27,7 @@ PLAIN = "dose,class\n1.5,a\n2.5,b\n"
 HEAD = "@relation r\n@attribute dose numeric\n@attribute site {NA,'b c',10%}\n@data\n"
 DAY = (date(2024, 2, 1) - date(1970, 1, 1)).days
 
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(content, name="t.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-def workbook(rows, name="t.xlsx", percent=False):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append(row)
-    for cell in book.active["A"] if percent else ():
-        cell.number_format = "0.0%"
-    book.save(name)
-    return name
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
 def lists(path, *target, **options):
@@ -181,7 +164,7 @@ def test_percentages_on_another_scale_are_refused(predict):
         assert predict(*read_table(fitted), fitted) == (["a", "b"], "")
         predictions, error = predict(*read_table(fitted), other)
         assert (predictions, "Column 'share' has percentages" in error) == ([], True)
-    plain = workbook([["share"], [0.5]], "plain.xlsx")
+    plain = workbook([["share"], [0.5]], name="plain.xlsx")
     assert predict(*read_table(text), plain) == (["a"], "")
 
 

@@ -8,39 +8,21 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 import scipy.io
+from tables_on_disk import workbook, write
 
 from evoknn import KMeanClassifier, read_table, save
 from evoknn.cli import main
 from evoknn.data.files import open_sheet
 from evoknn.data.sheet import ReadOptions
 
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(content, name="t.csv"):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
 def text(rows, delimiter=","):
     return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
-
-
-def workbook(rows, *merged):
-    book = openpyxl.Workbook()
-    for row in rows:
-        book.active.append([None if cell == "" else cell for cell in row])
-    for cells in merged:
-        book.active.merge_cells(cells)
-    book.save("t.xlsx")
-    return "t.xlsx"
 
 
 def read(path, **options):

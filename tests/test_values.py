@@ -35,10 +35,7 @@ from evoknn.values import finder, identity
 QUICK = ["--generations", "0", "--quiet"]
 COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))
 
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_scratch_folder")
 
 
 def write(name, encoding="utf-8", separator=",", **columns):

@@ -126,16 +126,19 @@ def _encoded(X: Any, y: Any, weights: Any, classification: bool) -> tuple[Traini
         table = pd.DataFrame(np.arange(len(y)))  # of such rows, no copy is sought
     else:
         table = pd.DataFrame(values).infer_objects()
-    amounts = *NUMBER_TYPES, *TIME_TYPES
-    categorical = np.array([infer_dtype(column) not in amounts for _, column in table.items()])
+    categorical = np.array([not _holds_amounts(column) for _, column in table.items()])
     codes = np.column_stack([_codes(column) for _, column in table.items()])
     targets = np.unique(_codes(pd.DataFrame(np.asarray(y)).iloc[:, 0]), return_inverse=True)[1]
     classes = np.arange(targets.max() + 1) if classification else None
     return TrainingSet(codes.astype(float), targets, classes, weights=weights), categorical
 
 
+def _holds_amounts(column: "pd.Series[Any]") -> bool:
+    return infer_dtype(column) in (*NUMBER_TYPES, *TIME_TYPES)
+
+
 def _codes(column: "pd.Series[Any]") -> Integers:
-    if infer_dtype(column) in (*NUMBER_TYPES, *TIME_TYPES):
+    if _holds_amounts(column):
         return pd.factorize(column)[0] + 1
     return pd.factorize(unified(column.map(str, na_action="ignore").to_numpy(object)))[0] + 1
 
@@ -191,8 +194,7 @@ def _of_single_rows(cv: Any, strata: Integers, seed: int) -> list[Fold]:
         order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
         test = np.sort(order[np.bincount(strata)[strata[order]] > 2][1::4])
         return [(np.delete(np.arange(len(strata)), test), test)]
-    most = np.bincount(strata).max() if strata.any() else len(strata) // 2
-    if cv > most:
+    if cv > (most := _most_folds(strata)):
         raise ValueError(f"These {len(strata)} rows can fill at most {most} folds, not {cv}.")
     kind = model_selection.StratifiedKFold if strata.any() else model_selection.KFold
     return _by_splitter(kind(cv, shuffle=True), strata, strata, None, seed)
@@ -203,11 +205,15 @@ def _of_groups(cv: Any, strata: Integers, seed: int, groups: Integers) -> list[F
         is_test = _quarter_of_groups(strata, groups, seed)
         return [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
     count = groups.max() + 1
-    most = min(count, np.bincount(strata).max() if strata.any() else len(strata) // 2)
-    if cv > most:
+    if cv > (most := min(count, _most_folds(strata))):
         raise ValueError(f"These {count} groups can fill at most {most} folds, not {cv}.")
     kind = model_selection.StratifiedGroupKFold if strata.any() else model_selection.GroupKFold
     return _by_splitter(kind(cv, shuffle=True), strata, strata, groups, seed)
+
+
+def _most_folds(strata: Integers) -> int:
+    """Each fold needs a row of the largest class, or two rows of a numeric target."""
+    return int(np.bincount(strata).max()) if strata.any() else len(strata) // 2
 
 
 def _quarter_of_groups(strata: Integers, groups: Integers, seed: int) -> Mask:

@@ -88,6 +88,24 @@ class Column:
             return len(counts) > min(FEW_VALUES, len(self.numbers) / 2)
         return len(counts) > (FEW_VALUES if counts.min() <= 2 else _MOST_WHOLE_CLASSES)
 
+    @cached_property
+    def reason_to_leave_out(self) -> str | None:
+        """Why it is no feature, if it is none."""
+        sheet, known = self.sheet, self.cells.count()
+        if self.name in sheet.unused:
+            return "not among the inputs"
+        if self.name in sheet.categorical:
+            return "identifier" if is_identifier(self.as_categories()) else None
+        if not known:
+            return "empty"
+        if self.looks_like_dates:
+            return "dates"
+        is_varied = known >= ENOUGH_ROWS and 10 * len(self.distinct) > known
+        if is_varied and not self.holds_numbers and self.distinct.str.count(" ").mean() >= 3:
+            return "free text"
+        values = self.numbers if self.holds_numbers else self.cells
+        return "identifier" if is_identifier(values.reset_index(drop=True)) else None
+
     def as_numbers(self, advice: str) -> "pd.Series[float]":
         return self._checked(self.numbers, "a finite number", advice)
 
@@ -154,24 +172,6 @@ def could_be_index(cells: Sequence[str]) -> bool:
     return len(set(cells)) == len(cells) and not any(
         is_number(c) and not c.isdecimal() for c in cells
     )
-
-
-def reason_to_leave_out(column: Column) -> str | None:
-    """Why a column is no feature, if it is none."""
-    sheet, known = column.sheet, column.cells.count()
-    if column.name in sheet.unused:
-        return "not among the inputs"
-    if column.name in sheet.categorical:
-        return "identifier" if is_identifier(column.as_categories()) else None
-    if not known:
-        return "empty"
-    if column.looks_like_dates:
-        return "dates"
-    is_varied = known >= ENOUGH_ROWS and 10 * len(column.distinct) > known
-    if is_varied and not column.holds_numbers and column.distinct.str.count(" ").mean() >= 3:
-        return "free text"
-    values = column.numbers if column.holds_numbers else column.cells
-    return "identifier" if is_identifier(values.reset_index(drop=True)) else None
 
 
 def case_variants(column: "pd.Series[Any]") -> list[str]:

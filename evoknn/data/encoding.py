@@ -122,10 +122,14 @@ class Encoding:
         if len(self._marks_in(table)):
             changed |= set(range(len(self.names))) - {*self.categories, *spared}
         codes = self.codes(table) if changed else np.empty(0)
-        table = replace(self.reading, features=self.names).attached_to(table)
+        table = self.marked_as_read(table)
         for place in changed:
             table.isetitem(place, codes[:, place])
         return table
+
+    def marked_as_read(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with a note that its columns are features, and its marks have been read."""
+        return replace(self.reading, features=self.names).attached_to(table)
 
     def decode(self, codes: Floats, places: Sequence[int] | None = None) -> pd.DataFrame:
         """The inverse of `codes`, for rows with no unseen category; or just some of its columns."""
@@ -153,6 +157,8 @@ class Encoding:
         """The numbers that stand for missing ones. A table that was read with them has none left,
         and its columns may since have been rescaled.
         """
+        if not self.marks:
+            return np.empty(0)
         marks = sorted(set(self.marks) - set(Reading.of(table).marks or ()))
         return np.asarray(to_numbers(pd.Series(marks, dtype=object), self.reading.decimal or "."))
 

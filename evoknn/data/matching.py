@@ -100,7 +100,7 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
         )
     if not len(training):  # a prototype model knows no ranges, and only the categories it names
         return notes
-    codes = encoding.codes(table)
+    codes, ranges = encoding.codes(table), Ranges.of(training)
     for place, name in enumerate(encoding.names):
         if place in encoding.identifiers:
             continue
@@ -108,7 +108,7 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
             strange = table[name][codes[:, place] >= len(known)].dropna()
             seen = listing(known.dropna().tolist(), 5)
         else:  # as from other units, or a missing mark such as -999
-            low, high = pd.Series(training[:, place]).agg(["min", "max"])
+            low, high = ranges.lows[place], ranges.highs[place]
             margin = 3 * (high - low) or np.inf
             strange = table[name][(table[name] < low - margin) | (table[name] > high + margin)]
             seen = f"{low:g} to {high:g}"

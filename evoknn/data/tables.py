@@ -1,7 +1,7 @@
 """Split a table into features and a target."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..common import check_choice, listing, suggest
 from ..values import identity
-from .columns import Column, case_variants, choose_decimal, could_be_index, reason_to_leave_out
+from .columns import Column, case_variants, choose_decimal, could_be_index
 from .files import open_sheet
 from .frames import Reading
 from .identifiers import find_subjects
@@ -169,24 +169,16 @@ def split_table(
     y = _target(labels := Column(sheet, target, decimal), task, is_coded=target in coded)
     columns = [Column(sheet, name, decimal) for name in free if name != target]
     X, dates, notes = _features(columns, coded, amounts, kept)
-    notes = [*sheet.notes, *notes]
-    if not is_numeric(y) and len(
-        twins := labels.distinct[y[labels.distinct.index].duplicated(False)]
-    ):
-        notes.append(f"in {target!r}, the spellings {listing(list(twins), 6)} make fewer classes")
-    for values in y, *(X[name] for name in X):
-        if variants := case_variants(values):
-            notes.append(f"in {values.name!r}, {listing(variants)} count as different values")
+    notes = [*sheet.notes, *notes, *_notes_on_spellings(labels, y, X)]
     if X.empty:
         raise ValueError(
             f"No feature is left ({'; '.join(notes) or 'all are ignored'}): see --keep."
         )
     if weights and sheet.weights is not None:
         notes.append(f"the weights in {weights!r} replace the file's own")
-    unused = [c for c in columns if c.name not in X] + [
-        Column(sheet, n, decimal) for n in names if n in ignored
-    ]
-    possible_ids = {c.name: c.as_names() for c in unused if reason_to_leave_out(c) == "identifier"}
+    unused = [column for column in columns if column.name not in X]
+    unused += [Column(sheet, name, decimal) for name in names if name in ignored]
+    possible_ids = {c.name: c.as_names() for c in unused if c.reason_to_leave_out == "identifier"}
     possible_ids |= {name: X[name] for name in X.columns if name not in kept | coded | amounts}
     options, orders = sheet.options, {column.date_order for column in dates} - {None}
     reading = Reading(
@@ -247,10 +239,8 @@ def _guess_target(sheet: Sheet, names: list[str], decimal: str | None) -> str:
     if len(called) == 1:
         return called[0]
     cells = sheet.cells[names]
-    few, known = (
-        min(_MOST_TARGET_VALUES, len(cells) // 2),
-        cells.mask(cells.isin(sheet.missing_marks)),
-    )
+    known = cells.mask(cells.isin(sheet.missing_marks))
+    few = min(_MOST_TARGET_VALUES, len(cells) // 2)
     suits = known.nunique().between(2, few) & (2 * known.count() > len(cells))
     candidates = called or list(cells.columns[suits])
     last = Column(sheet, sheet.cells.columns[-1], decimal)
@@ -305,7 +295,7 @@ def _features(
         # A row index saved by pandas or R would pass for a feature, and leak the classes' order.
         unnamed = name.startswith("Unnamed: ")
         is_index = unnamed and not features and could_be_index(column.cells.fillna("").tolist())
-        reason = "row index" if is_index else reason_to_leave_out(column)
+        reason = "row index" if is_index else column.reason_to_leave_out
         if reason and name not in kept | coded | amounts:
             if not (unnamed and reason == "empty"):
                 hint = "; for leading zeros, see --numeric" * column.holds_codes
@@ -325,6 +315,17 @@ def _features(
             if column.holds_codes:
                 notes.append(f"read {name!r} as codes, for its leading zeros; see --numeric")
     return pd.DataFrame(features), dates, notes
+
+
+def _notes_on_spellings(target: Column, y: "pd.Series[Any]", X: pd.DataFrame) -> Iterator[str]:
+    """Notes on spellings that became one class, and on like ones that stay apart."""
+    if not is_numeric(y):
+        merged = list(target.distinct[y[target.distinct.index].duplicated(keep=False)])
+        if merged:
+            yield f"in {target.name!r}, the spellings {listing(merged, 6)} make fewer classes"
+    for values in y, *(X[name] for name in X):
+        if variants := case_variants(values):
+            yield f"in {values.name!r}, {listing(variants)} count as different values"
 
 
 def _groups(column: Column) -> "pd.Series[Any]":

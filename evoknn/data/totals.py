@@ -59,9 +59,8 @@ def without_totals(sheet: Sheet) -> Sheet:
     is_summary = np.isin(np.arange(len(cells)), kept, invert=True)
     for row in np.flatnonzero(cells.iloc[:, 0].str.fullmatch(_SPREAD)):
         is_summary[row] |= row > 0 and is_summary[row - 1]
-    kept = np.flatnonzero(~is_summary)
-    note = note_on_lines("left out the total or average", cells.index.delete(kept))
-    return replace(sheet, cells=cells.iloc[kept], notes=[*sheet.notes, *note])
+    note = note_on_lines("left out the total or average", cells.index[is_summary])
+    return replace(sheet, cells=cells[~is_summary], notes=[*sheet.notes, *note])
 
 
 def _ordinary_labels(values: Floats, labels: NDArray[np.object_]) -> list[str]:

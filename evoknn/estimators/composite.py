@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from random import Random
 from typing import Any, Self
 
@@ -380,10 +380,8 @@ class CompositeClassifier(Classifier, Evolving):
                 p for p in self.encoding_.identifiers if not is_numeric_dtype(frame.iloc[:, p])
             ]
             given = self.encoding_.handed_on(frame, spared=texts)
-            if typed is not codes:  # it has been read already
-                typed = replace(self.encoding_.reading, features=self.encoding_.names).attached_to(
-                    typed
-                )
+            if typed is not codes:
+                typed = self.encoding_.marked_as_read(typed)
         has_codes = any(_are_numbers(known) for known in categories.values())
         return Tables(given, typed, filled, for_gates, imputer.names, has_codes)
 
