@@ -89,6 +89,17 @@ class Rows:
             for kind, gap, tested in zip(self.kinds, self.gaps.by_column, incomplete, strict=True)
         ]
 
+    def differences(self, leaf: Nodes, ours: Integers, theirs: Integers) -> Floats:
+        """A leaf, unscaled, between each of the rows `ours` and its partner among `theirs`."""
+        column = self.column(leaf)
+        kind = column.kind if column.is_complete else column.kind.with_missing(column.gap)
+        return kind.between(column.values[ours], column.values[theirs])
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether every column's leaf is known to be the same from a to b as from b to a."""
+        return all(kind in BUILT_IN_LEAVES for kind in self.kinds)
+
     @cached_property
     def incomplete(self) -> Mask:
         return np.asarray(np.isnan(self.columns).any(axis=1))
