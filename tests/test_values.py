@@ -192,6 +192,15 @@ def test_a_model_keeps_its_marks(method):
     assert model.predict_proba(pd.read_csv(path, dtype=str)) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("word", ["na", "Null", "none", "NONE", "n/A", "-"])
+def test_a_word_for_a_missing_number_is_one_in_a_frame_too(word):
+    path = write("t.csv", level=[1.5, word, 2.5, 6.5, 3.5, 7], label=list("aaabab"))
+    X, y = read_table(path)
+    assert X["level"].isna().any()
+    model, frame = KMeanClassifier().fit(X, y), pd.read_csv(path)[["level"]]
+    assert np.array_equal(model.predict_proba(frame), model.predict_proba(X))
+
+
 def test_a_mark_spares_truth_values_and_a_frame_that_was_rescaled():
     path = write("t.csv", a=[0, 2, 3, 5], b=[True, False, True], label=list("xy"))
     X, y = read_table(path, missing=[0])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..labels import unified
-from ..values import BLANKS, TRUTHS, bare_value, identity
+from ..values import TRUTHS, bare_value, identity
 from .identifiers import ENOUGH_ROWS, is_identifier
 from .notation import (
     FEW_VALUES,
@@ -16,6 +16,7 @@ from .notation import (
     day_order,
     decimal_mark,
     is_date,
+    is_missing_number,
     is_number,
     to_days,
     to_numbers,
@@ -24,7 +25,6 @@ from .sheet import Sheet
 
 _MOST_WHOLE_CLASSES = 100
 _SAMPLE_ROWS = 1000
-_NUMBER_MISSING = {word.lower() for word in BLANKS} | {".", "-"}
 
 
 def choose_decimal(sheet: Sheet, names: Iterable[str]) -> str | None:
@@ -155,7 +155,7 @@ class Column:
     def _unread(self, values: "pd.Series[float]") -> "pd.Series[str]":
         """The cells that gave no value, apart from the usual marks for a missing number."""
         others = self.cells[values.isna()].dropna()
-        return others[np.array([cell.lower() not in _NUMBER_MISSING for cell in others], bool)]
+        return others[np.array([not is_missing_number(cell) for cell in others], bool)]
 
     def _checked(self, values: "pd.Series[float]", what: str, advice: str) -> "pd.Series[float]":
         if len(faults := self._unread(values)):

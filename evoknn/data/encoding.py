@@ -14,7 +14,7 @@ from pandas.api import types
 from ..common import Floats, Integers, check_names, fresh_name, suggest
 from ..json_values import read_value, write_value
 from ..labels import unified
-from ..values import BLANKS, MISSING, TRUTHS, finder, identity
+from ..values import MISSING, TRUTHS, finder, identity
 from .frames import Reading
 from .notation import (
     NUMBER_TYPES,
@@ -24,6 +24,7 @@ from .notation import (
     day_order,
     decimal_mark,
     is_date,
+    is_missing_number,
     is_number,
     to_days,
     to_numbers,
@@ -203,7 +204,7 @@ class Encoding:
         is_text, reading = np.array([isinstance(v, str) for v in values], bool), self.reading
         cells = pd.Series(values[is_text], np.flatnonzero(is_text) + 1, object, self.names[place])
         cells = cells.map(str.strip).astype(object)
-        is_blank = cells.isin([*BLANKS, ".", "-", *self.marks])
+        is_blank = cells.isin([*filter(is_missing_number, cells.unique()), *self.marks])
         if place in self.times and any(map(is_date, cells.unique())):
             found = to_days(cells, day_order(cells, reading.date_order))
         else:

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ..common import Floats
-from ..values import TRUTHS
+from ..values import BLANKS, TRUTHS
 
 FEW_VALUES = 12
 NUMBER_TYPES = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -23,6 +23,7 @@ def _numeral(decimal: str, group: str) -> str:
 
 
 _SAMPLE_VALUES = 1000
+_NUMBER_MISSING = {word.lower() for word in BLANKS} | {".", "-"}
 _PATTERNS = {".": re.compile(_numeral(".", ",")), ",": re.compile(_numeral(",", "."))}
 _DECORATION = dict.fromkeys(map(ord, "$€£%' \t\xa0\u202f")) | {0x2212: "-"}
 _PLAIN = {".": _DECORATION | {ord(","): None}, ",": _DECORATION | {ord("."): None, ord(","): "."}}
@@ -45,6 +46,11 @@ _UNCLEAR_DATE = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|\d\d){_TIME}")
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with either decimal mark."""
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
+def is_missing_number(cell: str) -> bool:
+    """Whether a cell among numbers says that there is none. Letter case does not matter there."""
+    return cell.lower() in _NUMBER_MISSING
 
 
 def are_codes(numerals: Collection[str]) -> bool:
