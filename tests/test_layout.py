@@ -49,6 +49,30 @@ def test_imports_point_one_way(root):
     assert [pair for pair in crossings if LEVEL[pair[0]] <= LEVEL[pair[1]]] == []
 
 
+def test_no_import_goes_in_a_circle(root):
+    """Imports within functions count, and so do those under `TYPE_CHECKING`."""
+    from graphlib import TopologicalSorter
+    from importlib.util import resolve_name
+
+    paths = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in root.glob("evoknn/**/*.py")
+    }
+    needs = defaultdict(set)
+    for module, path in paths.items():
+        package = ".".join(path.parent.relative_to(root).parts)
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                needs[module] |= {alias.name for alias in node.names} & paths.keys()
+            elif isinstance(node, ast.ImportFrom):
+                source = resolve_name("." * node.level + (node.module or ""), package)
+                # Model files record the version, which stands beside the type hint for `save`.
+                names = {f"{source}.{alias.name}" for alias in node.names} - {"evoknn.__version__"}
+                needs[module] |= {n if n in paths else source for n in names} & paths.keys()
+    assert {"evoknn.storage", "evoknn.distance"} <= needs["evoknn"]
+    TopologicalSorter(needs).prepare()  # its error lists the modules of a circle
+
+
 def is_private(name):
     return name.startswith("_") and not name.endswith("__") and name not in NAMED_TUPLE
 

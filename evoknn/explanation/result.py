@@ -1,15 +1,34 @@
-"""What `explain` returns."""
+"""What `explain` returns. Its text and its HTML have the same sentences and tables."""
 
+import textwrap
 from dataclasses import dataclass, field
 from functools import partial
+from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .display import as_html, as_text
+from .display import (
+    Table,
+    aligned,
+    as_printed,
+    cell,
+    class_name,
+    html_bars,
+    html_table,
+    number,
+    percent,
+    plain,
+    text_table,
+)
 
 LEAF_COLUMNS = ["value", "near", "far", "part"]
 NEIGHBOUR_COLUMNS = ["side", "target", "distance", "share"]
+
+_MOST_LEAVES, _MOST_NEIGHBOURS, _MOST_VALUES = 10, 5, 4
+_OTHER_PARTS = {"formulas": "classes' formulas", "strengths": "prototypes' strengths"}
+_WIDTH = 100  # characters
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,7 +93,86 @@ class Explanation:
         return float(self.leaves["part"].sum() + sum(self.other_parts.values()))
 
     def __repr__(self) -> str:
-        return as_text(self)
+        return _as_text(self)
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return _as_html(self)
+
+
+def _as_text(why: Explanation) -> str:
+    blocks = ["\n".join(textwrap.fill(sentence, _WIDTH) for sentence in _sentences(why))]
+    if len(why.neighbours):
+        blocks += [text_table(_leaf_table(why)[0]), text_table(_neighbour_table(why))]
+    return as_printed("\n\n".join(blocks))
+
+
+def _as_html(why: Explanation) -> str:
+    """Styles are inline and set no colour of text, so that any notebook's theme can show it."""
+    first, *others = map(escape, _sentences(why))
+    blocks = [f"<p><b>{first}</b><br>{'<br>'.join(others)}</p>"]
+    if len(why.neighbours):
+        leaves, parts = _leaf_table(why)
+        bars = [escape(f"for {_sides(why)[0]} →"), *html_bars(parts)]
+        blocks += [html_table(leaves, bars), html_table(_neighbour_table(why), [])]
+    # Jupyter's MathJax would typeset whatever lies between two dollar signs in names.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def _sides(why: Explanation) -> list[str]:
+    if not why.probabilities.empty:
+        return [class_name(why.prediction), class_name(why.rival)]
+    return ["rows by their pull" if "pull" in why.neighbours else "its neighbours", "all rows"]
+
+
+def _sentences(why: Explanation) -> list[str]:
+    ours, theirs = _sides(why)
+    if why.probabilities.empty:
+        verdict = number(why.prediction)
+    else:
+        first, second = map(percent, why.probabilities.nlargest(2))
+        verdict = f"{ours} ({first})" + f", ahead of {theirs} ({second})" * (why.rival is not None)
+    sentences = [f"Predicts {verdict}."]
+    if why.distances:
+        near, far = map(number, why.distances)
+        sentences.append(f"The mean distance is {near} to {ours} and {far} to {theirs}.")
+    return [*sentences, *why.notes]
+
+
+def _leaf_table(why: Explanation) -> tuple[Table, list[float]]:
+    """The table, and the part of each of its lines. The smallest parts make one line."""
+    shown, rest = np.split(np.arange(len(why.leaves)), [_shown(len(why.leaves), _MOST_LEAVES)])
+    leaves, totals = why.leaves.iloc[shown], {}
+    if rest.size:
+        totals[f"{rest.size} more"] = why.leaves["part"].iloc[rest].sum()
+    totals |= {_OTHER_PARTS[name]: part for name, part in why.other_parts.items()}
+    totals["lead, in log odds" if "strengths" in why.other_parts else "lead"] = why.lead
+    lines = [[plain(leaf), *map(cell, values[:3])] for leaf, *values in leaves.itertuples()]
+    lines += [[f"({name})", "", "", ""] for name in totals]
+    parts = [*leaves["part"], *totals.values()]
+    lines = [[*line, text] for line, text in zip(lines, aligned(parts, "+"), strict=True)]
+    return [["leaf", "this row", *_sides(why), "part"], *lines], parts
+
+
+def _shown(count: int, most: int) -> int:
+    """How many lines to show. A line that said "1 more" might as well show it."""
+    return count if count <= most + 1 else most
+
+
+def _neighbour_table(why: Explanation) -> Table:
+    """The first few of each side, with their values on the leaves that count most."""
+    is_number, values = why.probabilities.empty, why.values.iloc[:, :_MOST_VALUES]
+    targets, shares = why.neighbours["target"].tolist(), why.neighbours["share"].to_numpy()
+    distances = aligned(why.neighbours["distance"].tolist())
+    kind, what = why.neighbours.index.name, "target" if is_number else "class"
+    table = [list(map(plain, [kind, what, "distance", "share", *values.columns]))]
+    is_far = why.neighbours["side"].to_numpy() == "far"
+    for side in np.flatnonzero(~is_far), np.flatnonzero(is_far):
+        count = _shown(len(side), _MOST_NEIGHBOURS)
+        for at in side[:count]:
+            target = number(targets[at]) if is_number else plain(targets[at])
+            own = [cell(values.iloc[at, column]) for column in range(values.shape[1])]
+            table.append([str(values.index[at]), target, distances[at], percent(shares[at]), *own])
+        if (rest := side[count:]).size:
+            line = [f"({rest.size} more)", "", "", percent(shares[rest].sum())]
+            table.append(line + [""] * values.shape[1])
+    return table

@@ -9,17 +9,14 @@ name    = a word | "any text in quotes"
 import json
 import math
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, NoReturn, Protocol
 
 from ..common import suggest
 from .features import Exponent, Feature
-from .nodes import Call, Node, call
-from .operators import NAME, Infix
+from .nodes import Call, Node, Span, Variable, call
+from .operators import NAME, Infix, Operator
 from .trees import Nodes, Tree, fold
-
-if TYPE_CHECKING:
-    from .primitive_set import ExpressionSet
 
 MAX_CHARACTERS = 1_000_000
 MAX_NODES = 50_000
@@ -66,7 +63,19 @@ def format_tree(tree: Nodes) -> str:
     return fold(tree, write)[0]
 
 
-def parse_tree(text: str, pset: "ExpressionSet") -> Tree:
+class Vocabulary(Protocol):
+    """What the parser asks of a primitive set."""
+
+    ret: type
+    readable: tuple[Operator, ...]
+    shorthands: Mapping[str, Nodes]
+    _spans: dict[type, Span]
+
+    def result_type(self, operator: Operator) -> type: ...
+    def variables_of(self, kind: type) -> Mapping[str, Variable]: ...
+
+
+def parse_tree(text: str, pset: Vocabulary) -> Tree:
     if not isinstance(text, str):
         raise TypeError(f"A formula is text, not {text!r}.")
     if len(text) > MAX_CHARACTERS:
@@ -179,7 +188,7 @@ class _Parser:
 class _TreeBuilder:
     """Turns a syntax tree into typed nodes, looking up its names in a primitive set."""
 
-    def __init__(self, text: str, pset: "ExpressionSet") -> None:
+    def __init__(self, text: str, pset: Vocabulary) -> None:
         self.text, self.pset = text, pset
 
     def nodes(self, part: _Syntax, kind: type) -> Iterator[Node]:
