@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from .common import Floats, Integers
 from .expression import Operator
 from .expression.features import FEATURE_OPERATORS, Exponent, Feature
+from .expression.operators import LeafRoot
 from .labels import plain_labels
 
 # Each vocabulary adds its operators and types here, under the names that files know them by.
@@ -57,6 +58,8 @@ def write_value(value: Any) -> Any:
             return list(map(write_value, value))
         case Mapping():
             return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
+        case LeafRoot():
+            pass  # what it computes is code, and not a template
         case Operator():
             names = [name for name, known in BUILT_IN.items() if known == value]
             return {"operator": names[0] if names else _write_operator(value)}

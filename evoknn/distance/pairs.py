@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple, Self
@@ -12,20 +12,20 @@ from numpy.typing import ArrayLike
 
 from ..cache import Cache
 from ..common import Floats, Integers, Mask, check_table
-from ..expression.features import compute, is_bracket, map_leaves
+from ..expression.features import is_leaf_root, map_leaves
 from ..expression.grammar import format_tree
 from ..expression.kernels import single_threaded
 from ..expression.nodes import Variable
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes, identity
-from .operators import ABSOLUTE, BUILT_IN_LEAVES, Difference, Distance
+from .leaves import Leaf, kind_of
+from .operators import Distance
 from .precision import SingleColumn, Singles, difference_decades, suit, to_single
 
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
 _STRIP = 64  # rows: thin strips waste little below the diagonal
-_ROUNDING = 1e-12  # of a feature's value: one so close differs only by how it was computed
-_NEGLIGIBLE = 1e-9  # of a feature's extent: a ratio has outliers, and should still suit singles
+_MOST_COMPARED = 2**20  # numbers, when a leaf compares vectors: NumPy may make an array of them all
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,29 @@ class Gaps:
     """How far a missing value is from a known one, as measured on the training rows."""
 
     by_column: Sequence[float]
-    # The training rows, on which to measure the gap of a feature.
+    # The training rows, on which to measure the gap of a leaf that is no column.
     columns: Floats
     weights: Floats
 
+    @cached_property
+    def _known(self) -> Cache[tuple[Floats, float]]:
+        return Cache()
+
+    def measure(self, leaf: Nodes, kind: Leaf) -> tuple[Floats, float]:
+        """A leaf's values on the training rows, and its gap. Each batch of queries needs both."""
+        # A search tries thousands of brackets, and one is too cheap to be worth keeping twice.
+        key = None if kind.kernel else identity(leaf)
+        if key and (known := self._known.get(key)):
+            return known
+        found = (seen := kind.values(leaf, self.columns)), kind.missing_gap(seen, self.weights)
+        return self._known.put(key, found, seen.nbytes) if key else found
+
 
 class Column(NamedTuple):
-    """What a leaf reads: a column of the table, or a feature's values."""
+    """What a leaf reads: a column of the table, or a number or a vector computed for each row."""
 
     values: Floats
-    kind: Difference
+    kind: Leaf
     gap: float
     decades: float
     single: SingleColumn
@@ -54,16 +67,18 @@ class Rows:
     """A table of numbers, stored column by column, and how its values differ. NaN is missing."""
 
     columns: Floats
-    kinds: Sequence[Difference]
+    kinds: Sequence[Leaf]
     gaps: Gaps
     decades: float  # how large or small their differences can be
     exclusions: Integers  # lines of fold or group ids: rows that share one are not neighbours
+    # By column, the values of a leaf that has a vector for each row. See `of_leaves`.
+    vectors: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
         table: ArrayLike,
-        differences: Mapping[str, Difference],
+        differences: Mapping[str, Leaf],
         gaps: Gaps | None = None,
         weights: Floats | None = None,
     ) -> Self:
@@ -79,9 +94,10 @@ class Rows:
 
     def take(self, order: Integers) -> Self:
         columns, exclusions = self.columns.take(order, axis=1), self.exclusions.take(order, axis=1)
-        return replace(self, columns=columns, exclusions=exclusions)
+        vectors = {index: values[order] for index, values in self.vectors.items()}
+        return replace(self, columns=columns, exclusions=exclusions, vectors=vectors)
 
-    def leaves(self, queries: "Rows") -> list[Difference]:
+    def leaves(self, queries: "Rows") -> list[Leaf]:
         """How `queries` differ from these rows, by column. Only incomplete columns test for NaN."""
         incomplete = (self.incomplete | queries.incomplete).tolist()
         return [
@@ -98,7 +114,7 @@ class Rows:
     @property
     def is_symmetric(self) -> bool:
         """Whether every column's leaf is known to be the same from a to b as from b to a."""
-        return all(kind in BUILT_IN_LEAVES for kind in self.kinds)
+        return all(kind.is_symmetric for kind in self.kinds)
 
     @cached_property
     def incomplete(self) -> Mask:
@@ -116,23 +132,23 @@ class Rows:
         """What a leaf reads of these rows."""
         if (known := self._known.get(key := identity(leaf))) is not None:
             return known
-        if is_bracket(leaf[0]):
-            seen, kind = compute(leaf[1:], self.gaps.columns), ABSOLUTE
-            own = seen if self.columns is self.gaps.columns else compute(leaf[1:], self.columns)
-            values, gap = _with_ties(own, seen), kind.missing_gap(seen, self.gaps.weights)
-            decades, single = difference_decades(values), to_single(values, kind, gap, _NEGLIGIBLE)
+        if isinstance(leaf[0], Variable):
+            kind, gap = self.kinds[leaf[0].index], self.gaps.by_column[leaf[0].index]
+            values, decades = kind.values(leaf, self.columns), self.decades
         else:
-            values, kind = self.columns[index := leaf[0].index], self.kinds[index]
-            gap, decades = self.gaps.by_column[index], self.decades
-            single = to_single(values, kind, gap)
-        column = Column(values, kind, gap, decades, single, not np.isnan(values).any())
-        return self._known.put(key, column, 2 * values.nbytes)
+            seen, gap = self.gaps.measure(leaf, kind := kind_of(leaf))
+            own = seen if self.columns is self.gaps.columns else kind.values(leaf, self.columns)
+            decades = difference_decades(values := kind.with_ties(own, seen))
+        single = to_single(line := _line(values, kind), kind, gap)
+        column = Column(values, kind, gap, decades, single, not np.isnan(line).any())
+        return self._known.put(key, column, values.nbytes + single.lines.nbytes)
 
     def of_leaves(self, leaves: Sequence[Nodes]) -> "Rows":
         """The same rows, with a column for each leaf."""
         values, kinds, gaps, decades, singles, _ = zip(*map(self.column, leaves), strict=True)
-        own_gaps = replace(self.gaps, by_column=gaps)
-        rows = Rows(np.array(values), kinds, own_gaps, max(decades), self.exclusions)
+        own_gaps, lines = replace(self.gaps, by_column=gaps), list(map(_line, values, kinds))
+        vectors = {index: values[index] for index, kind in enumerate(kinds) if not kind.kernel}
+        rows = Rows(np.array(lines), kinds, own_gaps, max(decades), self.exclusions, vectors)
         rows.__dict__["singles"] = Singles(singles)  # it would be built the same again
         return rows
 
@@ -140,22 +156,14 @@ class Rows:
         return int(self.columns.shape[1])
 
 
-def _with_ties(values: Floats, seen: Floats) -> Floats:
-    """The values, each made equal to one `seen` in training from which only rounding parts it.
-
-    Otherwise the rows with 0.1 + 0.2 would not count as tied with those with 0.3 + 0.
-    """
-    known = np.sort(seen[~np.isnan(seen)])
-    if not known.size:
-        return values
-    slack = _ROUNDING * np.minimum(np.abs(values), known[-1] - known[0])
-    lowest = known.take(known.searchsorted(values - slack), mode="clip")
-    return np.where(np.abs(lowest - values) <= slack, lowest, values)
+def _line(values: Floats, kind: Leaf) -> Floats:
+    """A leaf's column in a table. Vectors do not fit there, so theirs only marks missing ones."""
+    return values if kind.kernel else np.where(kind.missing(values), np.nan, 0)
 
 
 def features_as_columns(tree: Nodes, queries: Rows, references: Rows) -> tuple[Nodes, Rows, Rows]:
-    """A tree with no brackets, and tables on which it gives the same distances."""
-    if not any(map(is_bracket, tree)):
+    """A tree whose leaves are all variables, and tables on which it gives the same distances."""
+    if not any(map(is_leaf_root, tree)):
         return tree, queries, references
     leaves: list[Nodes] = []
 
@@ -179,29 +187,32 @@ class _LeafColumn(Variable):
 
 
 class Measure:
-    """One tree with no brackets, ready to measure from `queries` to `references`."""
+    """One tree whose leaves are all variables, ready to measure from `queries` to `references`."""
 
     def __init__(self, tree: Nodes, queries: Rows, references: Rows) -> None:
         self.leaves = references.leaves(queries)
         self.queries, self.references = queries, references
-        plain = all(
-            references.kinds[node.index] in BUILT_IN_LEAVES
-            for node in tree
-            if isinstance(node, Variable)
-        )
+        kinds = [references.kinds[node.index] for node in tree if isinstance(node, Variable)]
+        plain = all(kind.source is not None for kind in kinds)
         decades = max(queries.decades, references.decades)
         self.program = compile_tree(suit(tree, decades, plain_leaves=plain))
-        # A user's difference need not be symmetric, and no trial could prove that it is.
-        self.symmetric = plain
+        self.symmetric = all(kind.is_symmetric for kind in kinds)
 
     def __call__(self, rows: slice, columns: slice) -> Floats:
         """The distances in one tile, in scratch memory that the next call overwrites."""
         a, b = self.queries.columns[:, rows, None], self.references.columns[:, columns]
-        return run(
-            self.program,
-            lambda index, out: self.leaves[index].between(a[index], b[index], out),
-            (a.shape[1], b.shape[1]),
-        )
+
+        def load(index: int, out: Floats) -> Floats:
+            kind = self.leaves[index]
+            if kind.kernel:
+                return kind.between(a[index], b[index], out)
+            ours = self.queries.vectors[index][rows, None]
+            theirs = self.references.vectors[index][columns]
+            for strip in _cut(slice(0, len(ours)), max(1, _MOST_COMPARED // theirs.size)):
+                out[strip] = kind.between(ours[strip], theirs)
+            return out
+
+        return run(self.program, load, (a.shape[1], b.shape[1]))
 
     def matrix(self) -> Floats:
         distances = np.empty((len(self.queries), len(self.references)))

@@ -15,16 +15,8 @@ from ..expression.nodes import Call, Constant, Node, Variable, call
 from ..expression.operators import Reduction
 from ..expression.trees import Nodes, fold
 from ..fused.instructions import FAR, Operand, Source
-from .operators import (
-    BUILT_IN_LEAVES,
-    GEOMETRIC,
-    MISMATCH,
-    POWER_MEANS,
-    RMS,
-    WEIGHT,
-    Difference,
-    Distance,
-)
+from .leaves import Leaf
+from .operators import GEOMETRIC, POWER_MEANS, RMS, WEIGHT, Distance
 
 # Two singles hold 14 digits, so a column's closest values then differ to 5 digits or better.
 _FINEST_STEP = 1e-9
@@ -45,11 +37,10 @@ class SingleColumn(NamedTuple):
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def to_single(column: Floats, kind: Difference, gap: float, rounding: float = 0) -> SingleColumn:
-    """Steps of less than `rounding` times the column's extent need not be told from 0."""
+def to_single(column: Floats, kind: Leaf, gap: float) -> SingleColumn:
     missing = np.isnan(column)
     known = np.sort(column[~missing])
-    if kind == MISMATCH or not known.size:
+    if kind.source is Source.FAR_DIFFERENCE or not known.size:
         values = FAR * np.unique(column, return_inverse=True)[1]
         steps, extent, far = np.array([gap]), gap, True
     else:
@@ -63,8 +54,8 @@ def to_single(column: Floats, kind: Difference, gap: float, rounding: float = 0)
     lines[1] = values - lines[0]
     near = Source.SPLIT_DIFFERENCE if lines[1].any() else Source.DIFFERENCE
     source, factor = (Source.FAR_DIFFERENCE, gap) if far else (near, 1.0)
-    finest = float(steps.min(where=steps > rounding * extent, initial=np.inf))
-    suits = kind in BUILT_IN_LEAVES and not (far and extent > gap * FAR / 4)
+    finest = float(steps.min(where=steps > kind.resolution * extent, initial=np.inf))
+    suits = kind.source is not None and not (far and extent > gap * FAR / 4)
     return SingleColumn(
         lines, source, factor, extent, _decades(finest, extent) if suits else math.inf
     )

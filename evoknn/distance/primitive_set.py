@@ -17,7 +17,8 @@ from ..expression.primitive_set import ExpressionSet
 from ..expression.program import Program, compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
-from .operators import ABSOLUTE, MISMATCH, POWER_MEANS, WEIGHT, WEIGHTS, Difference, Distance
+from .leaves import ABSOLUTE, MISMATCH, Difference, as_built_in
+from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
 from .pairs import Measure, Rows, features_as_columns
 
 
@@ -109,8 +110,10 @@ class DistanceSet(ExpressionSet):
         lines: list[str] = []
 
         def write(leaf: Nodes) -> Nodes:
-            if not is_bracket(leaf[0]):
+            if isinstance(leaf[0], Variable):
                 return leaf
+            if not is_bracket(leaf[0]):
+                raise ValueError(f"{self.format(leaf)} is code, and has no numexpr form.")
             program = compile_tree(leaf[1:])
             rows = [write_stages(program, f"{row}{{}}".format, lines) for row in "ab"]
             difference: Program = [Load(0), Load(1), ABSOLUTE.kernel]
@@ -153,5 +156,5 @@ def _by_name(
             column = names[int(column)]
         if column not in chosen:
             raise ValueError(f"differences has no column {column!r}; {suggest(str(column), names)}")
-        chosen[column] = difference
+        chosen[column] = as_built_in(difference)
     return chosen

@@ -1,23 +1,22 @@
 """Scaling, as weights on a tree's leaves, so that a formula reads in the data's own units."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
 from ..cache import Cache
 from ..common import Floats
-from ..expression.features import compute, is_bracket, is_leaf
-from ..expression.nodes import Constant, Node, rounded
+from ..expression.features import is_leaf, is_leaf_root
+from ..expression.nodes import Constant, Node, Variable, rounded
 from ..expression.trees import Nodes, Tree, end_of, identity
 from ..training import TrainingSet
 from .algebra import is_weight, weighted
-from .operators import ABSOLUTE, MISMATCH, Difference
+from .leaves import Leaf, kind_of
+from .leaves import Spread as Spread
 from .primitive_set import DistanceSet
 
-Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
 _FEATURE_ROWS = 1000  # enough to measure a spread
 
 
@@ -25,31 +24,19 @@ def extent(column: Floats, weights: Floats) -> float:
     return float(np.ptp(column))
 
 
+def _spread(kind: Leaf, values: Floats, weights: Floats, statistic: Spread) -> float:
+    known = ~kind.missing(values)
+    return kind.spread(values[known], weights[known], statistic) if known.any() else 0.0
+
+
 def column_spreads(data: TrainingSet, pset: DistanceSet, statistic: Spread) -> list[float]:
-    """What to divide each leaf by: the `statistic` of a column of plain numbers.
-
-    For categories and for a user's own difference it is the counterpart of a deviation.
-    """
-
-    def spread(column: Floats, name: str, kind: Difference) -> float:
-        known, weights = column[~np.isnan(column)], data.counts[~np.isnan(column)]
-        if not known.size:
-            return 0.0
-        if kind == ABSOLUTE:
-            return statistic(known, weights)
-        if kind == MISMATCH:
-            totals = np.bincount(np.unique(known, return_inverse=True)[1], weights)
-            shares = (
-                totals / totals.sum()
-            )  # by their own sum, so that a lone category's is exactly 1
-            return float(np.sqrt((shares * (1 - shares)).sum() / 2))
-        differences = kind.among_quantiles(known, weights)
-        if not 0 <= differences.min() <= differences.max() < np.inf:
+    """What to divide each column's leaf by. For plain numbers it is their `statistic`."""
+    spreads = []
+    for column, (name, kind) in zip(data.X.T, pset.differences.items(), strict=True):
+        spreads.append(_spread(kind, column, data.counts, statistic))
+        if math.isnan(spreads[-1]):
             raise ValueError(f"{kind!r} is negative, NaN or infinite on column {name!r}.")
-        return float(np.sqrt(np.mean(differences**2) / 2))
-
-    leaves = pset.differences.items()
-    return [spread(column, *leaf) for column, leaf in zip(data.X.T, leaves, strict=True)]
+    return spreads
 
 
 @dataclass(frozen=True)
@@ -58,7 +45,7 @@ class Spreads:
 
     by_column: Sequence[float]
     statistic: Spread
-    # Some of the rows, on which to measure a feature.
+    # Some of the rows, on which to measure a leaf that is no column.
     columns: Floats
     weights: Floats
     _known: Cache[float] = field(default_factory=Cache)
@@ -70,12 +57,13 @@ class Spreads:
         return cls(column_spreads(data, pset, statistic), statistic, columns, data.counts[::step])
 
     def of(self, leaf: Nodes) -> float:
-        if not is_bracket(leaf[0]):
+        if isinstance(leaf[0], Variable):
             return self.by_column[leaf[0].index] or 1
         if (spread := self._known.get(key := identity(leaf))) is None:
-            known = ~np.isnan(values := compute(leaf[1:], self.columns))
-            found = known.any() and self.statistic(values[known], self.weights[known])
-            spread = self._known.put(key, found or 1, 8)
+            kind = kind_of(leaf)
+            found = _spread(kind, kind.values(leaf, self.columns), self.weights, self.statistic)
+            # An invalid leaf stays unscaled, so that the scan refuses it by its formula.
+            spread = self._known.put(key, found if found > 0 else 1, 8)
         return spread
 
 
@@ -88,7 +76,7 @@ def in_units(tree: Nodes, spreads: Spreads | None) -> Tree:
         while is_weight(tree[start]) and isinstance(tree[start + 1], Constant):
             factors.append(tree[start + 1].value)
             start += 2
-        end = end_of(tree, start) if is_bracket(tree[start]) else start + 1
+        end = end_of(tree, start) if is_leaf_root(tree[start]) else start + 1
         piece, start = tree[start:end], end
         if spreads and is_leaf(piece):
             factors.append(1 / spreads.of(piece))

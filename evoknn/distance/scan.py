@@ -17,7 +17,6 @@ from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..fused.assembly import assemble
 from ..fused.instructions import FARTHEST, Code, Operand, Source
-from .operators import ABSOLUTE
 from .pairs import Measure, Rows, features_as_columns, tiles, upper_tiles
 from .precision import suit_single
 
@@ -63,7 +62,7 @@ class Scan:
 
         If `traced`, it gives their rows too, the first of equals.
         """
-        fused = choose_engine(engine) == "fused"
+        fused = _is_fused(engine, self.references)
         found = (_nearest_fused if fused else nearest_with_numexpr)(self, k, traced)
         if found is None:
             raise InvalidDistance.of(self.tree)
@@ -79,7 +78,7 @@ class Scan:
         `bounds` has a line of lowest distances and one of highest. `amounts` and the result have
         a line for each kind of amount.
         """
-        add_up = _totals_fused if choose_engine(engine) == "fused" else _totals_with_numexpr
+        add_up = _totals_fused if _is_fused(engine, self.references) else _totals_with_numexpr
         return add_up(self, self.edges[place : place + 2], asking, bounds, amounts)
 
     @cached_property
@@ -97,7 +96,7 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
     """Every distance, by query and reference."""
     flat, queries, references = features_as_columns(tree, queries, references)
     measure = Measure(flat, queries, references)
-    if choose_engine(engine) == "fused":
+    if _is_fused(engine, references):
         from ..fused.scans import all_values  # needs numba
 
         distances = all_values(_assemble(measure), queries.columns, references.columns).T
@@ -106,6 +105,11 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
     if not distances.min(initial=0) >= 0:
         raise InvalidDistance.of(tree)
     return distances
+
+
+def _is_fused(engine: str, rows: Rows) -> bool:
+    """The fused engine runs only kernels, so a leaf of vectors leaves its tree to numexpr."""
+    return choose_engine(engine) == "fused" and not rows.vectors
 
 
 def _tiles(scan: Scan, mirror: bool) -> Iterator[tuple[Floats, slice, slice]]:
@@ -222,6 +226,8 @@ def _for_interpreter(scan: Scan) -> tuple[Code, _Pair, _Pair, bool]:
 def _assemble(measure: Measure) -> Code:
     def leaf(column: int) -> Operand | Kernel:
         kind = measure.leaves[column]
-        return (Source.DIFFERENCE.value, column, 1.0) if kind == ABSOLUTE else kind.kernel
+        assert kind.kernel
+        # Categories are put far apart only in single precision, so here they need their kernel.
+        return (kind.source.value, column, 1.0) if kind.source is Source.DIFFERENCE else kind.kernel
 
     return assemble(measure.program, leaf)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common import Floats
 from .nodes import Node, Span, Variable
-from .operators import Bracket, Infix, Operator, Reduction
+from .operators import Bracket, Infix, LeafRoot, Operator, Reduction
 from .program import compile_tree, run
 from .trees import Nodes, end_of
 
@@ -67,6 +67,11 @@ def is_bracket(node: Node) -> bool:
     return node.arity == 1 and isinstance(node.operator, Bracket)
 
 
+def is_leaf_root(node: Node) -> bool:
+    """Whether the node and all below it are one leaf, as a bracket and its feature are."""
+    return node.arity > 0 and isinstance(node.operator, LeafRoot)
+
+
 def compute(feature: Nodes, columns: Floats) -> Floats:
     """A feature's value on each row of a table that is stored column by column.
 
@@ -93,25 +98,27 @@ def columns_of(tree: Nodes) -> set[int]:
 
 
 def pieces(tree: Nodes) -> Iterator[Nodes]:
-    """Each node on its own, but each bracket together with all that it holds."""
+    """Each node on its own, but each leaf whole, such as a bracket with all that it holds."""
     start = 0
     while start < len(tree):
-        end = end_of(tree, start) if is_bracket(tree[start]) else start + 1
+        end = end_of(tree, start) if is_leaf_root(tree[start]) else start + 1
         yield tree[start:end]
         start = end
 
 
 def is_leaf(piece: Nodes) -> bool:
-    return isinstance(piece[0], Variable) or is_bracket(piece[0])
+    return isinstance(piece[0], Variable) or is_leaf_root(piece[0])
 
 
 def map_leaves(tree: Nodes, replace: Callable[[Nodes], Nodes]) -> list[Node]:
-    """The tree with something else in place of each leaf: each variable, and each bracket."""
+    """The tree with something else in place of each leaf."""
     return [node for part in pieces(tree) for node in (replace(part) if is_leaf(part) else part)]
 
 
 def check_feature_operator(operator: Operator) -> None:
-    """Features are computed before any two rows are compared, so the two types cannot mix."""
+    """Features are computed before any two rows are compared, so only a leaf mixes the types."""
+    if isinstance(operator, LeafRoot):
+        return
     takes = set(operator.takes or [operator.returns if operator.variadic else None])
     if Feature in (*takes, operator.returns) and (
         operator.returns is not Feature or not takes <= {Feature, Exponent}

@@ -124,12 +124,24 @@ class Infix(Operator):
         return f"<operator {self.name}>"
 
 
-class Bracket(Operator):
+class LeafRoot(Operator):
+    """An operator whose subtree is one leaf. Its arguments are read from each row on its own."""
+
+    def __init__(self, name: str, takes: Sequence[type]) -> None:
+        # No engine runs a leaf's root, so there is no template to translate or to try.
+        self.name, self.template, self.constants = name, "{0}", {}
+        self.arity, self.takes, self.returns = len(takes), tuple(takes), None
+        self.kernel = Kernel("{0}", 1)
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+
+class Bracket(LeafRoot):
     """The square brackets that make a leaf of an expression of the type `inner`."""
 
     def __init__(self, inner: type) -> None:
-        super().__init__("bracket", "{0}", takes=[inner])
-        self.name = "["
+        super().__init__("[", [inner])
 
     def __repr__(self) -> str:
         return "<operator [ ]>"

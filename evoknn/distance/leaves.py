@@ -1,0 +1,240 @@
+"""The kinds of leaf: what each reads of a row, and how two rows then differ.
+
+A leaf of a tree is a variable, or a subtree under a bracket or a `LeafOperator`. Its nodes name the
+columns that it reads, and its kind, a `Leaf`, knows the rest.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ..common import Floats, Mask
+from ..expression.features import Feature, compute
+from ..expression.kernels import Kernel
+from ..expression.operators import LeafRoot, try_kernel
+from ..expression.template import refuse, translate
+from ..expression.trees import Nodes, branches
+from ..fused.instructions import Source
+
+Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
+_ROUNDING = 1e-12  # of a feature's value: one so close differs only by how it was computed
+
+
+def deviation(column: Floats, weights: Floats | None = None) -> float:
+    if not np.ptp(column):
+        return 0.0
+    values = column / (largest := float(np.abs(column).max()))  # so that no square overflows
+    weights = np.ones(len(values)) if weights is None else weights
+    offsets = values - (values * weights).sum() / (total := weights.sum())
+    return largest * math.sqrt((offsets**2 * weights).sum() / total)
+
+
+class Leaf(ABC):
+    """A kind of leaf. A new one must say how two rows differ; the rest has defaults.
+
+    With a `kernel`, each row has one number, and either engine can compare them. Without one, each
+    row has a vector, along the last axis, and only `between` compares them.
+    """
+
+    kernel: Kernel | None = None
+    # How the fused engine reads it with no kernel, if it can. Such a leaf is of moderate size too.
+    source: Source | None = None
+    is_symmetric = False  # no trial could prove it, so a kind must declare it
+    resolution = 0.0  # steps of less than this share of the values' extent need not be told from 0
+    sample_size = 64  # how many rows measure the gap and the spread, each against each
+
+    def values(self, nodes: Nodes, table: Floats) -> Floats:
+        """What the leaf `nodes` reads of each row of a table that is stored column by column."""
+        features = [child for child in branches(nodes, 0) if child[0].ret is Feature]
+        return np.column_stack([compute(feature, table) for feature in features])
+
+    @abstractmethod
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        """The differences of values in arrays that broadcast together. It may write to `out`."""
+
+    def missing(self, values: Floats) -> Mask:
+        """Which rows have no value to compare."""
+        return np.asarray(np.isnan(values) if self.kernel else np.isnan(values).any(axis=-1))
+
+    def with_missing(self, gap: float) -> "Leaf":
+        """The same, with a missing value at `gap` from a known one, and at 0 from another."""
+        return _WithMissing(self, gap)
+
+    def with_ties(self, values: Floats, seen: Floats) -> Floats:
+        """The values, each made equal to one `seen` in training, if only rounding parts them."""
+        return values
+
+    def missing_gap(self, values: Floats, weights: Floats) -> float:
+        """How far a missing value is from a known one: the rms difference of two known ones.
+
+        Their mean difference would be too near: in a wide table, nearer than any real neighbour.
+        """
+        known = ~self.missing(values)
+        return (self._gap(values[known], weights[known]) if known.any() else 0) or 1.0
+
+    def _gap(self, known: Floats, weights: Floats) -> float:
+        differences = self._among_quantiles(known, weights)
+        valid = differences[np.isfinite(differences)]
+        return deviation(np.append(valid, -valid)) if valid.size else 0
+
+    def spread(self, known: Floats, weights: Floats, statistic: Spread) -> float:
+        """What to divide the leaf by; or NaN, if a difference is negative or not finite.
+
+        The `statistic` is for plain numbers. Other kinds give the counterpart of a deviation.
+        """
+        differences = self._among_quantiles(known, weights)
+        is_valid = 0 <= differences.min() <= differences.max() < np.inf
+        return float(np.sqrt(np.mean(differences**2) / 2)) if is_valid else math.nan
+
+    def _among_quantiles(self, known: Floats, weights: Floats) -> Floats:
+        """The differences between evenly spread quantiles. Vectors are ranked by their sums."""
+        order, total = np.argsort(known if self.kernel else known.sum(axis=1)), weights.sum()
+        count = min(math.ceil(total), self.sample_size)
+        places = (np.arange(count) + 0.5) * total / max(count, 1)
+        values = known[order[np.searchsorted(weights[order].cumsum(), places, "right")]]
+        return self.between(values[:, None], values)
+
+
+class _WithMissing(Leaf):
+    def __init__(self, kind: Leaf, gap: float) -> None:
+        self.kind, self.gap = kind, gap
+
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        ours, theirs = self.kind.missing(a), self.kind.missing(b)
+        return np.where(ours | theirs, self.gap * (ours != theirs), self.kind.between(a, b, out))
+
+
+class Difference(Leaf):
+    """A kind of leaf: how two rows' values in one column differ.
+
+    Parameters
+    ----------
+    template : str
+        A numexpr template over the raw values: `{a}` of the row being predicted, and `{b}` of its
+        candidate neighbour.
+
+    Examples
+    --------
+    >>> from evoknn import Difference, KMeanClassifier
+    >>> angle = Difference("minimum(abs({a} - {b}), 360 - abs({a} - {b}))")
+    >>> model = KMeanClassifier(1, differences={0: angle}).fit([[5], [180]], ["north", "south"])
+    >>> model.predict([[350]]).tolist()
+    ['north']
+    """
+
+    kernel: Kernel
+    sample_size = 1024
+
+    def __init__(self, template: str) -> None:
+        self.template = template
+        self.kernel = Kernel(translate(template, ["a", "b"]), 2)
+        # A column's range is not known yet, so only what no range would excuse is refused.
+        values = np.array([0.25, 0.5, 1.0, 2.0, 100.0])
+        results = try_kernel(template, self.kernel, values[:, None], values)
+        if not np.isfinite(results).any():
+            refuse(template, "it gives NaN or infinity for every pair of values tried.")
+        if (negative := np.argwhere(results[:3, :3] < 0)).size:
+            a, b = values[negative[0]]
+            refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
+
+    def values(self, nodes: Nodes, table: Floats) -> Floats:
+        return np.asarray(table[nodes[0].index])
+
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        return self.kernel(a, b, out=out)
+
+    def with_missing(self, gap: float) -> "Difference":
+        # Not a copy, since a subclass's shortcuts would skip the test for NaN.
+        known, other = self.kernel.source, object.__new__(Difference)
+        source = f"where({{0}} == {{0}}, where({{1}} == {{1}}, {known}, {gap!r}), "
+        other.kernel = Kernel(source + f"where({{1}} == {{1}}, {gap!r}, 0.0))", 2)
+        other.template = self.template
+        return other
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Difference) and self.kernel == other.kernel)
+
+    def __hash__(self) -> int:
+        return hash(self.kernel)
+
+    def __repr__(self) -> str:
+        return f"Difference({self.template!r})"
+
+
+class Number(Difference):
+    """The absolute difference of plain numbers."""
+
+    source, is_symmetric = Source.DIFFERENCE, True
+
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        # This is most of a tree's work, and numexpr's abs is not vectorised.
+        return np.abs(np.subtract(a, b, out=out), out=out)
+
+    def _gap(self, known: Floats, weights: Floats) -> float:
+        return math.sqrt(2) * deviation(known, weights)
+
+    def spread(self, known: Floats, weights: Floats, statistic: Spread) -> float:
+        return statistic(known, weights)
+
+
+class Category(Difference):
+    """Whether the codes of two categories differ."""
+
+    source, is_symmetric = Source.FAR_DIFFERENCE, True
+
+    def missing_gap(self, values: Floats, weights: Floats) -> float:
+        return 1.0
+
+    def spread(self, known: Floats, weights: Floats, statistic: Spread) -> float:
+        totals = np.bincount(np.unique(known, return_inverse=True)[1], weights)
+        shares = totals / totals.sum()  # by their own sum, so that a lone category's is exactly 1
+        return float(np.sqrt((shares * (1 - shares)).sum() / 2))
+
+
+class Bracketed(Number):
+    """The absolute difference of a feature in square brackets."""
+
+    resolution = 1e-9  # a ratio has outliers, and should still suit single precision
+
+    def values(self, nodes: Nodes, table: Floats) -> Floats:
+        return compute(nodes[1:], table)
+
+    def with_ties(self, values: Floats, seen: Floats) -> Floats:
+        """Otherwise the rows with 0.1 + 0.2 would not count as tied with those with 0.3 + 0."""
+        known = np.sort(seen[~np.isnan(seen)])
+        if not known.size:
+            return values
+        slack = _ROUNDING * np.minimum(np.abs(values), known[-1] - known[0])
+        lowest = known.take(known.searchsorted(values - slack), mode="clip")
+        return np.where(np.abs(lowest - values) <= slack, lowest, values)
+
+
+ABSOLUTE: Difference = Number("abs({a} - {b})")
+MISMATCH: Difference = Category("{a} != {b}")
+BUILT_IN_LEAVES = frozenset([ABSOLUTE, MISMATCH])
+_BRACKETED = Bracketed(ABSOLUTE.template)
+
+
+def as_built_in(difference: Difference) -> Difference:
+    """The built-in kind that computes the same, if there is one. A file holds only a template."""
+    return next((kind for kind in BUILT_IN_LEAVES if kind == difference), difference)
+
+
+class LeafOperator(LeafRoot):
+    """An operator that makes one leaf of its arguments, as in `euclidean(x, y, z)`.
+
+    `kind` is given the leaf's nodes, so that it can read a constant among them, such as a band.
+    """
+
+    def __init__(self, name: str, takes: Sequence[type], kind: Callable[[Nodes], Leaf]) -> None:
+        super().__init__(name, takes)
+        self.kind = kind
+
+
+def kind_of(nodes: Nodes) -> Leaf:
+    """The kind of a leaf under a `LeafOperator` or a bracket. A variable has its column's."""
+    operator = nodes[0].operator
+    return operator.kind(nodes) if isinstance(operator, LeafOperator) else _BRACKETED
