@@ -4,10 +4,12 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
+from .version import __version__ as __version__
+
 if TYPE_CHECKING:
     from .comparison import compare
     from .data import read_table
-    from .distance import Difference
+    from .distance import Difference, MatrixRule
     from .estimators import (
         CompositeClassifier,
         DistanceForestClassifier,
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
     from .roc import auch
     from .storage import load, save
 
-__version__ = "0.1.0"
-
 __all__ = [
     "CompositeClassifier",
     "Difference",
@@ -33,6 +33,7 @@ __all__ = [
     "DistanceTreeClassifier",
     "DistanceTreeRegressor",
     "KMeanClassifier",
+    "MatrixRule",
     "Operator",
     "PrototypeClassifier",
     "RegionalClassifier",
@@ -53,6 +54,7 @@ _HOMES = {
     "DistanceTreeClassifier": "estimators",
     "DistanceTreeRegressor": "estimators",
     "KMeanClassifier": "estimators",
+    "MatrixRule": "distance",
     "Operator": "expression",
     "PrototypeClassifier": "estimators",
     "RegionalClassifier": "estimators",

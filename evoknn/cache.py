@@ -16,8 +16,9 @@ _MOST_ENTRIES = 4096
 class Cache(Generic[Value]):
     """Keeps the values that were used last. Threads may share it, and it pickles empty."""
 
-    def __init__(self) -> None:
-        self._entries = LRUCache[Hashable, tuple[Value, int]](_MOST_BYTES, itemgetter(1))
+    def __init__(self, most_bytes: int | None = None) -> None:
+        self._most = most_bytes or _MOST_BYTES
+        self._entries = LRUCache[Hashable, tuple[Value, int]](self._most, itemgetter(1))
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Value | None:
@@ -27,11 +28,11 @@ class Cache(Generic[Value]):
 
     def put(self, key: Hashable, value: Value, size: int) -> Value:
         """Keep a value that takes `size` bytes, if it can fit, and return it."""
-        if size <= _MOST_BYTES:
+        if size <= self._most:
             with self._lock:
                 # A least charge for each entry makes the bound on bytes bound their number too.
-                self._entries[key] = value, max(size, _MOST_BYTES // _MOST_ENTRIES)
+                self._entries[key] = value, max(size, self._most // _MOST_ENTRIES)
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cache, ()
+        return Cache, (self._most,)

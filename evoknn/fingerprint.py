@@ -28,6 +28,8 @@ RESUMABLE = frozenset(
     ["generations", "patience", "max_time", "n_estimators", "categorical_features"]
 ) | {"max_fpr", "min_sensitivity", "costs"}
 
+_NAMING = 2  # the format that brought these names
+
 Settings: TypeAlias = Callable[[Any], dict[str, Any]]
 
 
@@ -57,6 +59,18 @@ def scoring_answers(scoring: Callable[[Any, Floats], float], data: TrainingSet) 
             share * data.outputs + (1 - share) * noise for noise in noises for share in shares
         ]
     return [f"{float(scoring(y, trial)):.9g}" for trial in trials]
+
+
+def run_name(estimator: Any, data: TrainingSet, seed: int, describe: Settings = settings_of) -> str:
+    """The name of the checkpoint of an estimator that has read its table."""
+    settings = {name: v for name, v in describe(estimator).items() if name not in RESUMABLE}
+    settings["random_state"] = None if estimator.random_state is None else seed
+    if callable(settings.get("scoring")):
+        settings["scoring"] = scoring_answers(estimator.scoring, data)
+    encoding = estimator.encoding_
+    columns = encoding.names, list(encoding.categories), list(encoding.indicators)
+    rows = data.features, data.y, data.labels, data.groups, data.weights
+    return fingerprint([_NAMING, type(estimator), columns, rows, sorted(settings.items())])
 
 
 def fingerprint(value: Any, settings: Settings = settings_of) -> str:

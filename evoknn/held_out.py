@@ -10,12 +10,15 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from math import prod
-from typing import TypeAlias
+from numbers import Integral
+from random import Random
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from .common import Floats, Integers, Mask
 from .training import TrainingSet
@@ -25,6 +28,8 @@ Fold: TypeAlias = tuple[Integers, Integers]  # the training rows and the test ro
 _LEAST_EXPECTED = 0.02  # equal rows to expect of independent columns, for repeats to be believed
 _LEVELS = 32  # a numeric column with more distinct values holds measurements
 _ENOUGH_RECORDS = 20  # to tell by how often they occur that they were copied
+_LARGEST_CLUSTER = 16  # neighbours that are looked at; a larger cluster is found by their links
+_MOST_COPIES = 10**5  # bounds the tally's memory, where weights are huge
 _FEW = 0.05  # the share of test rows that may go unscored, for having a copy in training
 
 
@@ -65,15 +70,20 @@ class HeldOut:
         return np.asarray(expected >= _LEAST_EXPECTED)
 
     @cached_property
+    def _cells(self) -> Integers:
+        """For each record, a number that it shares with those of equal values."""
+        return _distinct(self.codes[: len(self.categorical)])[1]
+
+    @cached_property
     def copies(self) -> Integers:
         """For each row, a number that it shares with its copies."""
         if self.data.groups is not None:  # a copy may have been given an id of its own
             return HeldOut(replace(self.data, groups=None), self.categorical).copies
-        cells = _distinct(self.codes[: len(self.categorical)])[1]  # records with equal values
         order = np.argsort(self.records, kind="stable")
         turns = np.argsort(order) - self.records[order].searchsorted(self.records)
-        observations = [self.records, turns // self._times_copied(cells)[self.records]]
-        whole_cells = [-1 - cells[self.records], 0 * turns]
+        times = self.times_copied(np.bincount(self.records))
+        observations = [self.records, turns // times[self.records]]
+        whole_cells = [-1 - self._cells[self.records], 0 * turns]
         labels = np.where(self.is_divisible[self.records], observations, whole_cells)
         equal, alike = _distinct(labels.astype(np.int32))[1], np.arange(len(order))
         # Several rare measurements and the target make a copy too, whatever else tells it apart.
@@ -88,18 +98,24 @@ class HeldOut:
         """For each row, a number that it shares with all that groups and copies link it to."""
         return _linked(self.copies, self.data.group_ids)
 
-    def _times_copied(self, cells: Integers) -> Integers:
-        """How often each observation of a divisible record stands in the table.
+    @cached_property
+    def copied_records(self) -> Integers:
+        """The same as `units`, but with each record whole, as a fit stores it."""
+        return _linked(self.units, self.records)
+
+    def times_copied(self, sizes: Floats | Integers) -> Integers:
+        """How often each observation of a divisible record stands in the table, of so many rows.
 
         Let n[m] records occur m times. If rows are drawn independently, from any distribution,
         then n[m]² ≤ n[m - 1] n[m + 1] (m + 1) / m, but for chance. A peak at m is the mark of
         copying, unless the table is a design with every combination of values equally often.
         """
-        sizes, copies = np.bincount(self.records), np.ones(len(self.firsts), np.intp)
+        cells, copies = self._cells, np.ones(len(self.firsts), np.intp)
         levels = [int(line.max()) + 1 for line in self.codes[: len(self.categorical)]]
         if prod(levels) == cells.max() + 1 and np.ptp(np.bincount(cells, sizes)) <= 1:
             return copies
-        roots = np.sqrt(np.append(np.bincount(sizes), 0))  # a count's root errs by about 1/2
+        tally = np.bincount(sizes[sizes <= _MOST_COPIES].astype(np.intp))
+        roots = np.sqrt(np.append(tally, 0))  # a count's root errs by about 1/2
         for m in np.flatnonzero(roots**2 >= _ENOUGH_RECORDS)[::-1]:
             most = (roots[m - 1] + 1) * (roots[m + 1] + 1) * np.sqrt(1 + 1 / m)
             if m > 1 and (roots[m] - 1) ** 2 > most:
@@ -148,6 +164,29 @@ class HeldOut:
                 (np.flatnonzero(is_early & ~is_tested), np.flatnonzero(is_late & is_tested))
             )
         return folds
+
+
+def with_own_folds(data: TrainingSet, cv: Any, rng: Random) -> TrainingSet:
+    """The rows with the folds of a user's splitter, which then hold for every stage of a fit.
+
+    Such folds may keep subjects together without naming them. Their rows are no separate evidence,
+    so each row is put in a cluster with those of its fold that are nearer than any other fold's.
+    """
+    if isinstance(cv, str | Integral) or data.folds is not None:
+        return data
+    data = data.with_folds(cv, rng)
+    if data.groups is not None:
+        return data
+    Z = np.column_stack([np.sort(column).searchsorted(column) for column in data.features.T])
+    nearest = KDTree(Z).query(Z, min(len(Z), _LARGEST_CLUSTER))[1]
+    folds = data.exclusions[0]
+    is_linked = np.cumprod(folds[nearest] == folds[:, None], axis=1)
+    by_chance = np.sum(np.bincount(folds) ** 2) / len(folds)
+    if is_linked[:, 1].sum() < by_chance + 3 * np.sqrt(by_chance):  # the folds were dealt at random
+        return data
+    rows, ranks = is_linked.nonzero()
+    links = coo_array((np.ones(len(rows)), (rows, nearest[rows, ranks])), (len(Z), len(Z)))
+    return replace(data, clusters=connected_components(links, directed=False)[1].astype(np.intp))
 
 
 def _linked(first: Integers, second: Integers) -> Integers:

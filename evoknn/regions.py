@@ -12,12 +12,12 @@ from .common import Floats, Integers
 from .data.encoding import Encoding, Imputer
 from .distance import MISMATCH, DistanceSet
 from .distance.algebra import weighted
-from .distance.classification import Classification
-from .distance.fitness import Fitness
-from .distance.operators import MEAN, deviation
+from .distance.leaves import deviation
+from .distance.metric import Metric
+from .distance.neighbours import NeighbourIndex
+from .distance.operators import MEAN
+from .distance.rules import KMean
 from .distance.scaling import Spreads
-from .distance.slopes import NeighbourPairs
-from .distance.tuning import WeightedMean
 from .expression.trees import Panel, over
 from .json_values import read_value, write_value
 from .model import Model
@@ -149,8 +149,8 @@ def find_regions(
     sample = data.take(rows[np.argsort(data.y[rows], kind="stable")])
     pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
     # A checkpoint finds its regions again by these gradients, so their rule must not change.
-    fitness = Fitness.of(with_spares(sample), pset, Classification(rule="mean", engine=engine))
-    gradients = _gradients(fitness, Spreads.measure(data, pset, deviation))
+    index = NeighbourIndex(with_spares(sample), pset, engine)
+    gradients = _gradients(index, Spreads.measure(data, pset, deviation))
     inputs = imputer(sample.X).clip(-_LARGEST, _LARGEST)
     for most in range(count, 1, -1):
         fewest = max(_FEWEST_ROWS, len(rows) // (4 * most))
@@ -163,15 +163,17 @@ def find_regions(
     return Regions(imputer, None)
 
 
-def _gradients(fitness: Fitness, spreads: Spreads) -> Floats:
-    """By row and column, the slope of the row's error in that column's weight, at even weights."""
-    pset, data = fitness.index.pset, fitness.data
-    width = len(pset.features)
-    even = WeightedMean.of_columns(MEAN, pset, range(width), np.ones(width), 1)
-    tree = over(MEAN, [weighted(1 / spreads.of(leaf), leaf) for leaf in even.terms])
-    found = fitness.neighbours(tree, _K, traced=True)
-    slopes = fitness.task.assess(found, _K, data).slopes(data.counts)
-    return NeighbourPairs(fitness.index, spreads, found, slopes, even, most=None).gradient_by_row()
+def _gradients(index: NeighbourIndex, spreads: Spreads) -> Floats:
+    """By row and column, the slope of the row's Brier score in that column's weight, if even."""
+    data, leaves = index.data, [[variable] for variable in index.pset.variables]
+    if not data.has_neighbours():
+        raise ValueError("cv and groups leave a row with no neighbours.")
+    tree = over(MEAN, [weighted(1 / spreads.of(leaf), leaf) for leaf in leaves])
+    held_out = KMean(k=_K).assess(Metric(index, [tree]))
+    found = held_out.gradient((held_out.outputs - data.outputs) * data.counts[:, None])
+    parts = np.array([found.pairs.differences(leaf, spreads) for leaf in leaves])
+    parts *= found.slopes / parts.sum(axis=0)
+    return np.column_stack([np.bincount(found.pairs.rows, line, len(data)) for line in parts])
 
 
 def _splits(tree: Any, node: int) -> Split | None:

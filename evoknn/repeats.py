@@ -21,34 +21,79 @@ def merge_repeats(data: TrainingSet, categorical: Mask) -> TrainingSet:
     The rows come in an order that looks random, and owes nothing to their first order, to units,
     or to the names of categories and classes. So a weight of 2 and a repeated row end up the same.
     """
-    held = HeldOut(data, categorical)
+    return _merged(HeldOut(data, categorical))[0]
+
+
+def stored_rows(data: TrainingSet, categorical: Mask, row_weight: float | None) -> TrainingSet:
+    """The merged rows as a rule reads them.
+
+    Copies that differ in their target are held out together, as a group. The weights are divided
+    by `row_weight`, by default that of one observation, so that k counts observations.
+    """
+    merged, firsts = _merged(held := HeldOut(data, categorical))
+    if merged.weights is not None:
+        usual = float(merged.weights.sum() / merged.observations.sum())
+        # A few copies should leave the other rows whole, and k a count of them.
+        usual = usual if (merged.weights % 1).any() else round(usual)
+        weights = merged.weights / (row_weight or usual)
+        spare = weights * np.asarray(merged.spare) / merged.weights
+        merged = replace(merged, weights=None if (weights == 1).all() else weights, spare=spare)
+    units = np.unique(held.copied_records[firsts], return_inverse=True)[1]
+    is_of_use = units.max() + 1 < len(np.unique(merged.group_ids))
+    # Copies may chain most of the groups into one, which would leave its rows no neighbours.
+    if is_of_use and 2 * np.bincount(units).max() <= len(units):
+        return replace(merged, groups=units)
+    return merged
+
+
+def _merged(held: HeldOut) -> tuple[TrainingSet, Integers]:
+    """The merged rows, and the first given row of each."""
+    data = held.data
     totals = np.bincount(held.records, data.counts).astype(float)
     ids = [True for part in (data.groups, data.folds) if part is not None]
     nominal = [*held.categorical, data.classes is not None, *ids]
     order = np.argsort(_scrambled(held.codes, nominal, totals), kind="stable")
-    weights = None if (totals == 1).all() else totals[order]
-    merged = replace(data.take(held.firsts[order]), weights=weights)
-    merged = with_spares(merged, held.is_divisible[order])
-    return replace(merged, given_at=None, merged_into=np.argsort(order)[held.records])
+    merged = replace(data.take(held.firsts), weights=None if (totals == 1).all() else totals)
+    repeats = _repeats(merged, np.bincount(held.records))
+    independent = np.where(held.is_divisible, np.ceil(repeats / held.times_copied(repeats)), 1)
+    merged = _with_observations(replace(merged, repeats=repeats), independent).take(order)
+    merged_into = np.argsort(order)[held.records]
+    return replace(merged, given_at=None, merged_into=merged_into), held.firsts[order]
 
 
 def with_spares(data: TrainingSet, believed: Mask | bool = True) -> TrainingSet:
-    """Say how much of each row stays behind when it is held out: all but one observation.
+    """The rows unmerged. Those that are `believed` count as many observations as they weigh."""
+    return _with_observations(data, np.where(believed, _repeats(data, np.ones(len(data))), 1))
 
-    One observation is the lightest row of its class, so that a weight on a whole class leaves
-    nothing behind. Nor does anything stay of a row in a group, or in a fold that the user chose.
+
+def _with_observations(data: TrainingSet, independent: Floats) -> TrainingSet:
+    """All but one observation stays behind when a row is held out.
+
+    Nothing stays of a row in a group, or in a fold that the user chose.
+    """
+    leaves_whole = data.groups is not None or data.folds is not None
+    spare = data.counts * (0 if leaves_whole else 1 - 1 / independent)
+    is_whole = np.isclose(spare, spare.round(), rtol=1e-12)
+    return replace(data, independent=independent, spare=np.where(is_whole, spare.round(), spare))
+
+
+def _repeats(data: TrainingSet, rows: Floats | Integers) -> Floats:
+    """How many rows each weight counts. Weights that are no counts leave the `rows` that exist.
+
+    One row weighs as the lightest of its class, so that a weight on a whole class repeats nothing.
     """
     weights = data.counts
-    if data.groups is not None or data.folds is not None:
-        return replace(data, spare=0 * weights)
     classes = np.zeros(len(data), np.intp) if data.classes is None else data.y
     lightest = np.full(classes.max() + 1, np.inf)
     np.minimum.at(lightest, classes, weights)
     sharing = np.bincount(classes, weights == lightest[classes])
     is_usual = (sharing >= _MANY) & (sharing > np.bincount(classes) / 2)
-    is_unit = np.where((lightest > _LARGE) & (lightest % 1 == 0), is_usual, sharing >= _FEW)
-    unit = np.where(is_unit, np.maximum(lightest, 1), 1)[classes]
-    return replace(data, spare=np.where(believed, np.maximum(weights - unit, 0), 0))
+    is_whole = lightest % 1 == 0
+    is_unit = np.where(is_whole & (lightest > _LARGE), is_usual, ~is_whole | (sharing >= _FEW))
+    for units in np.where(is_unit, lightest, 1)[classes], 1:
+        if np.allclose(counts := weights / units, counts.round(), atol=0, rtol=1e-9):
+            return np.asarray(counts.round())
+    return np.asarray(rows, float)
 
 
 def _scrambled(codes: NDArray[np.int32], nominal: list[bool], weights: Floats) -> Integers:

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from . import __version__, estimators, format1
+from . import estimators
 from .combiner.components import BuiltIn
 from .combiner.defaults import DistanceComponent, PrototypeComponent
 from .combiner.model import CompositeModel
@@ -21,16 +21,19 @@ from .combiner.prototypes import Prototypes
 from .common import check_table
 from .data.encoding import Encoding
 from .distance import DistanceSet
+from .distance.model import DistanceModel
+from .distance.rules.rule import Rule, UnknownRule
 from .estimators.base import Estimator, attach, stored_table
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
 from .json_values import Unsavable, read_labels, read_value, write_value
-from .kernel.model import read_distance_model
+from .migration import format1
 from .model import Model
 from .prototypes.model import PrototypeModel
 from .regions import RegionalModel
 from .training import TrainingSet
+from .version import __version__
 
 __all__ = ["ModelFileError", "load", "save"]
 
@@ -120,6 +123,8 @@ def load(path: str | PathLike[str]) -> Any:
             model.model_.predict(model.model_.references, None)
         else:
             model.predict(stored_table(model)[:1])
+    except UnknownRule as error:
+        raise ModelFileError(f"{path} cannot be opened yet. {error}") from None
     except Exception as error:  # whatever is wrong inside, the cause is the file
         raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
     return model
@@ -175,7 +180,7 @@ def _read_estimator(version: int, saved: Any) -> Any:
         if model.components.are_users:
             estimator.components = clone(model.components.classifiers, safe=False)
     else:
-        read_model = ForestModel.from_json if "members" in saved else read_distance_model
+        read_model = (ForestModel if "members" in saved else DistanceModel).from_json
         model = read_model(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
     attach(estimator, model)
     return estimator
@@ -230,7 +235,7 @@ def _write_settings(estimator: Any) -> dict[str, Any]:
             parameters[name] = _write_settings(value)
         elif name not in (*_LIVE, "components"):  # a composite saves those itself
             try:
-                parameters[name] = write_value(value)
+                parameters[name] = _write_parameter(value)
             except Unsavable as error:
                 warnings.warn(
                     f"The file leaves out {name}, as {error}. The model predicts the same, but set "
@@ -242,13 +247,28 @@ def _write_settings(estimator: Any) -> dict[str, Any]:
 
 def _read_settings(saved: Any) -> Any:
     parameters = {
-        name: _read_settings(value) if name == "estimator" and value else read_value(value)
+        name: _read_settings(value) if name == "estimator" and value else _read_parameter(value)
         for name, value in saved["parameters"].items()
         if name not in _LIVE
     }
     if parameters.get("engine") == "fused" and choose_engine("auto") != "fused":
         parameters["engine"] = "auto"  # a model must open where numba is not installed
     return _CLASSES[saved["class"]](**parameters)
+
+
+def _write_parameter(value: Any) -> Any:
+    """A rule is written as its class's name and its settings, and never as code."""
+    if not isinstance(value, Rule):
+        return write_value(value)
+    names = [field.name for field in fields(value) if field.compare]
+    return {"rule": value.name, "settings": {n: write_value(getattr(value, n)) for n in names}}
+
+
+def _read_parameter(saved: Any) -> Any:
+    match saved:
+        case {"rule": str(name), "settings": settings}:
+            return Rule.named(name).of_settings(settings)
+    return read_value(saved)
 
 
 def _layout(value: Any, indent: str = "\n") -> str:

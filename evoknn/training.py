@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import settings
 from .common import Floats, Integers
 from .json_values import floats, integers, read_labels, write_labels, write_table
 from .labels import (
@@ -22,7 +23,11 @@ from .labels import (
     ranges_of,
 )
 
-_BY_ROW = "X", "y", "groups", "folds", "weights", "given_at", "spare"
+_BY_ROW = (
+    *("X", "y", "weights", "given_at"),
+    *("groups", "folds", "clusters"),
+    *("spare", "repeats", "independent"),
+)
 _RARE_CLASS_ROWS = 20  # a rare class needs neighbours of its own, whatever its share
 
 
@@ -36,10 +41,13 @@ class TrainingSet:
     groups: Integers | None = None
     folds: Integers | None = None
     n_indicators: int = 0  # so many of the last columns each mark one category of an earlier one
-    n_hidden: int = 0  # columns of the table that a forest's member was not given
     weights: Floats | None = None  # how many rows each one counts as, if not all as one
     given_at: Integers | None = None  # positions in the user's table, if rows were dropped
-    # `repeats` sets these two.
+    class_weights: Floats | None = None  # by class, the part of `weights` that is only a cost
+    clusters: Integers | None = None  # rows that seem to be one subject's, by the user's folds
+    # `repeats.py` sets the rest.
+    repeats: Floats | None = None  # how many equal rows each one stands for
+    independent: Floats | None = None  # how many of those are separate observations, not copies
     spare: Floats | None = None  # the part of each weight that stays when its row is held out
     merged_into: Integers | None = None  # for each row before merging, the row that stands for it
 
@@ -63,42 +71,74 @@ class TrainingSet:
 
     @property
     def observations(self) -> Floats:
-        """How many independent observations each row is. Copies held out together count once."""
-        if self.spare is None:
-            return np.ones(len(self))
-        return self.counts / (self.counts - self.spare)
+        """How many separate observations each row is. Copies count once."""
+        return np.ones(len(self)) if self.independent is None else self.independent
 
-    @property
-    def evidence(self) -> float:
-        """The number of independent observations."""
-        return float(self.observations.sum())
+    @cached_property
+    def effective_size(self) -> float:
+        """How many independent rows of equal weight would say as much as these do.
 
-    @property
-    def design_effect(self) -> float:
+        This is Kish's effective size of the sample, over the groups' design effect.
+        """
+        shares = self.counts / self.counts.sum()
+        return float(1 / (shares**2 / self.observations).sum() / self._design_effect())
+
+    @cached_property
+    def loss_weights(self) -> Floats:
+        """What each row's loss counts for: the weights, made to add up to the evidence."""
+        return np.asarray(self.counts / self.counts.sum() * self.effective_size)
+
+    def _design_effect(self) -> float:
         """How many rows say as much as one independent row does of how columns bear on the target.
 
         This is Moulton's factor. It is 1 unless a group's rows are alike both in a column and in
         their target, as a patient's visits are. A search may pick any column, so the one that
         varies least within groups counts.
         """
-        if self.groups is None:
+        if (ids := self.clusters if self.groups is None else self.groups) is None:
             return 1
-        _, members, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
-        fellows = sizes @ sizes / len(self) - 1
+        members, rows = np.unique(ids, return_inverse=True)[1], self.observations
+        sizes = np.bincount(members, rows)
+        fellows = sizes @ sizes / sizes.sum() - 1
 
-        def likeness(columns: Floats) -> Floats:
-            """For each column that varies, the correlation of two rows of one group."""
-            found = []
-            for column in columns.T:
-                values = column[known := ~np.isnan(column)]
-                if values.size and np.ptp(values):
-                    values = (values - values.mean()) / np.ptp(values)
-                    sums = np.bincount(members[known], values)
-                    found.append((sums @ sums / (values @ values) - 1) / (fellows or 1))
-            return np.array(found or [0.0]).clip(0, 1)
+        def likeness(column: Floats) -> float:
+            """The correlation of two rows of one group. For what may be codes, Cohen's kappa."""
+            known = ~np.isnan(column)
+            values, own, groups = column[known], rows[known], members[known]
+            if not (values.size and np.ptp(values) and fellows):
+                return 0
+            if np.isin(values, np.arange(len(self))).all():
+                codes = values.astype(np.intp)
+                cells = np.unique(groups * len(self) + codes, return_inverse=True)[1]
+                equal, pairs = (
+                    np.sum(np.bincount(ids, own) ** 2) - own.sum() for ids in (cells, groups)
+                )
+                chance = np.sum((np.bincount(codes, own) / own.sum()) ** 2)
+                return float(np.clip((equal / (pairs or 1) - chance) / (1 - chance), 0, 1))
+            values = (values - np.average(values, weights=own)) / np.ptp(values)
+            sums = np.bincount(groups, own * values)
+            return float(np.clip((sums @ sums / (own @ values**2) - 1) / fellows, 0, 1))
 
-        alike = likeness(self.features).max() * likeness(self.outputs).mean()
+        alike = max(map(likeness, self.features.T)) * likeness(self.y.astype(float))
         return float(1 + fellows * alike)
+
+    @cached_property
+    def deviation(self) -> float:
+        """That of a numeric target; or 1, if it is constant."""
+        unit = np.ptp(self.y) or 1  # so that no square overflows
+        offsets = (self.y - np.average(self.y, weights=self.weights)) / unit
+        return float(unit * np.sqrt(np.average(offsets**2, weights=self.weights))) or 1.0
+
+    def within_fences(self, values: Floats) -> Floats:
+        """Values of a numeric target, with the wild ones brought back to a fence."""
+        low, high = np.quantile(self.y, [0.02, 0.98], weights=self.weights, method="inverted_cdf")
+        margin = settings.FENCE * (high - low) or np.inf
+        return np.asarray(np.clip(values, low - margin, high + margin))
+
+    def winsorised(self) -> Self:
+        """The rows as choices are made on them, so that one wild target cannot make those alone."""
+        is_tame = self.classes is not None or (self.within_fences(self.y) == self.y).all()
+        return self if is_tame else replace(self, y=self.within_fences(self.y))
 
     @property
     def features(self) -> Floats:
@@ -116,6 +156,10 @@ class TrainingSet:
         return self.y if self.classes is None else self.classes[self.y]
 
     @property
+    def n_outputs(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
+    @cached_property
     def outputs(self) -> Floats:
         """What a perfect model would predict: a column for each class, or one of numbers."""
         return self.y[:, None] if self.classes is None else np.eye(len(self.classes))[self.y]
@@ -135,6 +179,24 @@ class TrainingSet:
         """The folds and groups, a line for each. Rows that share either are not neighbours."""
         given = [ids for ids in (self.folds, self.groups) if ids is not None]
         return np.array(given or [self.group_ids])
+
+    def sets_of(self, exclusions: Integers) -> Integers:
+        """For rows with these exclusions, one number that says what is held out with each.
+
+        It is the fold, or else the group. A group that a splitter parts goes with its first row.
+        """
+        if self.folds is None or self.groups is None:
+            return np.asarray(exclusions[0])
+        groups, firsts = np.unique(self.groups, return_index=True)
+        return np.asarray(self.folds[firsts][groups.searchsorted(exclusions[1])])
+
+    @cached_property
+    def held_out_sets(self) -> list[Integers]:
+        """What is held out together: for each size, a table with one set of rows on a line."""
+        ids = self.sets_of(self.exclusions)
+        sizes = np.bincount(ids)[ids]
+        order = np.argsort(ids, kind="stable")
+        return [order[sizes[order] == size].reshape(-1, size) for size in np.unique(sizes)]
 
     def has_neighbours(self) -> bool:
         """Whether every row has some other outside its fold and group."""
@@ -171,9 +233,16 @@ class TrainingSet:
         return np.asarray(np.unique(self.merged_into, return_index=True)[1][rows])
 
     def as_observations(self) -> Self:
-        """The same rows, with weights that add up to the number of independent observations."""
-        total = self.evidence / self.design_effect
-        return replace(self, weights=self.counts / self.counts.sum() * total, spare=None)
+        """The same rows, with their `loss_weights` as weights."""
+        return replace(self, weights=self.loss_weights, spare=None, independent=None)
+
+    def unbalanced(self) -> Self:
+        """The rows without their class weights, which then only move the threshold."""
+        if self.class_weights is None:
+            return self
+        weights = self.counts / self.class_weights[self.y]
+        weights = np.where(np.isclose(weights, weights.round(), atol=0), weights.round(), weights)
+        return replace(self, weights=None if (weights == 1).all() else weights)
 
     def emptied(self) -> Self:
         """No rows, but the same classes."""
@@ -183,6 +252,9 @@ class TrainingSet:
         saved: dict[str, Any] = {"rows": write_table(self.features)}
         optional = {
             "row_groups": self.groups,
+            "row_folds": self.folds,
+            "row_clusters": self.clusters,
+            "class_weights": self.class_weights,
             "row_weights": self.weights,
             "row_positions": self.given_at,
         }
@@ -199,11 +271,11 @@ class TrainingSet:
         else:
             labels = read_labels(saved["classes"])
             data = cls.of_classes(X, labels[integers(saved["row_classes"])], groups)
-        weights, given_at = (
-            check_weights(saved.get("row_weights"), len(X)),
-            saved.get("row_positions"),
-        )
-        return replace(data, weights=weights, given_at=given_at and integers(given_at))
+        weights = check_weights(saved.get("row_weights"), len(X))
+        keys = "row_positions", "row_folds", "row_clusters"
+        given_at, folds, clusters = (saved.get(key) and integers(saved[key]) for key in keys)
+        data = replace(data, class_weights=(own := saved.get("class_weights")) and floats(own))
+        return replace(data, weights=weights, given_at=given_at, folds=folds, clusters=clusters)
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:

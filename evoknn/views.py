@@ -9,22 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from .common import Floats, Integers, Mask
 from .json_values import floats, integers
-from .labels import ranges_of
 from .training import TrainingSet
 
-LIKELY = 0.5  # a column's chance of use, from which it is taken to matter
 _KNOTS = 256
 _FARTHEST = 1e6  # in deviations; beyond it, a wild value would overflow when squared
 _NEIGHBOURS = 5
-_LASSO_SPARES, _LASSO_STEPS = 200, 60
-_INFLATIONS = np.array([1, 3, 9, 27, 100, 1000])  # of a chi-squared; the first is luck alone
-_MIXTURE_STEPS = 50
-_LEADERS, _LINK_ROWS = 50, 2000
-_ROWS_A_SLOPE = 10  # with fewer, a least-squares fit would explain the noise too
 
 
 @dataclass(frozen=True)
@@ -116,10 +108,10 @@ class View:
     axes: Floats  # a column of coefficients on the standardised columns for each
 
     @classmethod
-    def of_columns(cls, ranks: Ranks, width: int) -> Self:
-        """Every column, and no axes."""
+    def of_columns(cls, ranks: Ranks, columns: Integers) -> Self:
+        """These columns, and no axes."""
         nothing = Standardiser(np.arange(0), np.zeros(0, bool), np.zeros(0), np.zeros(0))
-        return cls(ranks, np.arange(width), nothing, np.zeros((0, 0)))
+        return cls(ranks, columns, nothing, np.zeros((0, 0)))
 
     def __call__(self, X: Floats) -> Floats:
         values = self.ranks(X)
@@ -129,8 +121,8 @@ class View:
 
     def of(self, data: TrainingSet) -> TrainingSet:
         """The training rows as they are seen."""
-        hidden = data.X.shape[1] - len(self.columns)
-        return replace(data, X=self(data.X), n_indicators=0, n_hidden=hidden)
+        indicators = 0 if self.axes.size else int(np.sum(self.columns >= data.features.shape[1]))
+        return replace(data, X=self(data.X), n_indicators=indicators)
 
     def to_json(self) -> dict[str, Any]:
         """The ranks are left out, since several views share them."""
@@ -165,65 +157,12 @@ def relevance(X: Floats, categorical: Mask, y: Integers, counts: Floats | None =
     counts = np.ones(len(y)) if counts is None else counts
     # The share of a column's variance that random classes explain.
     chance = max(y.max(), 1) / len(y)
-    shares, terms = _shares_explained(X, categorical, y, counts)
+    shares, terms = shares_explained(X, categorical, y, counts)
     weights = np.sqrt(np.maximum(shares - (terms - 2) * chance, 0) + 2 * chance)
     return np.asarray(weights / weights.mean())
 
 
-def chance_of_use(data: TrainingSet, categorical: Mask) -> Floats:
-    """For each column, about the chance that it bears on the target.
-
-    It does if the classes differ in it, or if it goes with a column in which they do. Where most
-    columns clearly do, the rest get the benefit of the doubt.
-    """
-    rows = data.evidence / data.design_effect
-
-    def parting(strata: Integers) -> tuple[Floats, Floats]:
-        shares, terms = _shares_explained(data.X, categorical, strata, data.counts)
-        return shares, _beyond_chance(rows * shares, np.maximum(terms, 1) * max(strata.max(), 1))
-
-    shares, alone = parting(data.strata)
-    if not data.labels and (alone < LIKELY).any():
-        # One strong column can hide a weaker one, which shows in what the strong ones leave over.
-        strongest = np.argsort(-shares, kind="stable")[: min(_LEADERS, len(data) // _ROWS_A_SLOPE)]
-        left_over = _residuals(data, strongest[(~categorical & (alone >= LIKELY))[strongest]])
-        alone = np.maximum(alone, parting(ranges_of(left_over))[1])
-
-    some = slice(None, None, 1 + len(data) // _LINK_ROWS)
-    ranks = np.column_stack(
-        [_centred_ranks(column, data.counts[some]) for column in data.X[some].T]
-    )
-    ranks *= ~categorical / (np.linalg.norm(ranks, axis=0) + 1e-300)
-    leaders = np.argsort(-shares * ~categorical, kind="stable")[:_LEADERS]
-    links = min(rows, len(ranks)) * (ranks.T @ ranks[:, leaders]) ** 2 * alone[leaders]
-    links[leaders, np.arange(len(leaders))] = 0
-    # By luck, the strongest of a column's links has about this chi-squared.
-    linked = expit((links.max(axis=1) - 2 * np.log(len(leaders)) - 4) / 2)
-    chances = (1 - (1 - alone) * (1 - linked)) ** 2 * (shares > 0) + 1e-9
-    return np.asarray(chances / chances.max() if chances.max() >= LIKELY else chances)
-
-
-def _residuals(data: TrainingSet, columns: Integers) -> Floats:
-    """What a least-squares fit to the columns' ranks leaves of the numeric target's ranks."""
-    table = np.column_stack([data.y, data.X[:, columns]])
-    ranks = np.column_stack([_centred_ranks(column, data.counts) for column in table.T])
-    weighted = ranks * np.sqrt(data.counts)[:, None]
-    slopes = np.linalg.lstsq(weighted[:, 1:], weighted[:, 0], rcond=None)[0]
-    return np.asarray(ranks[:, 0] - ranks[:, 1:] @ slopes)
-
-
-def _beyond_chance(statistics: Floats, freedom: Floats) -> Floats:
-    """The chance that each chi-squared is more than luck, in a mixture that is fitted to all."""
-    logs = -statistics[:, None] / 2 / _INFLATIONS - freedom[:, None] / 2 * np.log(_INFLATIONS)
-    likelihoods, prior = softmax(logs, axis=1), np.ones(len(_INFLATIONS))
-    for _ in range(_MIXTURE_STEPS):
-        posterior = likelihoods * prior
-        posterior /= posterior.sum(axis=1, keepdims=True)
-        prior = posterior.sum(axis=0) + 0.5
-    return np.asarray(1 - posterior[:, 0])
-
-
-def _shares_explained(
+def shares_explained(
     X: Floats, categorical: Mask, y: Integers, counts: Floats
 ) -> tuple[Floats, Floats]:
     """How much of each column the classes explain, as a sum of shares; and how many shares.
@@ -236,13 +175,13 @@ def _shares_explained(
             codes = np.unique(column, return_inverse=True)[1]
             found.append((_chi_squared(codes, y, counts), codes.max()))
         else:
-            ranks = _centred_ranks(column, counts)
+            ranks = centred_ranks(column, counts)
             found.append((_explained(ranks, y, counts) + _explained(ranks**2, y, counts), 2))
     shares, terms = np.array(found).T
     return shares, terms
 
 
-def _centred_ranks(column: Floats, counts: Floats) -> Floats:
+def centred_ranks(column: Floats, counts: Floats) -> Floats:
     codes = np.unique(column, return_inverse=True)[1]
     sizes = np.bincount(codes, counts)
     return np.asarray((sizes.cumsum() - sizes / 2)[codes] - sizes.sum() / 2)
@@ -264,16 +203,14 @@ def _chi_squared(codes: Integers, y: Integers, counts: Floats) -> float:
     return float((tally**2 / tally.sum(axis=0) / tally.sum(axis=1, keepdims=True)).sum() - 1)
 
 
-# The next two functions find axes. Each takes centred rows, their classes, how much each counts,
-# and how far to shrink a scatter towards a sphere. It gives the axes as columns, and their merits.
-
-
 def between_neighbours(
     Z: Floats, y: Integers, counts: Floats, shrink: float
 ) -> tuple[Floats, Floats]:
     """Discriminants of each row's steps to near rows of its own class and of the nearest other.
 
-    These follow curved borders, which Fisher's, between the classes' means, cannot show.
+    These follow curved borders, which Fisher's, between the classes' means, cannot show. It takes
+    centred rows, and how far to `shrink` a scatter towards a sphere. It gives the axes as columns,
+    and their merits.
     """
     squares = (Z**2).sum(axis=1)
     distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * Z @ Z.T, 0))
@@ -295,10 +232,14 @@ def between_neighbours(
     return axes, ratios**0.5
 
 
-def principal_axes(Z: Floats, y: Integers, counts: Floats, shrink: float) -> tuple[Floats, Floats]:
-    """Those of Mahalanobis's distance, in which a row stands out if it breaks a correlation."""
+def principal_axes(Z: Floats, counts: Floats, least: float) -> Floats:
+    """Those of Mahalanobis's distance, as columns, but for any of less than the `least` variance.
+
+    Along them a row stands out if it breaks a correlation.
+    """
     variances, directions = np.linalg.eigh(scatter(Z, counts))
-    return (directions / np.sqrt(variances + shrink))[:, ::-1], np.ones(len(variances))
+    kept = variances > least
+    return np.asarray((directions[:, kept] / np.sqrt(variances[kept]))[:, ::-1])
 
 
 def scatter(offsets: Floats, counts: Floats) -> Floats:
@@ -311,28 +252,3 @@ def discriminants(within: Floats, between: Floats, shrink: float) -> tuple[Float
     whiten = directions / np.sqrt(variances)
     ratios, rotation = np.linalg.eigh(whiten.T @ between @ whiten)
     return (whiten @ rotation)[:, ::-1], np.maximum(ratios[::-1] / (ratios[-1] or 1), 1e-6)
-
-
-def leading_columns(X: Floats, outputs: Floats, weights: Floats, count: int) -> Integers:
-    """The first columns that a lasso of the `outputs` takes up, as its penalty is lowered.
-
-    The penalty is on each column's coefficients together. It is solved by proximal gradient steps.
-    """
-    shares, Z = weights / weights.sum(), X / (np.nan_to_num(np.abs(X)).max(axis=0) + 1e-300)
-    known = ~np.isnan(Z)
-    Z = np.where(known, Z - shares @ np.nan_to_num(Z) / (shares @ known + 1e-300), 0)
-    Z /= np.sqrt(shares @ Z**2) + 1e-12
-    pulls = (Z.T * shares) @ (outputs / (np.abs(outputs).max() or 1))
-    kept = np.argsort(-np.linalg.norm(pulls, axis=1), kind="stable")[: _LASSO_SPARES + count]
-    gram, pulls = (Z[:, kept].T * shares) @ Z[:, kept], pulls[kept]
-    step, found = 1 / (np.linalg.norm(gram, 2) + 1e-12), np.zeros_like(pulls)
-    for penalty in np.linalg.norm(pulls[0]) * np.geomspace(0.8, 0.01, 20):
-        before = found
-        for turn in range(_LASSO_STEPS):
-            ahead = found + turn / (turn + 3) * (found - before)  # Nesterov's momentum
-            before, found = found, ahead + step * (pulls - gram @ ahead)
-            sizes = np.linalg.norm(found, axis=1)
-            found *= np.maximum(1 - step * penalty / (sizes + 1e-300), 0)[:, None]
-        if found.any(axis=1).sum() >= count:
-            break
-    return np.asarray(kept[np.argsort(-sizes, kind="stable")[:count]])

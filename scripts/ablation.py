@@ -24,15 +24,14 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from evoknn import compare, read_table
+from evoknn import compare, read_table, settings
 from evoknn.comparison import Results
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS
 from evoknn.comparison.scores import Scorer, scorers_for
 from evoknn.distance import POWER_MEANS, WEIGHT
-from evoknn.distance.breeding import MOVES, Breeding
 from evoknn.expression.features import columns_of
 from evoknn.forest.members import KINDS
-from evoknn.forest.shares import Shares
+from evoknn.learning.breeding import MOVES, Breeding
 
 SHORT = 5
 SHORT_TREE, COLUMNS = f"max_size={SHORT}", [f"column {place}" for place in range(SHORT)]
@@ -45,13 +44,11 @@ TREES: dict[str, dict[str, Any]] = {
     "lexicase": {"selection": "lexicase"},
     SHORT_TREE: {"max_size": SHORT},
     "kernel": {"rule": "kernel"},
-    "kernel, unblended": {"rule": "kernel"},
     "kernel, start alone": {"rule": "kernel", "generations": 0},
 }
 FORESTS: dict[str, dict[str, Any]] = {
     "forest": {},
     "forest, no evolution": {"generations": 0},
-    "forest, unblended": {},
 }
 # Each of these leaves out the moves that have one of these words in their names.
 LEFT_OUT = {
@@ -60,8 +57,15 @@ LEFT_OUT = {
     "no directions for classes": ["classes"],
     "no crossover": ["cross"],
     "no cuts": ["cut"],
-    "no adjusting": ["adjust", "retune"],
+    "no adjusting": ["adjust", "retune", "power"],
     "no other terms or edits": ["add_term", "random"],
+}
+# Each of these sets one of the default learning's settings otherwise.
+CHANGED: dict[str, dict[str, Any]] = {
+    "free leaves": {"LEAF_LENGTH": 0},
+    "dear leaves": {"LEAF_LENGTH": 1},
+    "loose weights": {"WEIGHT_SPREAD": 1},
+    "no class factors": {"FACTOR_SPREAD": 1e-6},
 }
 # The last two are written by fetch_other_sets.py.
 FOLDERS = "suite", "regression", "check/classes", "check/numbers", "classes", "numbers"
@@ -70,7 +74,7 @@ NUMERIC = "regression", "numbers", "values"  # how the kinds with numeric target
 BASELINE = "random-forest"
 RIVALS = BASELINE, "tuned-knn"
 PEERS = "gplearn", "catboost", "xrfm"  # these must be installed by hand
-PARTS = "neighbours", "kernels", "repeats", *(f"kind {kind}" for kind in range(len(KINDS)))
+PARTS = "neighbours", "kernels", *(f"kind {kind}" for kind in range(len(KINDS)))
 # The measure behind each figure, and the offset and factor that show it in our units.
 CLASS_SCORES = {
     "score": ("accuracy", 0, 100),
@@ -158,21 +162,18 @@ def without_part(method: str) -> Any:
     if words := LEFT_OUT.get(method):
         moves = [move for move in MOVES if not any(word in move.__name__ for word in words)]
         return patch.object(Breeding, "moves", moves)
-    if "unblended" in method:
-        user = "forest.growing" if method in FORESTS else "estimators.rules"
-        return patch(f"evoknn.{user}.blended", lambda model, *_: model)
-    return nullcontext()
+    return patch.multiple(settings, **CHANGED[method]) if method in CHANGED else nullcontext()
 
 
 def without_share(part: str, scorer: Scorer, forest: Any, X: Any, y: Any) -> float:
     """The score of a fitted forest in which a rule or a kind of member has no share."""
-    shares = np.array(forest.model_.shares)
-    rules, members = np.indices(shares.shape)
-    kinds = [members % len(KINDS) == kind for kind in range(len(KINDS))]
-    masks = dict(zip(PARTS, [rules == 0, rules == 1, members >= len(KINDS), *kinds], strict=True))
-    left, rest = np.where(masks[part], 0, shares), copy(forest)
-    left = left if left.any() else shares
-    rest.model_ = replace(forest.model_, shares=Shares(*left / left.sum()))
+    places, kernels = np.arange(len(members := forest.model_.members)), forest.kernel_weights_ > 0
+    kinds = [places % len(KINDS) == kind for kind in range(len(KINDS))]
+    masks = dict(zip(PARTS, [~kernels, kernels, *kinds], strict=True))
+    left, rest = np.where(masks[part], 0, forest.weights_), copy(forest)
+    shares = (left / left.sum()).tolist()
+    members = [replace(member, shares=[s]) for member, s in zip(members, shares, strict=True)]
+    rest.model_ = replace(forest.model_, members=members)
     return scorer(rest, X, y)
 
 
@@ -214,7 +215,7 @@ def scoring(kind: str, seed: int) -> dict[str, Scorer]:
         found[f"{name} without {part}"] = partial(only, ["forest"], scorer)
     for place, name in enumerate(COLUMNS):
         found[name] = partial(only, [SHORT_TREE], partial(nth_column, place))
-    trees = [*TREES, *LEFT_OUT]
+    trees = [*TREES, *LEFT_OUT, *CHANGED]
     found["has a feature"] = partial(only, trees, lambda t, *_: 100 * ("[" in str(t.formulas_)))
     if kind in LAWS:
         found["law found"] = partial(only, trees, partial(law_found, seed))
@@ -291,7 +292,10 @@ def main(argv: list[str] | None = None) -> None:
     add = parser.add_argument
     add("kinds", nargs="+", choices=[*FOLDERS, *LAWS, "noise", "large"])
     add("--data", type=Path, nargs="+", default=[Path()], help="where suite/ and the others are")
-    known, usual = [*TREES, *LEFT_OUT, *FORESTS, *RIVALS, *PEERS], [START, "default", *RIVALS]
+    known, usual = (
+        [*TREES, *LEFT_OUT, *CHANGED, *FORESTS, *RIVALS, *PEERS],
+        [START, "default", *RIVALS],
+    )
     add("--methods", nargs="+", choices=known, default=usual, help="some need other packages")
     add("--noise", action="store_true", help="add as many random columns as there are features")
     add("--out", type=Path, metavar="FOLDER", help="write a CSV file of every fit for each kind")

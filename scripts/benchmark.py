@@ -55,9 +55,7 @@ class Problem:
         self.pset, self.rng = DistanceSet(X.shape[1]), Random(0)
 
     def fitness(self, engine: str) -> KMeanFitness:
-        return KMeanFitness(
-            self.X, self.y, self.pset, k=K, rule="mean", engine=engine, random_state=0
-        )
+        return KMeanFitness(self.X, self.y, self.pset, k=K, engine=engine, random_state=0)
 
     def trees(self, count: int) -> list[Any]:
         return [

@@ -1,7 +1,6 @@
 """The default search: what it finds, what it leaves alone, and how short it keeps a formula."""
 
 import re
-from dataclasses import replace
 from functools import partial
 
 import ablation
@@ -11,22 +10,20 @@ import pytest
 import synthetic
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.linear_model import lars_path
-from sklearn.preprocessing import scale
 
 from evoknn import DistanceTreeClassifier, DistanceTreeRegressor, KMeanClassifier, Operator
 from evoknn.cli import main
 from evoknn.distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, DistanceSet, Feature
-from evoknn.distance.breeding import Breeding
-from evoknn.distance.classification import Classification
-from evoknn.distance.evidence import Evidence
-from evoknn.distance.fitness import Fitness
+from evoknn.distance.fitness import KMeanFitness
 from evoknn.distance.operators import MEAN
-from evoknn.distance.tuning import Tuner, WeightedMean
+from evoknn.distance.rules import Density
 from evoknn.expression.feature_algebra import simplify_feature
 from evoknn.expression.features import compute
+from evoknn.learning.breeding import Breeding
+from evoknn.learning.fit import Recipe, objective_of
+from evoknn.learning.formula import Formula
+from evoknn.learning.tuning import slopes_of
 from evoknn.training import TrainingSet
-from evoknn.views import leading_columns
 
 tree = partial(DistanceTreeClassifier, random_state=0)
 USUAL = [*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS]
@@ -57,9 +54,9 @@ def test_the_regressor_finds_a_product_of_powers():
     X, values, _ = table(synthetic.LAWS[2].value)
     model = DistanceTreeRegressor(random_state=0).fit(X[:400], values[:400])
     assert model.score(X[400:], values[400:]) > 0.99
-    assert synthetic.is_found(
-        synthetic.LAWS[2], model.set_output(transform="pandas").transform(X), X
-    )
+    # A plane can read the law from two leaves as well as from one, so a power may stand apart.
+    assert set(re.findall(r"x\d+", model.formulas_)) == {"x0", "x1", "x2"}
+    assert re.search(r"\[.*(x0 [*/] x1|x1 [*/] x0).*\]", model.formulas_)
 
 
 def test_noise_seldom_earns_a_feature():
@@ -75,12 +72,14 @@ def test_a_patients_visits_do_not_pass_for_independent_evidence():
         X = rng.uniform(1, 5, (40, 5))[patients] + rng.uniform(0, 0.01, (400, 5))
         y = rng.integers(0, 2, 40)[patients]
         kept += "[" in tree().fit(X, y, groups=patients).formulas_[0]
-        assert TrainingSet.of_classes(X, y, patients).design_effect == pytest.approx(10, abs=0.01)
+        assert 400 / TrainingSet.of_classes(X, y, patients).effective_size == pytest.approx(
+            10, abs=0.01
+        )
     assert kept <= 1
     unalike = TrainingSet.of_classes(rng.random((400, 5)), y, patients)
-    assert unalike.design_effect == pytest.approx(1, abs=0.3)
+    assert 400 / unalike.effective_size == pytest.approx(1, abs=0.3)
     one_alike = TrainingSet.of_classes(np.c_[unalike.X, X[:, 0]], y, patients)
-    assert one_alike.design_effect == pytest.approx(10, abs=0.01)
+    assert 400 / one_alike.effective_size == pytest.approx(10, abs=0.01)
 
 
 @pytest.mark.parametrize("change", [lambda X: -X, lambda X: X.mask(np.eye(*X.shape) == 1, 0)])
@@ -156,14 +155,13 @@ def test_max_size_bounds_the_mentions_of_columns(size, search):
     assert model.front_["size"].max() <= size
 
 
-def test_the_favourite_columns_are_those_that_a_lasso_takes_up_first():
+def test_a_short_formula_picks_the_columns_that_matter_among_correlated_ones():
     rng = np.random.default_rng(0)
-    X = scale(rng.normal(size=(200, 12)) @ (np.eye(12) + 0.2 * rng.normal(size=(12, 12))))
-    y = X[:, [1, 4, 7, 9]] @ [3, -2, 1.5, 1] + rng.normal(size=200)
-    order = lars_path(X, y - y.mean(), method="lasso")[1]
-    for count in 1, 4:
-        found = leading_columns(1e150 * X, y[:, None], np.ones(200), count)
-        assert set(found) == set(order[:count])
+    X = rng.normal(size=(200, 12)) @ (np.eye(12) + 0.2 * rng.normal(size=(12, 12)))
+    y = X[:, [1, 4, 7, 9]] / X.std(axis=0)[[1, 4, 7, 9]] @ [3, -2, 1.5, 1] + rng.normal(size=200)
+    for columns in {"x1"}, {"x1", "x4", "x7", "x9"}:
+        model = DistanceTreeRegressor(max_size=len(columns), random_state=0).fit(1e150 * X, y)
+        assert set(re.findall(r"x\d+", model.formulas_)) == columns
 
 
 def test_max_size_is_not_filled_with_useless_columns():
@@ -186,43 +184,38 @@ def test_the_front_has_the_searchs_own_scores_and_the_winner():
     front, pset = model.front_, DistanceSet(X.columns)
     assert {1, model.size_} <= set(front["size"])
     assert model.select(model.size_).formulas_ == model.formulas_
-    fitness = Fitness.of(
-        TrainingSet.of_classes(X[:300].to_numpy(), y[:300]), pset, Classification()
-    )
     for row in front.itertuples():
+        fitness = KMeanFitness(X[:300], y[:300], pset, k=row.k, cv="loo", scoring=None)
         trees = list(map(pset.parse, row.formulas.values()))
-        assert fitness.scores(trees, [row.k]) == pytest.approx([row.score], abs=1e-4)
+        assert fitness(trees) == pytest.approx((row.score,), abs=1e-4)
 
 
 @pytest.fixture
-def tuner():
+def objective():
     X, _, y = table("sin(x0 * x1)", columns=4)
-    data = TrainingSet.of_classes(X.to_numpy(), y)
-    return Tuner(Fitness.of(data, DistanceSet(4, operators=USUAL), Classification()), None)
+    learner = Breeding(DistanceSet(4, operators=USUAL), Density())
+    recipe = Recipe(learner.rule, learner, spread=None)
+    return objective_of(TrainingSet.of_classes(X.to_numpy(), y), recipe, seed=0)
 
 
-def test_screening_ranks_terms_as_a_scan_does(tuner):
-    mean = replace(WeightedMean.of_columns(MEAN, tuner.pset, range(2), np.ones(2), 2), k=5)
-    terms = [tuner.pset.parse(term) for term in ("[x0 * x1]", "[x0 + x1]", "[x0 - x1]", "x2")]
-    pairs = tuner.pairs(mean)
-    promises = pairs.promise(np.column_stack(list(map(pairs.differences, terms))))
-    gains = [
-        tuner.score(mean.with_term(t, 0.5).candidate) - tuner.score(mean.candidate) for t in terms
-    ]
-    assert (promises > 2).tolist() == [gain > 0 for gain in gains] == [True, True, False, False]
-    assert promises.argmax() == np.argmax(gains)
+def test_screening_ranks_terms_as_a_scan_does(objective):
+    mean = Formula.of_columns(MEAN, objective.pset, range(2), 2, Density(k=5))
+    terms = [objective.pset.parse(term) for term in ("[x0 * x1]", "[x0 + x1]", "[x0 - x1]", "x2")]
+    slopes = slopes_of(objective, mean)
+    predicted = slopes.score_test(np.column_stack(list(map(slopes.differences, terms))))
+    gains = [objective.loss(mean) - objective.loss(mean.with_term(term, 0.5)) for term in terms]
+    assert (predicted > 2).tolist() == [gain > 0 for gain in gains] == [True, True, False, False]
+    assert predicted.argmax() == np.argmax(gains)
 
 
-def test_adding_a_term_and_dropping_it_earns_only_so_much(tuner):
-    learner = Breeding(tuner.pset, [1])
-    learner.n_rows = 800
-    evidence = Evidence(learner, tuner, 0.001)
-    short = WeightedMean.of_columns(MEAN, tuner.pset, range(2), np.ones(2), 2)
-    long, lucks, parent = short.with_term(tuner.pset.parse("x2"), 1).candidate, [], short.candidate
+def test_adding_a_term_and_dropping_it_earns_nothing(objective):
+    formula = Formula.of_columns(MEAN, objective.pset, range(2), 2, Density(k=5))
+    before = objective.nats(formula)
     for _ in range(20):
-        parent = evidence.credited(evidence.credited(parent, long), short.candidate)
-        lucks.append(parent.luck)
-    assert lucks[-1] == lucks[-2] < 0
+        longer = formula.with_term(objective.pset.parse("x2"), 1)
+        assert objective.nats(longer) > before
+        formula = longer.only([0, 1])
+        assert objective.nats(formula) == before
 
 
 @pytest.mark.parametrize(

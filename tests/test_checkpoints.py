@@ -207,7 +207,7 @@ def test_a_grid_search_has_a_file_for_each_fit(wine, tmp_path, caplog):
         (lambda text: text[:-40], "is damaged"),
         (lambda text: "[1]", "is damaged"),
         (lambda text: text.replace('"generation": 1', '"generation": 2'), "is damaged"),
-        (lambda text: text.replace('"version": 2', '"version": 99'), "version 99, newer"),
+        (lambda text: text.replace('"version": 3', '"version": 99'), "version 99, newer"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused_and_kept(spoil, reason, wine, tmp_path):
@@ -258,15 +258,15 @@ def test_what_cannot_be_saved_is_refused_at_the_start(wine, tmp_path, monkeypatc
 
 
 def test_ctrl_c_after_the_last_generation_keeps_the_model(wine, monkeypatch):
-    calibrated, presses = DistanceModel.calibrated, [KeyboardInterrupt]
+    fitted, presses = DistanceModel.fitted, [KeyboardInterrupt]
 
     def interrupt_once(distance):
         if presses:
             raise presses.pop()
-        return calibrated(distance)
+        return fitted(distance)
 
     model = brief()
-    monkeypatch.setattr(DistanceModel, "calibrated", interrupt_once)
+    monkeypatch.setattr(DistanceModel, "fitted", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
     assert same(model, unbroken(brief))

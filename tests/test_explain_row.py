@@ -35,7 +35,6 @@ from evoknn import (
 from evoknn.cli import main
 from evoknn.distance import Distance, Feature
 from evoknn.estimators.base import stored_table
-from evoknn.forest.shares import Shares
 
 QUICK = {"generations": 1, "population_size": 4, "random_state": 0}
 close = partial(pytest.approx, abs=1e-9)
@@ -194,7 +193,8 @@ def test_a_weighted_mean_is_shared_out_as_by_hand(rule, engine):
     table = X.assign(age=X.age.round(-1))
     model = KMeanClassifier(5, distance=formula, rule=rule, operators=[whole], engine=engine)
     model.fit(table, Y, sample_weight=WEIGHTS)
-    known = table.age.notna()
+    # The density rule's k counts rows of the mean weight.
+    known, k = table.age.notna(), 5 * (WEIGHTS[WEIGHTS > 0].mean() if rule == "density" else 1)
     gap = np.sqrt(2 * np.cov(table.age[known], aweights=WEIGHTS[known], ddof=0))
     for _, row in NEW.assign(age=NEW.age.round(-1)).iterrows():
         both_missing = table.age.isna() & pd.isna(row.age)
@@ -213,8 +213,8 @@ def test_a_weighted_mean_is_shared_out_as_by_hand(rule, engine):
             counts = pd.Series(WEIGHTS * (label == Y))
             level = terms.sum(axis=1).round(9)
             tied = counts.groupby(level).sum()
-            places = np.clip(5 - (tied.cumsum() - tied), 0, tied)
-            shares = (counts * level.map(places / tied) / 5).fillna(0)
+            places = np.clip(k - (tied.cumsum() - tied), 0, tied)
+            shares = (counts * level.map(places / tied) / k).fillna(0)
             assert side(why, name).share.to_dict() == close(shares[shares > 0].to_dict())
             means.append(shares @ terms)
         assert parts(why) == close((means[1] - means[0]).to_dict())
@@ -300,7 +300,7 @@ def test_it_says_when_tied_rows_outvote_the_nearer_class():
     why = model.explain([0])
     assert (why.prediction, why.lead) == ("b", close(-1 / 3))
     # Of 98 rows and the rule's own 2, there are 90 and 2 for which k has no room.
-    kept = 1 - model.model_.task.doubt
+    kept = 1 - model.model_.rule.doubt
     assert why.notes == (
         f"A count of the nearest rows gives {0.9 * kept:.1%} to b and {0.02 * kept:.1%} to a.",
     )
@@ -372,7 +372,7 @@ def test_a_regressor_sets_its_neighbours_against_all_rows(fitted):
 
 def test_a_regressor_of_format_1_takes_the_first_of_tied_rows_as_it_predicts():
     model = DistanceTreeRegressor(k=5, **QUICK).fit(X[["ward"]], RISK)
-    model.model_ = replace(model.model_, task=replace(model.model_.task, seed=0))
+    model.model_ = replace(model.model_, rule=replace(model.model_.rule, seed=0))
     why = model.explain({"ward": "east"})
     assert len(why.neighbours) == 6
     assert why.prediction == close(why.neighbours.share @ why.neighbours.target)
@@ -380,11 +380,10 @@ def test_a_regressor_of_format_1_takes_the_first_of_tied_rows_as_it_predicts():
 
 def test_an_axis_is_shared_out_among_its_columns_as_by_hand():
     table = np.random.default_rng(0).normal(size=(100, 3))
-    forest = DistanceForestClassifier(1, **QUICK).fit(table, table[:, :2].sum(axis=1) > table[:, 2])
-    member, axis = forest.model_.members[0], forest.axes_[0].loc["axis1"].to_numpy()
+    forest = DistanceForestClassifier(2, **QUICK).fit(table, table[:, :2].sum(axis=1) > table[:, 2])
+    member, axis = forest.model_.members[1], forest.axes_[1].loc["axis1"].to_numpy()
     alone = replace(member.distance, trees=[member.distance.pset.parse("axis1")])
-    members = [replace(member, distance=alone)]
-    forest.model_ = replace(forest.model_, members=members, shares=Shares(np.ones(1), np.zeros(1)))
+    forest.model_ = replace(forest.model_, members=[replace(member, models=[alone], shares=[1])])
     why = forest.explain(row := np.array([1, 0.5, -1]))
     steps = (row - table) * axis / member.reach
     terms = steps * np.sign(steps.sum(axis=1, keepdims=True))
@@ -393,9 +392,11 @@ def test_an_axis_is_shared_out_among_its_columns_as_by_hand():
 
 
 def test_a_forest_credits_the_columns_in_its_axes():
-    table = np.random.default_rng(0).normal(size=(200, 5))
-    forest = DistanceForestClassifier(3, **QUICK).fit(table, table[:, 1] > table[:, 3])
-    assert "axis1" in str(forest.formulas_)
+    table = (rng := np.random.default_rng(0)).normal(size=(200, 5))
+    table[:, [1, 3]] += rng.normal(size=(200, 1))  # so that their difference is a principal axis
+    forest = DistanceForestClassifier(3, generations=0, random_state=0)
+    forest.fit(table, table[:, 1] > table[:, 3])
+    assert "axis" in str(forest.formulas_)
     why = forest.explain([0, 1.5, 0, -1.5, 0])
     parts = why.leaves.part.reindex([f"x{column}" for column in range(5)], fill_value=0)
     assert set(why.leaves.index) <= set(parts.index)
@@ -553,6 +554,15 @@ def test_of_two_shared_gaps_the_one_that_keeps_rows_away_gets_the_part():
     assert parts(why) == close({"lab": (9 - 2) / 3, "x": (2 - 1) / 3, "other": 0})
 
 
+def test_a_gap_that_decides_by_a_count_of_tied_rows_is_told():
+    table = pd.DataFrame({"lab": [np.nan] * 12 + list(range(8))})
+    model = KMeanClassifier(2).fit(table, ["ill"] * 10 + ["well"] * 10)
+    why = model.explain({"lab": np.nan})
+    assert (why.prediction, why.lead) == ("ill", 0)
+    assert why.notes[0].startswith("A count of the nearest rows gives")
+    assert why.notes[1].startswith("lab is missing here and in all these neighbours.")
+
+
 @pytest.mark.parametrize("is_number", [True, False])
 @pytest.mark.parametrize(
     "name", ["fixed", "kernel", "tree", "forest", "regressor", "regression forest"]
@@ -565,8 +575,12 @@ def test_every_model_credits_a_column_whose_gaps_tell_the_target(name, is_number
     )
     table["lab"] = pd.Series(rng.normal(size=200) if is_number else rng.choice(list("uv"), 200))
     table["lab"] = table["lab"].mask(is_gap)
-    make = partial(KMeanClassifier, rule="kernel") if name == "kernel" else MODELS[name]
-    model = make().fit(table, is_gap ^ (rng.random(200) < 0.15))
+    # With a smaller k both classes' neighbours would all share the gap, and there would be no lead.
+    own_models = {
+        "kernel": partial(KMeanClassifier, rule="kernel"),
+        "tree": partial(MODELS["tree"], k=13),
+    }
+    model = (MODELS | own_models)[name]().fit(table, is_gap ^ (rng.random(200) < 0.15))
     whys = [model.explain(row) for _, row in table[is_gap][:12].iterrows()]
     own = [why.leaves.part.filter(like="lab").sum() for why in whys if why.lead > 1e-9]
     assert all(own)

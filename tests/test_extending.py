@@ -127,7 +127,7 @@ def test_any_of_deaps_selections_keeps_the_best_and_copes_with_invalid_trees(sel
 
 def test_a_function_sees_each_score_size_tree_and_error(wine):
     seen = []
-    options = {"k": 3, "cv": "loo", "per_class": False, "generations": 1}
+    options = {"k": 3, "cv": "loo", "per_class": False, "generations": 1, "scoring": "brier"}
     tree(selection=lambda found, k: seen.extend(found) or found[:k], **options).fit(*wine)
     pset = DistanceSet(wine[0].columns)
     fitness = KMeanFitness(*wine, pset, k=3, cv="loo", scoring="brier")

@@ -22,11 +22,11 @@ from evoknn import (
 )
 from evoknn.distance import DistanceSet
 from evoknn.distance.model import DistanceModel
-from evoknn.distance.regression import Regression
+from evoknn.distance.rules import Plane
 from evoknn.estimators.base import add_rows
 from evoknn.forest.shares import share_out
-from evoknn.format1 import between_means
 from evoknn.labels import ranges_of
+from evoknn.migration.format1 import between_means
 from evoknn.training import TrainingSet
 from evoknn.views import Standardiser, principal_axes
 
@@ -60,7 +60,10 @@ def test_one_seed_gives_one_forest_with_any_workers(make, wine, pool):
             restored = pickle.loads(pickle.dumps(other))
             assert (output(restored, wine[0]) == output(serial, wine[0])).all()
     assert len(set(map(str, serial.formulas_))) == 4
-    assert make(random_state=1).fit(*wine).formulas_ != serial.formulas_
+    # On a small table, only the members past the first of each kind owe much to chance.
+    many = [make(random_state=s).set_params(n_estimators=8).fit(*wine).formulas_ for s in (0, 1)]
+    assert many[0] != many[1]
+    assert len(set(map(str, many[0]))) == 8
 
 
 @each_forest
@@ -187,18 +190,15 @@ def test_probabilities_are_close_to_the_truth_on_a_slanted_border():
 
 def test_formulas_and_axes_are_the_members(wine):
     X, y = wine
-    forest = DistanceForestClassifier(1, k=3, random_state=0).fit(X, y)
+    forest = DistanceForestClassifier(2, k=3, random_state=0).fit(X, y)
+    assert forest.kernel_formulas_ == [forest.formulas_[0][0], None]
+    assert forest.kernel_weights_.tolist() == [forest.weights_[0], 0]
     expected = 0
-    for number, axes in enumerate(forest.axes_):
-        table, by_kernel = X.join(X[axes.columns] @ axes.T), forest.kernel_weights_[number]
-        members = (
-            KMeanClassifier(3, distance=forest.formulas_[number]),
-            KMeanClassifier(distance=forest.kernel_formulas_[number], rule="kernel"),
-        )
-        for weight, member in zip(
-            (forest.weights_[number] - by_kernel, by_kernel), members, strict=True
-        ):
-            expected += weight * member.fit(table, y).predict_proba(table * 1.01)
+    for number, rule in enumerate(["kernel", "density"]):
+        axes = forest.axes_[number]
+        table = X.join(X[axes.columns] @ axes.T) if axes.size else X
+        member = KMeanClassifier(3, distance=forest.formulas_[number], rule=rule).fit(table, y)
+        expected += forest.weights_[number] * member.predict_proba(table * 1.01)
     assert_allclose(forest.predict_proba(X * 1.01), expected, atol=1e-6)
 
 
@@ -212,23 +212,32 @@ def test_the_axes_between_means_are_fishers(wine):
 
 def test_principal_axes_give_the_mahalanobis_distance(wine):
     Z = ((wine[0] - wine[0].mean()) / wine[0].std()).to_numpy()
-    axes = principal_axes(Z, wine[1].to_numpy(), np.ones(len(Z)), 0)[0]
+    axes = principal_axes(Z, np.ones(len(Z)), 0)
     assert_allclose(pdist(Z @ axes), pdist(Z, "mahalanobis", VI=np.linalg.inv(Z.T @ Z / len(Z))))
 
 
+def shares_of(held_out, y):
+    return share_out(held_out[:, :, None], TrainingSet.of_numbers(np.zeros((len(y), 1)), y))
+
+
 def test_more_rows_give_a_worse_member_less_weight():
-    errors = np.random.default_rng(0).random((2, 5000)) + np.array([[0], [0.1]])
-    assert share_out(errors[:, None, :30]).totals.min() > 0.2
-    assert share_out(errors[:, None]).totals.tolist() == [1, 0]
+    y, errors = np.random.default_rng(0).normal(size=(2, 5000))
+    held_out = y + errors * np.array([[1], [1.1]])  # they err alike, so a mean gains nothing
+    assert shares_of(held_out[:, :30], y[:30]).min() > 0.2
+    assert shares_of(held_out, y) == pytest.approx([1, 0], abs=0.01)
+
+
+def test_members_that_err_independently_share_by_their_precisions():
+    y, *errors = np.random.default_rng(0).normal(size=(4, 5000))
+    precisions = np.array([6, 3, 1])
+    held_out = y + errors / np.sqrt(precisions)[:, None]
+    assert shares_of(held_out, y) == pytest.approx(precisions / 10, abs=0.02)
 
 
 def test_the_rule_that_suits_the_table_gets_the_larger_share():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(500, 8))
-    smooth = DistanceForestRegressor(1, generations=0, random_state=0).fit(X, np.sin(X).sum(axis=1))
+    X = np.random.default_rng(0).normal(size=(500, 8))
+    smooth = DistanceForestRegressor(2, generations=0, random_state=0).fit(X, np.sin(X).sum(axis=1))
     assert smooth.kernel_weights_.sum() > 0.6
-    errors = rng.random((1, 2, 5000)) + np.array([[0], [1]])
-    assert share_out(errors).kernels.tolist() == [0]
 
 
 def test_members_evolve_features():
@@ -256,9 +265,9 @@ def test_a_local_plane_is_a_weighted_ridge_regression(engine):
     rng, pset = np.random.default_rng(0), DistanceSet(3)
     X, queries = rng.normal(size=(200, 3)), rng.normal(size=(5, 3)) / 2
     y, as_given = np.sin(X).sum(axis=1), Standardiser(np.arange(3), False, 0, 1)
-    task = Regression(engine=engine, sharpness=2, ridge=0.1, coordinates=as_given)
+    rule = Plane(k=10, sharpness=2, ridge=0.1, coordinates=as_given)
     data, tree = TrainingSet.of_numbers(X, y), pset.parse("rms(x0, x1, x2)")
-    model = DistanceModel(data, pset, [tree], 10, task)
+    model = DistanceModel(data, pset, [tree], rule, engine)
     for query, (found,) in zip(queries, model.predict(queries, None), strict=True):
         distances = np.linalg.norm(X - query, axis=1)
         weights = np.maximum(1 - distances / np.sort(distances)[10], 0) ** 2

@@ -14,8 +14,9 @@ from evoknn import (
     load,
     save,
 )
-from evoknn.distance.fitness import Fitness
 from evoknn.distance.model import DistanceModel
+from evoknn.distance.neighbours import NeighbourIndex
+from evoknn.distance.rules import Rule
 from evoknn.evolution import WorkerError, budget
 
 tree = partial(DistanceTreeClassifier, population_size=4, generations=3, random_state=0)
@@ -29,8 +30,8 @@ def ctrl_c():
 
 
 def test_ctrl_c_again_and_again_keeps_the_model(wine, ctrl_c, monkeypatch):
-    expected, calibrated = tree(generations=2).fit(*wine), DistanceModel.calibrated
-    monkeypatch.setattr(DistanceModel, "calibrated", lambda self: ctrl_c() or calibrated(self))
+    expected, fitted = tree(generations=2).fit(*wine), DistanceModel.fitted
+    monkeypatch.setattr(DistanceModel, "fitted", lambda self: ctrl_c() or fitted(self))
     model = tree(callbacks=[lambda state: state.generation == 2 and ctrl_c()])
     with pytest.raises(KeyboardInterrupt):
         model.fit(*wine)
@@ -45,14 +46,14 @@ def test_ctrl_c_again_and_again_keeps_the_model(wine, ctrl_c, monkeypatch):
     ],
 )
 def test_ctrl_c_at_any_pass_after_the_first_start_keeps_a_model(make, wine, ctrl_c, monkeypatch):
-    (X, y), neighbours, calls, at = wine, Fitness.neighbours, itertools.count(1), None
+    (X, y), neighbours, calls, at = wine, NeighbourIndex.find, itertools.count(1), None
 
     def counted(*arguments, **options):
         if next(calls) == at:
             ctrl_c()
         return neighbours(*arguments, **options)
 
-    monkeypatch.setattr(Fitness, "neighbours", counted)
+    monkeypatch.setattr(NeighbourIndex, "find", counted)
     make().fit(X, y)
     total = next(calls) - 1
     assert total > 20
@@ -89,7 +90,7 @@ def test_a_dead_worker_leaves_the_best_model_so_far(kind, wine, tmp_path):
 
 def test_save_does_no_search(wine, tmp_path, monkeypatch):
     model = tree().fit(*wine)
-    monkeypatch.delattr(Fitness, "scores")
+    monkeypatch.delattr(Rule, "assess")
     save(model, tmp_path / "model.json")
     assert load(tmp_path / "model.json").front_["size"].tolist()[:5] == [1, 2, 3, 4, 5]
 
@@ -98,13 +99,13 @@ def test_save_does_no_search(wine, tmp_path, monkeypatch):
 @pytest.mark.parametrize("seconds", [0, 20, 150])
 def test_max_time_bounds_every_stage(make, seconds, wine, monkeypatch, tmp_path):
     """The clock moves by one second for each pass over the rows."""
-    clock, neighbours = [0], Fitness.neighbours
+    clock, neighbours = [0], NeighbourIndex.find
 
     def slow(*arguments, **options):
         clock[0] += 1
         return neighbours(*arguments, **options)
 
-    monkeypatch.setattr(Fitness, "neighbours", slow)
+    monkeypatch.setattr(NeighbourIndex, "find", slow)
     monkeypatch.setattr(budget, "monotonic", lambda: clock[0])
     model = make(max_time=seconds, generations=10**6, patience=None, checkpoint=tmp_path).fit(*wine)
     assert 0.8 * seconds <= clock[0] <= seconds + 6

@@ -1,4 +1,5 @@
 import pickle
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -21,9 +22,9 @@ from evoknn import (
     save,
 )
 from evoknn.cli import main
-from evoknn.kernel.ridge import folds_of, solve_exactly, solve_on_centres
+from evoknn.distance.rules import Kernel
+from evoknn.distance.rules.ridge import folds_of, solve_exactly, solve_on_centres
 from evoknn.training import TrainingSet
-from evoknn.views import chance_of_use
 
 QUICK = {"rule": "kernel", "generations": 0, "random_state": 0}
 
@@ -42,6 +43,10 @@ def reference(kernel, y, weights, ridge, rows):
     return fitted.predict(kernel[:, rows] + 1e6)
 
 
+def columns_in(model):
+    return set(map(int, re.findall(r"x(\d+)", str(model.formulas_))))
+
+
 @pytest.fixture
 def problem():
     rng = np.random.default_rng(0)
@@ -53,7 +58,7 @@ def problem():
 @pytest.mark.parametrize("groups", [None, np.arange(30) % 7])
 def test_held_out_predictions_are_those_of_fitting_without_the_row_or_group(problem, groups):
     kernel, data = problem[0], replace(problem[1], groups=groups)
-    solution, held_out = solve_exactly(kernel, data.outputs, data, 0.3)
+    solution, held_out = solve_exactly(kernel, data, 0.3)
     everything = reference(kernel, data.y, data.weights, 0.3, np.arange(30))
     assert_allclose(solution.predict(kernel)[:, 0], everything, atol=1e-4)
     for row, group in enumerate(data.group_ids):
@@ -64,7 +69,7 @@ def test_held_out_predictions_are_those_of_fitting_without_the_row_or_group(prob
 
 def test_of_a_counted_row_only_one_observation_is_held_out(problem):
     kernel, data = problem[0], replace(problem[1], weights=np.full(30, 3.0), spare=np.full(30, 2.0))
-    held_out = solve_exactly(kernel, data.outputs, data, 0.3)[1]
+    held_out = solve_exactly(kernel, data, 0.3)[1]
     expected = reference(kernel, data.y, 3 - np.eye(30)[4], 0.3, np.arange(30))[4]
     assert held_out[4, 0] == pytest.approx(expected, abs=1e-4)
 
@@ -76,7 +81,7 @@ def test_with_every_row_a_centre_the_two_solvers_agree(problem, is_definite):
         kernel = np.exp(-np.abs(data.X[:, None] - data.X).min(axis=2))
     assert (np.linalg.eigvalsh(kernel).min() > -0.05) == is_definite
     data = replace(data, weights=None)
-    exact = solve_exactly(kernel, data.outputs, data, 0.03)[0]
+    exact = solve_exactly(kernel, data, 0.03)[0]
     found = solve_on_centres(kernel.__getitem__, np.arange(30), data, 0.03)[0]
     assert_allclose(found.predict(kernel), exact.predict(kernel), atol=1e-3)
 
@@ -84,8 +89,8 @@ def test_with_every_row_a_centre_the_two_solvers_agree(problem, is_definite):
 def test_an_indefinite_kernel_is_judged_by_real_refits(problem):
     data, rows = problem[1], np.flatnonzero(np.arange(30) % 5)
     kernel = np.exp(-np.abs(data.X[:, None] - data.X).min(axis=2))
-    held_out = solve_exactly(kernel, data.outputs, data, 0.01)[1]
-    refit = solve_exactly(kernel[np.ix_(rows, rows)], data.outputs[rows], data.take(rows), 0.01)[0]
+    held_out = solve_exactly(kernel, data, 0.01)[1]
+    refit = solve_exactly(kernel[np.ix_(rows, rows)], data.take(rows), 0.01)[0]
     assert_allclose(held_out[::5], refit.predict(kernel[::5, rows]))
 
 
@@ -98,18 +103,16 @@ def test_one_heavy_row_does_not_flatten_the_kernel():
     assert np.mean(model.predict(X[200:]) == (truth[200:] > 0.5)) > 0.8
 
 
-def test_nothing_is_blended_in_where_no_column_matters_alone():
+def test_columns_that_matter_only_together_are_kept_and_the_others_dropped():
     X = np.random.default_rng(0).normal(size=(300, 8))
-    y = X[:, 0] * X[:, 1] > 0
-    plain, kernel = (
-        DistanceTreeClassifier(**QUICK | {"rule": r}).fit(X, y) for r in ("density", "kernel")
-    )
-    assert kernel.size_ == plain.size_ < 8
+    model = DistanceTreeClassifier(**QUICK).fit(X, X[:, 0] * X[:, 1] > 0)
+    assert {0, 1} <= columns_in(model)
+    assert model.size_ < 8
 
 
 def test_a_folds_solution_owes_nothing_to_its_groups(problem):
     kernel, data = problem[0], replace(problem[1], groups=np.arange(30) // 3)
-    folds, centres = folds_of(data), np.arange(0, 30, 2)
+    folds, centres = folds_of(data, data.exclusions), np.arange(0, 30, 2)
     assert (folds.reshape(10, 3).std(axis=1) == 0).all()
     first, second = (
         solve_on_centres(kernel[:, centres].__getitem__, centres, rows, 0.1)[1]
@@ -181,12 +184,11 @@ def test_a_formula_need_not_give_a_positive_definite_kernel(settings):
     assert ours < theirs
 
 
-def test_a_large_table_gets_a_subset_of_centres_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr("evoknn.estimators.rules.centres_within", lambda *_: 100)
+def test_a_large_table_gets_a_subset_of_centres_in_bounded_memory():
     X, y, truth = slanted(11_000)
     KMeanClassifier(rule="kernel").fit(X[:20], y[:20])  # compiling takes memory too
     tracemalloc.start()
-    model = KMeanClassifier(rule="kernel").fit(X[:10_000], y[:10_000])
+    model = KMeanClassifier(rule=Kernel(most_centres=100)).fit(X[:10_000], y[:10_000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(model.coefficients_) == 100
@@ -199,32 +201,31 @@ def test_a_deadline_limits_the_centres():
     assert len(DistanceTreeClassifier(max_time=0, **QUICK).fit(X, y).coefficients_) == 500
 
 
-def test_the_plain_distance_is_blended_in_unless_the_formula_is_clearly_better_alone():
+def test_a_formula_is_searched_under_the_kernel_and_can_be_held_short():
     X, y, _ = slanted(150, columns=3)
     X = np.hstack([X, X + np.random.default_rng(1).normal(size=X.shape) / 2])
     plain, kernel = (
         DistanceTreeClassifier(**QUICK | {"rule": r}).fit(X, y) for r in ("density", "kernel")
     )
-    assert plain.size_ < 6 <= kernel.size_
-    assert kernel.select(plain.size_).size_ == plain.size_
+    assert kernel.fitness_ > plain.fitness_
+    assert kernel.select(2).size_ == 2 < kernel.size_
     assert DistanceTreeClassifier(max_size=3, **QUICK).fit(X, y).size_ <= 3
     assert DistanceTreeRegressor(**QUICK).fit(X, np.sin(3 * X[:, 0])).size_ == 1
 
 
 def test_columns_of_noise_are_told_from_those_that_matter():
     X, y, _ = slanted(400, columns=13)
-    assert chance_of_use(TrainingSet.of_classes(X[:, :3], y), np.zeros(3, bool)).min() > 0.95
-    chances = chance_of_use(TrainingSet.of_classes(X, y), np.zeros(13, bool))
-    assert chances[:3].min() > 0.95
-    assert np.median(chances[3:]) < 0.1
+    assert columns_in(DistanceTreeClassifier(**QUICK).fit(X[:, :3], y)) == {0, 1, 2}
+    columns = columns_in(DistanceTreeClassifier(**QUICK).fit(X, y))
+    assert {0, 1, 2} <= columns
+    assert len(columns) < 3 + 5
 
 
 def test_a_strong_column_does_not_hide_a_weak_one_from_a_numeric_target():
     X = np.random.default_rng(0).uniform(size=(150, 10))
-    data = TrainingSet.of_numbers(X, 10 * X[:, 0] + X[:, 1])
-    chances = chance_of_use(data, np.zeros(10, bool))
-    assert chances[:2].min() > 0.95
-    assert np.median(chances[2:]) < 0.1
+    columns = columns_in(DistanceTreeRegressor(**QUICK).fit(X, 10 * X[:, 0] + X[:, 1]))
+    assert {0, 1} <= columns
+    assert len(columns) < 2 + 4
 
 
 def test_importances_hold_rows_out():

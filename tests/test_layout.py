@@ -4,16 +4,17 @@ from collections import defaultdict
 from functools import cache
 
 LEVELS = [
-    ["cache", "common", "files", "values"],
-    ["labels", "parallel", "expression"],
+    ["cache", "common", "files", "settings", "values", "version"],
+    ["labels", "minimise", "parallel", "expression"],
     ["roc", "fused", "json_values"],
     ["training", "data"],
     ["held_out", "routing"],
-    ["model", "views", "repeats", "evolution"],
+    ["model", "views", "repeats", "twins", "evolution"],
     ["distance"],
-    ["kernel", "prototypes"],
+    ["learning"],
+    ["prototypes"],
     ["combiner", "forest", "regions", "fingerprint", "report"],
-    ["format1", "explanation"],
+    ["migration", "explanation"],
     ["estimators"],
     ["comparison", "storage"],
     ["cli"],
@@ -44,7 +45,7 @@ def imports(root):
 
 
 def test_imports_point_one_way(root):
-    crossings = [(ours, theirs) for ours, theirs, _ in imports(root) if theirs != "__version__"]
+    crossings = [(ours, theirs) for ours, theirs, _ in imports(root)]
     assert ("distance", "expression") in crossings
     assert [pair for pair in crossings if LEVEL[pair[0]] <= LEVEL[pair[1]]] == []
 
@@ -67,7 +68,7 @@ def test_no_import_goes_in_a_circle(root):
             elif isinstance(node, ast.ImportFrom):
                 source = resolve_name("." * node.level + (node.module or ""), package)
                 # Model files record the version, which stands beside the type hint for `save`.
-                names = {f"{source}.{alias.name}" for alias in node.names} - {"evoknn.__version__"}
+                names = {f"{source}.{alias.name}" for alias in node.names}
                 needs[module] |= {n if n in paths else source for n in names} & paths.keys()
     assert {"evoknn.storage", "evoknn.distance"} <= needs["evoknn"]
     TopologicalSorter(needs).prepare()  # its error lists the modules of a circle

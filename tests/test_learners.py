@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from evoknn.distance import POWER_MEANS, DistanceSet
-from evoknn.distance.operators import deviation
+from evoknn.distance.leaves import deviation
 from evoknn.distance.scaling import Spreads, column_spreads, extent, in_units
-from evoknn.distance.thesis import GroupingGA, TreeGP, WeightGA
+from evoknn.learning.thesis import GroupingGA, TreeGP, WeightGA
 from evoknn.training import TrainingSet
 
 PSET = DistanceSet(6, operators=POWER_MEANS)

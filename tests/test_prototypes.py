@@ -28,7 +28,7 @@ quick = partial(PrototypeClassifier, population_size=4, generations=2, random_st
 start_alone = partial(PrototypeClassifier, generations=0, random_state=0)
 
 
-def patients(count, seed=0):
+def patients(count, seed=0, has_band=False):
     """A mixed table with gaps, and each row's true risk."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
@@ -42,16 +42,17 @@ def patients(count, seed=0):
         }
     )
     ward = 3 * (X["ward"] == "north wing") - 3 * X["ward"].isna()
-    risk = expit(
-        20 * np.log(X["weight"] / X["height"] ** 2 / 29) + 2 * X["blood sugar"] - 12 + ward
-    )
+    build = np.log(X["weight"] / X["height"] ** 2 / 29)
+    # A narrow band of healthy builds is too curved for weight and height to follow apart.
+    build = 3 * (np.abs(build) - 0.15) if has_band else build
+    risk = expit(20 * build + 2 * X["blood sugar"] - 12 + ward)
     X.loc[rng.random(count) < 0.05, "blood sugar"] = np.nan
     return X, np.where(rng.random(count) < risk, "ill", "well"), risk.to_numpy()
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    X, y, _ = patients(500)
+    X, y, _ = patients(1000, has_band=True)
     return PrototypeClassifier(random_state=0).fit(X, y), X, y
 
 
@@ -105,7 +106,7 @@ def test_the_printed_numbers_alone_give_every_probability(fitted, tmp_path, caps
 
 
 def test_it_finds_the_feature_and_the_true_risks(fitted):
-    model, (X, y, risk) = fitted[0], patients(3000, seed=1)
+    model, (X, y, risk) = fitted[0], patients(3000, seed=1, has_band=True)
     assert re.search(
         r"\[[^\]]*weight[^\]]*height|\[[^\]]*height[^\]]*weight", model.formulas_["ill"]
     )

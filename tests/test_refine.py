@@ -15,13 +15,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, RegionalClassifier
 from evoknn.distance import NOT, POWER_MEANS, WEIGHT, DistanceSet
-from evoknn.distance.classification import Classification
-from evoknn.distance.fitness import Fitness
+from evoknn.distance.metric import Metric
 from evoknn.distance.operators import MEAN, RMS
 from evoknn.distance.pairs import Rows
-from evoknn.distance.regression import Regression
+from evoknn.distance.rules import Density, Plane
+from evoknn.distance.rules.plane import LEVEL
 from evoknn.distance.scan import Scan
-from evoknn.distance.tuning import Tuner, WeightedMean
+from evoknn.learning.breeding import Breeding
+from evoknn.learning.fit import Recipe, objective_of
+from evoknn.learning.formula import Formula
+from evoknn.learning.tuning import slopes_of, tuned
 from evoknn.training import TrainingSet
 
 tree = partial(DistanceTreeClassifier, random_state=0)
@@ -43,22 +46,38 @@ def test_a_traced_scan_names_the_first_of_equally_near_rows(engine, single, coun
 
 @pytest.mark.parametrize("power", [MEAN, RMS])
 @pytest.mark.parametrize("numeric", [False, True])
-def test_the_gradient_is_the_slope_of_the_score(power, numeric):
+def test_the_gradient_is_the_slope_of_the_loss(power, numeric):
     rng, pset = np.random.default_rng(0), DistanceSet(3)
     X = rng.normal(size=(300, 3))
     y = X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.5, 300)
     if not numeric:  # missing values make ties, and a tie at a window's edge has no slope
         X[rng.random(X.shape) < 0.05] = np.nan
     data = TrainingSet.of_numbers(X, y) if numeric else TrainingSet.of_classes(X, y > 1)
-    fitness = Fitness.of(data, pset, (Regression if numeric else Classification)(engine="numexpr"))
-    mean = WeightedMean.of_columns(power, pset, range(3), np.array([0.5, 1, 2]), 2 - numeric)
-    mean = replace(mean, k=5)
-    (gradient,) = Tuner(fitness, None).pairs(mean).gradient()
+    # A tilted plane's gradient takes its coordinates as fixed, so only a level one's is exact.
+    rule = Plane(k=5, ridge=LEVEL) if numeric else Density(k=5)
+    recipe = Recipe(rule, Breeding(pset, rule), engine="numexpr", spread=None)
+    objective = objective_of(data, recipe, seed=0)
+    mean = Formula.of_columns(power, pset, range(3), 2 - numeric, rule)
+    mean = replace(mean, weights=np.array([[0.5, 1, 2]]))
+    (gradient,) = slopes_of(objective, mean).by_weight()
+    # A formula rounds its weights, so these small steps are taken in text.
     weights = mean.weights * np.exp(1e-7 * np.eye(4, 3, k=-1))
-    formulas = (f"{power.name}({a} * x0, {b} * x1, {c} * x2)" for a, b, c in weights)
-    before, *after = (fitness.scores([pset.parse(formula)], [5])[0] for formula in formulas)
-    falls = before - np.array(after)
-    assert_allclose(gradient / np.abs(gradient).max(), falls / np.abs(falls).max(), atol=0.02)
+    trees = (pset.parse(f"{power.name}({a} * x0, {b} * x1, {c} * x2)") for a, b, c in weights)
+    before, *after = (rule.assess(Metric(objective.index, [tree])).loss for tree in trees)
+    rises = np.array(after) - before
+    assert_allclose(gradient / np.abs(gradient).max(), rises / np.abs(rises).max(), atol=0.02)
+
+
+@pytest.mark.parametrize("power", [MEAN, RMS])
+def test_tuning_under_the_default_plane_lightens_a_useless_column(power):
+    rng, pset, rule = np.random.default_rng(0), DistanceSet(3), Plane()
+    X = rng.normal(size=(300, 3))
+    data = TrainingSet.of_numbers(X, X[:, 0] + X[:, 1] ** 2 + rng.normal(0, 0.5, 300))
+    objective = objective_of(data, Recipe(rule, Breeding(pset, rule)), seed=0)
+    start = Formula.of_columns(power, pset, range(3), 1, rule).with_weights(np.array([[0.5, 1, 2]]))
+    end = tuned(objective, start, 10)
+    assert objective.loss(end) < objective.loss(start) - 20
+    assert end.weights.argmin() == 2
 
 
 def test_the_size_penalty_shortens_the_formula(wine):
@@ -74,7 +93,7 @@ def test_noisy_classes_get_more_neighbours_than_intricate_ones(squares, noise, k
     assert quick(operators=[*POWER_MEANS, WEIGHT]).fit(X, y).k_ in ks
 
 
-def test_a_class_gets_its_own_tree_only_where_that_pays():
+def test_classes_share_a_tree_unless_each_is_given_its_own():
     def trees(X, y, **options):
         formulas = tree(**options).fit(X, y).formulas_.values()
         return len({formula[formula.find("(") - 3 :] for formula in formulas})
@@ -83,8 +102,17 @@ def test_a_class_gets_its_own_tree_only_where_that_pays():
     X, y = rng.normal(size=(600, 4)), np.arange(600) % 3
     assert trees(X + y[:, None], y) == 1
     thin = X * np.where(y[:, None] == np.arange(4), 0.2, 1)  # each class in a feature of its own
-    assert trees(thin, y) == 3
+    assert trees(thin, y) == 1
+    assert trees(thin, y, per_class=True) == 3
     assert len(set(quick(per_class=False).fit(thin, y).formulas_.values())) == 1
+
+
+def test_a_factor_for_each_class_pays_where_one_is_denser():
+    rng, y = np.random.default_rng(0), np.arange(2200) % 2
+    X = rng.normal(size=(2200, 8)) * (1 + y[:, None])
+    auto, same = (quick(per_class=own).fit(X[:200], y[:200]) for own in ("auto", False))
+    assert len(set(auto.formulas_.values())) == 2
+    assert auto.score(X[200:], y[200:]) > same.score(X[200:], y[200:]) + 0.05
 
 
 def test_not_is_near_when_its_child_is_far():
@@ -151,7 +179,7 @@ def test_an_interrupt_while_tuning_keeps_the_best_start(wine, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Tuner, "tune", interrupt)
+    monkeypatch.setattr("evoknn.learning.starts.tuned", interrupt)
     model, (X, y) = tree(), wine
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[::2], y[::2])

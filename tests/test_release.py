@@ -13,6 +13,7 @@ from evoknn import load, save
 FOLDER = Path(__file__).parent / "release_1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 SURFACE = json.loads((FOLDER / "surface.json").read_text())
+PUBLISHED = ["gp", "ga", "paper"]
 MODELS = sorted(FOLDER.glob("models/*.json"))
 
 
@@ -59,12 +60,18 @@ def test_a_released_checkpoint_gives_its_formulas_and_goes_on(name, tmp_path, ca
         assert finished.history_.select("max") == expected["best_scores"]
     for _ in range(2):  # the second time, from a file that this release has written
         longer = cases.fit(name, generations=cases.RESUMED_TO, checkpoint=folder)
-        assert repr(longer.formulas_) == expected["resumed_formulas"]
+        for part in longer.estimators_.values() if name == "regions" else [longer]:
+            assert max(part.history_.select("gen")) == cases.RESUMED_TO
+        if name != "regions":
+            kept = [line["max"] for line in longer.history_ if line["gen"] <= cases.SAVED_AT]
+            assert kept == expected["best_scores"]
+        if name in PUBLISHED:  # the others carry on under today's search
+            assert repr(longer.formulas_) == expected["resumed_formulas"]
     assert "score differently" not in caplog.text
     assert len(list(folder.iterdir())) == len(list((FOLDER / "checkpoints").iterdir()))
 
 
-@pytest.mark.parametrize("name", ["gp", "ga", "paper"])
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_the_published_recipes_give_the_same_formulas_for_the_same_seed(name):
     model = cases.fit(name, generations=cases.RESUMED_TO)
     assert repr(model.formulas_) == EXPECTED[name]["resumed_formulas"]

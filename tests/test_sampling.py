@@ -64,7 +64,8 @@ def test_scores_are_compared_on_one_sample_only():
     levels = [{int(s[0]) for s in (*state.scores, state.best_score)} for state in states]
     assert all(len(level) == 1 for level in levels)
     assert len(set.union(*levels)) == 3
-    model = DistanceTreeClassifier(sample_size=100, cv="loo", size_penalty=0, **QUICK).fit(X, y)
+    model = DistanceTreeClassifier(sample_size=100, cv="loo", size_penalty=0, **QUICK)
+    model.set_params(scoring="brier").fit(X, y)
     whole = KMeanFitness(X, y, pset, k=model.k_, cv="loo", scoring="brier")
     assert (model.fitness_,) == whole(list(map(pset.parse, model.formulas_.values())))
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from .. import __version__
 from ..files import check_writable
+from ..version import __version__
 
 
 def parser() -> argparse.ArgumentParser:

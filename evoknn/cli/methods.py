@@ -30,7 +30,8 @@ _REGRESSORS = {
 # Scores that `compare` reports and evolution cannot maximise, each with the nearest that it can.
 _NEAREST_SCORING = {
     **dict.fromkeys(["roc_auc", "roc_auc_ovr", "roc_auc_ovo"], "auch, the area under the ROC hull"),
-    **dict.fromkeys(["neg_log_loss", "neg_brier_score"], "brier, which judges the probabilities"),
+    "neg_brier_score": "brier",
+    "neg_log_loss": "brier, or none at all for the log loss itself",
 }
 
 

@@ -7,12 +7,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
 from ..comparison.methods import PLAIN_K, plain_linear
 from ..data.frames import Reading
 from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
+from ..version import __version__
 from .arguments import parser
 from .scores import Scorecard, held_out_scores
 from .splitting import Split, spelled_out

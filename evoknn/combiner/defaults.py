@@ -13,16 +13,18 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from .. import settings
 from ..common import Floats, Integers
-from ..distance.classification import Classification
-from ..distance.fitness import Fitness
+from ..distance.leaves import deviation
 from ..distance.model import DistanceModel
-from ..distance.operators import MEAN, RMS, deviation
+from ..distance.operators import MEAN, RMS
 from ..distance.primitive_set import DistanceSet
+from ..distance.rules import Density, Kernel, Rule
 from ..distance.scaling import Spreads
-from ..distance.tuning import Tuner, WeightedMean
 from ..json_values import floats, integers
-from ..kernel.model import KernelModel, read_distance_model
+from ..learning.formula import Formula
+from ..learning.objective import Objective
+from ..learning.tuning import tuned
 from ..parallel.threads import one_thread
 from ..prototypes.design import Cases
 from ..prototypes.editing import Editor
@@ -37,8 +39,6 @@ _SAMPLE_ROWS, _CENTRES, _PROTOTYPE_ROWS = 1000, 1000, 5000
 _MOST_COLUMNS, _PROTOTYPE_COLUMNS = 100, 40  # the most relevant, where weights or axes are learned
 _MOST_EACH, _MOST_IN_ALL = 3, 60  # prototypes
 _SHRINKAGE = 0.1
-_KS = 1, 3, 8, 21
-_FOLDS = 10
 _FARTHEST = 1e100  # a weighted value whose square does not overflow
 
 _DISTANCES = {
@@ -101,34 +101,34 @@ class DistanceComponent(BuiltIn):
         return {key: getattr(self, key) for key in ("rule", "distance", "ranked", "seed", "engine")}
 
     def learn(self, data: TrainingSet, names: Sequence[str]) -> Self:
-        task = Classification(ks=_KS, engine=self.engine, calibration_rows=_SAMPLE_ROWS)
+        rule = Kernel(most_centres=_CENTRES) if self.rule == "kernel" else Density()
         rng, data = Random(self.seed), _with_neighbours(data)
         merged, ranks = _merged(data), _ranks(data.X, self.ranked)
         with one_thread():
             view = (
                 _view_of_axes(ranks, merged, rng)
                 if self.distance == "axes"
-                else View.of_columns(ranks, len(names))
+                else View.of_columns(ranks, np.arange(len(names)))
             )
             seen, pset = replace(merged, X=view(merged.X)), _vocabulary(view, names)
             spreads = None if self.distance == "axes" else Spreads.measure(seen, pset, deviation)
-            mean = self._untuned(seen, pset)
+            formula = self._untuned(seen, pset, rule)
             if self.distance == "tuned":
-                sample = seen.take(seen.sample(_SAMPLE_ROWS, rng)).with_folds(_FOLDS, rng)
-                tuner = Tuner(Fitness.of(sample, pset, task), spreads)
-                mean = tuner.with_best_k(tuner.tune(tuner.with_best_k(mean)))
-            trees = mean.candidate.in_units(spreads)
-            model = DistanceModel(replace(data, X=view(data.X)), pset, trees, mean.k, task)
-            model = KernelModel.of(model, _CENTRES) if self.rule == "kernel" else model
-            return replace(self, view=view, model=model.calibrated())
+                sample = seen.take(seen.sample(_SAMPLE_ROWS, rng))
+                objective = Objective(rule.index(sample, pset, self.engine), spreads, rule)
+                formula = tuned(objective, objective.with_best_k(formula), settings.START_STEPS)
+                formula = objective.with_best_k(formula)
+            rows, trees = replace(data, X=view(data.X)), formula.in_units(spreads)
+            model = DistanceModel(rows, pset, trees, formula.rule, self.engine)
+            return replace(self, view=view, model=model.fitted())
 
-    def _untuned(self, data: TrainingSet, pset: DistanceSet) -> WeightedMean:
+    def _untuned(self, data: TrainingSet, pset: DistanceSet, rule: Rule) -> Formula:
         columns = informative(data.X, pset.categorical)
-        power = RMS if self.distance == "axes" else MEAN
+        even = Formula.of_columns(RMS if self.distance == "axes" else MEAN, pset, columns, 1, rule)
         if self.distance != "tuned":
-            return WeightedMean.of_columns(power, pset, columns, np.ones(len(columns)), 1)
-        weights = relevance(data.X, pset.categorical, data.y, data.weights)[columns]
-        return WeightedMean.of_columns(power, pset, columns, weights, 1).heaviest(_MOST_COLUMNS)
+            return even
+        weights = relevance(data.X, pset.categorical, data.y, data.weights)[None, columns]
+        return even.with_weights(weights).heaviest(_MOST_COLUMNS)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         assert self.view is not None
@@ -145,9 +145,10 @@ class DistanceComponent(BuiltIn):
     def from_json(cls, saved: Any, data: TrainingSet, names: Sequence[str], engine: str) -> Self:
         view = View.from_json(saved, _ranks(data.X, saved["ranked"]))
         seen = replace(_with_neighbours(data), X=view(data.X))
-        model = read_distance_model(saved, seen, _vocabulary(view, names), engine)
-        rule = "kernel" if isinstance(model, KernelModel) else "density"
-        return cls(rule, saved["kind"], saved["ranked"], saved["seed"], engine, view, model)
+        model = DistanceModel.from_json(saved, seen, _vocabulary(view, names), engine)
+        return cls(
+            model.rule.name, saved["kind"], saved["ranked"], saved["seed"], engine, view, model
+        )
 
     def __repr__(self) -> str:
         rule = "a kernel on" if self.rule == "kernel" else "the nearest rows by"

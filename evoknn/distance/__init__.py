@@ -17,8 +17,10 @@ MISMATCH : Difference
 
 from ..expression.features import FEATURE_OPERATORS, Feature
 from .fitness import KMeanFitness
-from .operators import MISMATCH, NOT, POWER_MEANS, WEIGHT, Difference, Distance, Weight
+from .leaves import MISMATCH, Difference
+from .operators import NOT, POWER_MEANS, WEIGHT, Distance, Weight
 from .primitive_set import DistanceSet
+from .rules import MatrixRule
 
 __all__ = [
     "FEATURE_OPERATORS",
@@ -31,5 +33,6 @@ __all__ = [
     "DistanceSet",
     "Feature",
     "KMeanFitness",
+    "MatrixRule",
     "Weight",
 ]

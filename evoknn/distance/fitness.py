@@ -1,134 +1,27 @@
-"""The cross-validated score of distance trees."""
+"""The cross-validated score of distance trees, for a loop of one's own."""
 
-import logging
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common import Floats, Integers, Seed, check_integer, check_table, seeded
-from ..evolution.learner import Learner
-from ..evolution.selection import Score
-from ..expression.trees import Nodes, Tree
+from ..common import Floats, Seed, check_choice, check_integer, check_table, seeded
+from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..held_out import HeldOut
 from ..labels import as_counts, check_not_continuous, check_weights
 from ..repeats import with_spares
 from ..training import TrainingSet, assign_folds
-from ..views import informative
-from .algebra import size_of
-from .classification import Classification, Scoring
-from .neighbours import NeighbourIndex, Neighbours
+from .metric import Metric
+from .neighbours import NeighbourIndex
 from .primitive_set import DistanceSet
-from .refinement import Candidate, Refinement
-from .scaling import Spreads, in_units
+from .rules import Rule
+from .rules.loss import Assessment
+from .rules.scoring import Scoring, check_scoring, score_of
 from .scan import InvalidDistance
-from .task import Task
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Fitness:
-    """Scores trees by predicting each training row from those outside its fold and group."""
-
-    task: Task
-    index: NeighbourIndex
-
-    def __post_init__(self) -> None:
-        if not self.data.has_neighbours():
-            raise ValueError("cv and groups leave a row with no neighbours.")
-
-    @classmethod
-    def of(cls, data: TrainingSet, pset: DistanceSet, task: Task) -> Self:
-        # The engine is settled here, so that every worker uses the same.
-        return cls(task, NeighbourIndex(data, pset, choose_engine(task.engine)))
-
-    @property
-    def data(self) -> TrainingSet:
-        return self.index.data
-
-    @cached_property
-    def informative(self) -> Integers:
-        """The columns that could tell rows apart."""
-        return informative(self.data.X, self.index.pset.categorical)
-
-    def on(self, rows: Integers) -> Self:
-        """The same fitness on a sample of the rows."""
-        if len(rows) == len(self.data):
-            return self
-        try:
-            return replace(self, index=self.index.take(rows))
-        except ValueError as error:
-            raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
-
-    def neighbours(self, trees: Any, k: int, traced: bool = False) -> Neighbours:
-        return self.task.find(self.index, trees, k, None, traced)
-
-    def scores(
-        self, trees: Any, ks: Sequence[int], check_time: Callable[[], None] = lambda: None
-    ) -> list[float]:
-        """The score with each number of neighbours, from one pass over the rows."""
-        try:
-            found = self.neighbours(trees, max(ks))
-        except InvalidDistance as error:
-            logger.debug("worst fitness: %s", error)
-            return [-math.inf] * len(ks)
-        scores = []
-        for k in ks:
-            check_time()  # with hundreds of classes, scoring takes longer than the pass
-            scores.append(self.task.assess(found, k, self.data).score)
-        return [-math.inf if math.isnan(score) else score for score in scores]
-
-
-@dataclass(frozen=True)
-class GenomeFitness:
-    """The objective of a search: a genome's score, less the `price` of each leaf that it costs.
-
-    It scores the trees exactly as their formulas will be printed.
-    """
-
-    learner: Learner[Any]
-    fitness: Fitness
-    spreads: Spreads | None  # what the learner's trees take each leaf to be divided by
-    default_k: int
-    price: float = 0
-    max_size: int | None = None
-
-    def __call__(self, genome: Any) -> Score:
-        trees = self.trees(genome)
-        if (size := size_of(trees)) > (self.max_size or math.inf):
-            return -math.inf, *self.learner.tie_break(genome)
-        (score,) = self.fitness.scores(trees, [self.k(genome)])
-        penalty = self.price and self.price * self.learner.cost(genome, size)
-        return score - penalty, *self.learner.tie_break(genome)
-
-    def on(self, rows: Integers) -> Self:
-        return replace(self, fitness=self.fitness.on(rows))
-
-    def trees(self, genome: Any) -> list[Tree]:
-        """The genome's trees in the data's own units."""
-        if isinstance(self.learner, Refinement):
-            return Candidate.in_units(genome, self.spreads)
-        return [in_units(tree, self.spreads) for tree in self.learner.trees(genome)]
-
-    def k(self, genome: Any) -> int:
-        return self.learner.k(genome) or self.default_k
-
-    def size(self, genome: Any) -> int:
-        return size_of(self.learner.trees(genome))
-
-    def errors(self, genome: Any) -> Floats:
-        try:
-            found = self.fitness.neighbours(self.trees(genome), self.k(genome))
-        except InvalidDistance:
-            return np.full(len(self.fitness.data), np.inf)
-        return self.fitness.task.assess(found, self.k(genome), self.fitness.data).errors
 
 
 class KMeanFitness:
@@ -200,27 +93,38 @@ class KMeanFitness:
     ) -> None:
         check_integer("k", k, 1)
         check_not_continuous(y, "KMeanFitness scores classes", "DistanceTreeRegressor")
-        self._k, self._task = k, Classification(rule=rule, scoring=scoring, engine=engine)
+        check_choice("rule", rule, ["density", "mean", "vote"])
+        check_scoring(scoring, has_classes=True)
+        self._rule, self._scoring = Rule.named(rule)(k=k), scoring
         data = TrainingSet.of_classes(check_table(X, pset.features, allow_nan=True), y, groups)
         data = replace(data, weights=as_counts(check_weights(sample_weight, len(data))))
         if not data.counts.all():
             raise ValueError("Every sample_weight must be above 0 here: leave the other rows out.")
         together = data.groups
-        if isinstance(cv, str | Integral) and self._task.counts_ties:
+        if isinstance(cv, str | Integral) and self._rule.counts_ties:
             held = HeldOut(data, pset.categorical)
             together = held.units if together is None else together
             data = with_spares(data, held.is_divisible[held.records])
         elif isinstance(cv, str | Integral):
             data = with_spares(data)
         data = replace(data, folds=assign_folds(cv, X, data.y, together, seeded(random_state)))
-        self._fitness = Fitness.of(data, pset, self._task)
+        if not data.has_neighbours():
+            raise ValueError("cv and groups leave a row with no neighbours.")
+        self._index = NeighbourIndex(data, pset, choose_engine(engine))
         self.classes, self.folds = data.classes, data.exclusions[0]
 
     def __call__(self, trees: Nodes | Sequence[Nodes]) -> tuple[float]:
-        worst = -1e30 if callable(self._task.scoring) else 0.0
-        return (max(self._fitness.scores(trees, [self._k])[0], worst),)
+        try:
+            score = score_of(self._assess(trees), self._scoring)
+        except InvalidDistance:
+            score = math.nan
+        worst = -1e30 if callable(self._scoring) else 0.0
+        return (score if score > worst else worst,)
 
     def predict_proba(self, trees: Nodes | Sequence[Nodes]) -> Floats:
         """Return each row's class probabilities, from its neighbours in the other folds."""
-        found = self._fitness.neighbours(trees, self._k)
-        return self._task.assess(found, self._k, self._fitness.data).proba
+        return self._assess(trees).outputs
+
+    def _assess(self, trees: Nodes | Sequence[Nodes]) -> Assessment:
+        index = self._index
+        return self._rule.assess(Metric(index, index.for_each_class(trees), traced=False))

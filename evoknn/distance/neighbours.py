@@ -107,6 +107,7 @@ class NeighbourIndex:
                 self.weights * (data.y - data.y.min())[self.sources] / (np.ptp(data.y) or 1)
             )
         self.amounts, self.cache = np.array(amounts), Cache[Neighbours]()
+        self.memo = Cache[Any]()  # what rules have worked out about these rows
         # The least that one, two or more rows of a class can weigh, while the class has another.
         self._lightest = np.full(np.diff(self.edges).max(), np.inf)
         for first, last in pairwise(self.edges):
@@ -115,6 +116,8 @@ class NeighbourIndex:
 
     def take(self, rows: Integers) -> Self:
         """An index of some rows, which include every class. Missing values keep their gaps."""
+        if len(rows) == len(self.data):
+            return self
         part = copy(self)
         part._store(self.data.take(rows), self.references.take(self.places[rows]))
         return part
@@ -197,7 +200,10 @@ class NeighbourIndex:
     ) -> None:
         """Where a tie runs from the k nearest rows past the last rank, look for the rest of it."""
         last, tie = found.distances[:, -1], found.tie
-        codes, rows = ((found.distances[:, -2] >= last * (1 - tie)) & (last < np.inf)).nonzero()
+        is_open = (found.distances[:, -2] >= last * (1 - tie)) & (last < np.inf)
+        if scan.rough:  # a search counts rows only within the smallest of the classes' radii
+            is_open &= last <= last.min(axis=0) * (1 + tie)
+        codes, rows = is_open.nonzero()
         if not rows.size:
             return
         bounds = np.outer([1 - tie, 1 + tie], last[codes, rows]).astype(last.dtype)

@@ -3,11 +3,7 @@
 from ..expression.nodes import Span
 from ..expression.operators import Infix, Operator, Reduction
 from ..json_values import BUILT_IN
-from .leaves import ABSOLUTE as ABSOLUTE
-from .leaves import BUILT_IN_LEAVES as BUILT_IN_LEAVES
-from .leaves import MISMATCH as MISMATCH
-from .leaves import Difference as Difference
-from .leaves import deviation as deviation
+from .leaves import Difference
 
 
 class Distance:

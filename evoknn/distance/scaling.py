@@ -13,8 +13,7 @@ from ..expression.nodes import Constant, Node, Variable, rounded
 from ..expression.trees import Nodes, Tree, end_of, identity
 from ..training import TrainingSet
 from .algebra import is_weight, weighted
-from .leaves import Leaf, kind_of
-from .leaves import Spread as Spread
+from .leaves import Leaf, Spread, kind_of
 from .primitive_set import DistanceSet
 
 _FEATURE_ROWS = 1000  # enough to measure a spread

@@ -20,11 +20,18 @@ from ..data.frames import as_frame
 from ..data.matching import Ranges, mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
-from ..distance.operators import ABSOLUTE
+from ..distance.leaves import ABSOLUTE
 from ..explanation import Explanation
 from ..explanation.account import explain
 from ..expression import Operator
-from ..labels import check_numbers, check_weights, class_code, class_codes, with_class_weights
+from ..labels import (
+    as_counts,
+    check_numbers,
+    check_weights,
+    class_code,
+    class_codes,
+    with_class_weights,
+)
 from ..model import Model
 from ..parallel.process_map import count_workers
 from ..training import TrainingSet
@@ -221,7 +228,7 @@ class Estimator(BaseEstimator):
             if (has_classes := is_classifier(self))
             else check_numbers(column_or_1d(y, warn=True), len(table))
         )
-        weights = check_weights(sample_weight, len(table))
+        weights = given = check_weights(sample_weight, len(table))
         if (class_weight := self._setting("class_weight")) is not None:
             weights = with_class_weights(weights, target, class_weight)
         names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(table.shape[1]))))
@@ -229,7 +236,15 @@ class Estimator(BaseEstimator):
         is_frame = hasattr(X, "columns")
         rows = GivenRows(table, names, is_frame, target, has_classes, groups, weights, marked)
         self.encoding_, data = self._encoded(rows, indicators)
-        return data
+        if class_weight is None or not self._learns_unbalanced(data):
+            return data
+        own = np.ones(len(table)) if (counts := as_counts(given)) is None else counts
+        totals = np.bincount(data.y, own if data.given_at is None else own[data.given_at])
+        return replace(data, class_weights=np.bincount(data.y, data.counts) / totals)
+
+    def _learns_unbalanced(self, data: TrainingSet) -> bool:
+        """Whether class weights wait for prediction. A user's score must see them in the search."""
+        return hasattr(self, "rule") and self._setting("scoring") is None
 
     def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
         return rows.judged(self._kept_columns(list(rows.names))).encoded(indicators)
@@ -390,7 +405,9 @@ def add_rows(
         ids = np.append(data.group_ids, len(data) + np.unique(groups, return_inverse=True)[1])
     weights = check_weights(np.append(data.counts, counts), len(rows))
     data = replace(data, X=rows, y=np.append(data.y, more), groups=ids, weights=weights)
-    attach(estimator, estimator._with_data(replace(data, folds=None, given_at=given_at)))
+    attach(
+        estimator, estimator._with_data(replace(data, folds=None, clusters=None, given_at=given_at))
+    )
 
 
 def _table_of_one(row: Any, names: list[str]) -> Any:

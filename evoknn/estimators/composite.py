@@ -29,6 +29,7 @@ from ..evolution.checkpoint import Checkpoint
 from ..evolution.search import FINAL_SAMPLE_FACTOR
 from ..expression import Operator
 from ..labels import encode, positive_code, unified
+from ..migration import format1
 from ..model import Model
 from ..parallel.process_map import ProcessMap
 from ..parallel.threads import one_thread
@@ -286,15 +287,16 @@ class CompositeClassifier(Classifier, Evolving):
         self, X: ArrayLike, data: TrainingSet, budget: Budget
     ) -> tuple[Components, TrainingSet, Integers, Floats]:
         """The components; and the rows that evolution will use, their places in X, and scores."""
-        rng, inherited = Random(budget.seed), budget.checkpoint.inherited
+        # A saved formula names its components, so a run of format 1 keeps those that it had.
+        rng, has_votes = Random(budget.seed), budget.checkpoint.began_in == 1
         paper, are_users = self.recipe == "paper", self.components is not None
-        are_default = not (paper or are_users or inherited)
+        are_default = not (paper or are_users or has_votes)
         imputer = Imputer.learn(self.encoding_, data.X, data.counts)
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
         cv = (_DEFAULTS_FOLDS if are_default else _OTHERS_FOLDS) if self.cv is None else self.cv
-        folds = Folds.deal(data, categorical, 2 if paper else cv, rng, not (paper or inherited))
-        given = self._unfitted_components(imputer.names, rng, inherited)
+        folds = Folds.deal(data, categorical, 2 if paper else cv, rng, not (paper or has_votes))
+        given = self._unfitted_components(imputer.names, rng, has_votes)
         if paper:
             rows = np.flatnonzero(folds.parts.exclusions[0])
         else:
@@ -329,18 +331,15 @@ class CompositeClassifier(Classifier, Evolving):
         return components, folds.parts.take(rows[done]), places, scores[:, done]
 
     def _unfitted_components(
-        self, names: Sequence[str], rng: Random, inherited: Mapping[str, Any]
+        self, names: Sequence[str], rng: Random, has_votes: bool
     ) -> Mapping[str, Component]:
         """The user's, or the default; none for the paper's recipe, which draws its own later."""
         if self.components is not None:
-            as_before = inherited.get("component", lambda classifier: classifier)
             given = prepare_classifiers(self.components, rng)
-            return {name: as_component(name, as_before(part)) for name, part in given.items()}
+            return {name: as_component(name, part) for name, part in given.items()}
         if self.recipe == "paper":
             return {}
-        if inherited:
-            return dict(inherited["default components"](names, rng))
-        return default_components(rng, self.engine)
+        return format1.votes(names, rng) if has_votes else default_components(rng, self.engine)
 
     def _prototypes(
         self, folds: Folds, tables: Tables, rng: Random

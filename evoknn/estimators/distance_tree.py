@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,32 +12,30 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .. import settings
 from ..common import check_choice, check_flag, check_integer, check_number, listing
-from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet
-from ..distance.breeding import Breeding
-from ..distance.classification import Scoring
-from ..distance.learning import learn_distance
-from ..distance.operators import deviation
-from ..distance.refinement import Refinement
-from ..distance.starts import tuned_starts
-from ..distance.task import Task
-from ..distance.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
-from ..distance.tuning import tunable_powers
+from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet, MatrixRule
+from ..distance.leaves import deviation
+from ..distance.rules import Rule
+from ..distance.rules.scoring import Scoring
 from ..evolution import Learner
 from ..expression import Operator
+from ..learning.breeding import Breeding
+from ..learning.fit import Recipe, learn_distance
+from ..learning.formula import tunable_powers
+from ..learning.starts import starts
+from ..learning.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
+from ..migration.endings import as_it_ended
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from . import embedding
 from .base import Classifier, attach
-from .evolving import Effort, Evolving
+from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
 
 _THESIS_SEARCHES = "gp", "ga"
-# A child of the default search is the best of hundreds of ideas. The others' are blind tries.
-_BREEDING = Effort(population_size=8, generations=30, patience=3)
-_BLIND = Effort(population_size=20, generations=50, patience=None)
 _TREE_PARAMETERS = """
 search : {"refine", "gp", "ga"} or Learner
     Evolve features and weights from a tuned distance; or the thesis's genetic programming, its
@@ -118,8 +115,8 @@ class _Tree(TransformerMixin, Evolving):
             if not (entries := [entry for entry in search.front if entry.size <= max_size]):
                 raise ValueError(f"max_size is {max_size}, but the sizes in front_ are {sizes}.")
         chosen, (_, score, k, trees) = copy(self), max(entries, key=lambda entry: entry.score)
-        model = self.model_.with_trees(trees, k=k, search=replace(search, fitness=score))
-        attach(chosen, model.calibrated())
+        rule, search = replace(self.model_.rule, k=k), replace(search, fitness=score)
+        attach(chosen, self.model_.changed(trees=trees, rule=rule, search=search).fitted())
         return chosen
 
 
@@ -134,7 +131,7 @@ class DistanceTreeClassifier(Classifier, _Tree):
     ----------
     per_class : bool or "auto"
         A tree for each class, or one that they share. With "auto", "refine" scales the shared tree
-        for each class, and gives a class its own where that pays for its size.
+        for each class.
 
     Attributes
     ----------
@@ -166,8 +163,8 @@ class DistanceTreeClassifier(Classifier, _Tree):
     """
 
     per_class: bool | str = "auto"
-    rule: str = "density"
-    scoring: Scoring = "brier"
+    rule: str | MatrixRule = "density"
+    scoring: Scoring = None
     sample_size: int | None = 3000
 
     @classmethod
@@ -212,11 +209,11 @@ class DistanceTreeRegressor(RegressorMixin, _Tree):
     ----------
     k : int
         The number of neighbours, by default 32. Nearer ones count for more.
-    rule : {"plane", "kernel"}
+    rule : {"plane", "kernel"} or MatrixRule
         Read a plane through the k nearest rows; or give every row a learned coefficient, by ridge
         regression on `exp(-distance / width)`.
     scoring : "r2" or callable
-        What evolution maximises, out of fold. A function takes `(y, predicted)`.
+        What evolution maximises, by default the likelihood. A function takes `(y, predicted)`.
 
     Attributes
     ----------
@@ -236,8 +233,8 @@ class DistanceTreeRegressor(RegressorMixin, _Tree):
     1
     """
 
-    rule: str = "plane"
-    scoring: Any = "r2"
+    rule: str | MatrixRule = "plane"
+    scoring: Scoring = None
     sample_size: int | None = 1000
 
     def fit(
@@ -262,47 +259,34 @@ def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
     check_number("size_penalty", tree.size_penalty, 0, 1e6)
     if tree.max_size is not None:
         check_integer("max_size", tree.max_size, 1)
-    task, finish = rule_of(tree, data, blends=tree.search == "refine" and tree.scale)
-    published, task = tree.search in _THESIS_SEARCHES, task.with_k(tree.k)
-    checkpoint = tree._checkpoint(data, None)
-    # A search that release 0.1.0 began goes on by random edits, as it did then.
-    has_features = not published and not checkpoint.inherited
-    breeds = has_features and tree.search == "refine"
-    operators = tree.operators
+    published, operators = tree.search in _THESIS_SEARCHES, tree.operators
     if operators is None:
-        operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT)
-        operators += FEATURE_OPERATORS if has_features else ()
-    pset = tree._distance_set(data, operators)
-    learner: Learner[Any]
-    if breeds and tunable_powers(pset.operators):
-        learner, usual = Breeding(pset, task.ks, per_class), _BREEDING
-    else:
-        learner, usual = _learner(tree, pset, data, task, per_class), _BLIND
-    starts = partial(tuned_starts, per_class=per_class, max_size=tree.max_size)
-    with tree._budget(data, checkpoint, usual) as budget, one_thread():
-        model = learn_distance(
-            data,
-            task,
-            learner,
-            budget,
-            cv=tree.cv,
-            find_starts=None if published else starts,
-            spread=deviation if tree.scale else None,
-            size_penalty=0 if published else tree.size_penalty,
-            max_size=tree.max_size,
-            with_front=True,
-            finish=finish,
-        )
-        attach(tree, model)
+        operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
+    pset, rule = tree._distance_set(data, operators), rule_of(tree.rule, tree, data)
+    recipe = Recipe(
+        rule,
+        _learner(tree, pset, rule, data.n_outputs if per_class is True else 1),
+        cv=tree.cv,
+        scoring=tree.scoring,
+        size_penalty=0 if published else tree.size_penalty,
+        max_size=tree.max_size,
+        per_class=per_class,
+        engine=tree.engine,
+        spread=deviation if tree.scale else None,
+        starts=None if published else starts,
+        with_front=True,
+    )
+    is_screened = tree.search == "refine" and tunable_powers(pset.operators)
+    usual = settings.SCREENED_SEARCH if is_screened else settings.BLIND_SEARCH
+    with tree._budget(data, usual=usual) as budget, one_thread():
+        model = learn_distance(data, recipe, budget)
+        attach(tree, as_it_ended(model, recipe, budget))
 
 
-def _learner(
-    tree: _Tree, pset: DistanceSet, data: TrainingSet, task: Task, per_class: bool | str
-) -> Learner[Any]:
-    count = len(data.labels) if per_class is True else 1
+def _learner(tree: _Tree, pset: DistanceSet, rule: Rule, count: int) -> Learner[Any]:
     match tree.search:
         case "refine":
-            return Refinement(pset, task.ks, per_class)
+            return Breeding(pset, rule)
         case "gp":
             return TreeGP(pset, count)
         case "ga" if (tree.max_size or math.inf) < len(pset.features):

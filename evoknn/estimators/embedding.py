@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..common import Floats, fresh_name
 from ..data.encoding import Encoding
 from ..distance.algebra import averaged, is_weight
+from ..distance.leaves import ABSOLUTE, MISMATCH
 from ..distance.model import DistanceModel
-from ..distance.operators import ABSOLUTE, MAX, MISMATCH, RMS
+from ..distance.operators import MAX, RMS
 from ..expression.features import compute, is_bracket, is_leaf
 from ..expression.grammar import format_tree
 from ..expression.nodes import Call, Constant, Node, Variable

@@ -7,24 +7,27 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from .. import settings
 from ..common import check_integer
-from ..distance import FEATURE_OPERATORS, Difference
-from ..distance.classification import Classification
-from ..distance.regression import Regression
-from ..distance.task import Task
+from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, MatrixRule
 from ..expression import Operator
 from ..forest.growing import grow_forest
+from ..learning.breeding import Breeding
+from ..learning.fit import Recipe
+from ..migration import format1
 from ..training import TrainingSet
 from .base import Classifier, attach
-from .evolving import Effort, Evolving
+from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
+from .rules import rule_of
 
 _MEMBERS = 6
-_SEARCH = Effort(population_size=4, generations=6, patience=1)
 _FOREST_PARAMETERS = """
 n_estimators : int
     The number of members. With a checkpoint, raising it adds to those already grown.
+rule : str or MatrixRule
+    The rule of every member, as for a tree. By default half have a kernel, and half neighbours.
 differences : dict
     A `Difference` by column name or position. Such a column is neither ranked nor put into axes.
 operators : list of Operator
@@ -49,6 +52,7 @@ class _Forest(Evolving):
 
     n_estimators: int = _MEMBERS
     _: KW_ONLY
+    rule: str | MatrixRule | None = None
     k: int | None = None
     scoring: Any = None
     operators: Sequence[Operator] | None = None
@@ -62,14 +66,14 @@ class _Forest(Evolving):
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
 class DistanceForestClassifier(Classifier, _Forest):
-    """Average several evolved distances, each read by its neighbours and by a kernel.
+    """Average several evolved distances, each read by its neighbours or by a kernel.
 
     Parameters
     ----------
     k : int
         The number of neighbours. By default each member chooses its own.
     scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
-        What each search maximises, by default "brier". A function takes `(y, proba)`.
+        What each search maximises, by default the likelihood. A function takes `(y, proba)`.
 
     Attributes
     ----------
@@ -82,7 +86,7 @@ class DistanceForestClassifier(Classifier, _Forest):
     kernel_formulas_ : list of str or None
         The distance that each member's kernel reads, if it has one.
     kernel_weights_ : array
-        The part of `weights_` that belongs to each member's kernel.
+        The share of each member that has a kernel, and 0 for the others.
     history_ : deap.tools.Logbook
         `member`, `gen`, `nevals`, and the `max` and `avg` score, for each member and generation.
     feature_importances_, class_importances_
@@ -107,22 +111,21 @@ class DistanceForestClassifier(Classifier, _Forest):
     ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
-        scoring = "brier" if self.scoring is None else self.scoring
-        _grow(self, data, Classification(scoring=scoring, engine=self.engine))
+        _grow(self, data)
         return self
 
 
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
 class DistanceForestRegressor(RegressorMixin, _Forest):
-    """Average several evolved distances, each read by a local plane and by a kernel.
+    """Average several evolved distances, each read by a local plane or by a kernel.
 
     Parameters
     ----------
     k : int
         The number of neighbours, by default 32. Nearer ones count for more.
     scoring : "r2" or callable
-        What each search maximises, by default "r2". A function takes `(y, predicted)`.
+        What each search maximises, by default the likelihood. A function takes `(y, predicted)`.
 
     Attributes
     ----------
@@ -152,18 +155,21 @@ class DistanceForestRegressor(RegressorMixin, _Forest):
     ) -> Self:
         """Grow the members. Ctrl-C keeps those so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
-        _grow(self, data, Regression(scoring=self.scoring, engine=self.engine))
+        _grow(self, data)
         return self
 
 
-def _grow(forest: _Forest, data: TrainingSet, task: Task) -> None:
+def _grow(forest: _Forest, data: TrainingSet) -> None:
     check_integer("n_estimators", size := forest.n_estimators, 1)
-    pset, usual = forest._distance_set(data, forest.operators), _SEARCH
-    checkpoint = forest._checkpoint(data, pset)
-    if checkpoint.inherited:  # a forest that release 0.1.0 began goes on with the defaults it had
-        usual = Effort(population_size=4, generations=2, patience=None)
-        size = 48 if size == _MEMBERS < len(checkpoint.searches) else size
-    elif forest.operators is None:
-        pset = forest._distance_set(data, (*pset.operators, *FEATURE_OPERATORS))
-    with forest._budget(data, checkpoint, usual) as budget:
-        attach(forest, grow_forest(data, pset, task.with_k(forest.k), size, forest.cv, budget))
+    usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
+    pset = forest._distance_set(data, usual if forest.operators is None else forest.operators)
+    names = ["density" if data.labels else "plane", "kernel"]
+    rule, kernel = (rule_of(forest.rule or name, forest, data, size) for name in names)
+    with forest._budget(data, settings.MEMBER_SEARCH) as budget:
+        if (saved := budget.checkpoint).began_in == 1:
+            format1.add_plans(saved, data, pset, forest.sample_size)
+            rule = format1.forest_rule(data).with_k(forest.k)
+            # A forest then had more members by default.
+            size = max(size, len(saved.searches)) if size == _MEMBERS else size
+        recipe = Recipe(rule, Breeding(pset, rule), forest.cv, forest.scoring, engine=forest.engine)
+        attach(forest, grow_forest(data, recipe, kernel, size, budget))

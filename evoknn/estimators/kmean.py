@@ -17,6 +17,7 @@ from ..distance import (
     Difference,
     Distance,
     DistanceSet,
+    MatrixRule,
 )
 from ..distance.model import DistanceModel
 from ..distance.operators import MEAN, RMS
@@ -69,7 +70,7 @@ class KMeanClassifier(TransformerMixin, Classifier):
     k: int = 3
     _: KW_ONLY
     distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
-    rule: str = "density"
+    rule: str | MatrixRule = "density"
     operators: Sequence[Operator] | None = None
     differences: Mapping[Any, Difference] | None = None
     engine: str = "auto"
@@ -94,8 +95,8 @@ class KMeanClassifier(TransformerMixin, Classifier):
         operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
         pset = self._distance_set(data, operators.values())
         trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
-        task, finish = rule_of(self, data)
-        attach(self, finish(DistanceModel(data, pset, trees, self.k, task)))
+        rule = rule_of(self.rule, self, data)
+        attach(self, DistanceModel(data, pset, trees, rule, self.engine).fitted())
         return self
 
     def _kept_columns(self, names: list[str]) -> set[int]:

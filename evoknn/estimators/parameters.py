@@ -20,22 +20,22 @@ categorical_features : list
     of pandas' `category` type need no marking.
 keep : list
     Columns of a frame to learn from though they look like identifiers: names or positions.
-rule : {"density", "mean", "vote", "kernel"}
+rule : {"density", "mean", "vote", "kernel"} or MatrixRule
     "mean" is the k-Mean rule: the class whose k nearest rows are nearest on average. "density" is
     the same, but also counts tied rows, and is calibrated. "vote" is a vote of the k nearest rows.
     "kernel" gives every row a learned coefficient, by ridge regression on `exp(-distance / width)`.
 class_weight : "balanced" or dict
-    A factor on the weights of each class's rows. "balanced" gives every class the same total.
+    A factor on each class, which moves the threshold. "balanced" gives each the same total weight.
 scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
-    What evolution maximises, out of fold. A function takes `(y, proba)`, where `y` holds each
-    row's column in `proba`.
+    What evolution maximises, out of fold; by default the likelihood. A function takes `(y, proba)`,
+    where `y` holds each row's column in `proba`.
 size_penalty : float
-    What a leaf costs, in rows: the score loses this over the number of rows. The thesis's
-    searches have no penalty.
+    What a leaf costs, in rows: the score loses this over the number of rows. At 0.1 the default
+    search charges the formula's description length. The thesis's searches have no penalty.
 scale : bool
     Divide each feature by its standard deviation. The formulas include the scaling.
 cv : int, "loo" or splitter
-    The folds of the score.
+    The folds of the score. A splitter's also hold for calibration and a forest's shares.
 selection : {"tournament", "nsga2", "lexicase"}, Tournament or callable
     Who breeds and who survives: by score alone, by score against size, or row by row. A function
     takes `(individuals, k)`, as DEAP's do.

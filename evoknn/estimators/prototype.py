@@ -16,6 +16,7 @@ from ..distance.operators import RMS
 from ..expression import Operator
 from ..fused import choose_engine
 from ..labels import as_counts
+from ..migration.endings import editor_then
 from ..prototypes.learning import learn_prototypes
 from ..training import TrainingSet
 from .base import Classifier, attach
@@ -104,7 +105,7 @@ class PrototypeClassifier(Classifier, Evolving):
         # With more threads, sums would be rounded differently from one machine to the next.
         with self._budget(data) as budget, threadpool_limits(1):
             model = learn_prototypes(
-                data, unbalanced, self.encoding_, pset, count, self.max_size, budget
+                data, unbalanced, self.encoding_, pset, count, self.max_size, budget, editor_then
             )
             if model.caution:
                 logger.warning(model.caution)

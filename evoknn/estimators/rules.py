@@ -1,42 +1,30 @@
-"""What an estimator's `rule` means: the task that a search scores, and the fit that ends it."""
+"""From an estimator's parameters to its rule."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..common import check_choice
-from ..distance.classification import Classification
-from ..distance.learning import Finish
-from ..distance.model import DistanceModel
-from ..distance.regression import Regression
-from ..distance.rules import RULES
-from ..distance.task import Task
-from ..kernel.blending import blended
-from ..kernel.model import KernelModel, centres_within
+from ..common import check_choice, check_integer
+from ..distance.rules import Kernel, Rule
+from ..distance.rules.scoring import check_scoring
 from ..training import TrainingSet
-from ..views import chance_of_use
 
 
-class Rule(NamedTuple):
-    task: Task
-    finish: Finish
-
-
-def rule_of(estimator: Any, data: TrainingSet, blends: bool = False) -> Rule:
-    """The estimator's rule. If it `blends`, a kernel's formula also gets the plain distance.
-
-    A kernel would be too slow to score in a search, so the default rule stands in for it there.
-    """
-    rule, given = estimator.rule, estimator.get_params(deep=False)
-    check_choice("rule", rule, [*(RULES if data.labels else ["plane"]), "kernel"])
-    settings = {name: given[name] for name in ("scoring", "engine") if name in given}
-    if rule in RULES:
-        settings["rule"] = rule
-    task = (Classification if data.labels else Regression)(**settings)
-
-    def with_kernel(model: DistanceModel) -> DistanceModel:
-        kernel = KernelModel.of(model, centres_within(given.get("max_time"), len(data)))
-        if blends:
-            weights = chance_of_use(model.index.data, model.pset.categorical)
-            kernel = blended(kernel, weights[: data.features.shape[1]], given["max_size"])
-        return kernel.calibrated()
-
-    return Rule(task, with_kernel if rule == "kernel" else DistanceModel.calibrated)
+def rule_of(rule: str | Rule, estimator: Any, data: TrainingSet, members: int = 1) -> Rule:
+    """The rule of this name, or the user's own, with the estimator's k and within its time."""
+    if not isinstance(rule, Rule):
+        by_neighbours = ["density", "mean", "vote"] if data.labels else ["plane"]
+        check_choice(
+            "rule, unless it is an instance of a MatrixRule,", rule, [*by_neighbours, "kernel"]
+        )
+        rule = Rule.named(rule)()
+    maker = next(kind for kind in type(rule).__mro__ if "__init__" in vars(kind))
+    if "__dataclass_fields__" not in vars(maker):  # a fit copies a rule by its fields
+        raise ValueError(
+            f"The rule {maker.__name__} must not define __init__: declare its settings as the "
+            "fields of a @dataclass(frozen=True)."
+        )
+    check_scoring(getattr(estimator, "scoring", None), bool(data.labels))
+    if estimator.k is not None:
+        check_integer("k", estimator.k, 1)
+    if isinstance(rule, Kernel):
+        rule = rule.within(getattr(estimator, "max_time", None), members * len(data))
+    return rule.with_k(estimator.k)

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Floats, check_flag
-from ..distance import Difference
-from ..distance.classification import Scoring
-from ..distance.learning import learn_distance
+from ..distance import Difference, MatrixRule
+from ..distance.rules.scoring import Scoring
 from ..distance.scaling import extent
-from ..distance.thesis import THESIS_SETTINGS, WeightGA
+from ..learning.fit import Recipe, learn_distance
+from ..learning.thesis import THESIS_SETTINGS, WeightGA
+from ..migration.endings import as_it_ended
 from .base import Classifier, attach
 from .evolving import Evolving
 from .parameters import with_shared_parameters
@@ -50,8 +51,8 @@ class WeightedKNNClassifier(Classifier, Evolving):
     scale: bool = True
     differences: Mapping[Any, Difference] | None = None
     k: int | None = 3
-    rule: str = "density"
-    scoring: Scoring = "brier"
+    rule: str | MatrixRule = "density"
+    scoring: Scoring = None
     cv: Any = 10
     population_size: int = 30
     generations: int = 40
@@ -79,13 +80,13 @@ class WeightedKNNClassifier(Classifier, Evolving):
         """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight)
         check_flag("scale", self.scale)
-        task, finish = rule_of(self, data)
-        task = task.with_k(self.k)
-        learner, spread = WeightGA(self._distance_set(data, None)), extent if self.scale else None
+        rule, learner = rule_of(self.rule, self, data), WeightGA(self._distance_set(data, None))
+        spread = extent if self.scale else None
+        recipe = Recipe(
+            rule, learner, self.cv, self.scoring, 0, engine=self.engine, spread=spread, starts=None
+        )
         with self._budget(data) as budget:
-            model = learn_distance(
-                data, task, learner, budget, cv=self.cv, spread=spread, finish=finish
-            )
+            model = as_it_ended(learn_distance(data, recipe, budget), recipe, budget)
             assert model.search is not None
             attach(
                 self,

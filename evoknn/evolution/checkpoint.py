@@ -20,7 +20,7 @@ from .selection import Score
 
 logger = logging.getLogger(__name__)
 
-FORMAT, VERSION = "evoknn checkpoint", 2
+FORMAT, VERSION = "evoknn checkpoint", 3
 _WORK_PER_SAVE = 20  # times as long as the last save took
 
 
@@ -28,14 +28,14 @@ class Checkpoint:
     """A fit's `seed`, and its searches by number. A file at `path` overrules the given seed.
 
     With no `path`, nothing is saved. Leaving a `with` block saves what is new. A save that fails
-    is reported, and does not end the fit.
+    is reported, and does not end the fit. An earlier release may have saved the run under another
+    name: that file is the `source`, and goes once the run is saved under its own.
     """
 
-    def __init__(self, path: Path | None, seed: int) -> None:
-        self.path, self.seed = path, seed
+    def __init__(self, path: Path | None, seed: int, source: Path | None = None) -> None:
+        self.path, self.seed, self._source = path, seed, source
         self.searches: list[dict[str, Any]] = []
-        # What a run that an earlier release began must go on using, in place of today's defaults.
-        self.inherited: dict[str, Any] = {}
+        self.began_in = VERSION  # the format in which the run was first saved
         self._unsaved: dict[int, Callable[[], dict[str, Any]]] = {}
         self._due, self._failing = monotonic(), False
         if path is None:
@@ -43,12 +43,13 @@ class Checkpoint:
         if path.parent.is_file():
             raise ValueError(f"checkpoint must be a folder, but {path.parent} is a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            content = _read(path)
-            self.seed, self.searches = content["seed"], content["searches"]
+        if (source := source or path).exists():
+            content = read_checkpoint(source)
+            self.seed, self.began_in = content["seed"], content["began_in"]
+            self.searches = content["searches"]
             reached = ", ".join(dict.fromkeys(str(s["generation"]) for s in self.searches))
             # A warning is seen with no logging set up, and a silent resume would mislead.
-            logger.warning("Resuming from %s, saved at generation %s.", path, reached)
+            logger.warning("Resuming from %s, saved at generation %s.", source, reached)
         elif not os.access(path.parent, os.W_OK):
             raise PermissionError(f"The checkpoint folder {path.parent} is not writable.")
 
@@ -58,10 +59,14 @@ class Checkpoint:
             return self._unsaved[number]()
         return self.searches[number] if number < len(self.searches) else None
 
+    def ended_in(self, number: int) -> int:
+        """The format of the release that ran a search's latest generation."""
+        return int((self.saved(number) or {}).get("version", VERSION))
+
     def detach(self, number: int) -> "Checkpoint":
         """One search, as number 0 of a checkpoint with a seed of its own and no file."""
         part = Checkpoint(None, Random(f"{self.seed}/{number}").getrandbits(53))
-        part.searches, part.inherited = self.searches[number : number + 1], self.inherited
+        part.searches = self.searches[number : number + 1]
         return part
 
     def update(self, number: int, write: Callable[[], dict[str, Any]]) -> None:
@@ -77,6 +82,7 @@ class Checkpoint:
         for number, write in self._unsaved.items():
             self.searches[number : number + 1] = [write()]
         content = {"run": self.path.stem, "seed": self.seed, "searches": self.searches}
+        content["began_in"] = self.began_in
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -84,6 +90,8 @@ class Checkpoint:
         }
         try:
             write_atomically(self.path, _text(header | content))
+            if self._source and self._source != self.path:
+                self._source.unlink(missing_ok=True)
         except OSError as error:
             if not self._failing:
                 logger.warning("Cannot save %s, and going on without: %s", self.path, error)
@@ -120,6 +128,7 @@ class Snapshot(Generic[Genome]):
     def to_json(self, learner: Learner[Genome]) -> dict[str, Any]:
         state = self.state
         return {
+            "version": VERSION,
             "generation": state.generation,
             "leaders": [
                 [generation, learner.to_json(genome), list(map(_finite, score))]
@@ -164,7 +173,9 @@ def _finite(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Its content, with the formats that the run began in and that each search is in."""
+
     def damaged(reason: object) -> ValueError:
         return ValueError(
             f"The checkpoint {path} is damaged ({reason}): restore it, or delete it to start again."
@@ -186,7 +197,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise damaged("it has changed since it was written")
     if content["run"] != path.stem:
         raise damaged("it is of another run")
-    return content
+    searches = [{"version": version} | search for search in content["searches"]]
+    return {"began_in": version} | content | {"searches": searches}
 
 
 def _text(content: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from ..common import Floats, Integers
 from ..training import stratified
 from .budget import Budget
-from .checkpoint import Leader, Snapshot
+from .checkpoint import VERSION, Leader, Snapshot
 from .learner import Learner
 from .loop import Callback, Evolution, Genome, Loop, Map, comparable, new_logbook, statistics
 from .selection import Choice, Score, find_selection
@@ -125,20 +125,19 @@ class Search(Generic[Genome]):
             start = learner.start(starts, budget.population_size, self.rng)
             self._check_start(start)
         else:
-            start = self.latest.state
-            self._check_saved_scores(start)
+            self.latest = replace(self.latest, state=(start := self._rescored(self.latest.state)))
             if self._last_generation(self.latest) is not None:
                 return
             self.rng.setstate(self.latest.random)
             learner.memory.update(self.latest.memory)
-        loop = Loop(self._objective_at, self._vary, self._choose, self._map, self.rng)
+        loop = Loop(self.objective_at, self._vary, self._choose, self._map, self.rng)
         callbacks: list[Callback] = [self._remember]
         callbacks += (partial(self._call, callback) for callback in budget.callbacks)
         loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
 
     def _vary(self, parents: list[Genome], rng: Random) -> Sequence[Genome]:
         state = self.budget.require(self.latest).state
-        objective = self._objective_at(state.generation)
+        objective = self.objective_at(state.generation)
         if isinstance(self.learner, Breeds):
             return self.learner.breed(parents, state, objective, self.budget.map, rng)
         return self.learner.vary(parents, rng)
@@ -159,7 +158,7 @@ class Search(Generic[Genome]):
         state = Evolution(0, genomes, scores, best, max(scores), 0, logbook)
         return Snapshot(state, (Leader(0, best, max(scores)),), (), {})
 
-    def _objective_at(self, generation: int) -> Objective:
+    def objective_at(self, generation: int) -> Objective:
         """One function throughout an epoch, which is how the loop knows that its scores hold."""
         return self._on_sample(generation // _EPOCH) if self.is_sampled else self.objective
 
@@ -169,7 +168,7 @@ class Search(Generic[Genome]):
         return self.objective.on(stratified(self.strata, size, Random(f"{self.seed}/{name}")))
 
     def _choose(self, state: Evolution[Genome]) -> Choice:
-        objective = self._objective_at(state.generation)
+        objective = self.objective_at(state.generation)
         population = _Population(state.population, state.scores, objective, self.budget.map)
         return self.select(population, self.rng)
 
@@ -207,11 +206,19 @@ class Search(Generic[Genome]):
         contenders += state.population if end == state.generation else []
         return Outcome(genome, score, contenders, self._as_trees(state), latest.memory)
 
+    @staticmethod
+    def finalists(leaders: list[Leader[Genome]]) -> list[Leader[Genome]]:
+        """The first leader, and the last of each of the latest samples."""
+        champions = {leader.generation // _EPOCH: leader for leader in leaders}
+        return [leaders[0], *list(champions.values())[-_FINALISTS:]]
+
+    def final_objective(self) -> Objective:
+        return self._draw_sample("final", FINAL_SAMPLE_FACTOR)
+
     def _final(self, leaders: list[Leader[Genome]]) -> tuple[Genome, Score]:
-        """The best, on a larger sample, of the first leader and those of the latest samples."""
-        champions = {leader.generation // _EPOCH: leader.genome for leader in leaders}
-        finalists = [leaders[0].genome, *list(champions.values())[-_FINALISTS:]]
-        objective = self._draw_sample("final", FINAL_SAMPLE_FACTOR)
+        """The best of the finalists on a larger sample."""
+        finalists = [leader.genome for leader in self.finalists(leaders)]
+        objective = self.final_objective()
         found = self.budget.steps(
             self.budget.map(objective, finalists), "final", "formula", len(finalists)
         )
@@ -242,16 +249,23 @@ class Search(Generic[Genome]):
                     f"A checkpoint needs {name}'s from_json to undo its to_json, but: {error}."
                 ) from error
 
-    def _check_saved_scores(self, saved: Evolution[Genome]) -> None:
-        """A fingerprint cannot see all that a user's function reads, but its effect shows."""
-        found = self.budget.map(self._objective_at(saved.generation), saved.population)
-        if not np.allclose(list(map(comparable, found)), saved.scores, rtol=1e-4):
-            self.scores_differently = True
+    def _rescored(self, saved: Evolution[Genome]) -> Evolution[Genome]:
+        """A saved generation under today's objective. If that differs, the lead is open again.
+
+        A fingerprint cannot see all that a user's function reads, but its effect shows here.
+        """
+        checkpoint, objective = self.budget.checkpoint, self.objective_at(saved.generation)
+        scores = list(map(comparable, self.budget.map(objective, saved.population)))
+        if np.shape(scores) == np.shape(saved.scores) and np.allclose(scores, saved.scores, 1e-4):
+            return saved
+        self.scores_differently = True
+        if checkpoint.ended_in(self.number) == VERSION:
             logger.warning(
                 "The trees in %s score differently now. If the scoring or a component has changed, "
                 "and not just the engine, this model is out of date: use a new folder.",
-                self.budget.checkpoint.path or "the checkpoint",
+                checkpoint.path or "the checkpoint",
             )
+        return replace(saved, scores=scores, best_score=(-math.inf,))
 
 
 @dataclass

@@ -9,9 +9,11 @@ import pandas as pd
 
 from ..common import Floats, Integers
 from ..data.encoding import Encoding
+from ..distance.leaves import ABSOLUTE
+from ..distance.model import DistanceModel
 from ..distance.neighbours import TIE
-from ..distance.operators import ABSOLUTE
 from ..distance.primitive_set import DistanceSet
+from ..distance.rules import MatrixRule
 from ..expression.features import compute, is_bracket
 from ..expression.trees import Nodes
 from ..forest.model import ForestModel
@@ -37,11 +39,16 @@ def explain(
         notes += _on_gaps(model, encoding, contrast, gaps)
     else:
         prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
-        notes = list(_on_numbers(model, contrast.near, prediction))
+        notes = list(_on_numbers(model, contrast.near, _before_twins(model, row)))
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
-        if share := model.shares.kernels.sum():
-            notes.append(f"Kernels, which use other rows too, make {share:.0%} of the prediction.")
+        if share := _kernels_share(model):
+            notes.append(
+                f"Kernels, which use rows of any class, make {share:.0%} of the prediction."
+            )
+    notes += _on_twins(model, row)
+    if data.class_weights is not None:
+        notes.append("Each class's probability was then multiplied by its class weight.")
 
     sides = {"near": contrast.near} | ({"far": contrast.far} if data.labels else {})
     neighbours = pd.concat([_heaviest_first(name, side) for name, side in sides.items()])
@@ -213,11 +220,41 @@ def _on_numbers(model: Explainable, near: Side, prediction: float) -> Iterator[s
         mean = near.shares @ model.data.y[near.rows]
         rest = 0 if np.isclose(prediction, mean, TIE, 0) else prediction - mean
         cause = "the slope of a plane through them adds"
-        if isinstance(model, ForestModel) and model.shares.kernels.any():
+        if isinstance(model, ForestModel) and _kernels_share(model):
             cause = "planes through them, and the kernels, add"
+        first = model.members[0].distance if isinstance(model, ForestModel) else model
+        if isinstance(first, DistanceModel) and isinstance(first.rule, MatrixRule):
+            cause = f"the rule {first.rule.name} adds"
         yield f"The neighbours' weighted mean is {number(mean)}, and {cause} {number(rest)}."
     these = "are its neighbours" if pulls is None else "pull most"
     yield f"The parts tell why these rows {these}, not what raises the number."
+
+
+def _kernels_share(forest: ForestModel) -> float:
+    return sum(member.kernel[1] for member in forest.members)
+
+
+def _before_twins(model: Explainable, row: Floats) -> float:
+    """The number that the rules give, before it follows any equal training rows."""
+    if isinstance(model, ForestModel):
+        return sum(
+            share * _before_twins(part, member.view(row))
+            for member in model.in_use.values()
+            for share, part in zip(member.shares, member.models, strict=True)
+        )
+    assert isinstance(model, DistanceModel)
+    return float(model.changed(agreement=0).predict(row, None)[0, 0])
+
+
+def _on_twins(model: Explainable, row: Floats) -> Iterator[str]:
+    share = 0.0
+    if isinstance(model, DistanceModel):
+        share = model.twins_share(row)
+    if isinstance(model, ForestModel):
+        members = model.in_use.values()
+        share = sum(m.shares[0] * m.distance.twins_share(m.view(row)) for m in members)
+    if share:
+        yield f"Training rows that equal this one make {percent(share)} of the prediction."
 
 
 def _on_filling(model: PrototypeModel, row: Floats) -> Iterator[str]:

@@ -10,18 +10,15 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..common import Floats, Integers, Mask
-from ..distance.classification import Classification
 from ..distance.model import DistanceModel
-from ..distance.neighbours import TIE, Neighbours
+from ..distance.neighbours import TIE
 from ..distance.pairs import Rows
 from ..distance.primitive_set import DistanceSet
-from ..distance.regression import Regression
-from ..distance.rules import RULES, KMean, Vote
-from ..distance.scan import all_distances
+from ..distance.rules import Kernel, KMean, Plane
+from ..distance.rules.rule import Support
 from ..expression.features import columns_of
 from ..forest.model import ForestModel, Member
 from ..fused.instructions import FARTHEST
-from ..kernel.model import KernelModel
 from ..prototypes.model import PrototypeModel
 from ..training import TrainingSet
 from .parts import Measured, Parts, Terms, measure_leaves, share_out, weighted_sum
@@ -106,80 +103,28 @@ def _contrast(first: _MeasuredSide, second: _MeasuredSide) -> Contrast:
 def _pairs(
     model: DistanceModel, row: Floats, codes: Sequence[int], data: TrainingSet
 ) -> list[_Pair]:
-    """The model's index merges equal rows. They are given one by one, as they are in `data`."""
-    if isinstance(model, KernelModel):
-        return _pairs_by_pull(model, row, codes, data)
-    near, *others = _sides(model, row, codes, data)
-    return [(near, far) for far in others]
+    """What its rule relied on. The index merges equal rows, which are given here as in `data`."""
+    index, query = model.index, model.index.queries(row)
+    stored = index.data.after_merging(np.arange(len(data)))
+    parts = data.counts / np.bincount(stored, data.counts)[stored]  # of the row that stands for it
 
-
-class _Ruler:
-    """Measures from one row to the training rows, by one class's tree."""
-
-    def __init__(self, model: DistanceModel, row: Floats, code: int, data: TrainingSet) -> None:
-        self.index, self.data, self.query = model.index, data, model.index.queries(row)
-        self.tree = self.index.for_each_class(model.trees)[code]
-        self.stored = self.index.data.after_merging(np.arange(len(data)))
-        found = all_distances(self.tree, self.query, self.index.references, model.task.engine)
-        self.to_stored = found[0, self.index.places].clip(max=FARTHEST)
-
-    def side(self, weights: Floats, votes: float = 0, pulls: Floats | None = None) -> _MeasuredSide:
-        """The training rows that have some weight."""
-        rows = np.flatnonzero(weights)
-        stored, shares = self.stored[rows], weights[rows] / weights.sum()
-        side = Side(
-            rows, shares, self.to_stored[stored], votes, None if pulls is None else pulls[rows]
+    def measured(support: Support) -> _MeasuredSide:
+        tree, weights = index.for_each_class(model.trees)[support.code], support.weights[stored]
+        weights = weights * parts if weights.any() else data.counts
+        places = index.places[stored[rows := np.flatnonzero(weights)]]
+        distances = model.metric.between(query, index.references, support.code)[0, places]
+        pulls = None if support.pulls is None else (support.pulls[stored] * parts)[rows]
+        shares, distances = weights[rows] / weights.sum(), distances.clip(max=FARTHEST)
+        leaves = measure_leaves(tree, query, index.references, places)
+        return Side(rows, shares, distances, support.votes, pulls), Measured(
+            tree, shares, distances, leaves
         )
-        places = self.index.places[stored]
-        leaves = measure_leaves(self.tree, self.query, self.index.references, places)
-        return side, Measured(self.tree, shares, side.distances, leaves)
 
-    def rows_at_large(self) -> _MeasuredSide:
-        chosen = np.isin(self.stored, self.index.spread_evenly(_ROWS_AT_LARGE))
-        return self.side(self.data.counts * chosen)
-
-
-# Neighbours
-
-
-def _sides(
-    model: DistanceModel, row: Floats, codes: Sequence[int], data: TrainingSet
-) -> list[_MeasuredSide]:
-    """Each class's neighbours; or for a number, the neighbours and the rows at large."""
-    task = model.task
-    found = task.find(model.index, model.trees, model.k, model.index.queries(row), traced=True)
-    weights, votes = _reliance(model, found)
-    # Equally near rows share a place. Only a regressor of format 1 takes the first of them.
-    shares_ties, sides = task.counts_ties or data.classes is not None, []
-    for code in codes or [0]:
-        ruler, shares = _Ruler(model, row, code, data), np.zeros(len(data))
-        distances = ruler.to_stored[ruler.stored]
-        counts = data.counts if data.classes is None else data.counts * (data.y == code)
-        for rank in np.flatnonzero(weights[code] > 0):
-            neighbour = found.positions[code, rank, 0]
-            tied = np.isclose(distances, ruler.to_stored[neighbour], found.tie, 0)
-            sharing = counts * (tied if shares_ties else ruler.stored == neighbour)
-            shares += weights[code, rank] * sharing / sharing.sum()
-        sides.append(ruler.side(shares, votes[code]))
-    return sides if codes else [*sides, ruler.rows_at_large()]
-
-
-def _reliance(model: DistanceModel, found: Neighbours) -> tuple[Floats, Floats]:
-    """How much each neighbour counts, by class and rank, and each class's `Side.votes`.
-
-    This is all that an explanation knows of the rules that go by neighbours.
-    """
-    task, k = model.task, model.k
-    if isinstance(task, Regression):
-        window = task.assess(found, k, model.index.data).window
-        return window.weights(task.sharpness).T, np.zeros(1)
-    assert isinstance(task, Classification)
-    decision = RULES[task.rule](found, k)
-    if isinstance(decision, Vote):  # the winner's voters, and as many rows of each other class
-        return found.counted(decision.votes.max())[1][..., 0], decision.proba(task.beta)[0]
-    assert isinstance(decision, KMean)
-    votes = np.broadcast_to(decision.votes, decision.means.shape)[:, 0]
-    return decision.counted[..., 0], (1 - task.doubt) * votes
+    sides = model.rule.sides(model.metric, query, codes)
+    if not codes:
+        is_chosen = np.isin(np.arange(len(index.data)), index.spread_evenly(_ROWS_AT_LARGE))
+        sides[0].append(Support(index.data.counts * is_chosen))
+    return [(measured(near), measured(far)) for near, far in sides]
 
 
 # Missing values
@@ -229,32 +174,6 @@ def _with_values(model: DistanceModel, X: Floats) -> DistanceModel:
     return other
 
 
-# The kernel rule
-
-
-def _pairs_by_pull(
-    model: KernelModel, row: Floats, codes: Sequence[int], data: TrainingSet
-) -> list[_Pair]:
-    """A row's pull is its similarity, times its coefficient for the prediction less the rival's.
-
-    Those that pull for the prediction are one side, and those that pull against it the other.
-    """
-    ruler, stored, kernel = _Ruler(model, row, 0, data), model.index.data, model.kernel
-    terms = np.zeros((len(stored), len(kernel.solution.level)))
-    similarities = model.similarities(ruler.query).T
-    terms[stored.after_merging(kernel.centres)] = similarities * kernel.solution.coefficients
-    # Equal rows share their coefficient.
-    terms = terms[ruler.stored] * (data.counts / stored.counts[ruler.stored])[:, None]
-
-    def side(weights: Floats, pulls: Floats) -> _MeasuredSide:
-        return ruler.side(weights if weights.any() else data.counts, pulls=pulls * (weights > 0))
-
-    if not codes:
-        return [(side(np.abs(terms[:, 0]), terms[:, 0]), ruler.rows_at_large())]
-    by_rival = (terms[:, codes[0]] - terms[:, rival] for rival in codes[1:])
-    return [(side(pulls.clip(0), pulls), side((-pulls).clip(0), pulls)) for pulls in by_rival]
-
-
 # Prototypes
 
 
@@ -284,20 +203,26 @@ def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> 
 def _of_forest(
     model: ForestModel, row: Floats, codes: Sequence[int], gaps: Sequence[Gap]
 ) -> list[Contrast]:
-    """The weighted mean of the contrasts between the members' neighbours."""
+    """The weighted mean of the contrasts of its members."""
 
     def measure(member: Member, X: Floats) -> list[Contrast]:
-        seen = (
-            member.distance if X is model.data.X else _with_values(member.distance, member.view(X))
-        )
-        sides = _sides(seen, member.view(row), codes, model.data)
-        near, *others = (_in_table(side, member, model.pset, X, row) for side in sides)
-        return [_contrast(near, far) for far in others]
+        own = _by_neighbours(member.distance)
+        seen = own if X is model.data.X else _with_values(own, member.view(X))
+        pairs = _pairs(seen, member.view(row), codes, model.data)
+        in_table = partial(_in_table, member=member, pset=model.pset, X=X, row=row)
+        return [_contrast(in_table(near), in_table(far)) for near, far in pairs]
 
     members = list(model.in_use.values())
     by_member = [_crediting_gaps(partial(measure, m), model, row, gaps) for m in members]
-    shares, reaches = model.shares.totals[list(model.in_use)], np.array([m.reach for m in members])
+    shares, reaches = model.shares[list(model.in_use)], np.array([m.reach for m in members])
     return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
+
+
+def _by_neighbours(model: DistanceModel) -> DistanceModel:
+    """A kernel's sides hold rows of any class, so in a summary its nearest rows stand for it."""
+    if not isinstance(model.rule, Kernel):
+        return model
+    return model.changed(rule=(KMean if model.data.labels else Plane)(k=model.rule.k))
 
 
 def _in_table(

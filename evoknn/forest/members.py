@@ -1,53 +1,39 @@
-"""How the members of a forest differ: each has its own view of the table, and its own rows."""
+"""How the members of a forest differ: each has its own view of the table, and its own rule."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..common import Floats, Integers, fresh_name
+from .. import settings
+from ..common import Integers, fresh_name
 from ..distance import DistanceSet
-from ..distance.operators import ABSOLUTE, MEAN, RMS
-from ..distance.starts import start_powers
-from ..expression.operators import Operator
+from ..distance.leaves import ABSOLUTE
 from ..json_values import integers
 from ..training import TrainingSet
-from ..views import (
-    LIKELY,
-    Ranks,
-    Standardiser,
-    View,
-    between_neighbours,
-    chance_of_use,
-    informative,
-    principal_axes,
-    relevance,
-)
+from ..views import Ranks, Standardiser, View, informative, principal_axes
+
+_FEWEST_ROWS = 50
 
 
 class Kind(NamedTuple):
-    """What a member sees of the table, and how it learns."""
+    """What a member sees of the table, and how it reads that."""
 
-    power: Operator  # of its first distance
-    find_axes: Callable[[Floats, Integers, Floats, float], tuple[Floats, Floats]] | None = None
+    by_kernel: bool  # or else by its neighbours
     is_ranked: bool = False
-    evolves_features: bool = False
+    has_axes: bool = False
 
 
 # Members take turns at these.
 KINDS = (
-    Kind(RMS, between_neighbours, evolves_features=True),
-    Kind(MEAN, between_neighbours, is_ranked=True),
-    Kind(MEAN, evolves_features=True),
-    Kind(RMS, principal_axes),
+    Kind(by_kernel=True),
+    Kind(by_kernel=False, has_axes=True),
+    Kind(by_kernel=True, is_ranked=True, has_axes=True),
+    Kind(by_kernel=False),
+    Kind(by_kernel=True, has_axes=True),
+    Kind(by_kernel=False, is_ranked=True),
 )
-_AXES_WEIGHT = 2  # of them all, beside that of all the columns
-_AXIS_ROWS, _AXIS_INPUTS = 1000, 100
-_SHRINKAGE = 0.01, 0.1
-_LEAST_CHANCE = 0.02  # a column that says nothing alone may still matter beside others
 
 
 def kind_of(number: int) -> Kind:
@@ -72,20 +58,19 @@ def vocabulary(view: View, pset: DistanceSet) -> DistanceSet:
 
 @dataclass(frozen=True)
 class Plan:
-    """All that chance decides about a member. A checkpoint keeps the first two."""
+    """What is settled about a member before its search. A checkpoint keeps it."""
 
     view: View
     rows: Integers  # those that its search scores
-    power: Operator | None = None  # of its first distance
-    weights: Floats | None = None  # of that distance, on the view's scaled columns
-    emphasis: Floats | None = None  # how much each of `rows` counts in tuning
+    by_kernel: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        return {"view": self.view.to_json(), "rows": self.rows.tolist()}
+        return {"view": self.view.to_json(), "rows": self.rows.tolist(), "kernel": self.by_kernel}
 
     @classmethod
     def from_json(cls, saved: Any, ranks: Ranks) -> Self:
-        return cls(View.from_json(saved["view"], ranks), integers(saved["rows"]))
+        view = View.from_json(saved["view"], ranks)
+        return cls(view, integers(saved["rows"]), saved.get("kernel", False))
 
 
 class Planner:
@@ -95,57 +80,24 @@ class Planner:
         self.data, self.pset, self.sample_size = data, pset, sample_size
         self.ranks = Ranks.learn(data.X, pset.numeric)
         self.useful = informative(data.X, pset.categorical)
-        self.chances = chance_of_use(data, pset.categorical)
-        self.prior = relevance(data.X, pset.categorical, data.strata, data.weights)
-        self.prior *= np.sqrt(self.chances + _LEAST_CHANCE)
-        # Axes would follow columns of noise, so they get only the likely ones, if there are any.
-        is_likely = self.chances[self.useful] >= LIKELY
-        self.likely = self.useful[is_likely] if is_likely.any() else self.useful
         # A column of several categories is in axes through its indicators.
         linear = pset.numeric | (pset.categorical & (np.nan_to_num(data.X).max(axis=0) < 2))
-        self.linear = linear & np.isin(np.arange(len(linear)), self.likely)
+        self.linear = self.useful[linear[self.useful]].tolist()
 
     def draw(self, number: int, rng: Random) -> Plan:
-        """The first of each kind counts the rows alike. Later ones weight them at random."""
-        data, kind, powers = self.data, kind_of(number), start_powers(self.pset.operators)
+        data, kind, columns = self.data, kind_of(number), self.useful
         ranks = self.ranks if kind.is_ranked else Ranks({})
-        power = kind.power if kind.power in powers else next(iter(powers), None)
-        # Axes take in the indicators. A member with no axes has them as leaves.
-        columns = self._without_indicators(self.likely) if kind.find_axes else self.useful
-        emphasis = np.ones(len(data))
-        if number >= len(KINDS):  # a bootstrap that drops no row
-            emphasis = np.random.default_rng(rng.getrandbits(64)).exponential(size=len(data))
-
-        values, weights = ranks(data.X), self.prior[columns]
-        standardiser = Standardiser.learn(
-            values, self.pset.categorical, self.prior * self.linear, _AXIS_INPUTS
-        )
-        axes = np.empty((len(standardiser.columns), 0))
-        if kind.find_axes and data.strata.any():
-            rows = data.sample(_AXIS_ROWS, rng)
-            Z, shrink = standardiser(values[rows]), math.exp(rng.uniform(*np.log(_SHRINKAGE)))
-            counts = (emphasis * data.counts)[rows]
-            axes, merits = kind.find_axes(Z, data.strata[rows], counts, shrink)
-            p = 2 if power == RMS else 1
-            axes, along = _weigh_axes(Z, axes, merits, _AXES_WEIGHT * (weights**p).sum(), p)
-            weights = np.append(weights, along)
-        view, rows = View(ranks, columns, standardiser, axes), data.sample(self.sample_size, rng)
-        return Plan(view, rows, power, weights / weights.mean(), emphasis[rows])
-
-    def plain_weights(self, view: View) -> Floats:
-        """Those of a view's first columns in the plain distance, which its kernel blends in."""
-        return self.chances[self._without_indicators(view.columns)]
-
-    def _without_indicators(self, columns: Integers) -> Integers:
-        own = columns[columns < self.data.features.shape[1]]
-        return own if own.size else columns
-
-
-def _weigh_axes(
-    Z: Floats, axes: Floats, merits: Floats, total: float, p: int
-) -> tuple[Floats, Floats]:
-    """The axes worth keeping, and weights that share out `total` in a distance of power `p`."""
-    deviations = (Z @ axes).std(axis=0)
-    kept = deviations > 1e-6  # collinear columns give axes along which rows differ by rounding
-    shares, deviations = merits[kept] ** p / (merits[kept] ** p).sum(), deviations[kept]
-    return axes[:, kept], (shares * total) ** (1 / p) * deviations / np.sqrt(shares @ deviations**2)
+        view = View.of_columns(ranks, columns)
+        if kind.has_axes and self.linear:
+            values, own = ranks(data.X), columns[columns < data.features.shape[1]]
+            # Axes owe nothing to the target, or the held-out rows would have helped to make them.
+            most = min(len(self.linear), settings.AXIS_INPUTS)
+            inputs = np.zeros(data.X.shape[1])
+            inputs[rng.sample(self.linear, most)] = 1
+            standardiser = Standardiser.learn(values, self.pset.categorical, inputs, most)
+            axes = principal_axes(standardiser(values), data.counts, settings.AXIS_SHRINKAGE)
+            view = View(ranks, own, standardiser, axes)
+        # Members of one kind would come out alike, so a later one searches on half of the rows.
+        most = self.sample_size or len(data)
+        size = most if number < len(KINDS) else min(most, max(len(data) // 2, _FEWEST_ROWS))
+        return Plan(view, data.sample(size, rng), kind.by_kernel)

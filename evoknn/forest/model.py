@@ -4,70 +4,82 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from ..common import Floats, Integers
 from ..distance import DistanceSet
 from ..distance.model import DistanceModel
+from ..distance.rules import Kernel
 from ..expression.trees import Panel
-from ..json_values import floats, read_history, write_history
-from ..kernel.model import KernelModel
+from ..json_values import read_history, write_history
 from ..model import Model
 from ..training import TrainingSet
 from ..views import Ranks, View
 from .members import input_names, vocabulary
-from .shares import Shares
-
-Distance = TypeVar("Distance", bound=DistanceModel)
 
 _PROBE_ROWS = 64
 
 
 @dataclass(frozen=True)
 class Member:
-    """A distance, read by two rules. Its models hold no rows: the forest stores those once."""
+    """A view of the table, and its model. That holds no rows: the forest stores those once.
+
+    A member of format 2 has a second model, a kernel. Distances are always the first model's.
+    """
 
     view: View
-    distance: DistanceModel
-    kernel: KernelModel | None  # whose formula also has the plain distance in it
+    models: Sequence[DistanceModel]
+    shares: Sequence[float]
     reach: float  # its typical distance between two rows
 
     @classmethod
-    def of(cls, view: View, distance: DistanceModel, kernel: KernelModel | None) -> Self:
-        probe = distance.data.X[:: math.ceil(len(distance.data) / _PROBE_ROWS)]
-        reach = float(distance.distances(probe, probe, None).mean()) or 1
-        return cls(view, _emptied(distance), kernel and _emptied(kernel), reach)
+    def of(cls, view: View, model: DistanceModel) -> Self:
+        probe = model.data.X[:: math.ceil(len(model.data) / _PROBE_ROWS)]
+        return cls(
+            view, [_emptied(model)], [1], float(model.distances(probe, probe, None).mean()) or 1
+        )
 
-    def in_forest(self, engine: str, keeps_kernel: bool) -> Self:
-        """With the engine that the user asked for, in place of the one that was chosen here."""
-        task = replace(self.distance.task, engine=engine)
-        kernel = replace(self.kernel, task=task) if self.kernel and keeps_kernel else None
-        return replace(self, distance=replace(self.distance, task=task), kernel=kernel)
+    @property
+    def distance(self) -> DistanceModel:
+        return self.models[0]
+
+    def in_forest(self, engine: str, share: float) -> Self:
+        """With its share, and the engine that the user asked for in place of the one chosen."""
+        return replace(self, models=[replace(self.distance, engine=engine)], shares=[share])
 
     def on(self, data: TrainingSet) -> Self:
         """The same member, with the forest's rows in its models."""
         seen = self.view.of(data)
-        kernel = self.kernel and replace(self.kernel, data=seen)
-        return replace(self, distance=replace(self.distance, data=seen), kernel=kernel)
+        return replace(self, models=[replace(model, data=seen) for model in self.models])
+
+    @property
+    def kernel(self) -> tuple[str | None, float]:
+        """The formula that a kernel reads, if any does, and that kernel's share."""
+        if not isinstance((last := self.models[-1]).rule, Kernel):
+            return None, 0
+        return last.pset.format(last.trees[0]), self.shares[-1]
 
     def to_json(self) -> dict[str, Any]:
-        saved = self.distance.distance_to_json() | {"reach": self.reach} | self.view.to_json()
-        return saved | ({"by_kernel": self.kernel.distance_to_json()} if self.kernel else {})
+        saved = self.distance.distance_to_json() | self.view.to_json()
+        for model, share in zip(self.models[1:], self.shares[1:], strict=True):
+            saved |= {"by_kernel": model.distance_to_json(), "kernel_share": share}
+        return saved | {"reach": self.reach, "share": self.shares[0]}
 
     @classmethod
     def from_json(
         cls, saved: Any, data: TrainingSet, pset: DistanceSet, ranks: Ranks, engine: str
     ) -> Self:
-        view = View.from_json(saved, ranks)
-        parts = data.emptied(), vocabulary(view, pset), engine
-        kernel = KernelModel.from_json(saved["by_kernel"], *parts) if "by_kernel" in saved else None
-        return cls(view, DistanceModel.from_json(saved, *parts), kernel, saved["reach"])
+        view, parts = View.from_json(saved, ranks), [(saved, saved["share"])]
+        parts += [(saved["by_kernel"], saved["kernel_share"])] if "by_kernel" in saved else []
+        rest = data.emptied(), vocabulary(view, pset), engine
+        models = [DistanceModel.from_json(part, *rest) for part, _ in parts]
+        return cls(view, models, [float(share) for _, share in parts], saved["reach"])
 
 
-def _emptied(model: Distance) -> Distance:
-    return replace(model, data=model.data.emptied(), search=None, errors=np.empty(0))
+def _emptied(model: DistanceModel) -> DistanceModel:
+    return replace(model, data=model.data.emptied(), search=None, held_out=np.empty(0))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,45 +87,47 @@ class ForestModel(Model):
     data: TrainingSet
     pset: DistanceSet
     members: Sequence[Member]
-    shares: Shares
     history: Any  # a DEAP logbook
 
+    @property
+    def shares(self) -> Floats:
+        return np.array([sum(member.shares) for member in self.members])
+
     def with_data(self, data: TrainingSet) -> Self:
-        """The kernels need coefficients for the new rows."""
-        rows = self._prepared(data)
+        """The same formulas and shares, with each rule fitted to other rows."""
+        rows = self._stored(data)
         members = [
-            replace(member, kernel=kernel and _emptied(kernel.calibrated()))
+            replace(member, models=[_emptied(model.fitted()) for model in member.on(rows).models])
             for member in self.members
-            for kernel in [member.on(rows).kernel]
         ]
         return replace(self, data=data, members=members)
 
-    def _prepared(self, data: TrainingSet) -> TrainingSet:
+    def _stored(self, data: TrainingSet) -> TrainingSet:
         """The rows as every member stores them."""
-        return self.members[0].distance.task.prepare(replace(data, folds=None), self.pset)
+        first = self.members[0].distance
+        return first.rule.stored(data, self.pset, first.row_weight)
 
     @cached_property
     def in_use(self) -> dict[int, Member]:
         """By number, the members that have a share, with their rows."""
-        rows, numbers = self._prepared(self.data), np.flatnonzero(self.shares.totals).tolist()
+        rows, numbers = self._stored(self.data), np.flatnonzero(self.shares).tolist()
         return {number: self.members[number].on(rows) for number in numbers}
 
     def predict(self, X: Floats, n_jobs: int | None, held_out: Integers | None = None) -> Floats:
         total = np.zeros(1)
-        for number, member in self.in_use.items():
+        for member in self.in_use.values():
             seen = member.view(X)
-            for shares, model in zip(self.shares, (member.distance, member.kernel), strict=True):
-                if model and shares[number]:
-                    total = total + shares[number] * model.predict(seen, n_jobs, held_out)
+            for share, model in zip(member.shares, member.models, strict=True):
+                total = total + (share and share * model.predict(seen, n_jobs, held_out))
         return total
 
     def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
         """Each member's counts in units of its typical distance."""
         parts = (
-            self.shares.totals[number]
+            sum(member.shares)
             / member.reach
             * member.distance.distances(member.view(A), member.view(B), code)
-            for number, member in self.in_use.items()
+            for member in self.in_use.values()
         )
         return sum(parts, np.zeros(1))
 
@@ -129,16 +143,14 @@ class ForestModel(Model):
         return {
             "formulas_": [member.distance.formulas() for member in self.members],
             "axes_": list(map(axes_of, self.members)),
-            "weights_": self.shares.totals,
-            "kernel_formulas_": [
-                m.kernel and m.kernel.pset.format(m.kernel.trees[0]) for m in self.members
-            ],
-            "kernel_weights_": self.shares.kernels,
+            "weights_": self.shares,
+            "kernel_formulas_": [member.kernel[0] for member in self.members],
+            "kernel_weights_": np.array([member.kernel[1] for member in self.members], float),
             "history_": self.history,
         }
 
     def panels(self) -> list[Panel]:
-        shares, count = self.shares.totals, len(self.members)
+        shares, count = self.shares, len(self.members)
         member = self.members[best := int(shares.argmax())]
         heading = f"The heaviest of {count} members ({shares[best]:.0%}): distance"
         note = f"an axis is a weighted sum of features, as in axes_[{best}]"
@@ -146,13 +158,9 @@ class ForestModel(Model):
         return [panel._replace(note=note) for panel in panels] if member.view.axes.size else panels
 
     def to_json(self) -> dict[str, Any]:
-        members = [
-            member.to_json() | {"share": float(share), "kernel_share": float(kernel_share)}
-            for member, share, kernel_share in zip(self.members, *self.shares, strict=True)
-        ]
         ranks = max((member.view.ranks for member in self.members), key=lambda r: len(r.curves))
         return {
-            "members": members,
+            "members": [member.to_json() for member in self.members],
             **self.pset.to_json(),
             "ranks": ranks.to_json(),
             "history": write_history(self.history),
@@ -162,5 +170,4 @@ class ForestModel(Model):
     def from_json(cls, saved: Any, data: TrainingSet, pset: DistanceSet, engine: str) -> Self:
         ranks, parts = Ranks.from_json(saved["ranks"]), saved["members"]
         members = [Member.from_json(part, data, pset, ranks, engine) for part in parts]
-        shares = Shares(*floats([[part["share"], part["kernel_share"]] for part in parts]).T)
-        return cls(data, pset, members, shares, read_history(saved["history"]))
+        return cls(data, pset, members, read_history(saved["history"]))

@@ -1,49 +1,30 @@
-"""How much each member of a forest counts, and each of its two rules, by their held-out errors."""
+"""How much each model of an ensemble counts: the shares whose mean has the least held-out loss."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import softmax
 
+from .. import settings
 from ..common import Floats
-
-_TOLERANCE = 4  # standard errors behind the best, at which a share falls to 1 / e
-# The kernels start ahead of the neighbours, whose errors flatter them: the distances were tuned for
-# the neighbours, on the same rows.
-_RULE_ODDS = 1, 2
-_SLIGHTEST = 0.01  # of the best one's share: less does not repay the time of asking
+from ..distance.rules.loss import loss_of
+from ..minimise import minimise
+from ..training import TrainingSet
 
 
-class Shares(NamedTuple):
-    """By member. The two arrays together add up to 1."""
+def share_out(held_out: Sequence[Floats], rows: TrainingSet) -> Floats:
+    """Shares that add up to 1, from each model's predictions of the `rows`.
 
-    neighbours: Floats
-    kernels: Floats
-
-    @property
-    def totals(self) -> Floats:
-        return self.neighbours + self.kernels
-
-
-def share_out(errors: Sequence[Sequence[Floats]]) -> Shares:
-    """Weigh the members under each rule, and then the rules. `errors` go by member and rule."""
-    by_rule = [np.array(each) for each in zip(*errors, strict=True)]
-    within = list(map(_weigh, by_rule))
-    if len(by_rule) == 1:
-        return Shares(within[0], 0 * within[0])
-    pooled = np.array([shares @ each for shares, each in zip(within, by_rule, strict=True)])
-    between = _weigh(pooled) * _RULE_ODDS
-    return Shares(*(np.array(within) * between[:, None] / between.sum()))
-
-
-def _weigh(errors: Floats) -> Floats:
-    """Each predictor's share, given `errors` by predictor and row.
-
-    Those that the rows cannot tell from the best count alike, and clearly worse ones fade. So a
-    small table averages them all, and a large one picks few.
+    A Dirichlet prior keeps them even, so a small table averages all, and a large one picks few.
     """
-    behind = errors - errors[errors.mean(axis=1).argmin()]
-    standard_error = np.sqrt(np.mean(behind**2) / behind.shape[1]) or 1
-    weights = np.exp(-behind.mean(axis=1) / standard_error / _TOLERANCE)
-    weights[weights < _SLIGHTEST] = 0
-    return np.asarray(weights / weights.sum())
+    outputs, credit = np.array(held_out), settings.MEMBER_CREDIT
+    if rows.classes is None:
+        outputs, rows = rows.within_fences(outputs), rows.winsorised()
+
+    def loss(logarithms: Floats) -> tuple[float, Callable[[], Floats]]:
+        shares = softmax(logarithms)
+        nats, by_output = loss_of(np.tensordot(shares, outputs, 1), rows)
+        slopes = shares * np.tensordot(outputs, by_output, 2) - credit
+        return nats - credit * np.log(shares).sum(), lambda: slopes - shares * slopes.sum()
+
+    return np.asarray(softmax(minimise(loss, np.zeros(len(outputs)), settings.START_STEPS)))

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..common import Floats, Integers
 from ..distance.algebra import mentions, weighted
+from ..distance.leaves import deviation
 from ..distance.neighbours import NeighbourIndex
-from ..distance.operators import RMS, deviation
+from ..distance.operators import RMS
 from ..distance.primitive_set import DistanceSet
 from ..distance.scaling import Spreads
 from ..expression.features import columns_of, compute, is_bracket

@@ -1,5 +1,6 @@
 """The objective of the search, and the edits that make a design fitter."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
@@ -8,17 +9,16 @@ from typing import Self
 import numpy as np
 
 from ..common import Floats, Integers, Mask
+from ..distance.length import Choices, term_length
+from ..distance.primitive_set import DistanceSet
 from ..distance.scaling import in_units
 from ..evolution.selection import Score
-from ..expression.features import columns_of, is_bracket
+from ..expression.features import columns_of
 from ..expression.trees import Nodes, Tree
 from .design import Cases, Design
 from .tuning import Trial
 
-# Prices are in nats, as is the log loss summed over the rows.
-_MENTION_PRICE = 1.25
-_INDICATOR_PRICE, _BRACKET_PRICE = 1.0, 2.0  # one is the best of several, and one of hundreds
-_PART_PRICE = 0.6  # for each other node of a feature
+# Lengths are in nats, as is the log loss summed over the rows.
 _PROTOTYPE_PRICE, _VALUE_PRICE = 3.0, 0.25  # for a prototype, and for each of its values
 _LEAST_SUPPORT = 3
 _STEPS = 30
@@ -38,24 +38,25 @@ class Editor:
     check_time: Callable[[], None] = lambda: None
 
     def __call__(self, design: Design) -> Score:
-        return (-self.cost(Trial(self.cases, design)) / self.cases.data.counts.sum(),)
+        return (-self.nats(design) / self.cases.data.counts.sum(),)
 
     def cost(self, trial: Trial) -> float:
         return trial.cost + self.price(trial.design)
 
+    def nats(self, design: Design) -> float:
+        return self.cost(Trial(self.cases, design))
+
     def price(self, design: Design) -> float:
-        """What a design must earn, since each choice gains by being fitted to the rows."""
-        nodes, width = (
-            [n for leaf in design.leaves for n in leaf],
-            self.cases.data.features.shape[1],
-        )
-        return (
-            _MENTION_PRICE * design.size
-            + _INDICATOR_PRICE * sum(column >= width for column in design.columns)
-            + _BRACKET_PRICE * sum(map(is_bracket, nodes))
-            + _PART_PRICE * (len(nodes) - design.size)
-            + (_PROTOTYPE_PRICE + _VALUE_PRICE * len(design.leaves)) * len(design.codes)
-        )
+        """The description length of its leaves and prototypes. The tuning prices its weights."""
+        # Each leaf is named alone, in any order. As a set, all the columns would be cheaper than
+        # most of them, and a page has no room for one that does next to nothing.
+        choices, orders = Choices.of(self.cases.data), math.lgamma(len(design.leaves) + 1)
+        leaves = sum(term_length(leaf, choices) for leaf in design.leaves) - orders
+        return leaves + (_PROTOTYPE_PRICE + _VALUE_PRICE * len(design.leaves)) * len(design.codes)
+
+    @property
+    def pset(self) -> DistanceSet:
+        return self.cases.pset
 
     def on(self, rows: Integers) -> Self:
         return replace(self, cases=self.cases.on(rows))

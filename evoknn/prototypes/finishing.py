@@ -5,14 +5,14 @@ from dataclasses import replace
 from random import Random
 
 import numpy as np
-from scipy.special import entr
 
 from ..common import Floats, Integers
 from ..data.encoding import Encoding
-from ..distance.operators import deviation
+from ..distance.leaves import deviation
 from ..distance.scaling import in_units
 from ..evolution.budget import Budget
 from ..expression.nodes import rounded
+from .calibration import factor_by_price
 from .design import Cases, Design
 from .editing import Editor, one_of_each_class
 from .model import BLOCK_ROWS, LEAST_PEOPLE, PrototypeModel
@@ -21,7 +21,6 @@ from .tuning import Trial
 
 _MOST_PAIRS = 2**23  # of a row and a prototype, in the last tuning: 32 MB to an array
 _STEPS = 60
-_LEAST_FACTOR = 0.01
 _ROUNDING_ROWS = 20_000
 _ROUNDING_LOSS, _ROUNDING_NATS = 0.002, 0.05  # what one column may add: a share, and a little more
 _MOST_DIGITS = 5  # counting from the first of the column's deviation
@@ -33,9 +32,12 @@ def finished(
     people: People,
     encoding: Encoding,
     fills: Floats,
+    most_factor: float,
     budget: Budget,
 ) -> PrototypeModel:
     """Tune on as many rows as memory allows, round the prototypes, and calibrate.
+
+    Calibration shrinks the distance to at most `most_factor` of itself.
 
     Each of those can move rows between prototypes, so people are counted last. If some prototypes
     then stand for too few, they are dropped, and the rest are finished again.
@@ -51,7 +53,8 @@ def finished(
         with budget.interruptible():
             design = editor.tuned(design, _STEPS).design
         final = _with_round_rows(fewer_cases, people.without_extremes(design, cases))
-        final = _tempered(editor, final)
+        factor = min(factor_by_price(editor, final), most_factor)
+        final = replace(final, weights=factor * final.weights, biases=factor * final.biases)
         with budget.interruptible():
             final = Trial(cases, final).tuned(_STEPS, budget.check_time, biases_only=True)
         model = _model_of(final, cases, people, encoding, fills)
@@ -84,15 +87,6 @@ def _merged(cases: Cases, design: Design, kept: Integers) -> Design:
     has_lost = np.isin(fewer.codes, np.delete(design.codes, kept))
     centres = cases.typical(fewer.leaves, Trial(cases, fewer).members)
     return replace(fewer, rows=np.where(has_lost[:, None], centres, fewer.rows))
-
-
-def _tempered(editor: Editor, design: Design) -> Design:
-    """Shrink the distance as if it had gained its price, of its gain over guessing, by chance."""
-    trial, data = Trial(editor.cases, design), editor.cases.data
-    totals = np.bincount(data.y, data.counts)
-    gain = max(totals.sum() * entr(totals / totals.sum()).sum() - trial.loss(trial.pulls), 0)
-    factor = max(gain / (gain + editor.price(design)), _LEAST_FACTOR)
-    return replace(design, weights=factor * design.weights, biases=factor * design.biases)
 
 
 def _with_round_rows(cases: Cases, design: Design) -> Design:

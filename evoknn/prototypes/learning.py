@@ -1,5 +1,6 @@
 """Learn a formula and its prototypes for each other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
@@ -9,11 +10,14 @@ from ..common import Floats
 from ..data.encoding import Encoding
 from ..distance.primitive_set import DistanceSet
 from ..evolution.budget import Budget
+from ..evolution.checkpoint import VERSION
 from ..evolution.loop import new_logbook, statistics
 from ..evolution.search import Search
-from ..repeats import merge_repeats
+from ..expression.nodes import rounded
+from ..repeats import merge_repeats, stored_rows
 from ..training import TrainingSet
-from .breeding import DesignLearner
+from .breeding import DesignSearch
+from .calibration import factor_by_folds
 from .design import Cases, Design
 from .editing import Editor
 from .finishing import fill_value, finished
@@ -32,13 +36,19 @@ def learn_prototypes(
     count: int | None,
     max_size: int,
     budget: Budget,
+    as_it_ended: Callable[[Editor], Editor],
 ) -> PrototypeModel:
     """Tune some starts, evolve from them, and make a model of the winner.
 
     Each class gets at most `count` prototypes, or with None as many as pay their price.
-    `unbalanced` is `data` without class weights, which must not add to supports or people.
+    `unbalanced` is `data` without class weights. Those only scale the classes' strengths in the
+    end, which moves the threshold and no more. A run of an earlier format learned with them,
+    and if it has ended, is finished by the editor that `as_it_ended` gives.
     """
-    merged = merge_repeats(data, pset.categorical)
+    totals = np.bincount(data.y, data.counts)
+    data = data if budget.checkpoint.began_in < VERSION else unbalanced
+    balance = totals / np.bincount(data.y, data.counts)
+    merged, stored = merge_repeats(data, pset.categorical), stored_rows(data, pset.categorical, 1)
     counted = merged if unbalanced is data else merge_repeats(unbalanced, pset.categorical)
     fills = np.array([fill_value(column, merged.counts) for column in merged.X.T])
     data = _filled(merged, fills)
@@ -49,10 +59,10 @@ def learn_prototypes(
 
     rng = Random(f"{budget.seed}/starts")
     # The sample never changes: on a new one, any child would beat its parent just by being tuned.
-    sample = editor.on(data.sample(budget.sample_size, rng))
+    sample = editor.on(rows := data.sample(budget.sample_size, rng))
     is_resumed = budget.checkpoint.saved(0) is not None
     starts = [] if is_resumed else _starts(sample, rng, budget)
-    search = Search(DesignLearner(pset), sample, sample.cases.data.strata, budget)
+    search = Search(DesignSearch(pset), sample, sample.cases.data.strata, budget)
     outcome = search.run(starts) if starts or is_resumed else None
 
     def make_model() -> PrototypeModel:
@@ -61,7 +71,17 @@ def learn_prototypes(
         else:
             design = starts[0] if starts else rough_start(sample, rng)
             history = new_logbook([{"gen": 0, "nevals": 1, **statistics([sample(design)])}])
-        return replace(finished(editor, design, people, encoding, fills, budget), history=history)
+        factor, own = 1.0, editor
+        if budget.checkpoint.ended_in(0) < VERSION:
+            own = as_it_ended(editor)
+        elif budget.seconds_left:
+            with budget.interruptible():
+                timed = replace(sample, check_time=budget.check_time)
+                factor = factor_by_folds(timed, design, stored.take(rows), Random(budget.seed))
+        model = finished(own, design, people, encoding, fills, factor, budget)
+        strengths = model.strengths * balance[model.codes]
+        strengths = np.array(list(map(rounded, strengths / strengths.max())))
+        return replace(model, strengths=strengths, history=history)
 
     return budget.finish(make_model)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ..common import Floats, Integers, fresh_name, listing
 from ..data.encoding import Encoding
 from ..distance.algebra import mentions
-from ..distance.operators import MISMATCH
+from ..distance.leaves import MISMATCH
 from ..distance.pairs import Rows
 from ..distance.primitive_set import DistanceSet
 from ..distance.scan import all_distances

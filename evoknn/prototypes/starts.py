@@ -23,12 +23,17 @@ def rough_start(editor: Editor, rng: Random) -> Design:
     return _clustered(editor.cases, _ladder(editor)[0], editor.max_size, rng)
 
 
+def tuned_start(editor: Editor, counts: Integers, rng: Random) -> Trial:
+    """So many prototypes for each class, tuned on many columns, which are then cut down."""
+    wide = _clustered(editor.cases, counts, editor.max_size + _SPARE_COLUMNS, rng)
+    return editor.recategorised(editor.within_size(editor.tuned(wide)))
+
+
 def tuned_starts(editor: Editor, rng: Random) -> Iterator[Design]:
     """Designs with ever more prototypes, for as long as that pays."""
     best = np.inf
     for counts in _ladder(editor):
-        wide = _clustered(editor.cases, counts, editor.max_size + _SPARE_COLUMNS, rng)
-        trial = editor.recategorised(editor.within_size(editor.tuned(wide)))
+        trial = tuned_start(editor, counts, rng)
         trial = editor.fewer_leaves(editor.fewer_prototypes(editor.tuned(trial.design)))
         yield trial.design
         if editor.cost(trial) > best:

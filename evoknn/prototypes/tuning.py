@@ -131,6 +131,11 @@ class Trial:
             self._squares.factors(weights, self._first_centres[0]), self.design.biases
         )
 
+    def pulls_if_shrunk(self, factor: float, flat_biases: Floats) -> Pulls:
+        """With all distances times a factor, and the biases as far towards those of no distance."""
+        factors = self._squares.factors(factor * self.design.weights, self._first_centres[0])
+        return self._pulls(factors, factor * self.design.biases + (1 - factor) * flat_biases)
+
     @cached_property
     def _first_centres(self) -> tuple[Floats, Floats]:
         return self._squares.centres(self.design.rows[:, self._columns])

@@ -6,7 +6,8 @@ from typing import Any
 
 import sympy
 
-from ...distance.operators import ABSOLUTE, Difference, Distance
+from ...distance.leaves import ABSOLUTE, Difference
+from ...distance.operators import Distance
 from ...expression.features import is_bracket, map_leaves
 from ...expression.nodes import Call, Node, Variable
 from ...expression.trees import Nodes

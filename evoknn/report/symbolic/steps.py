@@ -15,12 +15,12 @@ import pandas as pd
 import sympy
 from sympy.printing.codeprinter import CodePrinter
 
-from ... import __version__
 from ...expression.features import LARGEST, is_bracket, map_leaves
 from ...expression.kernels import Kernel
 from ...expression.nodes import Variable
 from ...expression.trees import Nodes
 from ...prototypes.model import PrototypeModel
+from ...version import __version__
 from .translation import MATHEMATICS, Expression, Translator
 
 _MODULO = Kernel("{0} - floor({0} / {1}) * {1}", 2)  # as numexpr computes `%`

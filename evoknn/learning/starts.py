@@ -1,0 +1,124 @@
+"""Where a search begins: a mean of the columns, tuned, and cut to ever fewer of them."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from random import Random
+
+import numpy as np
+
+from .. import settings
+from ..common import Integers
+from ..distance.operators import MEAN, RMS
+from ..expression.operators import Operator
+from ..views import Standardiser, relevance
+from .edits import Edits
+from .formula import Formula, tunable_powers
+from .objective import Objective
+from .tuning import tuned
+
+_RANDOM_STARTS = 50
+
+
+def starts(
+    objective: Objective, per_class: bool | str, rng: Random, every_size: bool = True
+) -> Iterator[Formula]:
+    """Yield formulas one by one, so that a fit can stop at any of them.
+
+    Unless `every_size` is wanted, each cut halves the formula.
+    """
+    pset, data, rule = objective.pset, objective.data, objective.rule
+    count = data.n_outputs if per_class and rule.has_class_trees else 1
+    if not (powers := start_powers(pset.operators)):
+        edits = Edits(pset)
+        for _ in range(_RANDOM_STARTS):
+            tree = edits.grow(rng)
+            yield Formula.of_shapes([tree], np.ones(count), rng.choice(rule.choices()), [])
+        return
+
+    def line(choices: Sequence[Integers]) -> Iterator[Formula]:
+        for own in [[columns] for columns in choices] if every_size else [choices]:
+            yield from _tuned_and_cut(objective, own, powers, count, per_class is True, every_size)
+
+    limit, useful, width = objective.max_size, objective.informative, objective.choices.columns
+    choices = [useful[useful < width]] * bool(useful[0] < width <= useful[-1]) + [useful]
+    if not (
+        limit and limit < len(choices[0]) and (steady := _lasso_columns(objective, limit)).size
+    ):
+        yield from line(choices)
+        return
+    # Of the many ways to choose a few columns, some score well by chance, and other rows would give
+    # other winners. A lasso's choice is steadier, so the cuts must beat it by more than chance can.
+    first: list[Formula] = []
+    for formula in line([steady]):
+        first.append(formula)
+        yield formula
+    cuts, chance = list(line(choices)), math.log(math.comb(len(choices[0]), limit))
+    if min(map(objective.nats, cuts)) < min(map(objective.nats, first)) - chance:
+        yield from cuts
+
+
+def _tuned_and_cut(
+    objective: Objective,
+    choices: Sequence[Integers],
+    powers: Sequence[Operator],
+    count: int,
+    parts_classes: bool,
+    every_size: bool,
+) -> Iterator[Formula]:
+    """The mean of each choice of columns; the best of those tuned; and then ever shorter."""
+    pset, data, rule = objective.pset, objective.data, objective.rule
+
+    def unlimited(formula: Formula) -> float:
+        return objective.loss(formula) + objective.length(formula)
+
+    has_weights, plain = bool(tunable_powers(pset.operators)), list[Formula]()
+    merits = relevance(data.X, pset.categorical, data.strata, data.weights)
+    for columns, power in product(choices, powers):
+        formula = Formula.of_columns(power, pset, columns, count, plain[0].rule if plain else rule)
+        formula = formula.with_weights(merits[None, columns]) if has_weights else formula
+        plain.append(formula if plain else objective.with_best_k(formula))
+        yield plain[-1]
+    formula = min(plain, key=unlimited)
+    if has_weights:
+        lines = count if parts_classes else 1
+        formula = replace(formula, weights=formula.weights.repeat(lines, axis=0))
+        yield (formula := objective.with_best_k(tuned(objective, formula, settings.START_STEPS)))
+
+    best, limit = formula, objective.max_size or math.inf
+    while (size := len(formula.terms)) > 1:
+        fewer = min(max(math.floor(size * settings.CUT_SHARE), settings.SHORT), size - 1)
+        formula = formula.heaviest(fewer if every_size else size // 2)
+        if every_size and fewer <= min(settings.SHORT, limit):  # each column now moves the best k
+            formula = objective.with_best_k(formula)
+        # Near a limit on the size, the choice of terms matters most.
+        is_near_limit = objective.max_size and formula.size <= 3 * limit
+        if has_weights and (is_near_limit or unlimited(formula) < unlimited(best)):
+            formula = tuned(objective, formula, settings.CHILD_STEPS)
+        best = min(best, formula, key=unlimited)
+        yield formula
+
+
+def _lasso_columns(objective: Objective, count: int) -> Integers:
+    """The first columns of numbers that a lasso takes up, as its penalty is lowered."""
+    from sklearn.linear_model import lasso_path  # workers, which load this module, do without it
+
+    data, useful = objective.data, objective.informative
+    if len(numbers := useful[objective.pset.numeric[useful]]) <= count:
+        return numbers[:0]
+    X, roots = data.X[:, numbers], np.sqrt(data.counts)[:, None]
+    Z = Standardiser.learn(X, np.zeros(len(numbers), bool), np.ones(len(numbers)), len(numbers))(X)
+    outputs = data.outputs - np.average(data.outputs, axis=0, weights=data.weights)
+    outputs /= np.abs(outputs).max() or 1
+    with warnings.catch_warnings(action="ignore"):  # the order matters, and not convergence
+        sizes = np.linalg.norm(lasso_path(roots * Z, roots * outputs, eps=0.01)[1], axis=0).T
+    first = next((own for own in sizes if np.count_nonzero(own) >= count), sizes[-1])
+    return np.sort(numbers[np.argsort(-first, kind="stable")[:count]])
+
+
+def start_powers(operators: Sequence[Operator]) -> list[Operator]:
+    """The Manhattan and Euclidean means, as far as the user allows; else any other means."""
+    means = [operator for operator in operators if operator.variadic and not operator.returns]
+    return [power for power in means if power in (MEAN, RMS)] or means

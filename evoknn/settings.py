@@ -1,0 +1,89 @@
+"""The settings of the default learning, each with its reason. Lengths and losses are in nats.
+
+Three kinds of constant stand with their code instead: those of a rule's own definition, which saved
+models depend on; those that only say how ideas for features are drawn; and the prototypes' own.
+"""
+
+from typing import NamedTuple
+
+# The length of a formula
+
+# A weight is named by its logarithm's distance from its siblings' mean, under a prior of this
+# spread. So even weights are free, and a column counts twice as much only on evidence.
+WEIGHT_SPREAD = 0.5
+# The same for a class's factor. Probabilities go as about its tenth power.
+FACTOR_SPREAD = 0.1
+# What any leaf adds, so that of two formulas which predict alike the shorter wins.
+LEAF_LENGTH = 0.25
+# A constant is one of about so many that would predict differently. A whole number costs half.
+CONSTANTS = 10
+# A score is counted in rows, as `size_penalty` is. At this rate its default of 0.1 is one nat.
+NATS_PER_ROW = 10
+
+# Rules
+
+# Each is about 1.6 times the last, since the loss changes slowly with k.
+NEIGHBOUR_COUNTS = 1, 2, 3, 5, 8, 13, 21
+# Enough rows to hold a plane over a short formula's leaves.
+PLANE_NEIGHBOURS = 32
+# A search holds its planes back by this share of the neighbours' scatter. A free plane would
+# follow a smooth law so well that no formula would gain by naming it.
+SEARCH_RIDGE = 0.1
+# And it lays them over only the heaviest leaves, since their time is cubic in that number.
+SEARCH_PLANE_LEAVES = 10
+# A rule that reads every pair is scored within blocks of so many rows, so its time is linear.
+BLOCK_ROWS = 300
+# A kernel's coefficients take time in the cube of the number of centres.
+MOST_CENTRES = 2000
+# Calibration chooses a number or two, and each row is a pass over the table.
+CALIBRATION_ROWS = 3000
+# Probabilities keep this share of their sharpness at least, so that they still rank the classes.
+LEAST_SHARPNESS = 0.02
+# A sample of this many pairs of rows gives a slope about as well as they all do.
+SLOPE_PAIRS = 6000
+# While choices are made, a target stops this many times its central range beyond that range.
+FENCE = 1
+
+# The search
+
+
+class Effort(NamedTuple):
+    """How long a search goes on, unless the user says otherwise."""
+
+    population_size: int
+    generations: int
+    patience: int | None
+
+
+# A screened child is the best of hundreds of ideas, and two generations try every move.
+SCREENED_SEARCH = Effort(population_size=8, generations=30, patience=3)
+# Other learners' children are blind tries, and so need more.
+BLIND_SEARCH = Effort(population_size=20, generations=50, patience=None)
+# A forest's member need not be short, nor the best that could be found.
+MEMBER_SEARCH = Effort(population_size=4, generations=6, patience=1)
+
+# Steps of L-BFGS: for a start, and for a child, whose parent was tuned already.
+START_STEPS, CHILD_STEPS = 10, 4
+# A step that gains less than this ends a tuning.
+LEAST_GAIN = 0.5
+# A child that gains less, and is no shorter, counts as its parent: odds of 7 to 1 are little.
+CHILD_GAIN = 2
+# A new term is tuned only if, untuned, it has earned back all but this share of its length.
+SHORTFALL = 0.5
+# A cut keeps this share of the terms; and from this many, it drops one at a time.
+CUT_SHARE, SHORT = 0.7, 10
+# A new term is tried only if the loss falls by so many standard errors as its weight leaves 0.
+LEAST_SLOPE = 2
+# How many columns one child builds features from. Few make a law stand out, and many find it.
+COLUMN_COUNTS = 4, 8, 16, 24
+# How many random features an operator gives for each of its arguments, and the most columns
+# that one sum or product may have.
+DRAWS, LONGEST_FEATURE = 8, 12
+
+# Ensembles
+
+# Each member starts with the credit of so many rows, so a small table averages them all.
+MEMBER_CREDIT = 2
+# Axes run through at most so many columns, drawn at random. One whose variance is under this
+# share of a column's is mostly noise, and is left out.
+AXIS_INPUTS, AXIS_SHRINKAGE = 100, 0.02
