@@ -74,6 +74,10 @@ def run(task: Task) -> Reply | None:
         with nullcontext() if is_thread else redirected(queue, task.log_levels):
             results = [functions[task.digest](*arguments) for arguments in task.items]
     except Exception as error:
+        if queue is not records:  # the parent will kill this worker, so its records must leave now
+            _state.log_queue = None
+            queue.close()
+            queue.join_thread()
         vars(error)[RECORDS] = [records.get() for _ in range(records.qsize())]
         raise
     return Reply(results, [records.get() for _ in range(records.qsize())])
