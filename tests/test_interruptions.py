@@ -96,7 +96,7 @@ def test_save_does_no_search(wine, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("make", [tree, DistanceTreeClassifier.thesis])
-@pytest.mark.parametrize("seconds", [0, 20, 150])
+@pytest.mark.parametrize("seconds", [0, 10, 150])
 def test_max_time_bounds_every_stage(make, seconds, wine, monkeypatch, tmp_path):
     """The clock moves by one second for each pass over the rows."""
     clock, neighbours = [0], NeighbourIndex.find

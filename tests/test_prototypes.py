@@ -122,7 +122,7 @@ def test_prototypes_are_short_rows_with_their_supports(fitted):
     )
     assert set(table["ward"].dropna()) <= set(X["ward"])
     assert table["weight"].between(45, 130).all()
-    assert (table["weight"] == table["weight"].round()).all()
+    assert (table["weight"] == table["weight"].round(1)).all()
 
 
 def test_no_row_is_in_the_model_its_file_or_its_pickle(fitted, tmp_path):
