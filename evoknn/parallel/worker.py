@@ -69,7 +69,7 @@ def run(task: Task) -> Reply | None:
     # A worker that is only a thread shares its log handlers with others, so leave those alone.
     records: SimpleQueue[logging.LogRecord] = SimpleQueue()
     is_thread = os.getpid() == task.parent or threading.current_thread() != threading.main_thread()
-    queue = _state.log_queue or records
+    queue: Any = _state.log_queue or records
     try:
         with nullcontext() if is_thread else redirected(queue, task.log_levels):
             results = [functions[task.digest](*arguments) for arguments in task.items]
