@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from .columns import Cycle, Place, Signal, Vector
     from .comparison import compare
     from .data import read_table
     from .distance import Difference, MatrixRule
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
         RegionalClassifier,
         WeightedKNNClassifier,
     )
-    from .expression import Operator
+    from .expression import Measure, Operator, Step
     from .roc import auch
     from .storage import load, save
 
 __all__ = [
     "CompositeClassifier",
+    "Cycle",
     "Difference",
     "DistanceForestClassifier",
     "DistanceForestRegressor",
@@ -34,9 +36,14 @@ __all__ = [
     "DistanceTreeRegressor",
     "KMeanClassifier",
     "MatrixRule",
+    "Measure",
     "Operator",
+    "Place",
     "PrototypeClassifier",
     "RegionalClassifier",
+    "Signal",
+    "Step",
+    "Vector",
     "WeightedKNNClassifier",
     "auch",
     "compare",
@@ -48,6 +55,7 @@ __all__ = [
 # Imported on first use, so that worker processes start without scikit-learn or pandas.
 _HOMES = {
     "CompositeClassifier": "estimators",
+    "Cycle": "columns",
     "Difference": "distance",
     "DistanceForestClassifier": "estimators",
     "DistanceForestRegressor": "estimators",
@@ -55,9 +63,14 @@ _HOMES = {
     "DistanceTreeRegressor": "estimators",
     "KMeanClassifier": "estimators",
     "MatrixRule": "distance",
+    "Measure": "expression",
     "Operator": "expression",
+    "Place": "columns",
     "PrototypeClassifier": "estimators",
     "RegionalClassifier": "estimators",
+    "Signal": "columns",
+    "Step": "expression",
+    "Vector": "columns",
     "WeightedKNNClassifier": "estimators",
     "auch": "roc",
     "compare": "comparison",

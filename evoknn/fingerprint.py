@@ -18,6 +18,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .common import Floats
 from .distance import Difference
+from .expression import Measure, Step
 from .expression.operators import Infix, Operator, Reduction
 from .training import TrainingSet
 
@@ -112,6 +113,8 @@ def _parts(value: Any, settings: Settings) -> Sequence[Any]:
             return list(value.items())
         case Infix() | Reduction():
             return [value.name]
+        case Step() | Measure():
+            return [value.name, value.function, value.constants]
         case Operator():
             return [value.name, value.template, value.constants, value.takes, value.returns]
         case Difference():

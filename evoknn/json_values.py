@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .common import Floats, Integers
 from .expression import Operator
 from .expression.features import FEATURE_OPERATORS, Exponent, Feature
-from .expression.operators import LeafRoot
+from .expression.operators import CodeOperator
 from .labels import plain_labels
 
 # Each vocabulary adds its operators and types here, under the names that files know them by.
@@ -32,6 +32,10 @@ BUILT_IN.update({f"[{operator.name}]": operator for operator in FEATURE_OPERATOR
 
 class Unsavable(ValueError):
     """A value that is code, or that only pickle could hold."""
+
+
+class MissingCode(LookupError):
+    """A model file names a rule or a function of the user's own, and never holds or imports it."""
 
 
 def write_value(value: Any) -> Any:
@@ -58,13 +62,15 @@ def write_value(value: Any) -> Any:
             return list(map(write_value, value))
         case Mapping():
             return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
-        case LeafRoot():
-            pass  # what it computes is code, and not a template
+        case CodeOperator() if value not in BUILT_IN.values():
+            return {"function": value.name}
         case Operator():
             names = [name for name, known in BUILT_IN.items() if known == value]
             return {"operator": names[0] if names else _write_operator(value)}
         case object(template=str(template)):
             return {"difference": template}
+        case object(as_arguments=as_arguments):
+            return {"column": write_value(as_arguments())}
         case object(to_list=to_list):  # a pandas Series or Index
             return write_value(to_list())
     raise Unsavable(f"{value!r:.80} cannot be saved as JSON")
@@ -88,6 +94,11 @@ def read_value(data: Any) -> Any:
             return dict(map(read_value, pairs))
         case {"difference": template}:
             return BUILT_IN["Difference"](template)
+        case {"column": parts}:
+            name, sources, options = read_value(parts)
+            return BUILT_IN[name](*sources, **options)
+        case {"function": str(name)}:
+            raise MissingCode(f"It uses your own {name}: give that to load, in functions=[...].")
         case {"operator": str(name)}:
             return BUILT_IN[name]
         case {"operator": parts}:

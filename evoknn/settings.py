@@ -59,8 +59,9 @@ class Effort(NamedTuple):
 SCREENED_SEARCH = Effort(population_size=8, generations=30, patience=3)
 # Other learners' children are blind tries, and so need more.
 BLIND_SEARCH = Effort(population_size=20, generations=50, patience=None)
-# A forest's member need not be short, nor the best that could be found.
-MEMBER_SEARCH = Effort(population_size=4, generations=6, patience=1)
+# A forest's member need not be short, nor the best that could be found. And where there are only
+# signals, the start has bred their leaves already, and has no features to find.
+SHORT_SEARCH = Effort(population_size=4, generations=6, patience=1)
 
 # Steps of L-BFGS: for a start, and for a child, whose parent was tuned already.
 START_STEPS, CHILD_STEPS = 10, 4
@@ -79,6 +80,26 @@ COLUMN_COUNTS = 4, 8, 16, 24
 # How many random features an operator gives for each of its arguments, and the most columns
 # that one sum or product may have.
 DRAWS, LONGEST_FEATURE = 8, 12
+
+# Signals and other arrays
+
+# A formula sees one signal in at most so many ways. Each errs differently, so their mean is surer.
+SIGNAL_LEAVES = 6
+# Choosing those flatters by about the logarithm of the number tried. A formula pays so much for
+# each signal, and as much for each of those ways that it has room for and leaves unused: were each
+# leaf charged its own length, one or two would be left, and accuracy would fall by three points.
+SIGNAL_LENGTH = 5
+# To choose each leaf, so many leaves are bred; and of those and of all the earlier ones, the
+# steepest few are scored.
+BRED_LEAVES, SCORED_LEAVES = 12, 4
+# A leaf has at most so many steps, and the ideas for several signals are cut to so many.
+MOST_STEPS, MOST_IDEAS = 4, 200
+# Leaves are scored by a kernel as wide as so many mean distances, with this ridge.
+LEAF_WIDTH, LEAF_RIDGE = 2, 0.1
+# A leaf's distances among at most so many rows are kept as a matrix.
+ARRAY_MATRIX_ROWS = 1024
+# A process keeps at most so much of those matrices, and of signals after their steps.
+ARRAY_CACHE_BYTES = 2**28
 
 # Ensembles
 

@@ -22,12 +22,13 @@ from .common import check_table
 from .data.encoding import Encoding
 from .distance import DistanceSet
 from .distance.model import DistanceModel
-from .distance.rules.rule import Rule, UnknownRule
+from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
+from .expression import Operator
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
-from .json_values import Unsavable, read_labels, read_value, write_value
+from .json_values import MissingCode, Unsavable, read_labels, read_value, write_value
 from .migration import format1
 from .model import Model
 from .prototypes.model import PrototypeModel
@@ -81,13 +82,15 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     write_atomically(Path(path), text + "\n")
 
 
-def load(path: str | PathLike[str]) -> Any:
+def load(path: str | PathLike[str], functions: Sequence[Operator] = ()) -> Any:
     """Read the model that `save` wrote, in this release or an earlier one.
 
     Parameters
     ----------
     path : path
         The file. A bad one raises `ModelFileError`.
+    functions : list of Step or Measure, default=()
+        Those of your own that the model was given. A file names them, and never holds their code.
 
     Returns
     -------
@@ -116,6 +119,9 @@ def load(path: str | PathLike[str]) -> Any:
         )
     if version not in range(1, VERSION + 1) or file.get("sha256") != digest_of(file.get("model")):
         raise ModelFileError(f"{path} is damaged: it has changed since it was written.")
+    if functions:
+        own = {operator.name: operator for operator in functions}
+        file = json.loads(json.dumps(file), object_hook=lambda d: own.get(d.get("function", ""), d))
     try:
         model = _read_estimator(file["version"], file["model"])
         # Parts that do not fit together show here.
@@ -123,7 +129,7 @@ def load(path: str | PathLike[str]) -> Any:
             model.model_.predict(model.model_.references, None)
         else:
             model.predict(stored_table(model)[:1])
-    except UnknownRule as error:
+    except MissingCode as error:
         raise ModelFileError(f"{path} cannot be opened yet. {error}") from None
     except Exception as error:  # whatever is wrong inside, the cause is the file
         raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
@@ -181,7 +187,9 @@ def _read_estimator(version: int, saved: Any) -> Any:
             estimator.components = clone(model.components.classifiers, safe=False)
     else:
         read_model = (ForestModel if "members" in saved else DistanceModel).from_json
-        model = read_model(saved, data, DistanceSet.from_json(saved, names), estimator.engine)
+        model = read_model(
+            saved, data, DistanceSet.from_json(saved, names, encoding.leaves), estimator.engine
+        )
     attach(estimator, model)
     return estimator
 

@@ -11,11 +11,16 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from ..columns.kind import ArrayColumn, ArrayKind, NumberKind
 from ..common import Floats, Integers, check_names, fresh_name, suggest
+from ..distance.arrays import keeping_alive
+from ..distance.leaves import Leaf
+from ..expression import Operator
 from ..json_values import read_value, write_value
 from ..labels import unified
 from ..values import MISSING, TRUTHS, finder, identity
-from .frames import Reading
+from .frames import Reading, holds_arrays
+from .gathering import Gathering
 from .notation import (
     NUMBER_TYPES,
     TIME_TYPES,
@@ -35,7 +40,7 @@ _MOST_INDICATORS = 16  # for one column
 
 @dataclass
 class Encoding:
-    """Turns a table into numbers: a category into its code, a time into days, a gap into NaN.
+    """Turns a table into numbers: a category or a signal into its code, a time into days.
 
     Categories are numbered as they first appear, so their names do not matter. A missing category
     is one more of them. A column of three or more categories also has indicator columns, named as
@@ -51,6 +56,8 @@ class Encoding:
     reading: Reading = field(default_factory=Reading)
     # Where only some of a column's categories are kept, their share of the training rows.
     coverage: dict[int, float] = field(default_factory=dict)
+    gathering: Gathering = field(default_factory=Gathering)  # it made the table that `names` are of
+    arrays: dict[int, ArrayColumn] = field(default_factory=dict)  # by column
 
     @classmethod
     def learn(
@@ -61,21 +68,42 @@ class Encoding:
         typed: bool,
         weights: Floats | None = None,
         identifiers: Collection[int] = (),
+        gathering: Gathering | None = None,
     ) -> Self:
         """Find the categories in `table`. The `marked` columns hold them whatever their type."""
         reading = Reading.of(table)
-        encoding = cls(tuple(names), identifiers=sorted(identifiers))
+        encoding = cls(
+            tuple(names), identifiers=sorted(identifiers), gathering=gathering or Gathering()
+        )
         encoding.reading = replace(reading, features=(), dates=())
         for place, (name, column) in enumerate(table.items()):
             if place in identifiers:
                 continue
-            if place in marked or _holds_categories(column, typed):
+            kind, _ = encoding.gathering.columns.get(names[place], (None, None))
+            if kind is not None and place in marked:
+                raise ValueError(f"{names[place]!r} is {kind!r}, so it cannot hold categories too.")
+            if isinstance(kind, ArrayKind):
+                encoding.arrays[place] = ArrayColumn.learn(names[place], kind, column.to_numpy())
+            elif kind is None and (place in marked or _holds_categories(column, typed)):
                 encoding._learn_categories(place, column, weights)
                 if place not in marked and not isinstance(column.dtype, pd.CategoricalDtype):
                     _warn_of_numbers(names[place], encoding.categories[place])
             elif name in reading.dates or types.infer_dtype(column) in TIME_TYPES:
                 encoding.times.append(place)
         return encoding
+
+    @property
+    def leaves(self) -> dict[str, Leaf]:
+        """By name, how the columns differ that are more than a number or a category."""
+        kinds = ((name, kind) for name, (kind, _) in self.gathering.columns.items())
+        numbers = {name: kind.leaf for name, kind in kinds if isinstance(kind, NumberKind)}
+        return numbers | {column.name: column.leaf for column in self.arrays.values()}
+
+    @property
+    def operators(self) -> list[Operator]:
+        """Those that these kinds of column bring."""
+        kinds = (kind for kind, _ in self.gathering.columns.values())
+        return list(dict.fromkeys(operator for kind in kinds for operator in kind.operators))
 
     @property
     def marks(self) -> tuple[str, ...]:
@@ -96,13 +124,31 @@ class Encoding:
 
     def extend(self, table: pd.DataFrame) -> None:
         """Give codes to new categories. Those so far, and the indicators, stay as they are."""
+        for place, arrays in self.arrays.items():
+            arrays.keep(table.iloc[:, place].to_numpy())
         for place, known in self.categories.items():
             column = table.iloc[:, place]
             unseen = unified(_plain(column)[self._category_codes(place, column) >= len(known)])
             self.categories[place] = pd.Index([*known, *pd.unique(unseen)], dtype=object)
 
+    def as_channels(self, table: pd.DataFrame) -> pd.DataFrame:
+        """An array's table, for a model of signals alone. One signal may come by case and time."""
+        gathered = self.gathering.columns
+        if len(self.arrays) < len(self.names) or any(
+            own != [n] for n, (_, own) in gathered.items()
+        ):
+            return table
+        if not holds_arrays(table.iloc[:, 0]):
+            table = pd.DataFrame({"x0": np.fromiter(table.to_numpy(), object, len(table))})
+        if table.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has {table.shape[1]} channel(s), but the model takes {len(self.names)}."
+            )
+        return table.set_axis(list(self.names), axis="columns")
+
     def aligned(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table under the model's spelling of its names. What it left out may come or not."""
+        table = self.gathering(table)
         if tuple(table.columns) == self.names or not all(isinstance(n, str) for n in table):
             return table
         known = [*self.names, *self.reading.left_out]
@@ -121,7 +167,7 @@ class Encoding:
         """
         changed = set(self.identifiers) - set(spared)
         if len(self._marks_in(table)):
-            changed |= set(range(len(self.names))) - {*self.categories, *spared}
+            changed |= set(range(len(self.names))) - {*self.categories, *self.arrays, *spared}
         codes = self.codes(table) if changed else np.empty(0)
         table = self.marked_as_read(table)
         for place in changed:
@@ -138,6 +184,8 @@ class Encoding:
         for place, known in self.categories.items():
             if places is None or place in places:
                 table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
+        for place, arrays in self.arrays.items():
+            table[self.names[place]] = arrays.cells(codes[:, place])
         return table if places is None else table.iloc[:, list(places)]
 
     def describe(self, place: int, code: int) -> str:
@@ -150,6 +198,9 @@ class Encoding:
         for place, (_, column) in enumerate(table.items()):
             if place in self.categories:
                 values[:, place] = self._category_codes(place, column)
+            elif place in self.arrays:
+                values[:, place] = own = self.arrays[place].codes(column.to_numpy())
+                keeping_alive(values, own)
             elif place not in self.identifiers:
                 values[:, place] = self._amounts(place, column, marks)
         return values
@@ -216,7 +267,10 @@ class Encoding:
 
     def add_indicator_columns(self, codes: Floats) -> Floats:
         columns = [codes[:, place] == code for place, code in self.indicators.values()]
-        return np.column_stack([codes, *columns]) if columns else codes
+        if not columns:
+            return codes
+        widened = np.column_stack([codes, *columns])
+        return keeping_alive(widened, codes) if self.arrays else widened
 
     def to_json(self) -> dict[str, Any]:
         categories = [
@@ -235,6 +289,8 @@ class Encoding:
             "times": self.times,
             "identifiers": self.identifiers,
             "reading": self.reading.to_json(),
+            "gathered": self.gathering.to_json(),
+            "arrays": [{"column": place, **own.to_json()} for place, own in self.arrays.items()],
         }
 
     @classmethod
@@ -248,6 +304,10 @@ class Encoding:
             encoding.commonest[column["column"]] = column["commonest"]
             if not column["commonest"]:  # a prototype model, which in format 2 gave no coverage
                 encoding.coverage[column["column"]] = column.get("coverage", 0)
+        encoding.gathering = Gathering.from_json(saved.get("gathered", ()))
+        for column in saved.get("arrays", ()):
+            kind: Any = encoding.gathering.columns[name := encoding.names[column["column"]]].kind
+            encoding.arrays[column["column"]] = ArrayColumn.from_json(column, name, kind)
         encoding.indicators = {name: (place, code) for name, place, code in saved["flags"]}
         return encoding
 
@@ -322,12 +382,13 @@ class Imputer:
 
     Each of the commonest categories gets a column of 0 and 1, so an unseen one matches none. A
     missing number becomes its column's mean. That would be near every row, so a column that is
-    `incomplete` in the training rows gets another that marks where.
+    `incomplete` in the training rows gets another that marks where. Arrays are left out.
     """
 
     def __init__(self, encoding: Encoding, means: Floats, incomplete: list[int]) -> None:
         self.means, self.incomplete = means, incomplete
-        self.numbers = [place for place in range(len(means)) if place not in encoding.categories]
+        others = {*encoding.categories, *encoding.arrays}
+        self.numbers = [place for place in range(len(means)) if place not in others]
         self.one_hot = [
             (place, code) for place in encoding.categories for code in encoding.commonest[place]
         ]

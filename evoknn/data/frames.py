@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 
@@ -40,7 +41,10 @@ class Reading:
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
-    """A table of pandas, polars or Arrow as a pandas frame of the same types; else None."""
+    """A table of pandas, polars or Arrow as a pandas frame of the same types; else None.
+
+    Cases by channel and time, as aeon keeps them, become a column of signals for each channel.
+    """
     if isinstance(X, pd.DataFrame):
         return X
     if hasattr(X, "column_names") and hasattr(X, "to_pandas"):
@@ -48,11 +52,44 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return table
     if hasattr(X, "get_columns"):  # polars' own `to_pandas` needs pyarrow
         return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
-    return None
+    is_listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim in (1, 3))
+    return _by_channel(X) if is_listed and len(X) and _is_case(X[0]) else None
+
+
+def _is_case(row: Any) -> bool:
+    is_nested = isinstance(row, list | tuple) or (isinstance(row, np.ndarray) and row.ndim > 0)
+    return is_nested and len(row) > 0 and all(map(_is_array, row))
+
+
+def _by_channel(cases: Any) -> pd.DataFrame:
+    count = len(cases[0])
+    for row, case in enumerate(cases):
+        if (own := len(case) if _is_case(case) else 0) != count:
+            raise ValueError(
+                f"Case {row} (counting from 0) has {own} channel(s), but the first has {count}: "
+                "each must be an array by channel and time."
+            )
+    channels = (np.fromiter((case[c] for case in cases), object, len(cases)) for c in range(count))
+    return pd.DataFrame({f"x{number}": cells for number, cells in enumerate(channels)})
+
+
+def _is_array(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | pd.Series) or (
+        isinstance(cell, np.ndarray) and cell.ndim > 0
+    )
+
+
+def holds_arrays(column: "pd.Series[Any]") -> bool:
+    """Whether a column's first known value is an array or a list."""
+    if column.dtype.kind != "O":
+        return False
+    return _is_array(next((cell for cell in column if _is_array(cell) or not pd.isna(cell)), None))
 
 
 def _from_polars(column: Any) -> "pd.Series[Any]":
     if column.dtype.is_integer() and column.null_count():  # floats would round long codes
+        return pd.Series(column.to_list(), dtype=object)
+    if column.dtype.is_nested():
         return pd.Series(column.to_list(), dtype=object)
     is_coded = str(column.dtype).startswith(("Categorical", "Enum"))
     return pd.Series(column.to_numpy(), dtype="category" if is_coded else None)

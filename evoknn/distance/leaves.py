@@ -1,6 +1,6 @@
 """The kinds of leaf: what each reads of a row, and how two rows then differ.
 
-A leaf of a tree is a variable, or a subtree under a bracket or a `LeafOperator`. Its nodes name the
+A leaf of a tree is a variable, or a subtree under a bracket or a `Measure`. Its nodes name the
 columns that it reads, and its kind, a `Leaf`, knows the rest.
 """
 
@@ -11,12 +11,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..common import Floats, Mask
-from ..expression.features import Feature, compute
+from ..common import Floats
+from ..expression.features import compute, is_bracket
 from ..expression.kernels import Kernel
-from ..expression.operators import LeafRoot, try_kernel
+from ..expression.nodes import Variable
+from ..expression.operators import try_kernel
 from ..expression.template import refuse, translate
-from ..expression.trees import Nodes, branches
+from ..expression.trees import Nodes
 from ..fused.instructions import Source
 
 Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
@@ -35,8 +36,8 @@ def deviation(column: Floats, weights: Floats | None = None) -> float:
 class Leaf(ABC):
     """A kind of leaf. A new one must say how two rows differ; the rest has defaults.
 
-    With a `kernel`, each row has one number, and either engine can compare them. Without one, each
-    row has a vector, along the last axis, and only `between` compares them.
+    Each row has one number, or NaN. With a `kernel`, either engine can compare them. Without one,
+    only `between` can, and the numbers may stand for anything.
     """
 
     kernel: Kernel | None = None
@@ -48,16 +49,19 @@ class Leaf(ABC):
 
     def values(self, nodes: Nodes, table: Floats) -> Floats:
         """What the leaf `nodes` reads of each row of a table that is stored column by column."""
-        features = [child for child in branches(nodes, 0) if child[0].ret is Feature]
-        return np.column_stack([compute(feature, table) for feature in features])
+        return np.asarray(table[column_of(nodes)])
+
+    def under(self, nodes: Nodes) -> "Leaf":
+        """The kind of a leaf that reads a column of this kind."""
+        return self
+
+    def among(self, values: Floats) -> "Leaf":
+        """The same, told which values it will compare again and again."""
+        return self
 
     @abstractmethod
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         """The differences of values in arrays that broadcast together. It may write to `out`."""
-
-    def missing(self, values: Floats) -> Mask:
-        """Which rows have no value to compare."""
-        return np.asarray(np.isnan(values) if self.kernel else np.isnan(values).any(axis=-1))
 
     def with_missing(self, gap: float) -> "Leaf":
         """The same, with a missing value at `gap` from a known one, and at 0 from another."""
@@ -72,7 +76,7 @@ class Leaf(ABC):
 
         Their mean difference would be too near: in a wide table, nearer than any real neighbour.
         """
-        known = ~self.missing(values)
+        known = ~np.isnan(values)
         return (self._gap(values[known], weights[known]) if known.any() else 0) or 1.0
 
     def _gap(self, known: Floats, weights: Floats) -> float:
@@ -90,8 +94,8 @@ class Leaf(ABC):
         return float(np.sqrt(np.mean(differences**2) / 2)) if is_valid else math.nan
 
     def _among_quantiles(self, known: Floats, weights: Floats) -> Floats:
-        """The differences between evenly spread quantiles. Vectors are ranked by their sums."""
-        order, total = np.argsort(known if self.kernel else known.sum(axis=1)), weights.sum()
+        """The differences between evenly spread quantiles."""
+        order, total = np.argsort(known), weights.sum()
         count = min(math.ceil(total), self.sample_size)
         places = (np.arange(count) + 0.5) * total / max(count, 1)
         values = known[order[np.searchsorted(weights[order].cumsum(), places, "right")]]
@@ -103,7 +107,7 @@ class _WithMissing(Leaf):
         self.kind, self.gap = kind, gap
 
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
-        ours, theirs = self.kind.missing(a), self.kind.missing(b)
+        ours, theirs = np.isnan(a), np.isnan(b)
         return np.where(ours | theirs, self.gap * (ours != theirs), self.kind.between(a, b, out))
 
 
@@ -139,9 +143,6 @@ class Difference(Leaf):
         if (negative := np.argwhere(results[:3, :3] < 0)).size:
             a, b = values[negative[0]]
             refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
-
-    def values(self, nodes: Nodes, table: Floats) -> Floats:
-        return np.asarray(table[nodes[0].index])
 
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         return self.kernel(a, b, out=out)
@@ -218,23 +219,15 @@ BUILT_IN_LEAVES = frozenset([ABSOLUTE, MISMATCH])
 _BRACKETED = Bracketed(ABSOLUTE.template)
 
 
-def as_built_in(difference: Difference) -> Difference:
+def as_built_in(difference: Leaf) -> Leaf:
     """The built-in kind that computes the same, if there is one. A file holds only a template."""
     return next((kind for kind in BUILT_IN_LEAVES if kind == difference), difference)
 
 
-class LeafOperator(LeafRoot):
-    """An operator that makes one leaf of its arguments, as in `euclidean(x, y, z)`.
-
-    `kind` is given the leaf's nodes, so that it can read a constant among them, such as a band.
-    """
-
-    def __init__(self, name: str, takes: Sequence[type], kind: Callable[[Nodes], Leaf]) -> None:
-        super().__init__(name, takes)
-        self.kind = kind
+def column_of(leaf: Nodes) -> int:
+    """The column of a leaf that reads just one."""
+    return next(node.index for node in leaf if isinstance(node, Variable))
 
 
-def kind_of(nodes: Nodes) -> Leaf:
-    """The kind of a leaf under a `LeafOperator` or a bracket. A variable has its column's."""
-    operator = nodes[0].operator
-    return operator.kind(nodes) if isinstance(operator, LeafOperator) else _BRACKETED
+def kind_of(leaf: Nodes, by_column: Sequence[Leaf]) -> Leaf:
+    return _BRACKETED if is_bracket(leaf[0]) else by_column[column_of(leaf)].under(leaf)

@@ -5,18 +5,19 @@ costs more than one picked from 5, and a feature more than a column.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import settings
 from ..common import Floats
-from ..expression.features import FEATURE_OPERATORS, is_leaf
+from ..expression.features import FEATURE_OPERATORS, is_bracket, is_leaf
 from ..expression.nodes import Constant, Variable
 from ..expression.trees import Nodes, branches
 from ..training import TrainingSet
 from .algebra import factor_out, unweighted
+from .leaves import column_of
 from .operators import POWER_MEANS
 from .scaling import Spreads
 
@@ -26,10 +27,11 @@ class Choices(NamedTuple):
 
     columns: int
     indicators: int
+    signals: Collection[int] = ()  # which of the columns are signals
 
     @classmethod
-    def of(cls, data: TrainingSet) -> "Choices":
-        return cls(data.features.shape[1], data.n_indicators)
+    def of(cls, data: TrainingSet, signals: Collection[int] = ()) -> "Choices":
+        return cls(data.features.shape[1], data.n_indicators, signals)
 
 
 def description_length(
@@ -54,7 +56,9 @@ def unevenness(logarithms: Floats, spread: float) -> tuple[float, Floats]:
 def term_length(tree: Nodes, choices: Choices, spreads: Spreads | None = None) -> float:
     """The length of one tree or any part of it."""
     if is_leaf(tree):
-        return _leaf_length(tree, choices)
+        if is_bracket(tree[0]):
+            return _feature_length(tree, choices)
+        return _whole_columns_length([tree], choices)
     if isinstance(root := tree[0], Constant):
         return math.log(settings.CONSTANTS)
     children, own = branches(tree, 0), math.log(len(POWER_MEANS))
@@ -65,11 +69,25 @@ def term_length(tree: Nodes, choices: Choices, spreads: Spreads | None = None) -
     scales = [spreads.of(term) if spreads and is_leaf(term) else 1 for term in terms]
     own += unevenness(np.log(np.multiply(weights, scales)), settings.WEIGHT_SPREAD)[0]
     own += math.log(len(terms))
-    own += _columns_length([term[0] for term in terms if len(term) == 1], choices)
-    return own + sum(term_length(term, choices, spreads) for term in terms if len(term) > 1)
+    own += _whole_columns_length(list(filter(_reads_a_column, terms)), choices)
+    return own + sum(term_length(t, choices, spreads) for t in terms if not _reads_a_column(t))
 
 
-def _leaf_length(leaf: Nodes, choices: Choices) -> float:
+def _reads_a_column(term: Nodes) -> bool:
+    return is_leaf(term) and not is_bracket(term[0])
+
+
+def _whole_columns_length(leaves: Sequence[Nodes], choices: Choices) -> float:
+    """That of leaves that each compare one column, by a measure or as it is.
+
+    A signal has one price, however many leaves read it: see `settings.SIGNAL_LENGTH`.
+    """
+    signals = {column for column in map(column_of, leaves) if column in choices.signals}
+    length = _columns_length([node for leaf in leaves for node in leaf], choices)
+    return length + settings.SIGNAL_LENGTH * len(signals)
+
+
+def _feature_length(leaf: Nodes, choices: Choices) -> float:
     """An operator is named once, and each use is then a choice among those few, or a leaf."""
     operators = [node.operator for node in leaf[1:] if node.arity]
     kinds = len(set(operators))

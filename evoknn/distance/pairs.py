@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple, Self
@@ -25,7 +25,6 @@ from .precision import SingleColumn, Singles, difference_decades, suit, to_singl
 _TILE = 2**16  # pairs: each of a tree's live arrays takes 512 kB
 _BLOCK_PAIRS = 2**25
 _STRIP = 64  # rows: thin strips waste little below the diagonal
-_MOST_COMPARED = 2**20  # numbers, when a leaf compares vectors: NumPy may make an array of them all
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,15 @@ class Gaps:
         key = None if kind.kernel else identity(leaf)
         if key and (known := self._known.get(key)):
             return known
-        found = (seen := kind.values(leaf, self.columns)), kind.missing_gap(seen, self.weights)
+        found = (
+            (seen := kind.values(leaf, self.columns)),
+            kind.among(seen).missing_gap(seen, self.weights),
+        )
         return self._known.put(key, found, seen.nbytes) if key else found
 
 
 class Column(NamedTuple):
-    """What a leaf reads: a column of the table, or a number or a vector computed for each row."""
+    """What a leaf reads: a column of the table, or a number computed for each row."""
 
     values: Floats
     kind: Leaf
@@ -71,8 +73,6 @@ class Rows:
     gaps: Gaps
     decades: float  # how large or small their differences can be
     exclusions: Integers  # lines of fold or group ids: rows that share one are not neighbours
-    # By column, the values of a leaf that has a vector for each row. See `of_leaves`.
-    vectors: Mapping[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -94,8 +94,7 @@ class Rows:
 
     def take(self, order: Integers) -> Self:
         columns, exclusions = self.columns.take(order, axis=1), self.exclusions.take(order, axis=1)
-        vectors = {index: values[order] for index, values in self.vectors.items()}
-        return replace(self, columns=columns, exclusions=exclusions, vectors=vectors)
+        return replace(self, columns=columns, exclusions=exclusions)
 
     def leaves(self, queries: "Rows") -> list[Leaf]:
         """How `queries` differ from these rows, by column. Only incomplete columns test for NaN."""
@@ -117,6 +116,11 @@ class Rows:
         return all(kind.is_symmetric for kind in self.kinds)
 
     @cached_property
+    def has_kernels(self) -> bool:
+        """Whether either engine can compare every column."""
+        return all(kind.kernel for kind in self.kinds)
+
+    @cached_property
     def incomplete(self) -> Mask:
         return np.asarray(np.isnan(self.columns).any(axis=1))
 
@@ -136,19 +140,20 @@ class Rows:
             kind, gap = self.kinds[leaf[0].index], self.gaps.by_column[leaf[0].index]
             values, decades = kind.values(leaf, self.columns), self.decades
         else:
-            seen, gap = self.gaps.measure(leaf, kind := kind_of(leaf))
+            seen, gap = self.gaps.measure(leaf, kind := kind_of(leaf, self.kinds))
             own = seen if self.columns is self.gaps.columns else kind.values(leaf, self.columns)
             decades = difference_decades(values := kind.with_ties(own, seen))
-        single = to_single(line := _line(values, kind), kind, gap)
-        column = Column(values, kind, gap, decades, single, not np.isnan(line).any())
+        single = to_single(values, kind, gap)
+        column = Column(
+            values, kind.among(values), gap, decades, single, not np.isnan(values).any()
+        )
         return self._known.put(key, column, values.nbytes + single.lines.nbytes)
 
     def of_leaves(self, leaves: Sequence[Nodes]) -> "Rows":
         """The same rows, with a column for each leaf."""
         values, kinds, gaps, decades, singles, _ = zip(*map(self.column, leaves), strict=True)
-        own_gaps, lines = replace(self.gaps, by_column=gaps), list(map(_line, values, kinds))
-        vectors = {index: values[index] for index, kind in enumerate(kinds) if not kind.kernel}
-        rows = Rows(np.array(lines), kinds, own_gaps, max(decades), self.exclusions, vectors)
+        own_gaps = replace(self.gaps, by_column=gaps)
+        rows = Rows(np.array(values), kinds, own_gaps, max(decades), self.exclusions)
         rows.__dict__["singles"] = Singles(singles)  # it would be built the same again
         return rows
 
@@ -156,14 +161,9 @@ class Rows:
         return int(self.columns.shape[1])
 
 
-def _line(values: Floats, kind: Leaf) -> Floats:
-    """A leaf's column in a table. Vectors do not fit there, so theirs only marks missing ones."""
-    return values if kind.kernel else np.where(kind.missing(values), np.nan, 0)
-
-
 def features_as_columns(tree: Nodes, queries: Rows, references: Rows) -> tuple[Nodes, Rows, Rows]:
     """A tree whose leaves are all variables, and tables on which it gives the same distances."""
-    if not any(map(is_leaf_root, tree)):
+    if references.has_kernels and not any(map(is_leaf_root, tree)):
         return tree, queries, references
     leaves: list[Nodes] = []
 
@@ -186,7 +186,7 @@ class _LeafColumn(Variable):
         return format_tree(self.leaf)
 
 
-class Measure:
+class TreeOnTiles:
     """One tree whose leaves are all variables, ready to measure from `queries` to `references`."""
 
     def __init__(self, tree: Nodes, queries: Rows, references: Rows) -> None:
@@ -203,14 +203,7 @@ class Measure:
         a, b = self.queries.columns[:, rows, None], self.references.columns[:, columns]
 
         def load(index: int, out: Floats) -> Floats:
-            kind = self.leaves[index]
-            if kind.kernel:
-                return kind.between(a[index], b[index], out)
-            ours = self.queries.vectors[index][rows, None]
-            theirs = self.references.vectors[index][columns]
-            for strip in _cut(slice(0, len(ours)), max(1, _MOST_COMPARED // theirs.size)):
-                out[strip] = kind.between(ours[strip], theirs)
-            return out
+            return self.leaves[index].between(a[index], b[index], out)
 
         return run(self.program, load, (a.shape[1], b.shape[1]))
 

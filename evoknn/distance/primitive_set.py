@@ -1,7 +1,7 @@
 """The primitive set of distance trees."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Mask, check_integer, check_names, suggest
-from ..expression.features import BRACKET, FEATURE_OPERATORS, is_bracket, map_leaves
+from ..expression.features import BRACKET, FEATURE_OPERATORS, map_leaves
 from ..expression.kernels import Load
 from ..expression.nodes import Variable
 from ..expression.operators import Operator
@@ -17,9 +17,10 @@ from ..expression.primitive_set import ExpressionSet
 from ..expression.program import Program, compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
-from .leaves import ABSOLUTE, MISMATCH, Difference, as_built_in
+from .arrays import ArrayLeaf
+from .leaves import ABSOLUTE, MISMATCH, Leaf, as_built_in, kind_of
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
-from .pairs import Measure, Rows, features_as_columns
+from .pairs import Rows, TreeOnTiles, features_as_columns
 
 
 class DistanceSet(ExpressionSet):
@@ -59,19 +60,22 @@ class DistanceSet(ExpressionSet):
         features: int | Iterable[str],
         *,
         operators: Iterable[Operator] | None = None,
-        differences: Mapping[Any, Difference] | None = None,
+        differences: Mapping[Any, Leaf] | None = None,
     ) -> None:
         self.features = _names(features)
         self.differences = _by_name(differences, self.features)
-        kinds = enumerate(self.differences.items())
+        kinds = list(enumerate(self.differences.items()))
         self._is_default = operators is None
         super().__init__(
             Distance,
             self.features,
             (*POWER_MEANS, WEIGHT) if operators is None else operators,
             [WEIGHTS],
-            columns={index: name for index, (name, kind) in kinds if kind != MISMATCH},
+            columns={
+                index: name for index, (name, kind) in kinds if kind.kernel and kind != MISMATCH
+            },
             feature_operators=FEATURE_OPERATORS if operators is None else (),
+            arrays={index: name for index, (name, kind) in kinds if _has_ideas(kind)},
         )
 
     @property
@@ -83,20 +87,36 @@ class DistanceSet(ExpressionSet):
     def categorical(self) -> Mask:
         return np.array([kind == MISMATCH for kind in self.differences.values()])
 
+    @cached_property
+    def signals(self) -> list[int]:
+        """The columns to which steps apply."""
+        kinds = enumerate(self.differences.values())
+        return [place for place, kind in kinds if isinstance(kind, ArrayLeaf) and kind.has_time]
+
+    def kind_of(self, leaf: Nodes) -> Leaf:
+        return kind_of(leaf, list(self.differences.values()))
+
     def parse_each(self, formulas: Sequence[str]) -> list[Tree]:
         """Equal formulas become one object."""
         parsed = {formula: self.parse(formula) for formula in set(formulas)}
         return [parsed[formula] for formula in formulas]
 
     def to_json(self) -> dict[str, Any]:
-        own = {name: kind for name, kind in self.differences.items() if kind != ABSOLUTE}
+        own = {
+            name: kind
+            for name, kind in self.differences.items()
+            if kind.kernel and kind != ABSOLUTE
+        }
         operators = [operator for operator in self.readable if operator != BRACKET]
         return {"operators": write_value(operators), "differences": write_value(own)}
 
     @classmethod
-    def from_json(cls, saved: Any, features: Sequence[str]) -> Self:
+    def from_json(
+        cls, saved: Any, features: Sequence[str], leaves: Mapping[str, Leaf] | None = None
+    ) -> Self:
+        """The `leaves` are those of the columns whose kinds a file holds with their values."""
         operators, differences = read_value(saved["operators"]), read_value(saved["differences"])
-        return cls(features, operators=operators, differences=differences)
+        return cls(features, operators=operators, differences={**differences, **(leaves or {})})
 
     def to_numexpr(self, tree: Nodes) -> str:
         """The tree as a numexpr string over `a0`, `b0`, `a1`, ...: two rows' values by column.
@@ -105,15 +125,15 @@ class DistanceSet(ExpressionSet):
         string has no test for missing values, nor for a feature that overflows.
         """
         self.check(tree)
-        leaves = [difference.kernel.source for difference in self.differences.values()]
+        leaves = [kind.kernel.source if kind.kernel else "" for kind in self.differences.values()]
         sources = [leaf.format(f"a{i}", f"b{i}") for i, leaf in enumerate(leaves)]
         lines: list[str] = []
 
         def write(leaf: Nodes) -> Nodes:
+            if not self.kind_of(leaf).kernel:
+                raise ValueError(f"{self.format(leaf)} compares arrays, and has no numexpr form.")
             if isinstance(leaf[0], Variable):
                 return leaf
-            if not is_bracket(leaf[0]):
-                raise ValueError(f"{self.format(leaf)} is code, and has no numexpr form.")
             program = compile_tree(leaf[1:])
             rows = [write_stages(program, f"{row}{{}}".format, lines) for row in "ab"]
             difference: Program = [Load(0), Load(1), ABSOLUTE.kernel]
@@ -128,13 +148,18 @@ class DistanceSet(ExpressionSet):
         self.check(tree)
         references = Rows.of(A if B is None else B, self.differences)
         queries = references if B is None else Rows.of(A, self.differences, references.gaps)
-        return Measure(*features_as_columns(tree, queries, references)).matrix()
+        return TreeOnTiles(*features_as_columns(tree, queries, references)).matrix()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # DEAP's tables hold ephemeral classes, which do not pickle; the definition does.
         operators = None if self._is_default else self.operators
         make = partial(DistanceSet, operators=operators, differences=self.differences)
         return make, (self.features,)
+
+
+def _has_ideas(kind: Leaf) -> bool:
+    """Whether measures may read the column. A place, say, has only its own."""
+    return isinstance(kind, ArrayLeaf) and bool(kind.ideas)
 
 
 def _names(features: int | Iterable[str]) -> tuple[str, ...]:
@@ -144,13 +169,11 @@ def _names(features: int | Iterable[str]) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(features))
 
 
-def _by_name(
-    differences: Mapping[Any, Difference] | None, names: tuple[str, ...]
-) -> dict[str, Difference]:
+def _by_name(differences: Mapping[Any, Leaf] | None, names: tuple[str, ...]) -> dict[str, Leaf]:
     given = {} if differences is None else differences
-    if not isinstance(given, Mapping) or not all(isinstance(d, Difference) for d in given.values()):
+    if not isinstance(given, Mapping) or not all(isinstance(d, Leaf) for d in given.values()):
         raise ValueError(f"differences must map columns to Differences, not {differences!r}.")
-    chosen = dict.fromkeys(names, ABSOLUTE)
+    chosen: dict[str, Leaf] = dict.fromkeys(names, ABSOLUTE)
     for column, difference in given.items():
         if isinstance(column, Integral) and 0 <= int(column) < len(names):
             column = names[int(column)]

@@ -24,8 +24,10 @@ def extent(column: Floats, weights: Floats) -> float:
 
 
 def _spread(kind: Leaf, values: Floats, weights: Floats, statistic: Spread) -> float:
-    known = ~kind.missing(values)
-    return kind.spread(values[known], weights[known], statistic) if known.any() else 0.0
+    known = ~np.isnan(values)
+    return (
+        kind.among(values).spread(values[known], weights[known], statistic) if known.any() else 0.0
+    )
 
 
 def column_spreads(data: TrainingSet, pset: DistanceSet, statistic: Spread) -> list[float]:
@@ -47,19 +49,21 @@ class Spreads:
     # Some of the rows, on which to measure a leaf that is no column.
     columns: Floats
     weights: Floats
+    kinds: Sequence[Leaf] = ()
     _known: Cache[float] = field(default_factory=Cache)
 
     @classmethod
     def measure(cls, data: TrainingSet, pset: DistanceSet, statistic: Spread) -> "Spreads":
         step = 1 + len(data) // _FEATURE_ROWS
         columns = np.array(data.X[::step].T, order="C")
-        return cls(column_spreads(data, pset, statistic), statistic, columns, data.counts[::step])
+        spreads, kinds = column_spreads(data, pset, statistic), list(pset.differences.values())
+        return cls(spreads, statistic, columns, data.counts[::step], kinds)
 
     def of(self, leaf: Nodes) -> float:
         if isinstance(leaf[0], Variable):
             return self.by_column[leaf[0].index] or 1
         if (spread := self._known.get(key := identity(leaf))) is None:
-            kind = kind_of(leaf)
+            kind = kind_of(leaf, self.kinds)
             found = _spread(kind, kind.values(leaf, self.columns), self.weights, self.statistic)
             # An invalid leaf stays unscaled, so that the scan refuses it by its formula.
             spread = self._known.put(key, found if found > 0 else 1, 8)

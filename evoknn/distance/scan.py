@@ -17,7 +17,7 @@ from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..fused.assembly import assemble
 from ..fused.instructions import FARTHEST, Code, Operand, Source
-from .pairs import Measure, Rows, features_as_columns, tiles, upper_tiles
+from .pairs import Rows, TreeOnTiles, features_as_columns, tiles, upper_tiles
 from .precision import suit_single
 
 _Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
@@ -95,7 +95,7 @@ class Scan:
 def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> Floats:
     """Every distance, by query and reference."""
     flat, queries, references = features_as_columns(tree, queries, references)
-    measure = Measure(flat, queries, references)
+    measure = TreeOnTiles(flat, queries, references)
     if _is_fused(engine, references):
         from ..fused.scans import all_values  # needs numba
 
@@ -108,14 +108,17 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
 
 
 def _is_fused(engine: str, rows: Rows) -> bool:
-    """The fused engine runs only kernels, so a leaf of vectors leaves its tree to numexpr."""
-    return choose_engine(engine) == "fused" and not rows.vectors
+    """The fused engine runs only kernels, so a leaf of arrays leaves its tree to numexpr."""
+    return choose_engine(engine) == "fused" and rows.has_kernels
 
 
 def _tiles(scan: Scan, mirror: bool) -> Iterator[tuple[Floats, slice, slice]]:
     """Each tile of distances, with its queries and references. Excluded pairs are at infinity."""
     queries, references = scan.queries, scan.references
-    measure, span = Measure(scan.tree, queries, references), slice(*scan.edges[[0, -1]].tolist())
+    measure, span = (
+        TreeOnTiles(scan.tree, queries, references),
+        slice(*scan.edges[[0, -1]].tolist()),
+    )
     mirrored = mirror and scan.is_square and measure.symmetric  # a tile serves its transpose too
     for rows, columns in upper_tiles(len(queries)) if mirrored else tiles(len(queries), span):
         tile = measure(rows, columns)
@@ -214,7 +217,7 @@ def _for_interpreter(scan: Scan) -> tuple[Code, _Pair, _Pair, bool]:
         code = assemble(compile_tree(tree), singles.leaves.__getitem__, single=True)
         tables, symmetric = (singles.columns, singles.columns), True
     else:
-        measure = Measure(scan.tree, scan.queries, scan.references)
+        measure = TreeOnTiles(scan.tree, scan.queries, scan.references)
         code, symmetric = _assemble(measure), measure.symmetric
         tables = scan.queries.columns, scan.references.columns
     # Single precision holds ids up to 2**24, more rows than could meet one another.
@@ -223,7 +226,7 @@ def _for_interpreter(scan: Scan) -> tuple[Code, _Pair, _Pair, bool]:
     return code, tables, (ours, theirs), symmetric
 
 
-def _assemble(measure: Measure) -> Code:
+def _assemble(measure: TreeOnTiles) -> Code:
     def leaf(column: int) -> Operand | Kernel:
         kind = measure.leaves[column]
         assert kind.kernel

@@ -14,9 +14,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..common import Floats, Integers, check_distinct, check_integer, check_table
+from ..columns.kind import ColumnKind
+from ..common import Floats, Integers, check_distinct, check_integer, check_table, listing
 from ..data.encoding import Encoding, places_of
 from ..data.frames import as_frame
+from ..data.gathering import Gathering
 from ..data.matching import Ranges, mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
@@ -55,6 +57,7 @@ class Estimator(BaseEstimator):
     Once fitted it has an `encoding_` of the table's columns, and a `model_`.
     """
 
+    columns: Mapping[str, ColumnKind] | None = None
     categorical_features: Any = None
     keep: Any = None
 
@@ -179,10 +182,12 @@ class Estimator(BaseEstimator):
             It prints as text, and draws itself in a notebook.
         """
         check_is_fitted(self)
+        if self.encoding_.gathering.columns:
+            return self._explain(_gathered_table_of_one(row))
         return self._explain(_table_of_one(row, list(getattr(self, "feature_names_in_", ()))))
 
     def _explain(self, X: Any) -> Explanation:
-        given = self._frame(X, reset=False).astype(object).iloc[0].tolist()
+        given = self._frame(X).astype(object).iloc[0].tolist()
         return explain(self.model_, self.encoding_, self._encode(X), given)
 
     @property
@@ -220,7 +225,9 @@ class Estimator(BaseEstimator):
         """Learn the columns' names and categories, and encode the training rows."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a failed fit must not leave half of an older model
-        table = self._frame(X, reset=True)
+        table = _as_table(X)
+        gathering = Gathering.learn(table, self._setting("columns"))
+        table = self._checked(gathering(table), X, bool(gathering.columns), reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         target = (
@@ -234,7 +241,9 @@ class Estimator(BaseEstimator):
         names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(table.shape[1]))))
         marked = places_of("categorical_features", self._setting("categorical_features"), names)
         is_frame = hasattr(X, "columns")
-        rows = GivenRows(table, names, is_frame, target, has_classes, groups, weights, marked)
+        rows = GivenRows(
+            table, names, is_frame, target, has_classes, groups, weights, marked, gathering
+        )
         self.encoding_, data = self._encoded(rows, indicators)
         if class_weight is None or not self._learns_unbalanced(data):
             return data
@@ -259,21 +268,25 @@ class Estimator(BaseEstimator):
     def _setting(self, name: str) -> Any:
         return getattr(self, name, None)
 
-    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if (table := as_frame(X)) is not None and not table.empty:
-            if not reset and hasattr(self, "feature_names_in_"):
-                table = self.encoding_.aligned(table)
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """New rows as a table with the model's columns."""
+        table, encoding = _as_table(X), self.encoding_
+        if not hasattr(X, "columns"):
+            table = encoding.as_channels(table)
+        if hasattr(self, "feature_names_in_"):
+            table = encoding.aligned(table)
             check_distinct("column", map(str, table.columns))
-            X = table
-        else:  # NumPy would make text of the numbers in a list that has text too
-            values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-            table = pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        return self._checked(table, X, bool(encoding.gathering.columns), reset=False)
+
+    def _checked(self, table: pd.DataFrame, X: Any, is_gathered: bool, reset: bool) -> pd.DataFrame:
+        """The table of `X`, once scikit-learn has noted or checked its columns."""
+        is_named = is_gathered or hasattr(X, "columns")
+        validate_data(self, table if is_named else X, reset=reset, skip_check_array=True)
         return table
 
     def _encode(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        table, encoding = self._frame(X, reset=False), self.encoding_
+        table, encoding = self._frame(X), self.encoding_
         codes = check_table(encoding.codes(table), encoding.names, allow_nan=True)
         if "ranges" not in (memo := self.model_.memo):
             memo["ranges"] = Ranges.of(self.model_.data.features)
@@ -298,6 +311,11 @@ class Estimator(BaseEstimator):
         """The vocabulary of distances between these rows."""
         names = self.encoding_.names
         kinds = DistanceSet(names, differences=self._setting("differences")).differences
+        if both := [name for name in self.encoding_.leaves if kinds[name] != ABSOLUTE]:
+            raise ValueError(f"{listing(both)} cannot be in differences: its kind has its own.")
+        kinds |= self.encoding_.leaves
+        if operators is not None and self._setting("operators") is None:
+            operators = dict.fromkeys([*operators, *self.encoding_.operators])
         for name in (names[place] for place in self.encoding_.categories):
             if kinds[name] not in (ABSOLUTE, MISMATCH):
                 raise ValueError(
@@ -408,6 +426,24 @@ def add_rows(
     attach(
         estimator, estimator._with_data(replace(data, folds=None, clusters=None, given_at=given_at))
     )
+
+
+def _as_table(X: Any) -> pd.DataFrame:
+    if (table := as_frame(X)) is not None and not table.empty:
+        check_distinct("column", map(str, table.columns))
+        return table
+    # NumPy would make text of the numbers in a list that has text too.
+    values = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+    return pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
+
+
+def _gathered_table_of_one(row: Any) -> Any:
+    """As `_table_of_one`, where a row may be an array by channel and time."""
+    if isinstance(row, Mapping | pd.Series):
+        return pd.DataFrame([dict(row.items())])
+    if (table := as_frame(row)) is None:
+        return row if np.ndim(row[0]) and len(row) == 1 else [row]
+    return _table_of_one(table, [])
 
 
 def _table_of_one(row: Any, names: list[str]) -> Any:

@@ -363,7 +363,7 @@ class CompositeClassifier(Classifier, Evolving):
         if not for_users:
             return Tables(filled, filled, filled, for_gates, imputer.names)
         typed: Any = pd.DataFrame(codes)
-        frame = self._frame(X, reset=False)
+        frame = self._frame(X)
         frame = frame if kept is None else frame.iloc[kept]
         for place in categories:
             typed[place] = pd.Categorical(frame.iloc[:, place])

@@ -165,7 +165,7 @@ def _grow(forest: _Forest, data: TrainingSet) -> None:
     pset = forest._distance_set(data, usual if forest.operators is None else forest.operators)
     names = ["density" if data.labels else "plane", "kernel"]
     rule, kernel = (rule_of(forest.rule or name, forest, data, size) for name in names)
-    with forest._budget(data, settings.MEMBER_SEARCH) as budget:
+    with forest._budget(data, settings.SHORT_SEARCH) as budget:
         if (saved := budget.checkpoint).began_in == 1:
             format1.add_plans(saved, data, pset, forest.sample_size)
             rule = format1.forest_rule(data).with_k(forest.k)

@@ -91,7 +91,7 @@ class KMeanClassifier(TransformerMixin, Classifier):
         data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("k", self.k, 1)
         own = check_operators(self.operators, Distance) if self.operators else ()
-        known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS
+        known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS, *self.encoding_.operators
         operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
         pset = self._distance_set(data, operators.values())
         trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]

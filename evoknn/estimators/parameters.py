@@ -15,6 +15,9 @@ operators : list of Operator
     The complete list. By default the power means and `WEIGHT`.
 differences : dict
     A `Difference` by column name or position, in place of the absolute difference.
+columns : dict
+    By name, a `Signal`, `Place`, `Cycle` or `Vector`, each of which makes one column of some of the
+    table's. Any other column that holds arrays is a signal.
 categorical_features : list
     Columns whose numbers are codes of categories: names, positions or a mask. Columns of text or
     of pandas' `category` type need no marking.
@@ -72,7 +75,8 @@ _FIT = """
 Parameters
 ----------
 X : array or DataFrame
-    The training rows: numbers, categories and missing values.
+    The training rows: numbers, categories, signals and missing values. Signals alone may be an
+    array by case, channel and time, or a list of arrays by channel and time.
 y : array
     Their target.
 sample_weight : array, optional

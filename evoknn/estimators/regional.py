@@ -131,5 +131,5 @@ class RegionalClassifier(Classifier):
         return getattr(self.estimator, name, None) if own is None else own
 
     def _given(self, X: ArrayLike) -> Any:
-        table = self._frame(X, reset=False)
+        table = self._frame(X)
         return self.encoding_.handed_on(table) if hasattr(X, "columns") else table.to_numpy()

@@ -14,6 +14,7 @@ from sklearn.utils.validation import column_or_1d
 
 from ..common import Floats, check_table, listing
 from ..data.encoding import Encoding
+from ..data.gathering import Gathering
 from ..data.identifiers import find_identifiers, find_subjects
 from ..data.notation import TIME_TYPES
 from ..labels import as_counts, check_weights, encode, encode_groups, unified
@@ -34,6 +35,7 @@ class GivenRows:
     groups: Groups
     weights: Floats | None
     marked: Collection[int]  # the columns that hold categories, whatever their type
+    gathering: Gathering  # that made the table
     identifiers: Collection[int] = ()
 
     def judged(self, kept: Collection[int]) -> Self:
@@ -42,6 +44,7 @@ class GivenRows:
         The `kept` columns, and the marked ones, are features whatever they look like.
         """
         rows, kept = replace(self, weights=as_counts(self.weights)), {*kept, *self.marked}
+        kept |= {self.names.index(name) for name in self.gathering.columns}
         if not self.is_frame:
             return rows
         if identifiers := find_identifiers(self.table, kept):
@@ -63,7 +66,11 @@ class GivenRows:
     def as_in_format_2(self) -> Self:
         """The rows as saved runs of formats 1 and 2 had them: unjudged, and all text categories."""
         kinds = map(infer_dtype, (column for _, column in self.table.items() if self.is_frame))
-        texts = [place for place, kind in enumerate(kinds) if kind == "string"]
+        texts = [
+            place
+            for place, kind in enumerate(kinds)
+            if kind == "string" and self.names[place] not in self.gathering.columns
+        ]
         return replace(self, marked={*self.marked, *texts})
 
     def encoded(self, with_indicators: bool) -> tuple[Encoding, TrainingSet]:
@@ -76,7 +83,7 @@ class GivenRows:
             weights = check_weights(weights[kept], len(kept))
             groups = None if groups is None else groups[kept]
         encoding = Encoding.learn(
-            table, self.names, self.marked, self.is_frame, weights, self.identifiers
+            table, self.names, self.marked, self.is_frame, weights, self.identifiers, self.gathering
         )
         codes = check_table(encoding.codes(table), self.names, allow_nan=True)
         make = TrainingSet.of_classes if self.has_classes else TrainingSet.of_numbers

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, NoReturn, Protocol
 
 from ..common import suggest
+from .arrays import Array
 from .features import Exponent, Feature
 from .nodes import Call, Node, Span, Variable, call
 from .operators import NAME, Infix, Operator
@@ -240,7 +241,9 @@ class _TreeBuilder:
         name, variables = self._name(part), self.pset.variables_of(kind)
         if name in variables:
             return variables[name]
-        if name in (outer := self.pset.variables_of(self.pset.ret)) and kind is not Feature:
+        if name in (outer := self.pset.variables_of(self.pset.ret)) and kind is Array:
+            _fail(self.text, part, f"{name[:40]!r} is not a signal or a vector; see columns=.")
+        if name in outer and kind is not Feature:
             return outer[name]  # of the wrong type, as the caller will say
         if name in outer:
             _fail(self.text, part, f"{name[:40]!r} is not a column of numbers.")
@@ -267,6 +270,8 @@ class _TreeBuilder:
     def _noun(self, kind: type) -> str:
         if kind is Feature:
             return "a feature, which goes in [square brackets]"
+        if kind is Array:
+            return "a signal or a vector, which goes in a measure such as euclidean(...)"
         name = kind.__name__.lower()
         is_number = kind in self.pset._spans and kind is not bool
         return f"a number ({name})" if is_number else f"a {name}"

@@ -31,6 +31,7 @@ class Span:
     high: float
     kind: type | None = None
     log: bool = False  # vary on a logarithmic scale and never below 0, as suits a weight
+    whole: bool = False
 
     @property
     def node(self) -> type["Constant"]:
@@ -47,7 +48,9 @@ class Span:
         return self._rounded_node(rng.gauss(value, (self.high - self.low) / 5))
 
     def _rounded_node(self, value: float) -> "Constant":
-        if self.log:
+        if self.whole:
+            value = round(value)
+        elif self.log:
             value = rounded(value)
         else:  # fixed decimals: three significant digits would be too few for 1000 to 1004
             places = 2 - math.floor(math.log10(self.high - self.low or 1))
@@ -114,8 +117,9 @@ class Call(gp.Primitive):
 
     def __init__(self, operator: Operator, kind: type, children: int) -> None:
         constants = [
-            Span(f"{operator.name}.{name}", low, high).node
+            Span(f"{operator.name}.{name}", low, high, log=whole and low > 0, whole=whole).node
             for name, (low, high) in operator.constants.items()
+            for whole in [name in operator.whole]
         ]
         returns = operator.returns or kind
         takes = operator.takes or [returns if operator.variadic else kind] * children

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 
@@ -46,6 +46,7 @@ class Operator:
     """
 
     variadic = False
+    whole: Collection[str] = ()  # the constants that are whole numbers
 
     def __init__(
         self,
@@ -56,9 +57,7 @@ class Operator:
         takes: Sequence[type] | None = None,
         returns: type | None = None,
     ) -> None:
-        if not isinstance(name, str) or not NAME.fullmatch(name):
-            raise ValueError(f"An operator's name is a word such as 'soft_or', not {name!r}.")
-        self.name = name
+        self.name = check_name(name)
         self.template = template
         self.constants = {key: _check_range(key, pair) for key, pair in (constants or {}).items()}
         self.arity = _count_children(template, self.constants)
@@ -124,17 +123,26 @@ class Infix(Operator):
         return f"<operator {self.name}>"
 
 
-class LeafRoot(Operator):
-    """An operator whose subtree is one leaf. Its arguments are read from each row on its own."""
+class CodeOperator(Operator):
+    """An operator within a leaf, which no engine runs, so it has no template to try."""
 
-    def __init__(self, name: str, takes: Sequence[type]) -> None:
-        # No engine runs a leaf's root, so there is no template to translate or to try.
-        self.name, self.template, self.constants = name, "{0}", {}
-        self.arity, self.takes, self.returns = len(takes), tuple(takes), None
-        self.kernel = Kernel("{0}", 1)
+    def __init__(
+        self,
+        name: str,
+        takes: Sequence[type],
+        constants: Mapping[str, tuple[float, float]] | None = None,
+        returns: type | None = None,
+    ) -> None:
+        self.name, self.template, self.kernel = name, "{0}", Kernel("{0}", 1)
+        self.constants = {key: _check_range(key, pair) for key, pair in (constants or {}).items()}
+        self.arity, self.takes, self.returns = len(takes), tuple(takes), returns
 
     def __repr__(self) -> str:
         return f"<operator {self.name}>"
+
+
+class LeafRoot(CodeOperator):
+    """An operator whose subtree is one leaf. Its arguments are read from each row on its own."""
 
 
 class Bracket(LeafRoot):
@@ -193,6 +201,12 @@ def _reduction_kernel(
     for index in range(1, has_partial + count):
         joined = join.format(joined, term.format(f"{{{index}}}"))
     return Kernel(finish.format(joined, n=float(total)), has_partial + count)
+
+
+def check_name(name: str) -> str:
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        raise ValueError(f"An operator's name is a word such as 'soft_or', not {name!r}.")
+    return name
 
 
 def try_kernel(template: str, kernel: Kernel, *inputs: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from deap import gp
 
 from ..common import check_distinct
+from .arrays import Array, reads_arrays
 from .features import BRACKET, EXPONENTS, NUMBERS, Feature, check_feature_operator
 from .grammar import format_tree, parse_tree
 from .nodes import Call, Constant, Node, Span, Variable, call
@@ -53,6 +54,7 @@ class ExpressionSet(gp.PrimitiveSetTyped):
 
     With an operator on features, a leaf may be a feature of the table's `columns`, which are names
     by position. `feature_operators` let such leaves be read and edited, but never made anew.
+    `arrays` are the columns that steps and measures may read.
     """
 
     def __init__(
@@ -63,13 +65,16 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         spans: Iterable[Span],
         columns: Mapping[int, str] | None = None,
         feature_operators: Sequence[Operator] = (),
+        arrays: Mapping[int, str] | None = None,
     ) -> None:
         super().__init__(type(self).__name__, [], kind)
         self.operators = check_operators(operators, kind)
         self.variables = [Variable(index, name, kind) for index, name in enumerate(names)]
         self.arguments, self.ins = list(names), [kind] * len(names)
         self.columns = {i: Variable(i, name, Feature) for i, name in (columns or {}).items()}
+        self.arrays = {i: Variable(i, name, Array) for i, name in (arrays or {}).items()}
         self._by_name = {
+            Array: {array.name: array for array in self.arrays.values()},
             kind: dict(zip(names, self.variables, strict=True)),
             Feature: {column.name: column for column in self.columns.values()},
         }
@@ -78,7 +83,8 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         has_features = any(operator.returns is Feature for operator in self.operators)
         self.evolves_features = has_features and bool(self.columns)
         self.readable = (*self.operators, *feature_operators)
-        self._offered = (*self.readable, *[BRACKET] * self.evolves_features)
+        usable = (o for o in self.readable if self.arrays or not reads_arrays(o))
+        self._offered = (*usable, *[BRACKET] * self.evolves_features)
         self.readable += (BRACKET,) * (has_features or bool(feature_operators))
         self._spans = _spans_by_type(self._nodes(self.readable), kind, [*spans, NUMBERS, EXPONENTS])
         self._register(self._nodes(self._offered))
@@ -97,6 +103,9 @@ class ExpressionSet(gp.PrimitiveSetTyped):
         self.terminals[self.ret].extend(self.variables)
         if Feature in self._spans:
             self.terminals[Feature].extend(self.columns.values())
+        if self.arrays:
+            self.terminals[Array].extend(self.arrays.values())
+            self.primitives[Array] = self.primitives[Array] or list(self.arrays.values())
         for kind, span in self._spans.items():
             self.terminals[kind].append(span.node)
             if not self.primitives[kind]:
@@ -204,7 +213,7 @@ def check_operators(operators: Iterable[Operator], kind: type) -> tuple[Operator
 
 
 def _spans_by_type(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> dict[type, Span]:
-    """The `Span` for each type. Types other than `kind` have only constants as leaves."""
+    """The `Span` for each type. But for `kind` and arrays, types have constants as leaves."""
     known = {span.kind: span for span in given}
     spans = {kind: known[kind]} if kind in known else {}
     spans |= {
@@ -213,10 +222,10 @@ def _spans_by_type(calls: Sequence[Call], kind: type, given: Iterable[Span]) -> 
         else known.get(argument, Span(argument.__name__, 0, 1, argument))
         for node in calls
         for argument in node.args
-        if argument is not kind
+        if argument not in (kind, Array)
     }
     for node in calls:
-        if node.ret is not kind and node.ret not in spans:
+        if node.ret not in (kind, Array, *spans):
             raise ValueError(f"{node.name} returns {node.ret.__name__}, which no operator takes.")
     if not any(node.ret is kind for node in calls):
         raise ValueError(f"No operator returns {kind.__name__}, the type of a whole tree.")

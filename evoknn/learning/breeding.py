@@ -85,6 +85,8 @@ class Breeding(ScreenedSearch[Formula]):
         self.pset, self.rule = pset, rule
         if not tunable_powers(pset.operators):  # there are no weights, and so no slopes
             self.moves = (Moves.edit_at_random,)
+        elif pset.arrays:
+            self.moves = (Moves.measure_anew, *MOVES)
 
     def trees(self, genome: Formula) -> list[Tree]:
         return genome.trees

@@ -6,6 +6,7 @@ from random import Random
 from ..distance.algebra import is_weight, simplify, unweighted
 from ..distance.operators import POWER_MEANS, WEIGHT, Distance
 from ..distance.primitive_set import DistanceSet
+from ..expression.arrays import reads_arrays
 from ..expression.features import Feature, columns_of, is_leaf, pieces
 from ..expression.nodes import Constant
 from ..expression.trees import Nodes, Tree, branches, graft, subtree
@@ -24,7 +25,7 @@ class Edits(TreeVariation):
         self.own = [
             o
             for o in pset.operators
-            if o not in (*POWER_MEANS, WEIGHT) and o.returns is not Feature
+            if o not in (*POWER_MEANS, WEIGHT) and o.returns is not Feature and not reads_arrays(o)
         ]
 
     def edit(self, tree: Tree, rng: Random) -> Tree:

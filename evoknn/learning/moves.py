@@ -15,10 +15,12 @@ from ..distance.algebra import mentions
 from ..distance.length import term_length
 from ..distance.operators import MEAN, RMS
 from ..evolution.loop import Genome
-from ..expression.features import columns_of, is_bracket, pieces
+from ..expression.arrays import is_measure
+from ..expression.features import columns_of, is_bracket, is_leaf, pieces
 from ..expression.trees import Nodes, identity
 from .edits import Edits, edited_feature, snapped
 from .formula import Formula, tunable_powers
+from .measuring import Measuring
 from .objective import Objective
 from .proposals import Proposal, Proposer, leaf_of, tidied
 from .slopes import Slopes
@@ -190,6 +192,24 @@ class Moves(ScreenedMoves[Formula]):
         terms = [self.edits.enclose([t], Random(seed), unary) or t for t in self.parent.terms]
         return self._tuned(replace(self.parent, terms=terms))
 
+    def measure_anew(self) -> Formula | None:
+        """Breed a leaf for a signal or a vector: one more, or in place of one that it has."""
+        parent, arrays = self.parent, self.objective.pset.arrays
+        own = [p for p, t in enumerate(parent.terms) if is_leaf(t) and columns_of(t) <= set(arrays)]
+        measuring, count = Measuring(self.objective, self.rng), len(parent.terms)
+        has_room = measuring.has_room([parent.terms[place] for place in own])
+        place = self.rng.choice(
+            own + [count] * (has_room and parent.size < self.max_size) or [count]
+        )
+        others = [term for at, term in enumerate(parent.terms) if at not in own]
+        leaves = [parent.terms[at] for at in own if at != place]
+        if (leaf := measuring.best_beside(leaves, others, parent.terms)) is None:
+            return None
+        weights = parent.top_weights[own] if own else parent.top_weights
+        child = parent.with_term(leaf, float(weights.mean()))
+        child = child.only(np.delete(range(count + 1), [place] * (place < count)).astype(np.intp))
+        return self._tuned(self._within_size(child))
+
     def adjust_feature(self) -> Formula | None:
         """Change a feature's constants and drop parts of it, keeping each change that pays."""
         return self._adjusted(self.parent) if _features(self.parent.terms) else None
@@ -217,7 +237,16 @@ class Moves(ScreenedMoves[Formula]):
         child = Formula.of_shapes(shapes, parent.factors, rule, powers)
         # Where features can be screened, one that was not is almost never of use.
         has_new_feature = _features(child.terms).keys() - _features(parent.terms).keys()
-        return None if powers and has_new_feature else child
+        # Nor is a leaf of arrays, which may also take long.
+        return (
+            None if powers and (has_new_feature or _measures(child) - _measures(parent)) else child
+        )
+
+
+def _measures(formula: Formula) -> set[Hashable]:
+    return {
+        identity(leaf) for term in formula.terms for leaf in pieces(term) if is_measure(leaf[0])
+    }
 
 
 def _features(terms: Sequence[Nodes]) -> dict[Hashable, Nodes]:

@@ -23,6 +23,7 @@ from ..distance.scaling import Spreads, in_units
 from ..distance.scan import InvalidDistance
 from ..evolution.learner import Learner
 from ..evolution.selection import Score
+from ..expression.features import columns_of
 from ..expression.trees import Tree
 from ..training import TrainingSet
 from ..views import informative
@@ -159,12 +160,25 @@ class Objective:
             assert self.learner is not None
             return each * self.learner.cost(genome, self.size(genome))
         copies = len(set(map(id, genome.shapes))) if self.shares_length else 1
-        length = description_length(genome.trees, self.choices)
+        length = description_length(genome.trees, self.choices) + self._unused_leaves(genome)
         return (self.price * length + (each - self.price) * genome.size) / copies
+
+    def _unused_leaves(self, formula: Formula) -> float:
+        """What a formula pays for seeing its signals in fewer ways than it has room for."""
+        signals = self.pset.signals
+        count = signals and sum(
+            column in signals for t in formula.terms for column in columns_of(t)
+        )
+        room = (self.max_size or math.inf) - formula.size
+        return (
+            settings.SIGNAL_LENGTH * max(min(settings.SIGNAL_LEAVES - count, room), 0)
+            if count
+            else 0
+        )
 
     @cached_property
     def choices(self) -> Choices:
-        return Choices.of(self.data)
+        return Choices.of(self.data, self.pset.signals)
 
     # What a search asks
 

@@ -11,11 +11,14 @@ import numpy as np
 
 from .. import settings
 from ..common import Integers
+from ..distance.leaves import column_of
 from ..distance.operators import MEAN, RMS
 from ..expression.operators import Operator
+from ..expression.trees import Nodes
 from ..views import Standardiser, relevance
 from .edits import Edits
 from .formula import Formula, tunable_powers
+from .measuring import first_leaves
 from .objective import Objective
 from .tuning import tuned
 
@@ -38,8 +41,16 @@ def starts(
             yield Formula.of_shapes([tree], np.ones(count), rng.choice(rule.choices()), [])
         return
 
+    measured = first_leaves(objective, rng)
+
+    def terms_of(columns: Integers) -> list[Nodes]:
+        """The columns as they are; but a signal or a vector by the leaves that were chosen."""
+        plain = [[pset.variables[c]] for c in columns if not (measured and c in pset.arrays)]
+        return [*plain, *measured]
+
     def line(choices: Sequence[Integers]) -> Iterator[Formula]:
-        for own in [[columns] for columns in choices] if every_size else [choices]:
+        terms = list(map(terms_of, choices))
+        for own in [[each] for each in terms] if every_size else [terms]:
             yield from _tuned_and_cut(objective, own, powers, count, per_class is True, every_size)
 
     limit, useful, width = objective.max_size, objective.informative, objective.choices.columns
@@ -62,13 +73,13 @@ def starts(
 
 def _tuned_and_cut(
     objective: Objective,
-    choices: Sequence[Integers],
+    choices: Sequence[Sequence[Nodes]],
     powers: Sequence[Operator],
     count: int,
     parts_classes: bool,
     every_size: bool,
 ) -> Iterator[Formula]:
-    """The mean of each choice of columns; the best of those tuned; and then ever shorter."""
+    """The mean of each choice of leaves; the best of those tuned; and then ever shorter."""
     pset, data, rule = objective.pset, objective.data, objective.rule
 
     def unlimited(formula: Formula) -> float:
@@ -76,8 +87,12 @@ def _tuned_and_cut(
 
     has_weights, plain = bool(tunable_powers(pset.operators)), list[Formula]()
     merits = relevance(data.X, pset.categorical, data.strata, data.weights)
-    for columns, power in product(choices, powers):
-        formula = Formula.of_columns(power, pset, columns, count, plain[0].rule if plain else rule)
+    merits[[not kind.kernel for kind in pset.differences.values()]] = (
+        merits.max()
+    )  # codes tell nothing
+    for terms, power in product(choices, powers):
+        columns, first = list(map(column_of, terms)), plain[0].rule if plain else rule
+        formula = Formula(power, terms, np.ones((1, len(terms))), np.ones(count), first)
         formula = formula.with_weights(merits[None, columns]) if has_weights else formula
         plain.append(formula if plain else objective.with_best_k(formula))
         yield plain[-1]

@@ -82,7 +82,7 @@ class Plane(Rule):
         for leaf, weight in leaf_weights(metric.trees[0]):
             if is_bracket(leaf[0]):
                 weights = np.append(weights, weight * spreads.of(leaf))
-            else:
+            elif len(leaf) == 1:
                 weights[leaf[0].index] = weight * spreads.by_column[leaf[0].index]
         # The codes of several categories lie on no line. Their indicators do.
         weights[: data.X.shape[1]] *= ~pset.categorical | (data.X.max(axis=0) < 2)

@@ -10,7 +10,7 @@ from scipy.special import entr
 
 from ... import settings
 from ...common import Floats, Integers, listing
-from ...json_values import read_value
+from ...json_values import MissingCode, read_value
 from ...repeats import stored_rows, with_spares
 from ...training import TrainingSet
 from ..metric import Metric
@@ -18,10 +18,6 @@ from ..neighbours import NeighbourIndex
 from ..pairs import Rows
 from ..primitive_set import DistanceSet
 from .loss import Assessment, Reading, doubt_of, with_doubt
-
-
-class UnknownRule(LookupError):
-    """A model file names a rule of the user's own, and never holds or imports its code."""
 
 
 class Support(NamedTuple):
@@ -56,7 +52,7 @@ class Rule(ABC):
     @staticmethod
     def named(name: str) -> type["Rule"]:
         if name not in Rule.by_name:
-            raise UnknownRule(
+            raise MissingCode(
                 f"Its rule is {name}: define or import that class, and load it again."
             )
         return Rule.by_name[name]
@@ -65,7 +61,7 @@ class Rule(ABC):
     def of_settings(cls, saved: Any) -> Self:
         """The rule whose fields a file holds as JSON. The class may have changed since."""
         if unknown := saved.keys() - {field.name for field in fields(cls)}:
-            raise UnknownRule(f"Its rule {cls.name} now lacks: {listing(unknown)}.")
+            raise MissingCode(f"Its rule {cls.name} now lacks: {listing(unknown)}.")
         return cls(**{name: read_value(value) for name, value in saved.items()})
 
     @abstractmethod

@@ -141,6 +141,7 @@ class _Stepwise(Translator):
         if is_bracket(root := leaf[0]):
             return self.apply("abs", self.apply("Sub", *(self._feature(leaf, r) for r in "ab")))
         kernel = self.model.pset.differences[root.name].kernel
+        assert kernel is not None
         return self.kernel(kernel, *(self._column(root.index, row) for row in "ab"))
 
     def _feature(self, leaf: Nodes, row: str) -> Expression:
