@@ -147,7 +147,10 @@ def find_regions(
     """
     imputer, rows = Imputer.learn(encoding, data.X, data.counts), data.sample(_SAMPLE, rng)
     sample = data.take(rows[np.argsort(data.y[rows], kind="stable")])
-    pset = DistanceSet(encoding.names, differences=dict.fromkeys(encoding.categories, MISMATCH))
+    if not imputer.names:  # a threshold cannot cut signals
+        return Regions(imputer, None)
+    kinds = dict.fromkeys(encoding.categories, MISMATCH) | encoding.leaves
+    pset = DistanceSet(encoding.names, differences=kinds)
     # A checkpoint finds its regions again by these gradients, so their rule must not change.
     index = NeighbourIndex(with_spares(sample), pset, engine)
     gradients = _gradients(index, Spreads.measure(data, pset, deviation))

@@ -1,6 +1,7 @@
 """Gather a table's columns into the signals, places and others that a user has named."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Self
@@ -66,6 +67,22 @@ class Gathering:
         gathered.attrs = table.attrs
         return gathered
 
+    @property
+    def kinds(self) -> dict[str, ColumnKind]:
+        """The `columns` of a model within this one, which is given the gathered table."""
+        kinds = {name: copy(kind) for name, (kind, _) in self.columns.items()}
+        for kind in kinds.values():
+            kind.sources = []
+        return kinds
+
+    def refuse(self, taker: str, advice: str) -> None:
+        """Raise an error if there is any such column."""
+        for name, (kind, _) in self.columns.items():
+            raise ValueError(
+                f"{taker} takes only numbers and categories, but {name!r} is a "
+                f"{type(kind).__name__}: {advice}."
+            )
+
     def _present(self, name: str, table: pd.DataFrame) -> list[str]:
         """Its sources in this table. A pattern may now match more or fewer, at the end."""
         kind, sources = self.columns[name]
@@ -106,8 +123,6 @@ def _sources(name: str, kind: ColumnKind, table: pd.DataFrame) -> list[str]:
             own: Sequence[str] = [names[source]] if -len(names) <= source < len(names) else []
         else:
             own = [source] if source in table else [n for n in names if fnmatchcase(n, source)]
-        if name in table and (holds_arrays(table[name]) or not own) and source not in table:
-            return [name]  # it is gathered already, as for a model within another
         if not own:
             raise ValueError(
                 f"columns makes {name!r} of {source!r}, but the table has no such column; "

@@ -35,7 +35,8 @@ from ..parallel.process_map import ProcessMap
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from ..values import finder
-from .base import Classifier, attach, stored_table
+from .base import Classifier, Estimator, attach, stored_table
+from .distance_tree import DistanceTreeClassifier
 from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
@@ -289,12 +290,15 @@ class CompositeClassifier(Classifier, Evolving):
         """The components; and the rows that evolution will use, their places in X, and scores."""
         # A saved formula names its components, so a run of format 1 keeps those that it had.
         rng, has_votes = Random(budget.seed), budget.checkpoint.began_in == 1
-        paper, are_users = self.recipe == "paper", self.components is not None
+        paper, gathering = self.recipe == "paper", self.encoding_.gathering
+        if paper:
+            gathering.refuse("The paper's recipe", "use the default one")
+        are_users = self.components is not None or bool(gathering.columns)
         are_default = not (paper or are_users or has_votes)
         imputer = Imputer.learn(self.encoding_, data.X, data.counts)
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
-        cv = (_DEFAULTS_FOLDS if are_default else _OTHERS_FOLDS) if self.cv is None else self.cv
+        cv = (_DEFAULTS_FOLDS if self.components is None and not has_votes else _OTHERS_FOLDS) if self.cv is None else self.cv
         folds = Folds.deal(data, categorical, 2 if paper else cv, rng, not (paper or has_votes))
         given = self._unfitted_components(imputer.names, rng, has_votes)
         if paper:
@@ -334,8 +338,18 @@ class CompositeClassifier(Classifier, Evolving):
         self, names: Sequence[str], rng: Random, has_votes: bool
     ) -> Mapping[str, Component]:
         """The user's, or the default; none for the paper's recipe, which draws its own later."""
-        if self.components is not None:
-            given = prepare_classifiers(self.components, rng)
+        kinds = self.encoding_.gathering.kinds
+        if self.components is not None or kinds:
+            chosen = _trees(self.engine) if self.components is None else self.components
+            given = prepare_classifiers(chosen, rng)
+            for name, part in given.items():
+                if isinstance(part, Estimator) and kinds:
+                    part.columns = {**(part.columns or {}), **kinds}
+                elif not names:
+                    raise ValueError(
+                        f"Component {name!r} is given only numbers and categories, but this table "
+                        "has none: signals, places and vectors need one of evoknn's models."
+                    )
             return {name: as_component(name, part) for name, part in given.items()}
         if self.recipe == "paper":
             return {}
@@ -367,6 +381,8 @@ class CompositeClassifier(Classifier, Evolving):
         frame = frame if kept is None else frame.iloc[kept]
         for place in categories:
             typed[place] = pd.Categorical(frame.iloc[:, place])
+        for place, arrays in self.encoding_.arrays.items():
+            typed[place] = arrays.cells(codes[:, place])
         if hasattr(self, "feature_names_in_"):
             typed.columns = pd.Index(self.encoding_.names)
             filled = pd.DataFrame(filled, columns=imputer.names)
@@ -395,6 +411,15 @@ class CompositeClassifier(Classifier, Evolving):
     def _with_data(self, data: TrainingSet) -> Model:
         model: Model = self.model_.with_data(data, self._new_tables(stored_table(self, data)))
         return model
+
+
+def _trees(engine: str) -> dict[str, Estimator]:
+    """The default components where a column is more than a number. Each breeds its own leaves."""
+    rules = {"kernel": "kernel", "neighbours": "density", "other_kernel": "kernel"}
+    return {
+        name: DistanceTreeClassifier(rule=rule, generations=0, engine=engine)
+        for name, rule in rules.items()
+    }
 
 
 def _are_numbers(categories: "pd.Index[Any]") -> bool:

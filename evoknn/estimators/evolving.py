@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from ..evolution.loop import Callback, Limits, check_callbacks
 from ..fingerprint import run_name
 from ..migration import checkpoints
 from ..parallel.process_map import ProcessMap
-from ..settings import Effort
+from ..settings import ARRAY_MATRIX_ROWS, Effort
 from ..training import TrainingSet
 from .base import Estimator
 from .rows import GivenRows
@@ -75,6 +76,9 @@ class Evolving(Estimator):
         )
 
     def _sample_size(self, data: TrainingSet) -> Any:
+        """Arrays are costly to compare, so a sample is no larger than their matrices are kept for."""
+        if self.encoding_.arrays and isinstance(self.sample_size, Integral) and hasattr(self, "rule"):
+            return min(int(self.sample_size), ARRAY_MATRIX_ROWS)
         return self.sample_size
 
     def _checkpoint(self, data: TrainingSet) -> Checkpoint:

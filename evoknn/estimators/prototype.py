@@ -93,6 +93,7 @@ class PrototypeClassifier(Classifier, Evolving):
     ) -> Self:
         """Learn the model. Ctrl-C keeps the best one so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
+        self.encoding_.gathering.refuse("A prototype model", "use a tree or a forest")
         check_integer("max_size", self.max_size, 1)
         if not (is_auto := isinstance(self.prototypes, str) and self.prototypes == "auto"):
             check_integer("prototypes, unless 'auto',", self.prototypes, 1)

@@ -117,7 +117,9 @@ class RegionalClassifier(Classifier):
             )
         seed = {} if self.random_state is None else {"random_state": self.random_state}
         marked = list(self.encoding_.categories)  # the classes' weights are in the rows' by now
-        return clone(given).set_params(categorical_features=marked, class_weight=None, **seed)
+        kinds = self.encoding_.gathering.kinds or None
+        own = {"columns": kinds, "categorical_features": marked, "class_weight": None}
+        return clone(given).set_params(**own, **seed)
 
     def _outputs(self, X: ArrayLike) -> Floats:
         codes = self._encode(X)
@@ -132,4 +134,5 @@ class RegionalClassifier(Classifier):
 
     def _given(self, X: ArrayLike) -> Any:
         table = self._frame(X)
-        return self.encoding_.handed_on(table) if hasattr(X, "columns") else table.to_numpy()
+        is_named = hasattr(X, "columns") or self.encoding_.gathering.columns
+        return self.encoding_.handed_on(table) if is_named else table.to_numpy()

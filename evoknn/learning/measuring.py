@@ -14,7 +14,7 @@ from random import Random
 import numpy as np
 
 from .. import settings
-from ..common import Floats
+from ..common import Floats, Integers
 from ..distance.arrays import ArrayLeaf
 from ..distance.leaves import column_of
 from ..distance.metric import Metric
@@ -27,20 +27,24 @@ from ..expression import FormulaError
 from ..expression.arrays import Array, is_measure
 from ..expression.nodes import Call, Constant, Node
 from ..expression.trees import Nodes, branches, graft, identity, join, over, subtree
+from ..json_values import integers
 from .objective import Objective
 
 
-def first_leaves(objective: Objective, rng: Random) -> list[Nodes]:
-    """Leaves for the signals and vectors, each the best beside those before it and the rest."""
-    pset, leaves = objective.pset, list[Nodes]()
-    if pset.arrays:
-        measuring, columns = Measuring(objective, rng), objective.informative
-        others = [[pset.variables[column]] for column in columns if column not in pset.arrays]
-        while len(leaves) < (objective.max_size or math.inf) and measuring.has_room(leaves):
-            if (leaf := measuring.best_beside(leaves, others)) is None:
-                break
-            leaves.append(leaf)
-    return leaves
+def first_leaves(objective: Objective, rng: Random) -> tuple[list[Nodes], Integers]:
+    """Leaves for the signals and vectors, and those of the other columns that they plainly need.
+
+    Leaves that were chosen beside a useless column make it look useful. So they are chosen again,
+    beside only the needed ones.
+    """
+    if not (pset := objective.pset).arrays:
+        return [], objective.informative
+    measuring, columns = Measuring(objective, rng), objective.informative
+    others: list[Nodes] = [[pset.variables[c]] for c in columns if c not in pset.arrays]
+    leaves = measuring.chosen_beside(others)
+    needed = measuring.needed(others, leaves) if leaves else others
+    leaves = leaves if needed == others else measuring.chosen_beside(needed)
+    return leaves, integers(list(map(column_of, needed)))
 
 
 class Measuring:
@@ -61,9 +65,34 @@ class Measuring:
 
     def has_room(self, leaves: Sequence[Nodes]) -> bool:
         """A vector has one leaf. Several signals have more than one signal, but fewer for each."""
-        signals = sum(column in self.pset.signals for column in self.columns)
-        most = round(settings.SIGNAL_LEAVES * math.sqrt(signals)) + len(self.columns) - signals
+        vectors = set(self.columns) - set(self.pset.signals)
+        signals = len(set(map(column_of, leaves)) - vectors) or len(vectors) < len(self.columns)
+        most = round(settings.SIGNAL_LEAVES * math.sqrt(signals)) + len(vectors)
         return len(leaves) < most
+
+    def chosen_beside(self, others: Sequence[Nodes]) -> list[Nodes]:
+        """As many leaves as there is room for, each the best beside those before it."""
+        leaves: list[Nodes] = []
+        while len(leaves) < (self.objective.max_size or math.inf) and self.has_room(leaves):
+            if (leaf := self.best_beside(leaves, others)) is None:
+                break
+            leaves.append(leaf)
+        return leaves
+
+    def needed(self, others: Sequence[Nodes], leaves: Sequence[Nodes]) -> list[Nodes]:
+        """Those of the `others` without which the loss rises by more than choosing can flatter."""
+        if not (chosen := self._add(leaves)) or (total := self._distances_by(others)) is None:
+            return []
+
+        def loss(rest: Floats | None) -> float:
+            self.objective.check_time()
+            return self._loss(_blended(np.mean(chosen, axis=0), rest))
+
+        def without(term: Nodes) -> Floats | None:
+            return np.maximum(total - self._distances_by([term]) / len(others), 0) if others[1:] else None
+
+        most = loss(total) + settings.SIGNAL_LENGTH
+        return [term for term in others if loss(without(term)) > most]
 
     def best_beside(
         self, leaves: Sequence[Nodes], others: Sequence[Nodes], known: Sequence[Nodes] = ()
@@ -76,6 +105,7 @@ class Measuring:
             self._add(self._first_ideas())
         uses, taken = Counter(map(column_of, leaves)), set(map(identity, [*leaves, *known]))
         most = dict.fromkeys(self.pset.signals, settings.SIGNAL_LEAVES)
+        unread = most.keys() - uses.keys()
 
         def untried() -> Iterator[tuple[Nodes, Floats]]:
             for key, (leaf, distances) in self.pool.items():
@@ -91,20 +121,20 @@ class Measuring:
         chosen, rest = self._add(leaves), self._distances_by(others)
         total = sum(chosen)
 
-        def blended(distances: Floats) -> Floats:
-            return distances if rest is None else (distances + rest) / 2
-
         start = chosen or [distances for _, distances in ideas]
         slopes, errors = (
-            self._slopes(blended(np.asarray(sum(start)) / len(start))),
+            self._slopes(_blended(np.asarray(sum(start)) / len(start), rest)),
             list[tuple[float, Nodes]](),
         )
         for is_last in False, True:
             ranked = sorted(untried(), key=lambda idea: np.vdot(idea[1], slopes))
-            for leaf, distances in ranked[: settings.SCORED_LEAVES]:
+            # Those of signals that are read already cost less, so they are ranked apart.
+            apart = ([idea for idea in ranked if (column_of(idea[0]) in unread) == is_new] for is_new in (False, True))
+            for leaf, distances in (idea for own in apart for idea in own[: settings.SCORED_LEAVES]):
                 taken.add(identity(leaf))
-                fit = self._fit(blended((total + distances) / (len(chosen) + 1)))[0]
-                errors.append((self._error(fit), leaf))
+                loss = self._loss(_blended((total + distances) / (len(chosen) + 1), rest))
+                price = settings.SIGNAL_LENGTH * (column_of(leaf) in unread)
+                errors.append((loss + price, leaf))
             errors.sort(key=lambda entry: entry[0])
             if not is_last:
                 parents = [leaf for _, leaf in errors if column_of(leaf) in most]
@@ -134,7 +164,7 @@ class Measuring:
         if not terms:
             return None
         tree = in_units(over(MEAN, terms), self.objective.spreads)
-        return _in_means(both_ways(Metric(self.objective.index, [tree]), self.rows, self.rows))
+        return both_ways(Metric(self.objective.index, [tree]), self.rows, self.rows)
 
     def _fit(self, distances: Floats) -> tuple[Ridge, Floats]:
         kernel = similarity(distances.astype(float), settings.LEAF_WIDTH)
@@ -143,8 +173,11 @@ class Measuring:
     def _misses(self, fit: Ridge) -> Floats:
         return np.asarray((fit.held_out - self.data.outputs) / self.data.deviation)
 
-    def _error(self, fit: Ridge) -> float:
-        return float(self.data.counts @ (self._misses(fit) ** 2).sum(axis=1))
+    def _loss(self, distances: Floats) -> float:
+        """In nats, if the errors are normal. Classes' outputs are far from independent."""
+        error = self.data.loss_weights @ (self._misses(self._fit(distances)[0]) ** 2).sum(axis=1)
+        outputs = math.sqrt(max(self.data.n_outputs - 1, 1))
+        return outputs * self.data.effective_size / 2 * math.log(error + 1e-300)
 
     def _slopes(self, distances: Floats) -> Floats:
         """Those of the squared error, in each pair's distance."""
@@ -226,6 +259,12 @@ class Measuring:
         kind = self.pset.kind_of(leaf)
         assert isinstance(kind, ArrayLeaf)
         return kind
+
+
+def _blended(by_leaves: Floats, by_others: Floats | None) -> Floats:
+    """The leaves together count as much as all the other columns."""
+    scaled = None if by_others is None else _in_means(by_others)
+    return by_leaves if scaled is None else (by_leaves + scaled) / 2
 
 
 def _in_means(distances: Floats) -> Floats | None:

@@ -41,7 +41,7 @@ def starts(
             yield Formula.of_shapes([tree], np.ones(count), rng.choice(rule.choices()), [])
         return
 
-    measured = first_leaves(objective, rng)
+    measured, needed = first_leaves(objective, rng)
 
     def terms_of(columns: Integers) -> list[Nodes]:
         """The columns as they are; but a signal or a vector by the leaves that were chosen."""
@@ -55,18 +55,20 @@ def starts(
 
     limit, useful, width = objective.max_size, objective.informative, objective.choices.columns
     choices = [useful[useful < width]] * bool(useful[0] < width <= useful[-1]) + [useful]
-    if not (
-        limit and limit < len(choices[0]) and (steady := _lasso_columns(objective, limit)).size
-    ):
+    # Of the many ways to choose a few columns, some score well by chance, and other rows would give
+    # other winners. These two choices are steadier, so the cuts must beat them by more than that.
+    if measured and len(terms_of(needed)) < len(terms_of(useful)):
+        steady, chance = needed, float(settings.SIGNAL_LENGTH)
+    elif limit and limit < len(choices[0]) and (steady := _lasso_columns(objective, limit)).size:
+        chance = math.log(math.comb(len(choices[0]), limit))
+    else:
         yield from line(choices)
         return
-    # Of the many ways to choose a few columns, some score well by chance, and other rows would give
-    # other winners. A lasso's choice is steadier, so the cuts must beat it by more than chance can.
     first: list[Formula] = []
     for formula in line([steady]):
         first.append(formula)
         yield formula
-    cuts, chance = list(line(choices)), math.log(math.comb(len(choices[0]), limit))
+    cuts = list(line(choices))
     if min(map(objective.nats, cuts)) < min(map(objective.nats, first)) - chance:
         yield from cuts
 
@@ -103,8 +105,13 @@ def _tuned_and_cut(
         yield (formula := objective.with_best_k(tuned(objective, formula, settings.START_STEPS)))
 
     best, limit = formula, objective.max_size or math.inf
+    while pset.signals and (fewer_columns := _without_lightest_columns(formula)):
+        formula = tuned(objective, fewer_columns, settings.CHILD_STEPS) if has_weights else fewer_columns
+        best = min(best, formula, key=unlimited)
+        yield formula
+    formula = best
     while (size := len(formula.terms)) > 1:
-        fewer = min(max(math.floor(size * settings.CUT_SHARE), settings.SHORT), size - 1)
+        fewer = _fewer(size)
         formula = formula.heaviest(fewer if every_size else size // 2)
         if every_size and fewer <= min(settings.SHORT, limit):  # each column now moves the best k
             formula = objective.with_best_k(formula)
@@ -114,6 +121,18 @@ def _tuned_and_cut(
             formula = tuned(objective, formula, settings.CHILD_STEPS)
         best = min(best, formula, key=unlimited)
         yield formula
+
+
+def _without_lightest_columns(formula: Formula) -> Formula | None:
+    """A cut in which a signal's leaves, each light beside a column, stay or go together."""
+    columns, which = np.unique(list(map(column_of, formula.terms)), return_inverse=True)
+    order = np.argsort(-np.bincount(which, formula.top_weights), kind="stable")
+    kept = order[: _fewer(len(columns))]
+    return formula.only(np.flatnonzero(np.isin(which, kept))) if kept.size else None
+
+
+def _fewer(count: int) -> int:
+    return min(max(math.floor(count * settings.CUT_SHARE), settings.SHORT), count - 1)
 
 
 def _lasso_columns(objective: Objective, count: int) -> Integers:
