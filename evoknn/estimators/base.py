@@ -174,7 +174,8 @@ class Estimator(BaseEstimator):
         Parameters
         ----------
         row : Series, dict, list or array
-            One row with the columns that `fit` was given, or a table of just that row.
+            One row with the columns that `fit` was given, or a table of just that row. For a
+            model of signals alone, it may be an array by channel and time.
 
         Returns
         -------
@@ -183,7 +184,7 @@ class Estimator(BaseEstimator):
         """
         check_is_fitted(self)
         if self.encoding_.gathering.columns:
-            return self._explain(_gathered_table_of_one(row))
+            return self._explain(_gathered_table_of_one(row, self.encoding_))
         return self._explain(_table_of_one(row, list(getattr(self, "feature_names_in_", ()))))
 
     def _explain(self, X: Any) -> Explanation:
@@ -437,13 +438,23 @@ def _as_table(X: Any) -> pd.DataFrame:
     return pd.DataFrame(check_array(values, dtype=None, ensure_all_finite=False))
 
 
-def _gathered_table_of_one(row: Any) -> Any:
-    """As `_table_of_one`, where a row may be an array by channel and time."""
+def _gathered_table_of_one(row: Any, encoding: Encoding) -> Any:
+    """As `_table_of_one`, where a row may hold arrays, or be an array by channel and time."""
+    names = list(encoding.names)
     if isinstance(row, Mapping | pd.Series):
-        return pd.DataFrame([dict(row.items())])
-    if (table := as_frame(row)) is None:
-        return row if np.ndim(row[0]) and len(row) == 1 else [row]
-    return _table_of_one(table, [])
+        table = encoding.gathering(pd.DataFrame([dict(row.items())]))
+        return table[names] if set(table) == set(names) else table
+    if (cases := as_frame(row)) is not None:
+        _table_of_one(cases, [])  # which refuses several
+        return row
+    if not isinstance(row, list | tuple | np.ndarray) or not np.iterable(row):
+        return _table_of_one(row, [])
+    is_nested = [np.ndim(cell) > 0 for cell in row]
+    if all(is_nested) and len(encoding.arrays) == len(names):
+        return row if len(row) == 1 else [row]
+    if any(is_nested) and not all(is_nested) and len(row) == len(names):
+        return pd.DataFrame([dict(zip(names, row, strict=True))])
+    return _table_of_one(row, [])
 
 
 def _table_of_one(row: Any, names: list[str]) -> Any:

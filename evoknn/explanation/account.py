@@ -1,7 +1,7 @@
 """Put a prediction and its two sides in the user's terms: labels, names, units and sentences."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,19 @@ import pandas as pd
 
 from ..common import Floats, Integers
 from ..data.encoding import Encoding
-from ..distance.leaves import ABSOLUTE
 from ..distance.model import DistanceModel
 from ..distance.neighbours import TIE
-from ..distance.primitive_set import DistanceSet
 from ..distance.rules import MatrixRule
-from ..expression.features import compute, is_bracket
-from ..expression.trees import Nodes
+from ..expression.features import columns_of
 from ..forest.model import ForestModel
 from ..prototypes.model import PrototypeModel
 from ..regions import RegionalModel
 from ..training import TrainingSet
-from .contrasts import Contrast, Explainable, Gap, Side, contrasts
+from .contrasts import Contrast, Explainable, Gap, Side, contrast_of_member, contrasts
 from .display import class_name, number, percent, plain
-from .result import LEAF_COLUMNS, Explanation
+from .result import Explanation
+from .signals import SeenSignals, seen_signals
+from .values import Reader
 
 
 def explain(
@@ -38,7 +37,8 @@ def explain(
         notes = list(_on_classes(contrast, [prediction, rival], outputs[codes]))
         notes += _on_gaps(model, encoding, contrast, gaps)
     else:
-        prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, [])
+        codes, gaps = [], []
+        prediction, rival, (contrast,) = float(outputs[0]), None, contrasts(model, row, codes)
         notes = list(_on_numbers(model, contrast.near, _before_twins(model, row)))
     if isinstance(model, ForestModel):
         notes.append("This is a summary: each member of the forest has its own neighbours.")
@@ -60,7 +60,8 @@ def explain(
     else:
         X, index = data.X, pd.Index(_positions(data)[rows], name="row")
         neighbours.insert(1, "target", data.target[rows])
-    leaves, values = _Reader(model.pset, encoding, X).tables(contrast, rows, row, given)
+    leaves, values, arrays = Reader(model.pset, encoding, X, row).tables(contrast, rows, given)
+    signals, caption = _signals(model, row, contrast, codes, gaps)
     return Explanation(
         prediction,
         rival,
@@ -71,7 +72,38 @@ def explain(
         contrast.others,
         neighbours.set_axis(index),
         values.set_axis(index),
+        arrays,
+        signals,
+        caption,
     )
+
+
+def _signals(
+    model: Explainable, row: Floats, contrast: Contrast, codes: Sequence[int], gaps: Sequence[Gap]
+) -> tuple[tuple[SeenSignals, ...], str]:
+    """What the picture draws, and its caption. A forest has too many leaves to draw them all."""
+    data, caption = model.data, "On the right of each leaf is its part in the lead."
+    if isinstance(model, PrototypeModel):
+        return (), ""
+    if isinstance(model, ForestModel):
+        shares = model.shares
+        readers = [n for n, member in model.in_use.items() if _reads_signals(member.distance)]
+        if not readers:
+            return (), ""
+        best = max(readers, key=shares.__getitem__)
+        contrast = contrast_of_member(model, best, row, codes, gaps)
+        which = " that reads a signal" * bool(shares[best] < shares.max())
+        caption = (
+            f"The leaves and neighbours of the forest's heaviest member{which} "
+            f"({shares[best]:.0%} of its weight). {caption}"
+        )
+    found = seen_signals(contrast, model.pset, data.X, row, not data.labels)
+    signals = tuple(seen.renumbered(_positions(data).take) for seen in found)
+    return signals, caption * bool(signals)
+
+
+def _reads_signals(model: DistanceModel) -> bool:
+    return any(columns_of(tree) & set(model.pset.signals) for tree in model.trees)
 
 
 def explain_in_region(model: RegionalModel, row: Floats, table: Any) -> Explanation:
@@ -85,14 +117,16 @@ def explain_in_region(model: RegionalModel, row: Floats, table: Any) -> Explanat
     if not hasattr(part, "explain"):
         raise ValueError(f"A {type(part).__name__} has no distance, so it cannot explain a row.")
     inner: Explanation = part.explain(table)
+    positions = _positions(data)[model.regions.members(data.X)[rule]]
     if (index := inner.neighbours.index).name == "row":
-        index = pd.Index(_positions(data)[model.regions.members(data.X)[rule]][index], name="row")
+        index = pd.Index(positions[index], name="row")
     notes = [f"{where}, which has a model of its own."] * (len(model.estimators) > 1)
     return replace(
         inner,
         probabilities=probabilities,
         neighbours=inner.neighbours.set_axis(index),
         values=inner.values.set_axis(index),
+        signals=tuple(seen.renumbered(positions.take) for seen in inner.signals),
         notes=(*notes, *inner.notes),
     )
 
@@ -132,54 +166,7 @@ def _positions(data: TrainingSet) -> Integers:
 def _heaviest_first(name: str, side: Side) -> pd.DataFrame:
     columns = {"side": name, "distance": side.distances, "share": side.shares}
     table = pd.DataFrame(columns | ({} if side.pulls is None else {"pull": side.pulls}), side.rows)
-    return table.iloc[np.lexsort((side.distances, -side.shares.round(12)))]
-
-
-@dataclass(frozen=True)
-class _Reader:
-    """Reads the leaves' values off `X`, the encoded rows or prototypes, as a user writes them."""
-
-    pset: DistanceSet
-    encoding: Encoding
-    X: Floats
-
-    def tables(
-        self, contrast: Contrast, rows: Integers, row: Floats, given: Sequence[Any]
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The table of leaves, with the largest part first, and the values of `rows` on them."""
-        sides = [(self.X[side.rows], side.shares) for side in (contrast.near, contrast.far)]
-        names, records, values, listed = [], [], [], self.X[rows]
-        for text, part in sorted(contrast.leaves.items(), key=lambda item: -abs(item[1])):
-            leaf = self.pset.parse(text)
-            is_number = self._categories(leaf) is None
-            own = self._values(leaf, row)[0] if is_number else given[leaf[0].index]
-            names.append(text if is_bracket(leaf[0]) else leaf[0].name)
-            records.append([own, *(self._usual(leaf, *side) for side in sides), part])
-            values.append(self._values(leaf, listed))
-        index = pd.Index(names, name="leaf")
-        return (
-            pd.DataFrame(records, index, LEAF_COLUMNS, dtype=object).astype({"part": float}),
-            pd.DataFrame(dict(enumerate(values))).set_axis(index, axis=1),
-        )
-
-    def _categories(self, leaf: Nodes) -> "pd.Index[Any] | None":
-        return None if is_bracket(leaf[0]) else self.encoding.categories.get(leaf[0].index)
-
-    def _values(self, leaf: Nodes, X: Floats) -> Any:
-        codes = compute(leaf[1:], X.T) if is_bracket(leaf[0]) else X[:, leaf[0].index]
-        known = self._categories(leaf)
-        return codes if known is None else known.to_numpy()[codes.astype(int)]
-
-    def _usual(self, leaf: Nodes, X: Floats, shares: Floats) -> Any:
-        """The mean of plain numbers, unless most are missing. Of others, the commonest value."""
-        values, column = self._values(leaf, X), leaf[0]
-        is_indicator = not is_bracket(column) and column.index >= len(self.encoding.names)
-        if is_bracket(column) or is_indicator or self.pset.differences[column.name] == ABSOLUTE:
-            known = ~np.isnan(values)
-            is_known = shares[known].sum() >= 0.5
-            return float(np.average(values[known], weights=shares[known])) if is_known else np.nan
-        _, firsts, which = np.unique(X[:, column.index], return_index=True, return_inverse=True)
-        return values[firsts[np.bincount(which, shares).argmax()]]
+    return table.iloc[side.heaviest_first()]
 
 
 def _on_classes(contrast: Contrast, labels: Sequence[Any], proba: Floats) -> Iterator[str]:

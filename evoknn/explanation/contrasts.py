@@ -16,6 +16,7 @@ from ..distance.pairs import Rows
 from ..distance.primitive_set import DistanceSet
 from ..distance.rules import Kernel, KMean, Plane
 from ..distance.rules.rule import Support
+from ..expression.arrays import is_measure
 from ..expression.features import columns_of
 from ..forest.model import ForestModel, Member
 from ..fused.instructions import FARTHEST
@@ -41,6 +42,10 @@ class Side(NamedTuple):
     def distance(self) -> float:
         return float(self.shares @ self.distances)
 
+    def heaviest_first(self) -> Integers:
+        """An order of the rows. Of equally heavy ones, the nearer comes first."""
+        return np.lexsort((self.distances, -self.shares.round(12)))
+
 
 class Contrast(NamedTuple):
     """The rows that speak for the prediction and for a rival, and the parts of the lead."""
@@ -53,6 +58,10 @@ class Contrast(NamedTuple):
     @property
     def lead(self) -> float:
         return self.far.distance - self.near.distance
+
+    def largest_first(self) -> list[tuple[str, float]]:
+        """Each leaf's text and its part, for or against."""
+        return sorted(self.leaves.items(), key=lambda item: -abs(item[1]))
 
     def leaves_that_share(self, gap: "Gap", pset: DistanceSet) -> list[str]:
         """The leaves that read a column, if all rows on both sides lack it and others have it."""
@@ -83,7 +92,7 @@ def contrasts(
     if isinstance(model, PrototypeModel):
         return _of_prototypes(model, row, codes)
     if isinstance(model, ForestModel):
-        return _of_forest(model, row, codes, gaps)
+        return _of_forest(model, list(model.in_use), row, codes, gaps)
 
     def measure(X: Floats) -> list[Contrast]:
         seen = model if X is model.data.X else _with_values(model, X)
@@ -200,10 +209,17 @@ def _of_prototypes(model: PrototypeModel, row: Floats, codes: Sequence[int]) -> 
 # Forests
 
 
+def contrast_of_member(
+    model: ForestModel, number: int, row: Floats, codes: Sequence[int], gaps: Sequence[Gap]
+) -> Contrast:
+    """One member's own sides, and what its leaves add to the parts of the forest's."""
+    return _of_forest(model, [number], row, codes, gaps)[0]
+
+
 def _of_forest(
-    model: ForestModel, row: Floats, codes: Sequence[int], gaps: Sequence[Gap]
+    model: ForestModel, numbers: list[int], row: Floats, codes: Sequence[int], gaps: Sequence[Gap]
 ) -> list[Contrast]:
-    """The weighted mean of the contrasts of its members."""
+    """The weighted sum of the contrasts of some of its members."""
 
     def measure(member: Member, X: Floats) -> list[Contrast]:
         own = _by_neighbours(member.distance)
@@ -212,9 +228,9 @@ def _of_forest(
         in_table = partial(_in_table, member=member, pset=model.pset, X=X, row=row)
         return [_contrast(in_table(near), in_table(far)) for near, far in pairs]
 
-    members = list(model.in_use.values())
+    members = [model.in_use[number] for number in numbers]
     by_member = [_crediting_gaps(partial(measure, m), model, row, gaps) for m in members]
-    shares, reaches = model.shares[list(model.in_use)], np.array([m.reach for m in members])
+    shares, reaches = model.shares[numbers], np.array([m.reach for m in members])
     return [_pooled(own, shares, reaches) for own in zip(*by_member, strict=True)]
 
 
@@ -232,8 +248,11 @@ def _in_table(
     (side, measured), view, leaves = found, member.view, {}
     ours, theirs = (view.standardiser(view.ranks(part)) for part in (row, X[side.rows]))
     for leaf, (_, differences) in measured.leaves.items():
+        if is_measure((nodes := member.distance.pset.parse(leaf))[0]):
+            leaves[leaf] = measured.leaves[leaf]  # arrays are never ranked or in axes
+            continue
         terms: dict[int, Floats] = {}
-        for own in (read := sorted(columns_of(member.distance.pset.parse(leaf)))):
+        for own in (read := sorted(columns_of(nodes))):
             if (axis := own - len(view.columns)) < 0:
                 columns, fractions = view.columns[[own]], np.ones_like(differences)
             else:

@@ -42,6 +42,8 @@ def percent(share: float) -> str:
 
 
 def cell(value: Any) -> str:
+    if isinstance(value, tuple):  # a place, to within a hundred metres
+        return ", ".join(f"{degrees:z.3f}" for degrees in value)
     if pd.isna(value):
         return "?"
     return (
@@ -49,6 +51,11 @@ def cell(value: Any) -> str:
         if isinstance(value, Real) and not isinstance(value, int)
         else plain(value)
     )
+
+
+def away(distance: float) -> str:
+    """A distance from the row, in a column where others have values."""
+    return "?" if np.isnan(distance) else f"{number(distance)} away"
 
 
 def aligned(values: list[float], sign: str = "") -> list[str]:

@@ -13,6 +13,7 @@ from .display import (
     Table,
     aligned,
     as_printed,
+    away,
     cell,
     class_name,
     html_bars,
@@ -22,6 +23,7 @@ from .display import (
     plain,
     text_table,
 )
+from .signals import SeenSignals
 
 LEAF_COLUMNS = ["value", "near", "far", "part"]
 NEIGHBOUR_COLUMNS = ["side", "target", "distance", "share"]
@@ -52,7 +54,8 @@ class Explanation:
         The mean distance to the near side, and to the far side.
     leaves : DataFrame
         By leaf, the largest part first: the row's `value`, the mean or commonest value on the
-        `near` and the `far` side, and the leaf's `part` in the lead.
+        `near` and the `far` side, and the leaf's `part` in the lead. A place is a pair of
+        latitude and longitude.
     other_parts : dict
         Any parts of the lead that belong to no leaf: the classes' different "formulas", and the
         prototypes' "strengths".
@@ -63,6 +66,15 @@ class Explanation:
         rival's. The sides are then the rows that pull each way.
     values : DataFrame
         The same rows' values, with a column for each leaf.
+    arrays : tuple of str
+        The leaves that compare signals or vectors. Their `value` is the row's length, and `near`,
+        `far` and `values` have the leaf's distance from the row, before any weight.
+    signals : tuple
+        What `report.plot_explanation` draws. Each has a `leaf` and its `part`; after the leaf's
+        steps, the `row` and frames of a few `near` and `far` rows; and for `dtw` the `path` from
+        the row to the first near one. For a forest, they are its heaviest member's.
+    caption : str
+        What that picture says of itself.
     lead : float
         The sum of all the parts: the second of `distances` less the first. With the prototypes'
         strengths, it is the log odds of the prediction against its rival.
@@ -87,10 +99,23 @@ class Explanation:
         default_factory=partial(pd.DataFrame, columns=NEIGHBOUR_COLUMNS)
     )
     values: pd.DataFrame = field(default_factory=pd.DataFrame)
+    arrays: tuple[str, ...] = ()
+    signals: tuple[SeenSignals, ...] = ()
+    caption: str = ""
 
     @property
     def lead(self) -> float:
         return float(self.leaves["part"].sum() + sum(self.other_parts.values()))
+
+    @property
+    def headings(self) -> tuple[str, str, str]:
+        """For a picture: the verdict, and what to call the rows of each side."""
+        verdict, (near, far) = _sentences(self)[0].removesuffix("."), _sides(self)
+        is_pulled = "pull" in self.neighbours
+        if self.probabilities.empty:
+            return verdict, "rows that pull most" if is_pulled else near, "rows at large"
+        rows = "rows that pull to" if is_pulled else "nearest of"
+        return verdict, f"{rows} {near}", f"{rows} {far}"
 
     def __repr__(self) -> str:
         return _as_text(self)
@@ -113,7 +138,12 @@ def _as_html(why: Explanation) -> str:
     if len(why.neighbours):
         leaves, parts = _leaf_table(why)
         bars = [escape(f"for {_sides(why)[0]} →"), *html_bars(parts)]
-        blocks += [html_table(leaves, bars), html_table(_neighbour_table(why), [])]
+        blocks.append(html_table(leaves, bars))
+        if why.signals:
+            from ..report.signals import signals_as_html  # needs matplotlib
+
+            blocks.append(signals_as_html(why))
+        blocks.append(html_table(_neighbour_table(why), []))
     # Jupyter's MathJax would typeset whatever lies between two dollar signs in names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
@@ -146,11 +176,26 @@ def _leaf_table(why: Explanation) -> tuple[Table, list[float]]:
         totals[f"{rest.size} more"] = why.leaves["part"].iloc[rest].sum()
     totals |= {_OTHER_PARTS[name]: part for name, part in why.other_parts.items()}
     totals["lead, in log odds" if "strengths" in why.other_parts else "lead"] = why.lead
-    lines = [[plain(leaf), *map(cell, values[:3])] for leaf, *values in leaves.itertuples()]
+    lines = [
+        [plain(leaf), cell(own), _value(why, leaf, near), _value(why, leaf, far)]
+        for leaf, own, near, far, _ in leaves.itertuples()
+    ]
     lines += [[f"({name})", "", "", ""] for name in totals]
     parts = [*leaves["part"], *totals.values()]
     lines = [[*line, text] for line, text in zip(lines, aligned(parts, "+"), strict=True)]
     return [["leaf", "this row", *_sides(why), "part"], *lines], parts
+
+
+def _value(why: Explanation, leaf: str, value: Any) -> str:
+    return away(value) if leaf in why.arrays else cell(value)
+
+
+def _leading_values(why: Explanation) -> pd.DataFrame:
+    """The values on the leaves that count most. Formulas of signals are long, so fewer fit."""
+    names = why.values.columns[:_MOST_VALUES]
+    widths = np.cumsum([len(name) + 2 for name in names])
+    count = max(1, np.sum(widths <= _WIDTH * 2 // 3)) if why.arrays else len(names)
+    return why.values.iloc[:, :count]
 
 
 def _shown(count: int, most: int) -> int:
@@ -160,7 +205,7 @@ def _shown(count: int, most: int) -> int:
 
 def _neighbour_table(why: Explanation) -> Table:
     """The first few of each side, with their values on the leaves that count most."""
-    is_number, values = why.probabilities.empty, why.values.iloc[:, :_MOST_VALUES]
+    is_number, values = why.probabilities.empty, _leading_values(why)
     targets, shares = why.neighbours["target"].tolist(), why.neighbours["share"].to_numpy()
     distances = aligned(why.neighbours["distance"].tolist())
     kind, what = why.neighbours.index.name, "target" if is_number else "class"
@@ -170,7 +215,7 @@ def _neighbour_table(why: Explanation) -> Table:
         count = _shown(len(side), _MOST_NEIGHBOURS)
         for at in side[:count]:
             target = number(targets[at]) if is_number else plain(targets[at])
-            own = [cell(values.iloc[at, column]) for column in range(values.shape[1])]
+            own = [_value(why, leaf, values.iloc[at, c]) for c, leaf in enumerate(values.columns)]
             table.append([str(values.index[at]), target, distances[at], percent(shares[at]), *own])
         if (rest := side[count:]).size:
             line = [f"({rest.size} more)", "", "", percent(shares[rest].sum())]

@@ -5,11 +5,13 @@ from .exports import to_dot, to_latex
 from .features import plot_decision_regions, plot_importances
 from .history import plot_front, plot_history
 from .ranks import plot_ranks
+from .signals import plot_explanation
 from .symbolic import to_code, to_sympy
 from .trees import plot_trees
 
 __all__ = [
     "plot_decision_regions",
+    "plot_explanation",
     "plot_front",
     "plot_history",
     "plot_importances",
