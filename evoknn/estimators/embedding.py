@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..common import Floats, fresh_name
 from ..data.encoding import Encoding
 from ..distance.algebra import averaged, is_weight
-from ..distance.leaves import ABSOLUTE, MISMATCH
+from ..distance.arrays import ArrayLeaf
+from ..distance.leaves import ABSOLUTE, MISMATCH, column_of
 from ..distance.model import DistanceModel
 from ..distance.operators import MAX, RMS
 from ..expression.features import compute, is_bracket, is_leaf
@@ -31,7 +32,8 @@ def transform(self: Estimator, X: ArrayLike) -> Floats:
 
     If the formula is a weighted `mean`, the Manhattan distance between the new rows is `pairwise`;
     if it is an `rms`, the Euclidean is. That holds for rows with no missing number or unseen
-    category, and for leaves with no `Difference` of your own.
+    category, and for leaves with no `Cycle` and no `Difference` of your own. A formula that reads
+    a signal, a place or a vector is refused.
 
     Parameters
     ----------
@@ -160,6 +162,12 @@ class _Embedding:
 
     def _leaf_axes(self, leaf: Nodes) -> list[_Axis]:
         pset, data = self.model.pset, self.model.data
+        if isinstance(pset.kind_of(leaf), ArrayLeaf):
+            raise ValueError(
+                f"Column {pset.features[column_of(leaf)]!r} holds an array in each row, so the "
+                f"leaf {format_tree(leaf)} is a distance between rows and no coordinate of one: "
+                "use pairwise or kneighbors."
+            )
         values = _values(leaf, data.X.T)
         if isinstance(variable := leaf[0], Variable):
             if (indicator := variable.index - data.features.shape[1]) >= 0:

@@ -14,6 +14,7 @@ from ..common import check_integer, listing
 from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
 
 _GRID_STEPS, _MAX_ROWS = 100, 1500
+_ARRAY_GRID_STEPS, _MEDOID_ROWS = 50, 200  # arrays are slow to compare
 _MAX_UNLABELLED = 6  # with more classes than this, each region has its name written on it
 _MARKERS = "os^"
 
@@ -23,8 +24,9 @@ def plot_decision_regions(
 ) -> Axes:
     """Draw a model's predictions over two numeric features, with its training rows on top.
 
-    The other features are held at their medians or commonest categories. The rows have other
-    values there, so a row may lie on another class's colour and still be predicted correctly.
+    The other features are held at their medians or commonest categories, and a signal, place or
+    vector at the most central one. The rows have other values there, so a row may lie on another
+    class's colour and still be predicted correctly.
 
     Parameters
     ----------
@@ -58,16 +60,22 @@ def plot_decision_regions(
     ranked = sorted(table, key=lambda name: -shares.get(name, 0))
     if features is None:
         features = [str(name) for name in ranked if name in numeric][:2]
+    arrays = {column.name: place for place, column in model.encoding_.arrays.items()}
     if len(set(features) & set(numeric)) != 2 or len(features) != 2:
+        cause = f" An array, as in {listing(arrays)}, cannot lie along an axis." if arrays else ""
         raise NothingToDraw(
-            f"features must be two of the numeric ones that vary: {listing(numeric)}."
+            f"features must be two of the numeric ones that vary: {listing(numeric) or 'none'}."
+            + cause
         )
-    spans = (_grid_values(table[name]) for name in features)
-    grid_x, grid_y = np.meshgrid(*spans)
-    typical = {
-        name: table[name].median() if name in numeric else table[name].mode(dropna=False)[0]
-        for name in table
-    }
+    steps = _ARRAY_GRID_STEPS if arrays else _GRID_STEPS
+    grid_x, grid_y = np.meshgrid(*(_grid_values(table[name], steps) for name in features))
+    typical: dict[Any, Any] = {}
+    for name in table:
+        if name in arrays:
+            typical[name] = [_medoid(model, arrays[name])] * grid_x.size
+        else:
+            column = table[name]
+            typical[name] = column.median() if name in numeric else column.mode(dropna=False)[0]
     grid = pd.DataFrame(
         typical | dict(zip(features, (grid_x.ravel(), grid_y.ravel()), strict=True))
     )
@@ -107,6 +115,7 @@ def plot_decision_regions(
     ax.set(xlabel=label(features[0], 60), ylabel=label(features[1], 50))
     if others := [name for name in ranked if name not in features]:
         value = f"{typical[others[0]]:.4g}" if others[0] in numeric else typical[others[0]]
+        value = "typical" if others[0] in arrays else value
         rest = ", and the rest typical" * (len(others) > 1)
         ax.set_title(
             f"Predictions where {label(others[0], 24)} is {label(value, 16)}{rest}", size="medium"
@@ -114,9 +123,16 @@ def plot_decision_regions(
     return ax
 
 
-def _grid_values(column: "pd.Series[float]") -> Any:
+def _medoid(model: Any, place: int) -> Any:
+    """The array that is nearest to the others of a column, by its own measure, among some rows."""
+    column, codes = model.encoding_.arrays[place], model.model_.data.X[:, place]
+    codes = np.random.default_rng(0).permutation(codes[~np.isnan(codes)])[:_MEDOID_ROWS]
+    return column.arrays[codes[column.leaf.between(codes[:, None], codes).sum(axis=1).argmin()]]
+
+
+def _grid_values(column: "pd.Series[float]", steps: int) -> Any:
     margin = (column.max() - column.min()) / 20
-    return np.linspace(column.min() - margin, column.max() + margin, _GRID_STEPS)
+    return np.linspace(column.min() - margin, column.max() + margin, steps)
 
 
 def plot_importances(model: Any, ax: Axes | None = None, *, most: int = 25) -> Axes:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..distance.algebra import is_weight
-from ..expression.features import is_bracket
+from ..expression.features import is_leaf_root
 from ..expression.grammar import format_tree
 from ..expression.nodes import Constant, Node
 from ..expression.trees import Nodes, Panel, branches
@@ -22,7 +22,7 @@ from .style import literal, needing, shorten
 
 
 class Box(NamedTuple):
-    """A node as it is drawn, or a bracket with all that it holds.
+    """A node as it is drawn, or a whole leaf: a bracket's feature, or a measure with its steps.
 
     A constant weight joins the box of the subtree that it multiplies.
     """
@@ -41,7 +41,7 @@ def panels_of(source: Any) -> list[Panel]:
 
 
 def outline(tree: Nodes) -> Box:
-    if is_bracket(root := tree[0]):
+    if is_leaf_root(root := tree[0]):
         return Box(format_tree(tree), "", [], is_formula=True)
     children = list(map(outline, branches(tree, 0)))
     if is_weight(root) and not children[0].children:

@@ -6,6 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from ..distance.operators import Distance
+from ..expression.arrays import is_measure
 from ..expression.features import ABS, SQRT, Feature, is_bracket
 from ..expression.nodes import Constant, Node, Variable
 from ..expression.operators import Infix
@@ -69,7 +70,8 @@ class _Notation(ABC):
             return _Math(self.layout(node.name, inside), level)
         # A pair that grows cannot break over lines, as a long distance must.
         grows = node.ret is Feature and self.fraction_mark in inside
-        return _Math(self.word(node.name) + self.pair("(", inside, ")", grows), _PRODUCT)
+        call = self.word(node.name) + self.pair("(", inside, ")", grows)
+        return _Math(self.difference(call) if is_measure(node) else call, _PRODUCT)
 
     def _infix(self, symbol: str, left: _Math, right: _Math) -> _Math:
         match symbol:

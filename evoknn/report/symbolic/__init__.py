@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from ...common import listing
 from ...prototypes.model import PrototypeModel
 from ..style import needing
 
@@ -16,7 +17,7 @@ def to_sympy(source: Any) -> Any:
     A distance has two real symbols for each column: `age_a` of the row being predicted, and
     `age_b` of its neighbour or prototype. They stand for known values, not missing ones. A
     composite's formula has `T`, each component's score by its name, and `age_a` in its gates.
-    This needs the extra `export`.
+    A formula that reads a signal, a place or a vector is refused. This needs the extra `export`.
 
     Parameters
     ----------
@@ -65,7 +66,15 @@ def to_code(model: Any, language: str) -> str:
     """
     if language not in _LANGUAGES:
         raise ValueError(f"language must be 'python', 'c' or 'sql', not {language!r}.")
-    if not isinstance(fitted := needing(model, "model_", "formula"), PrototypeModel):
+    fitted = needing(model, "model_", "formula")
+    arrays = model.encoding_.arrays
+    read = fitted.columns if isinstance(fitted, PrototypeModel) else arrays
+    if names := [arrays[place].name for place in read if place in arrays]:
+        raise ValueError(
+            f"The model has an array in each row of {listing(names)}, so it cannot be written as "
+            "code, which reads only numbers and categories."
+        )
+    if not isinstance(fitted, PrototypeModel):
         raise ValueError(
             f"A {type(model).__name__} needs its training rows to predict, so it cannot be written "
             "as code: fit a PrototypeClassifier, or give evoknn fit --method prototypes."

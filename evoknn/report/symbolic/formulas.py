@@ -6,9 +6,11 @@ from typing import Any
 
 import sympy
 
-from ...distance.leaves import ABSOLUTE, Difference
+from ...distance.leaves import ABSOLUTE, Leaf
 from ...distance.operators import Distance
+from ...expression.arrays import is_measure
 from ...expression.features import is_bracket, map_leaves
+from ...expression.grammar import format_tree
 from ...expression.nodes import Call, Node, Variable
 from ...expression.trees import Nodes
 from ...prototypes.model import PrototypeModel
@@ -36,7 +38,7 @@ def _distances(model: Any, labels: list[Any]) -> Any:
     return dict(zip(labels, cycle(found), strict=False)) or found[0]
 
 
-def _expression(tree: Nodes, differences: Mapping[str, Difference]) -> Expression:
+def _expression(tree: Nodes, differences: Mapping[str, Leaf]) -> Expression:
     translator = Translator()
     # In a combiner, a component is an operator that reads its score from the input `column`.
     operators = (node.operator for node in tree if isinstance(node, Call))
@@ -50,6 +52,12 @@ def _expression(tree: Nodes, differences: Mapping[str, Difference]) -> Expressio
         root, index = leaf[0], max(inputs, default=0) + 1
         if tree[0].ret is Distance:
             kind = ABSOLUTE if is_bracket(root) else differences.get(root.name, ABSOLUTE)
+            if is_measure(root) or kind.kernel is None:
+                name = next(node.name for node in leaf if isinstance(node, Variable))
+                raise ValueError(
+                    f"Column {name!r} holds an array in each row, so the leaf {format_tree(leaf)} "
+                    "has no form in SymPy. to_latex and to_dot can write it."
+                )
             inputs[index] = translator.kernel(kind.kernel, value(leaf, "a"), value(leaf, "b"))
         else:
             inputs[index] = value(leaf, "a") if is_bracket(root) else _symbol(root.name)

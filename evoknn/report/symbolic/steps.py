@@ -103,7 +103,9 @@ class Plan:
 def _input(model: PrototypeModel, place: int) -> Input:
     encoding, categories = model.encoding, model.encoding.categories.get(place)
     known = None if categories is None else [None if pd.isna(c) else _plain(c) for c in categories]
-    return Input(encoding.names[place], float(model.fills[place]), known, place in encoding.times)
+    if (name := encoding.names[place]) in encoding.gathering.columns:
+        (name,) = encoding.gathering.columns[name].sources  # a table has a cycle under this name
+    return Input(name, float(model.fills[place]), known, place in encoding.times)
 
 
 def _plain(value: Any) -> Any:
