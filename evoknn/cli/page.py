@@ -2,12 +2,14 @@
 
 import shlex
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ..comparison.methods import PLAIN_K, plain_linear
+from ..data.encoding import Encoding
 from ..data.frames import Reading
 from ..data.tables import Table, is_numeric
 from ..files import write_atomically
@@ -37,7 +39,7 @@ def write_page(
     evidence = Evidence(
         f"A model of {train.y.name} in {Path(arguments.data).name}",
         scores,
-        list(_remarks(arguments, split, card)),
+        list(_remarks(arguments, split, card, model.encoding_)),
         spelled_out(test),
         _making(arguments, model, split, is_cut_short),
         shlex.join(["evoknn", "fit", Path(arguments.data).name, *_flags(arguments)]),
@@ -46,7 +48,9 @@ def write_page(
     print(f"\nWrote {arguments.report}")
 
 
-def _remarks(arguments: Namespace, split: Split, card: Scorecard) -> Iterator[str]:
+def _remarks(
+    arguments: Namespace, split: Split, card: Scorecard, encoding: Encoding
+) -> Iterator[str]:
     if card.uncertainty:
         yield card.uncertainty.replace("model's", f"model's {next(iter(card.ours))}")
     yield (
@@ -54,6 +58,8 @@ def _remarks(arguments: Namespace, split: Split, card: Scorecard) -> Iterator[st
         "the same training rows, standardised, with one-hot categories and means for missing "
         "numbers."
     )
+    if encoding.gathering.columns:
+        yield "To them, a signal, place, cycle or vector is only its numbers, each in a column."
     if "-" in card.ours.values():
         yield "A dash marks a score for which too few rows or classes are held out."
     if split.train.weights is not None:
@@ -75,19 +81,26 @@ def _making(arguments: Namespace, model: Any, split: Split, is_cut_short: bool) 
         learned += ". The search had a time limit, so a repeat may find another model"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("deap", "numpy", "scikit-learn"))
     return {
-        "Data": _columns(train),
+        "Data": _columns(train, model.encoding_),
         "Learned": f"{learned}.",
         "Tested": f"{split.summary}. They played no part in learning.",
         "Software": f"evoknn {__version__}, {libraries}",
     }
 
 
-def _columns(table: Table) -> str:
+def _columns(table: Table, encoding: Encoding) -> str:
     X = table.X
     dates = (f" We read the dates in {name!r} as days since 1970." for name in Reading.of(X).dates)
     categories, missing = X.select_dtypes("category").shape[1], X.isna().to_numpy().mean()
     gaps = f"{100 * missing:.2g}% of the values are" if missing else "No value is"
-    kinds = f"{X.shape[1] - categories} of numbers and {categories} of categories"
+    gathered = encoding.gathering.columns.values()
+    others = Counter(f"{type(kind).__name__.lower()}s" for kind, _ in gathered)
+    numbers = len(encoding.names) - categories - others.total()
+    *firsts, last = (
+        f"{count} of {kind}"
+        for kind, count in {"numbers": numbers, "categories": categories, **others}.items()
+    )
+    kinds = f"{', '.join(firsts)} and {last}"
     return f"Columns: {kinds}. {gaps} missing in training.{''.join(dates)}"
 
 

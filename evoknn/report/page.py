@@ -5,7 +5,7 @@ This gathers the facts, and `page.html.jinja` has the words and the layout.
 
 import warnings
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -25,6 +25,8 @@ from ..expression.nodes import Call
 from ..expression.trees import Nodes
 from ..prototypes.model import LEAST_PEOPLE, PrototypeModel
 from .curves import plot_reliability
+from .glossary import array_meanings, column_meanings
+from .signals import SignalPage
 from .style import colour
 from .typesetting import MathML
 
@@ -41,6 +43,7 @@ _MEANINGS = {
 }
 _TABLE_WIDTH = 95  # characters that fit across a sheet of paper
 _BINS = 10
+_CANDIDATES = 10  # held-out rows among which to find one that has its signals
 
 _TEMPLATES = Environment(
     loader=PackageLoader("evoknn.report", ""),
@@ -63,7 +66,7 @@ class Evidence:
     title: str
     scores: Mapping[str, Mapping[str, str]]  # by model, ours first, and then by score
     remarks: Sequence[str]  # on the scores
-    held_out: "tuple[pd.DataFrame, pd.Series[Any]]"  # only summaries of these are shown
+    held_out: "tuple[pd.DataFrame, pd.Series[Any]]"  # shown: summaries, and one row's signals
     making: Mapping[str, str]
     command: str
 
@@ -82,6 +85,7 @@ def to_page(estimator: Any, evidence: Evidence) -> str:
             *zip(names, *(own.values() for own in scores.values()), strict=True),
         ],
         reliability=_reliability(estimator, *evidence.held_out),
+        signals=_signals(estimator, evidence.held_out[0]),
     )
 
 
@@ -96,6 +100,7 @@ def _prototype_facts(model: PrototypeModel) -> dict[str, Any]:
         "times": [encoding.names[p] for p in model.columns if p in encoding.times],
         "categories": [encoding.names[p] for p in encoding.categories if p in named],
         "misleading": list(_misleading_indicators(encoding)),
+        "kinds": list(column_meanings([model.tree], encoding)),
         "meanings": _meanings([model.tree]),
         "check": {
             "distance": model.to_prototypes(first)[0, -1],
@@ -113,16 +118,19 @@ def _other_facts(estimator: Any) -> dict[str, Any]:
             "components": {n: str(c) for n, c in estimator.components_.items() if n in model.used},
             "is_swept": any(each.curve == "thresholds" for each in model.combiners.values()),
         }
+    trees = [panel.tree for panel in panels]
     return {
         "panels": panels,
-        "meanings": _meanings(panel.tree for panel in panels),
+        "kinds": list(column_meanings(trees, estimator.encoding_)),
+        "meanings": _meanings(trees),
         "kernel_share": sum(getattr(estimator, "kernel_weights_", ())),
     }
 
 
-def _meanings(trees: Iterable[Nodes]) -> list[str]:
+def _meanings(trees: Sequence[Nodes]) -> list[str]:
     used = {node.operator for tree in trees for node in tree if isinstance(node, Call)}
-    return [meaning for operator, meaning in _MEANINGS.items() if operator in used]
+    meanings = [meaning for operator, meaning in _MEANINGS.items() if operator in used]
+    return meanings + array_meanings(trees)
 
 
 def _exact(value: Any) -> str | None:
@@ -161,15 +169,32 @@ def _misleading_indicators(encoding: Encoding) -> Iterator[Cells]:
             yield name, encoding.names[place], category
 
 
+def _signals(estimator: Any, X: pd.DataFrame) -> str | None:
+    """An SVG picture in base 64 of the first held-out row that has its signals, if any has."""
+    kinds = (column.kind for column in estimator.encoding_.arrays.values())
+    if hasattr(estimator, "explain") and any(kind.has_time for kind in kinds):
+        for at in range(min(len(X), _CANDIDATES)):
+            if not (why := estimator.explain(X[at : at + 1])).signals:
+                break
+            if all(seen.row is not None for seen in why.signals):
+                return _as_svg(SignalPage(why).figure())
+    return None
+
+
 def _reliability(estimator: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> str | None:
     """An SVG picture in base 64, or None if no held-out row is of a known class."""
-    figure, drawing = Figure((5.2, 2.9), layout="constrained"), BytesIO()
+    figure = Figure((5.2, 2.9), layout="constrained")
     if not hasattr(estimator, "classes_"):
         _plot_means(estimator.predict(X), y.to_numpy(float), figure.subplots())
     elif y.isin(estimator.classes_).any():
         plot_reliability({"this model": estimator}, X, y, figure.subplots())
     else:
         return None
+    return _as_svg(figure)
+
+
+def _as_svg(figure: Figure) -> str:
+    drawing = BytesIO()
     # With a fixed salt and no date, the same run gives the same page.
     settings = matplotlib.rc_context({"svg.hashsalt": "evoknn", "svg.fonttype": "none"})
     with settings, warnings.catch_warnings():
