@@ -1,6 +1,5 @@
 """The leaves of numbers, categories and brackets keep one protocol."""
 
-
 import numpy as np
 import pytest
 

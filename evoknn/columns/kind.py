@@ -72,7 +72,6 @@ class ArrayKind(ColumnKind, ABC):
 
     measure: ClassVar[Measure]  # what the column's bare name means in a formula
     unit: ClassVar[str] = "numbers"  # what an array's length counts, in messages
-    has_time: ClassVar[bool] = False  # whether the order within an array means something
 
     def usual_length(self, given: Sequence[Floats]) -> tuple[int, bool]:
         """From the training rows' arrays, their usual length, and whether others are allowed."""
@@ -94,7 +93,7 @@ class ArrayColumn:
         self.name, self.kind, self.lengths_vary = name, kind, lengths_vary
         self.arrays = Arrays(length)
         self.leaf = ArrayLeaf(
-            self.arrays, kind.measure, kind.ideas(length, lengths_vary), kind.has_time
+            self.arrays, kind.measure, kind.operators, kind.ideas(length, lengths_vary)
         )
 
     @classmethod

@@ -94,4 +94,4 @@ def _dtw(a: Floats, b: Floats, band: float) -> Floats:
 
 MANHATTAN = PathMeasure("manhattan", _manhattan)
 EUCLIDEAN = PathMeasure("euclidean", _euclidean)
-DTW = PathMeasure("dtw", _dtw, constants={"band": (0.0, 0.4)}, most_points=128)
+DTW = PathMeasure("dtw", _dtw, constants={"band": (0.0, 0.4)}, most_points=64)

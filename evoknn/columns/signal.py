@@ -26,12 +26,12 @@ def _resample(signals: Floats, points: int) -> Floats:
     return resampled(signals, _at_least_one(points))
 
 
-def _window(signals: Floats, start: float, end: float) -> Floats:
-    """The part between two shares of the length, of one point at least."""
-    if not 0 <= min(start, end) <= max(start, end) <= 1:
-        raise ValueError("its ends are shares of the length, from 0 to 1.")
-    first, last = (round(share * signals.shape[1]) for share in sorted([start, end]))
-    return signals[:, (first := min(first, signals.shape[1] - 1)) : max(last, first + 1)]
+def _window(signals: Floats, start: float, width: float) -> Floats:
+    """From one share of the length, for another or to the end. It has one point at least."""
+    if not (0 <= start <= 1 and width > 0):
+        raise ValueError("its start and its width are shares of the length, from 0 to 1.")
+    first = min(round(start * signals.shape[1]), signals.shape[1] - 1)
+    return signals[:, first : first + max(round(width * signals.shape[1]), 1)]
 
 
 def _standard(signals: Floats) -> Floats:
@@ -72,7 +72,7 @@ SIGNAL_OPERATORS = (
     Step("diff", _diff),
     Step("smooth", _smooth, constants={"points": (2, 32)}),
     Step("resample", _resample, constants={"points": (8, 128)}),
-    Step("window", _window, constants={"start": (0.0, 1.0), "end": (0.0, 1.0)}),
+    Step("window", _window, constants={"start": (0.0, 0.9), "width": (0.1, 0.7)}),
     Step("standard", _standard),
     Step("abs", np.abs),
     Step("sort", _sort, constants={"parts": (1, 32)}),
@@ -108,7 +108,7 @@ class Signal(ArrayKind):
     ['peak']
     """
 
-    operators, measure, unit, has_time = SIGNAL_OPERATORS, EUCLIDEAN, "points", True
+    operators, measure, unit = SIGNAL_OPERATORS, EUCLIDEAN, "points"
 
     def usual_length(self, given: Sequence[Floats]) -> tuple[int, bool]:
         lengths = np.array([np.flatnonzero(~np.isnan(signal))[-1] + 1 for signal in given])

@@ -133,12 +133,11 @@ class Encoding:
 
     def as_channels(self, table: pd.DataFrame) -> pd.DataFrame:
         """An array's table, for a model of signals alone. One signal may come by case and time."""
-        gathered = self.gathering.columns
-        if len(self.arrays) < len(self.names) or any(
-            own != [n] for n, (_, own) in gathered.items()
-        ):
+        if len(self.arrays) < len(self.names):
             return table
         if not holds_arrays(table.iloc[:, 0]):
+            if any(own != [name] for name, (_, own) in self.gathering.columns.items()):
+                return table  # it is gathered, as the training table was
             table = pd.DataFrame({"x0": np.fromiter(table.to_numpy(), object, len(table))})
         if table.shape[1] != len(self.names):
             raise ValueError(

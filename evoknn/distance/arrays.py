@@ -17,9 +17,10 @@ import numpy as np
 from .. import settings
 from ..cache import Cache
 from ..common import Floats, Integers
-from ..expression.arrays import Measure, taken_apart
+from ..expression.arrays import Measure, Step, taken_apart
 from ..expression.features import LARGEST
 from ..expression.nodes import Variable
+from ..expression.operators import Operator
 from ..expression.trees import Nodes, identity
 from .leaves import Leaf
 
@@ -77,7 +78,8 @@ class Arrays:
         for row, array in enumerate(arrays):
             if array is not None:
                 codes[row] = code = _code(array)
-                needed.append(self._visiting.setdefault(code, array))
+                if code not in self.kept:
+                    needed.append(self._visiting.setdefault(code, array))
         return keeping_alive(codes, needed)
 
     def remembered(self, key: Hashable, codes: Floats, compute: Callable[[], Any]) -> Any:
@@ -111,19 +113,22 @@ class Arrays:
     def width(self, steps: Nodes) -> int:
         return int(self._groups(steps, np.array([np.nan]))[0][1].shape[1])
 
-    def _groups(self, steps: Nodes, codes: Floats) -> _Groups:
+    def _groups(self, steps: Nodes, codes: Floats, is_last: bool = True) -> _Groups:
         def compute() -> _Groups:
             if len(steps) == 1:
                 # Any array of the usual length will do for a missing one, which is never read.
-                arrays = [
-                    self[c] if c == c else np.arange(1.0, self.length + 1) for c in codes.tolist()
-                ]
+                stand_in = np.arange(1.0, self.length + 1)
+                arrays = [self[code] if code == code else stand_in for code in codes.tolist()]
                 return _by_length(([row], array[None]) for row, array in enumerate(arrays))
             step, inner, constants = taken_apart(steps)
-            groups = [(rows, step(own, *constants)) for rows, own in self._groups(inner, codes)]
+            before = self._groups(inner, codes, is_last=False)
+            groups = [(rows, step(arrays, *constants)) for rows, arrays in before]
             return groups if len(groups) == 1 else _by_length(groups)
 
-        return list(self.remembered(_key(steps), codes, compute))
+        # A search's leaves share their first steps. For many rows, those would crowd out the last.
+        if is_last or len(codes) <= settings.BLOCK_ROWS:
+            return list(self.remembered(_key(steps), codes, compute))
+        return compute()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Arrays, (self.length,), {"kept": self.kept, "token": self.token}
@@ -153,17 +158,21 @@ def _by_length(groups: Iterable[tuple[Any, Floats]]) -> _Groups:
 class ArrayLeaf(Leaf):
     """A measure of two rows' arrays, after some steps. Its values are the arrays' codes.
 
-    As a column's own kind it has no steps, and the column's usual measure. `ideas` are the leaves
-    that a search tries first, with `{0}` for the column. It tries steps only if it `has_time`.
+    As a column's own kind it has no steps, and the column's usual measure. `operators` are the
+    built-in ones that suit it, and `ideas` the leaves that a search tries first, with `{0}` for it.
     """
 
     is_symmetric = True
 
     def __init__(
-        self, arrays: Arrays, measure: Measure, ideas: Sequence[str], has_time: bool
+        self,
+        arrays: Arrays,
+        measure: Measure,
+        operators: Sequence[Operator],
+        ideas: Sequence[str],
     ) -> None:
-        self.has_time = has_time
-        self.arrays, self.measure, self.ideas = arrays, measure, ideas
+        self.arrays, self.measure, self.operators, self.ideas = arrays, measure, operators, ideas
+        self.has_time = any(isinstance(operator, Step) for operator in operators)
         self.steps: Nodes = [Variable(0, "", object)]
         self.constants: Sequence[float] = ()
         self._usual = np.empty(0)

@@ -315,8 +315,6 @@ class Estimator(BaseEstimator):
         if both := [name for name in self.encoding_.leaves if kinds[name] != ABSOLUTE]:
             raise ValueError(f"{listing(both)} cannot be in differences: its kind has its own.")
         kinds |= self.encoding_.leaves
-        if operators is not None and self._setting("operators") is None:
-            operators = dict.fromkeys([*operators, *self.encoding_.operators])
         for name in (names[place] for place in self.encoding_.categories):
             if kinds[name] not in (ABSOLUTE, MISMATCH):
                 raise ValueError(

@@ -298,7 +298,11 @@ class CompositeClassifier(Classifier, Evolving):
         imputer = Imputer.learn(self.encoding_, data.X, data.counts)
         tables = self._tables(X, data.X, imputer, are_users, data.given_at)
         categorical = np.isin(np.arange(data.X.shape[1]), list(self.encoding_.categories))
-        cv = (_DEFAULTS_FOLDS if self.components is None and not has_votes else _OTHERS_FOLDS) if self.cv is None else self.cv
+        cv = (
+            (_DEFAULTS_FOLDS if self.components is None and not has_votes else _OTHERS_FOLDS)
+            if self.cv is None
+            else self.cv
+        )
         folds = Folds.deal(data, categorical, 2 if paper else cv, rng, not (paper or has_votes))
         given = self._unfitted_components(imputer.names, rng, has_votes)
         if paper:

@@ -45,13 +45,13 @@ feature_groups : int
 max_size : int
     The most mentions of columns that the formulas may have. A tree that classes share counts once.
 operators : list of Operator
-    The complete list. By default the power means, `WEIGHT` and `FEATURE_OPERATORS`; for the
-    thesis's searches, the power means alone.
+    The complete list. By default the power means, `WEIGHT`, `FEATURE_OPERATORS` and those of any
+    signals and vectors. The thesis's searches go without weights and features.
 population_size : int
     The number of individuals in a generation: by default 8 for "refine", and else 20.
 generations : int
     Stop after this generation. By default "refine" stops when 3 in a row bring nothing, or after
-    30, and other searches stop after 50.
+    30, and sooner on signals alone. Other searches stop after 50.
 k : int
     The number of neighbours. By default "refine" evolves it, and other searches choose it first.
 """
@@ -262,6 +262,7 @@ def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
     published, operators = tree.search in _THESIS_SEARCHES, tree.operators
     if operators is None:
         operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
+        operators = operators if tree.search == "ga" else (*operators, *tree.encoding_.operators)
     pset, rule = tree._distance_set(data, operators), rule_of(tree.rule, tree, data)
     recipe = Recipe(
         rule,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from ..evolution.loop import Callback, Limits, check_callbacks
 from ..fingerprint import run_name
 from ..migration import checkpoints
 from ..parallel.process_map import ProcessMap
-from ..settings import ARRAY_MATRIX_ROWS, Effort
+from ..settings import Effort
 from ..training import TrainingSet
 from .base import Estimator
 from .rows import GivenRows
@@ -76,9 +75,6 @@ class Evolving(Estimator):
         )
 
     def _sample_size(self, data: TrainingSet) -> Any:
-        """Arrays are costly to compare, so a sample is no larger than their matrices are kept for."""
-        if self.encoding_.arrays and isinstance(self.sample_size, Integral) and hasattr(self, "rule"):
-            return min(int(self.sample_size), ARRAY_MATRIX_ROWS)
         return self.sample_size
 
     def _checkpoint(self, data: TrainingSet) -> Checkpoint:

@@ -31,7 +31,8 @@ rule : str or MatrixRule
 differences : dict
     A `Difference` by column name or position. Such a column is neither ranked nor put into axes.
 operators : list of Operator
-    The complete list. By default the power means, `WEIGHT` and `FEATURE_OPERATORS`.
+    The complete list. By default the power means, `WEIGHT`, `FEATURE_OPERATORS` and those of any
+    signals and vectors.
 population_size : int
     The number of individuals in each member's search.
 generations : int
@@ -161,7 +162,7 @@ class DistanceForestRegressor(RegressorMixin, _Forest):
 
 def _grow(forest: _Forest, data: TrainingSet) -> None:
     check_integer("n_estimators", size := forest.n_estimators, 1)
-    usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
+    usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS, *forest.encoding_.operators
     pset = forest._distance_set(data, usual if forest.operators is None else forest.operators)
     names = ["density" if data.labels else "plane", "kernel"]
     rule, kernel = (rule_of(forest.rule or name, forest, data, size) for name in names)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import numpy as np
 
 from ..common import Floats
@@ -46,6 +47,13 @@ class _OnArrays(CodeOperator):
             given = ", ".join([f"arrays of {arrays[0].shape[-1]} points", *map(str, numbers)])
             raise ValueError(f"{self.name} failed on {given}: {error}") from error
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers send trees back by plain pickle, which cannot take a lambda."""
+        return vars(self) | {"function": cloudpickle.dumps(self.function)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, function=cloudpickle.loads(state["function"]))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _OnArrays) and self.token == other.token
 
@@ -86,6 +94,7 @@ class Step(_OnArrays):
         super().__init__(name, function, constants, Array)
 
     def __call__(self, arrays: Floats, *constants: float) -> Floats:
+        arrays.setflags(write=False)  # others may share them
         found = self._called([arrays], constants)
         if found.ndim != 2 or len(found) != len(arrays) or not found.size:
             raise ValueError(

@@ -53,6 +53,9 @@ def learn_distance(data: TrainingSet, recipe: Recipe, budget: Budget) -> Distanc
     objective = objective_of(data, recipe, budget.seed)
 
     rng = Random(f"{budget.seed}/k")
+    if budget.sample_size and not objective.index.references.has_kernels:
+        # Arrays are costly to compare, so the search keeps to rows whose matrices can be kept.
+        objective = objective.on(objective.data.sample(settings.ARRAY_MATRIX_ROWS, rng))
     sample = objective.on(objective.data.sample(budget.sample_size, rng))
     learner.n_rows = sample.data.effective_size
     rule, first = _begin(sample, recipe, rng, budget)

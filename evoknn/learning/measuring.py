@@ -7,7 +7,7 @@ goes on improving: a kernel's squared error on held-out rows. The objective judg
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from random import Random
 
@@ -60,15 +60,12 @@ class Measuring:
         )
         self.pool: dict[Hashable, tuple[Nodes, Floats | None]] = {}
         self.steps = pset.calls(Array, 1)
-        self.measures = [node for node in pset.calls(Distance, 2) if is_measure(node)]
         self.columns = [column for column in pset.arrays if column in objective.informative]
 
     def has_room(self, leaves: Sequence[Nodes]) -> bool:
-        """A vector has one leaf. Several signals have more than one signal, but fewer for each."""
-        vectors = set(self.columns) - set(self.pset.signals)
-        signals = len(set(map(column_of, leaves)) - vectors) or len(vectors) < len(self.columns)
-        most = round(settings.SIGNAL_LEAVES * math.sqrt(signals)) + len(vectors)
-        return len(leaves) < most
+        """Several signals have more leaves than one has, but fewer for each."""
+        read = [column for column in map(column_of, leaves) if column in self.pset.signals]
+        return len(read) < round(settings.SIGNAL_LEAVES * math.sqrt(len(set(read)) or 1))
 
     def chosen_beside(self, others: Sequence[Nodes]) -> list[Nodes]:
         """As many leaves as there is room for, each the best beside those before it."""
@@ -89,7 +86,11 @@ class Measuring:
             return self._loss(_blended(np.mean(chosen, axis=0), rest))
 
         def without(term: Nodes) -> Floats | None:
-            return np.maximum(total - self._distances_by([term]) / len(others), 0) if others[1:] else None
+            return (
+                np.maximum(total - self._distances_by([term]) / len(others), 0)
+                if others[1:]
+                else None
+            )
 
         most = loss(total) + settings.SIGNAL_LENGTH
         return [term for term in others if loss(without(term)) > most]
@@ -105,7 +106,8 @@ class Measuring:
             self._add(self._first_ideas())
         uses, taken = Counter(map(column_of, leaves)), set(map(identity, [*leaves, *known]))
         most = dict.fromkeys(self.pset.signals, settings.SIGNAL_LEAVES)
-        unread = most.keys() - uses.keys()
+        taken_before = set(taken)
+        unread = set(self.columns) - uses.keys()
 
         def untried() -> Iterator[tuple[Nodes, Floats]]:
             for key, (leaf, distances) in self.pool.items():
@@ -128,9 +130,14 @@ class Measuring:
         )
         for is_last in False, True:
             ranked = sorted(untried(), key=lambda idea: np.vdot(idea[1], slopes))
-            # Those of signals that are read already cost less, so they are ranked apart.
-            apart = ([idea for idea in ranked if (column_of(idea[0]) in unread) == is_new] for is_new in (False, True))
-            for leaf, distances in (idea for own in apart for idea in own[: settings.SCORED_LEAVES]):
+            # Those of columns that are read already cost less, so they are ranked apart.
+            apart = (
+                [idea for idea in ranked if (column_of(idea[0]) in unread) == is_new]
+                for is_new in (False, True)
+            )
+            for leaf, distances in (
+                idea for own in apart for idea in own[: settings.SCORED_LEAVES]
+            ):
                 taken.add(identity(leaf))
                 loss = self._loss(_blended((total + distances) / (len(chosen) + 1), rest))
                 price = settings.SIGNAL_LENGTH * (column_of(leaf) in unread)
@@ -139,7 +146,17 @@ class Measuring:
             if not is_last:
                 parents = [leaf for _, leaf in errors if column_of(leaf) in most]
                 self._add(self._child(parents) for _ in range(settings.BRED_LEAVES * bool(parents)))
-        return errors[0][1]
+        return self._shortened(errors[0][1], taken_before)
+
+    def _shortened(self, leaf: Nodes, taken: Collection[Hashable]) -> Nodes:
+        """The leaf without any step that hardly changes its distances."""
+        for place in (place for place, node in enumerate(leaf) if place and node.arity):
+            shorter = list(graft(leaf, place, branches(leaf, place)[0]))
+            if self._affordable(shorter) == shorter and identity(shorter) not in taken:
+                found = self._add([leaf, shorter])
+                if found[1:] and np.abs(found[0] - found[1]).mean() < settings.LEAST_STEP:
+                    return self._shortened(shorter, taken)
+        return leaf
 
     # Scoring
 
@@ -206,10 +223,9 @@ class Measuring:
             steps = [
                 s for s in self.steps if s.operator not in used and column in self.pset.signals
             ]
-            more += [self._leaf(m, array) for m in self.measures if m.operator not in used]
-            more += [
-                self._leaf(m, self._applied(s, array)) for s in steps for m in self.measures[:1]
-            ]
+            measures = self._measures(column)
+            more += [self._leaf(m, array) for m in measures if m.operator not in used]
+            more += [self._leaf(m, self._applied(s, array)) for s in steps for m in measures[:1]]
         bare = [[self.pset.variables[column]] for column in self.columns if not ideas]
         return [*ideas, *more, *bare]
 
@@ -228,7 +244,9 @@ class Measuring:
                 node = parent[place := rng.choice(constants)]
                 child = graft(parent, place, [node.span.nudge(node.value, rng)])
             case "measure":
-                child = self._applied(rng.choice(self.measures), subtree(parent, 1))
+                child = self._applied(
+                    rng.choice(self._measures(column_of(parent))), subtree(parent, 1)
+                )
             case "cross" if len(mate := rng.choice(parents)) > 1:
                 starts = [index for index, node in enumerate(mate) if node.ret is Array]
                 child = graft(parent, place, subtree(mate, rng.choice(starts)))
@@ -237,9 +255,17 @@ class Measuring:
                 child = graft(parent, place, part)
         return self._affordable(list(child))
 
+    def _measures(self, column: int) -> list[Call]:
+        """Those of the set, but for any that another kind of column brought."""
+        kinds = (self._kind([self.pset.variables[own]]) for own in self.pset.arrays)
+        foreign = {o for kind in kinds for o in kind.operators}
+        foreign -= set(self._kind([self.pset.variables[column]]).operators)
+        calls = self.pset.calls(Distance, 2)
+        return [call for call in calls if is_measure(call) and call.operator not in foreign]
+
     def _applied(self, call: Call, array: Nodes) -> list[Node]:
-        constants = ([self.pset.draw_constant(kind, self.rng)] for kind in call.args[1:])
-        return list(join(call, [array, *constants]))
+        constants = [self.pset.draw_constant(kind, self.rng) for kind in call.args[1:]]
+        return list(join(call, [array, *([node] for node in constants)]))
 
     def _leaf(self, measure: Call, array: Nodes) -> Nodes | None:
         return self._affordable(self._applied(measure, array))

@@ -45,7 +45,8 @@ def starts(
 
     def terms_of(columns: Integers) -> list[Nodes]:
         """The columns as they are; but a signal or a vector by the leaves that were chosen."""
-        plain = [[pset.variables[c]] for c in columns if not (measured and c in pset.arrays)]
+        read = {*map(column_of, measured), *pset.signals} if measured else ()
+        plain = [[pset.variables[column]] for column in columns if column not in read]
         return [*plain, *measured]
 
     def line(choices: Sequence[Integers]) -> Iterator[Formula]:
@@ -106,7 +107,9 @@ def _tuned_and_cut(
 
     best, limit = formula, objective.max_size or math.inf
     while pset.signals and (fewer_columns := _without_lightest_columns(formula)):
-        formula = tuned(objective, fewer_columns, settings.CHILD_STEPS) if has_weights else fewer_columns
+        formula = (
+            tuned(objective, fewer_columns, settings.CHILD_STEPS) if has_weights else fewer_columns
+        )
         best = min(best, formula, key=unlimited)
         yield formula
     formula = best
