@@ -148,6 +148,8 @@ class Encoding:
 
     def aligned(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table under the model's spelling of its names. What it left out may come or not."""
+        if self.gathering.columns:  # or a pattern such as t* would take in the target
+            table = table.loc[:, ~table.columns.isin(set(self.reading.left_out) - set(self.names))]
         table = self.gathering(table)
         if tuple(table.columns) == self.names or not all(isinstance(n, str) for n in table):
             return table
