@@ -61,6 +61,7 @@ def compare(
         is used, or else copies of a row stay together; False takes every row as independent.
         Groups and weights go to each `fit` that takes them, and the weights weigh the scores too.
         With a time, each fold is tested on later rows than it is trained on.
+        `X` may hold signals in any form that the methods take, and reaches them as it is given.
     cv : int or splitter, default=5
         A number of folds, shuffled with the seed 0 and stratified for classifiers. Where the
         weights are the counts of a contingency table, each row's count is dealt among them. Or a

@@ -1,9 +1,11 @@
 """Hold out rows to score on: a share of them for `evoknn fit`, or folds for `compare`."""
 
 import warnings
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn import model_selection
 from sklearn.utils import _safe_indexing, indexable  # public, despite the underscore
 
 from ..common import Floats, Integers, Mask, check_integer
-from ..data.frames import as_frame
+from ..data.frames import as_frame, holds_arrays
 from ..data.identifiers import find_identifiers, find_people, find_subjects
 from ..data.notation import NUMBER_TYPES, TIME_TYPES, as_days, day_order, is_date, to_days
 from ..held_out import Fold, HeldOut
@@ -126,11 +128,18 @@ def _encoded(X: Any, y: Any, weights: Any, classification: bool) -> tuple[Traini
         table = pd.DataFrame(np.arange(len(y)))  # of such rows, no copy is sought
     else:
         table = pd.DataFrame(values).infer_objects()
-    categorical = np.array([not _holds_amounts(column) for _, column in table.items()])
+    categorical = np.array([not (_holds_amounts(c) or holds_arrays(c)) for _, c in table.items()])
     codes = np.column_stack([_codes(column) for _, column in table.items()])
+    widths = [_width(column) for _, column in table.items()]
+    codes, categorical = codes.repeat(widths, axis=1), categorical.repeat(widths)
     targets = np.unique(_codes(pd.DataFrame(np.asarray(y)).iloc[:, 0]), return_inverse=True)[1]
     classes = np.arange(targets.max() + 1) if classification else None
     return TrainingSet(codes.astype(float), targets, classes, weights=weights), categorical
+
+
+def _width(column: "pd.Series[Any]") -> int:
+    """How many columns it counts as: arrays are far less likely than numbers to agree by chance."""
+    return int(np.clip(len(column.dropna().iloc[0]), 1, 4)) if holds_arrays(column) else 1
 
 
 def _holds_amounts(column: "pd.Series[Any]") -> bool:
@@ -140,7 +149,14 @@ def _holds_amounts(column: "pd.Series[Any]") -> bool:
 def _codes(column: "pd.Series[Any]") -> Integers:
     if _holds_amounts(column):
         return pd.factorize(column)[0] + 1
+    if holds_arrays(column):  # as text, an array is rounded and cut short
+        with suppress(TypeError, ValueError):  # unless it holds no numbers
+            return pd.factorize(column.map(_digest, na_action="ignore"))[0] + 1
     return pd.factorize(unified(column.map(str, na_action="ignore").to_numpy(object)))[0] + 1
+
+
+def _digest(array: Any) -> bytes:
+    return sha256((np.asarray(array, float) + 0.0).tobytes()).digest()  # -0.0 + 0.0 is 0.0
 
 
 def _moments(time: Any) -> Floats:

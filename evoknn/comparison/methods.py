@@ -30,9 +30,11 @@ from ..estimators import (
     PrototypeClassifier,
     RegionalClassifier,
 )
+from .points import Points
 from .scores import neg_log_loss
 
 PLAIN_K = 5
+TAKE_NO_ARRAYS = ("prototypes",)
 _KS = 1, 3, 5, 9, 15, 25
 _PENALTIES = 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1e3
 _TREES, _NCA_ROWS, _MOST_CATEGORIES = 300, 3000, 100
@@ -66,7 +68,7 @@ class _InnerFolds:
 
 
 def _prepared(*steps: Any) -> Any:
-    """Numbers imputed and standardised, and categories one-hot: what the rivals need."""
+    """What the rivals need: signals as points, numbers imputed and scaled, categories one-hot."""
     numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
     one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MOST_CATEGORIES)
     columns = make_column_transformer(
@@ -74,7 +76,7 @@ def _prepared(*steps: Any) -> Any:
         remainder=one_hot,
         sparse_threshold=0,
     )
-    return make_pipeline(columns, *steps)
+    return make_pipeline(Points(), columns, *steps)
 
 
 def plain_linear(y: "pd.Series[Any]") -> Any:
