@@ -33,7 +33,8 @@ def _add_table(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "data",
         metavar="DATA",
-        help="CSV or like text, ARFF, KEEL, Excel or Parquet; or wine or iris",
+        help="CSV or like text, ARFF, KEEL, Excel, Parquet, .ts or UCR's _TRAIN.tsv; or wine, "
+        "iris or cbf",
     )
     add = command.add_argument_group("where the file leaves a doubt").add_argument
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
@@ -63,6 +64,14 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
         ("--keep", "columns to keep though they look like identifiers or dates"),
     ):
         add(flag, nargs="+", action="extend", default=[], metavar="NAME", help=purpose)
+    kind = command.add_argument_group("columns that are more than a number").add_argument
+    for flag, form, purpose in (
+        ("--signal", "NAME=PATTERN", "columns that are the points of a signal, as in 'ecg=t*'"),
+        ("--place", "NAME=LAT,LON", "two columns of degrees that are a place on the Earth"),
+        ("--cycle", "NAME=PERIOD", "a column of numbers that come round again, as in hour=24"),
+        ("--vector", "NAME=PATTERN", "columns that are an embedding, as in 'topic=e*'"),
+    ):
+        kind(flag, nargs="+", action="extend", default=[], metavar=form, help=purpose)
     grouping = command.add_mutually_exclusive_group().add_argument
     grouping(
         "--groups",
@@ -151,6 +160,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_shared(fit)
     _add_pictures(fit)
     add = fit.add_argument
+    add("--test", metavar="DATA", help="learn from every row, and score on this other table")
     add("--out", type=Path, metavar="MODEL", help="save the model; most hold the table's rows")
     add("--report", type=Path, metavar="PAGE.html", help="write the model and its scores as a page")
     add(

@@ -5,9 +5,12 @@ from argparse import Namespace
 from typing import Any
 
 from .. import comparison
+from ..columns.kind import ArrayKind
 from ..common import check_integer, listing
-from ..comparison.methods import methods_for
-from ..data.tables import is_numeric
+from ..comparison.methods import TAKE_NO_ARRAYS, methods_for
+from ..data.frames import holds_arrays
+from ..data.tables import Table, is_numeric
+from ..estimators.base import Estimator
 from .reading import read_training_table
 from .splitting import how_held_out, in_folds
 
@@ -28,7 +31,7 @@ def compare(arguments: Namespace) -> None:
     table = read_training_table(arguments)
     y, balanced = table.y, arguments.balanced
     known = methods_for(y)
-    names = arguments.methods or [name for name in known if name not in _ON_REQUEST]
+    names = arguments.methods or _usual_methods(table)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"--methods for this target are {listing(known)}, not {listing(unknown)}.")
     usual = ["r2"] if is_numeric(y) else ["accuracy", "roc_auc", "neg_log_loss"]
@@ -39,6 +42,9 @@ def compare(arguments: Namespace) -> None:
     )
     rows = min(len(train) for train, _ in data.folds)
     methods = {name: known[name](arguments.seed, rows) for name in names}
+    for method in methods.values():
+        if table.kinds and isinstance(method, Estimator):  # the rivals take the plain columns
+            method.set_params(columns=table.kinds)
     if balanced:
         _balance(methods)
     results = comparison.compare(
@@ -52,6 +58,16 @@ def compare(arguments: Namespace) -> None:
     _print_scores(
         results, scores, f"{len(data.folds)} folds" + " of whole groups" * (data.groups is not None)
     )
+
+
+def _usual_methods(table: Table) -> list[str]:
+    names = [name for name in methods_for(table.y) if name not in _ON_REQUEST]
+    has_arrays = any(isinstance(kind, ArrayKind) for kind in table.kinds.values()) or any(
+        holds_arrays(column) for _, column in table.X.items()
+    )
+    if unable := [name for name in names if has_arrays and name in TAKE_NO_ARRAYS]:
+        print(f"Left out {listing(unable)}, which cannot take a signal, a place or a vector")
+    return [name for name in names if name not in unable]
 
 
 def _balance(methods: dict[str, Any]) -> None:

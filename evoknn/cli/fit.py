@@ -19,10 +19,10 @@ from ..storage import save
 from .arguments import check_output, prepare_folder
 from .faults import noting, putting_off_faults
 from .methods import choose_model
-from .reading import read_training_table
+from .reading import read_test_table, read_training_table
 from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
-from .splitting import Split, counts_of, spelled_out, split_off, take
+from .splitting import Split, counts_of, given_split, spelled_out, split_off, take, with_subjects
 
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
@@ -32,12 +32,15 @@ _LEAST_SCORED = 2000
 
 def fit(arguments: Namespace) -> None:
     check_integer("--seed", arguments.seed, 0)
+    if arguments.test and arguments.time:
+        raise ValueError("--time and --test both choose the rows to score on: give one of them.")
+    inputs = [arguments.data, *[arguments.test] * bool(arguments.test)]
     if arguments.pictures:
         prepare_folder(arguments.pictures)
     if arguments.out:
-        check_output(arguments.out, arguments.data)
+        check_output(arguments.out, *inputs)
     if arguments.report:
-        check_output(arguments.report, arguments.data, flag="--report")
+        check_output(arguments.report, *inputs, flag="--report")
         if arguments.out and arguments.out.resolve() == arguments.report.resolve():
             raise ValueError(f"--out and --report are both {arguments.out}: give two names.")
     writes_files = bool(arguments.out or arguments.pictures or arguments.report)
@@ -47,8 +50,12 @@ def fit(arguments: Namespace) -> None:
 
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
-    split = split_off(table, arguments)
-    method, model = choose_model(arguments, table.y)
+    if arguments.test:
+        table = with_subjects(table, arguments)
+        split = given_split(table, read_test_table(arguments, table), arguments)
+    else:
+        split = split_off(table, arguments)
+    method, model = choose_model(arguments, table)
     print(split.summary, flush=True)
     train = split.train
     with noting(faults):  # Ctrl-C or a dead worker may leave a model

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .. import estimators
 from ..common import suggest
-from ..data.tables import is_numeric
+from ..data.tables import Table, is_numeric
 from ..estimators.base import Estimator
 from ..values import finder
 
@@ -35,12 +35,14 @@ _NEAREST_SCORING = {
 }
 
 
-def choose_model(arguments: Namespace, y: "pd.Series[Any]") -> tuple[str, Estimator]:
+def choose_model(arguments: Namespace, table: Table) -> tuple[str, Estimator]:
     """The method's name and its unfitted estimator. A flag that cannot apply is an error."""
+    y = table.y
     wants_forest = is_numeric(y) and arguments.max_size is None and not arguments.kernel
     method = arguments.method or ("forest" if wants_forest else "tree")
     _check_flags(arguments, method, y)
     options: dict[str, Any] = _composite_options(arguments, method, y) | {
+        "columns": table.kinds or None,
         "scoring": arguments.scoring,
         "rule": "kernel" if arguments.kernel else None,
         "class_weight": "balanced" if arguments.balanced else None,

@@ -117,6 +117,7 @@ def _flags(arguments: Namespace) -> Iterator[str]:
     for name, value in vars(arguments).items():
         if name in _INCIDENTAL or value == usual[name]:
             continue
+        value = Path(value).name if name == "test" else value
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             yield f"--{flag}" if value else f"--no-{flag}"

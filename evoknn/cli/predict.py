@@ -40,9 +40,11 @@ def predict(arguments: Namespace) -> None:
         raise ValueError("A composite has no neighbours to show: leave out --explain.")
     encoding, training = model.encoding_, model.model_.data.features
     typical = model.model_.rows if isinstance(model.model_, PrototypeModel) else training
-    sheet = open_data(arguments, encoding)
+    sheet = open_data(arguments, arguments.data, encoding)
     table, notes = match_columns(sheet, encoding, training, typical)
     copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
+    if arrays := [name for name in copied.columns if name in sheet.arrays]:
+        raise ValueError(f"Column {arrays[0]!r} holds arrays, which --copy cannot write as CSV.")
     if isinstance(model.model_, PrototypeModel):
         notes += _unlike_the_prototypes(model.model_, table)
     for note in notes:

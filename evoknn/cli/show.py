@@ -1,6 +1,7 @@
 """`evoknn show`: print a saved model, and perhaps draw it."""
 
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..columns import Cycle, Place
 from ..common import listing
+from ..data.encoding import Encoding
 from ..estimators import CompositeClassifier, DistanceTreeClassifier, PrototypeClassifier
 from ..expression.grammar import format_tree
 from ..files import write_atomically
@@ -30,7 +33,7 @@ def show(arguments: Namespace) -> None:
     rows = len(model.model_.data) or "no"
     print(f"{type(model).__name__}{k}, holding {rows} rows; predicts {target}")
     names = model.encoding_.names
-    print_columns(names, [names[place] for place in model.encoding_.categories])
+    print_columns(names, [names[place] for place in model.encoding_.categories], model.encoding_)
     print_formulas(model)
     print_importances(model)
     if hasattr(model, "front_"):
@@ -120,11 +123,37 @@ def _exactly(value: Any) -> str:
     return "missing" if pd.isna(value) else repr(value).removesuffix(".0")
 
 
-def print_columns(names: Sequence[str], categorical: Sequence[str]) -> None:
-    numeric = [name for name in names if name not in categorical]
+def print_columns(
+    names: Sequence[str], categorical: Sequence[str], encoding: Encoding | None
+) -> None:
+    gathered = encoding.gathering.columns if encoding else {}
+    numeric = [name for name in names if name not in categorical and name not in gathered]
     for kind, found in ("numeric", numeric), ("categorical", categorical):
         if found:
             print(f"  {len(found)} {kind}: {listing(found, _MOST_NAMES)}")
+    if encoding:
+        _print_gathered(encoding)
+
+
+def _print_gathered(encoding: Encoding) -> None:
+    """A line for each kind and size. A pattern's first and last columns show what it took in."""
+    sizes = {}
+    for column in encoding.arrays.values():
+        lengths = sorted(map(len, column.arrays.kept.values()))
+        span = " to ".join(map(str, dict.fromkeys([lengths[0], lengths[-1]])))
+        sizes[column.name] = f" of {span} {column.kind.unit}"
+    alike = defaultdict(list)
+    for name, (kind, sources) in encoding.gathering.columns.items():
+        size = f" of period {kind.period:g}" if isinstance(kind, Cycle) else sizes.get(name, "")
+        origin = " and ".join(map(repr, sources))
+        origin = origin if len(sources) <= 2 else f"{sources[0]!r} to {sources[-1]!r}"
+        origin = f", from {origin}" * (sources != [name])
+        alike[type(kind).__name__.lower(), size * (not isinstance(kind, Place)), origin].append(
+            name
+        )
+    for (word, size, origin), found in alike.items():
+        plural = "s" * (len(found) > 1)
+        print(f"  {len(found)} {word}{plural}{size}: {listing(found, _MOST_NAMES)}{origin}")
 
 
 def write_pictures(

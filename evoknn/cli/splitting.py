@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 
 from ..common import Floats, Integers, Mask, listing
 from ..comparison.folds import ONE_SPLIT, DataSet, hold_out
+from ..data.identifiers import find_subjects
 from ..data.tables import Table, is_numeric
+from ..values import identity
 
 _MOST_DRAWN = 5000
 
@@ -17,7 +20,7 @@ _MOST_DRAWN = 5000
 class Split(NamedTuple):
     train: Table
     test: Table
-    others: Table  # all that is not in training: the test rows, and any that could be in neither
+    others: Table  # the table's rows that are not in training, whether they are scored or not
     independent: int  # the number of test rows, with a group or a row's copies counted once
     summary: str  # a line that says what is held out
 
@@ -74,7 +77,35 @@ def split_off(table: Table, arguments: Namespace) -> Split:
     summary = f"{count} rows held out {how_held_out(data, arguments)}"
     if neither := len(others) - len(test):
         summary += f"; {neither} more neither learned from nor scored"
-    if not is_numeric(table.y) and (new := set(table.y[test]) - set(table.y[train])):
-        summary += f"; training has no row of {listing(sorted(new))}"
+    summary += _new_classes(table.y[train], table.y[test])
     independent = count if data.is_dealt else len(np.unique(data.units[test]))
     return Split(take(table, train), take(table, test), take(table, others), independent, summary)
+
+
+def _new_classes(train: "pd.Series[Any]", test: "pd.Series[Any]") -> str:
+    new = set() if is_numeric(train) else set(test) - set(train)
+    return f"; training has no row of {listing(sorted(new))}" * bool(new)
+
+
+def with_subjects(table: Table, arguments: Namespace) -> Table:
+    """The table with its own subjects as groups, so that the search holds each out whole."""
+    if arguments.groups is not None:
+        return table
+    if (found := find_subjects(table.possible_ids, y=table.y)) is None:
+        return table
+    names = table.possible_ids[found.name].reset_index(drop=True)  # to know them in another table
+    return replace(table, groups=names if names.notna().all() else found)
+
+
+def given_split(train: Table, test: Table, arguments: Namespace) -> Split:
+    """All of one table is learned from. The other's rows are scored, and never join the model."""
+    summary = f"{len(test.y)} rows held out in {Path(arguments.test).name}"
+    summary += _new_classes(train.y, test.y)
+    independent = len(test.y)
+    if train.groups is not None and test.groups is not None:
+        ours, theirs = (set(map(identity, groups)) for groups in (train.groups, test.groups))
+        independent = len(theirs)
+        if shared := len(ours & theirs):
+            summary += f"; {shared} of their {len(theirs)} groups by {test.groups.name!r} are in "
+            summary += "training too, so the scores may be too high"
+    return Split(train, test, take(train, np.arange(0)), independent, summary)

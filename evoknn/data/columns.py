@@ -46,11 +46,14 @@ class Column:
             numbers = to_numbers(text, "." if self.type == "number" else decimal or ".")
         missing = text.isin(sheet.missing_marks)
         if self.type != "text":  # the mark -999 stands for -999.0 too, but 0 not for False
-            marks = to_numbers(pd.Series(list(sheet.missing_marks), dtype=object), ".")
-            is_mark = numbers.isin(marks.dropna())
+            is_mark = numbers.isin(self._numeric_marks)
             missing |= is_mark & ~text.isin([c for c in text[is_mark].unique() if c.isalpha()])
         self.cells, self.numbers = text.mask(missing), numbers.mask(missing)
         self.distinct = self.cells.dropna().drop_duplicates()
+
+    @property
+    def _numeric_marks(self) -> "pd.Series[float]":
+        return to_numbers(pd.Series(list(self.sheet.missing_marks), dtype=object), ".").dropna()
 
     @cached_property
     def has_truths(self) -> bool:
@@ -98,6 +101,8 @@ class Column:
             return "identifier" if is_identifier(self.as_categories()) else None
         if not known:
             return "empty"
+        if self.name in sheet.arrays:
+            return None
         if self.looks_like_dates:
             return "dates"
         is_varied = known >= ENOUGH_ROWS and 10 * len(self.distinct) > known
@@ -108,6 +113,12 @@ class Column:
 
     def as_numbers(self, advice: str) -> "pd.Series[float]":
         return self._checked(self.numbers, "a finite number", advice)
+
+    def as_arrays(self) -> "pd.Series[Any]":
+        arrays = self.sheet.arrays[self.name].loc[self.cells.index]
+        if not len(marks := self._numeric_marks.to_numpy()):
+            return arrays
+        return arrays.map(lambda a: np.where(np.isin(a, marks), np.nan, a), na_action="ignore")
 
     def as_days(self, advice: str) -> "pd.Series[float]":
         if self.name in self.sheet.days:

@@ -1,9 +1,10 @@
 """Open a file of any format that we know, as a `Sheet`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
@@ -18,11 +19,14 @@ from sklearn import datasets
 from xopen import xopen
 
 from ..common import listing, suggest
-from .arff import SIGNATURE, read_arff
+from . import arff, ts
+from .cbf import cylinder_bell_funnel
+from .channels import with_arrays
 from .delimited import read_delimited
 from .foreign import refuse_foreign_format
 from .layout import find_table
 from .libsvm import is_libsvm, read_libsvm
+from .lists import list_columns
 from .notation import NUMBER_TYPES, TIME_TYPES, as_days, is_number
 from .sheet import (
     MOST_BYTES,
@@ -34,8 +38,8 @@ from .sheet import (
     offering_sheets,
 )
 from .totals import without_totals
+from .ucr import as_ucr
 
-NAMED_SETS = {"iris": datasets.load_iris, "wine": datasets.load_wine}  # a first run needs no file
 WORKBOOKS = ".xlsx", ".xlsm", ".xls", ".ods"
 PARQUET = ".parquet", ".pq"
 _COMPRESSED = ".gz", ".bz2", ".xz"
@@ -45,19 +49,31 @@ _PERCENT_STYLE = re.compile(
 )
 
 
+def _bundled(load: Callable[..., Any]) -> Sheet:
+    bunch = load(as_frame=True)
+    return _typed_sheet(bunch.data.assign(target=bunch.target_names[bunch.target]))
+
+
+NAMED_SETS: dict[str, Callable[[], Sheet]] = {  # a first run needs no file
+    "iris": partial(_bundled, datasets.load_iris),
+    "wine": partial(_bundled, datasets.load_wine),
+    "cbf": cylinder_bell_funnel,
+}
+
+
 def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) -> Sheet:
     """A file's cells. `names`, the columns that a model expects, help to find the header."""
-    suffix, content = _unpack(path) if path.exists() and not path.is_dir() else (None, b"")
+    name, content = _unpack(path) if path.exists() and not path.is_dir() else ("", b"")
+    suffix = Path(name).suffix.lower()
     refuse_foreign_format(path, content)
     if suffix in WORKBOOKS:
         sheet = _read_workbook(path, suffix, content, options, names)
     elif suffix in PARQUET:
         sheet = _read_parquet(path, content)
-    elif suffix is not None:
-        sheet = _read_text(path, _decode(path, content, options), options, names)
+    elif name:
+        sheet = _read_text(path, name, _decode(path, content, options), options, names)
     elif str(path) in NAMED_SETS:
-        bunch = NAMED_SETS[str(path)](as_frame=True)
-        sheet = _typed_sheet(bunch.data.assign(target=bunch.target_names[bunch.target]))
+        sheet = NAMED_SETS[str(path)]()
     elif parts := _parquet_parts(path):
         sheet = _read_parquet(path, parts)
     else:
@@ -71,7 +87,7 @@ def open_sheet(path: Path, options: ReadOptions, names: Collection[str] = ()) ->
 
 
 def _unpack(path: Path) -> tuple[str, bytes]:
-    """The suffix and the bytes of a file, or of the one that is compressed in it."""
+    """The name and the bytes of a file, or of the one that is compressed in it."""
     suffix = path.suffix.lower()
     name = path.stem if suffix in _COMPRESSED else path.name
     try:
@@ -90,7 +106,7 @@ def _unpack(path: Path) -> tuple[str, bytes]:
         raise ValueError(f"Cannot read {path}: {error}.") from None
     if len(content) > MOST_BYTES:
         raise ValueError(f"{path} holds more than 1 GB, the limit: give a part of it.")
-    return Path(name).suffix.lower(), bytes(content)
+    return Path(name).name, bytes(content)
 
 
 def _decode(path: Path, content: bytes, options: ReadOptions) -> str:
@@ -117,15 +133,20 @@ def _decode(path: Path, content: bytes, options: ReadOptions) -> str:
         raise ValueError(f"Cannot read {path} with --encoding {encoding}: {error}.") from None
 
 
-def _read_text(path: Path, text: str, options: ReadOptions, names: Collection[str]) -> Sheet:
+def _read_text(
+    path: Path, name: str, text: str, options: ReadOptions, names: Collection[str]
+) -> Sheet:
     if "\0" in text:
         raise ValueError(f"{path} is not text, or needs --encoding: it holds a zero byte.")
     refuse_foreign_format(path, text[:1024].encode())  # JSON and XML may be in UTF-16
-    if SIGNATURE.match(text):
-        return read_arff(path, text)
+    if arff.SIGNATURE.match(text):
+        return arff.read_arff(path, text)
+    if ts.SIGNATURE.match(text) or name.lower().endswith(".ts"):
+        return ts.read_ts(path, text)
     if is_libsvm(text):
         return replace(_typed_sheet(read_libsvm(path, text, names)), target="label", unused=["qid"])
-    return read_delimited(path, text, options.header, names)
+    sheet = replace(read_delimited(path, text, options.header, names), options=options)
+    return sheet if options.plain else as_ucr(name, sheet) or sheet
 
 
 def _import_extra(module: str, extra: str) -> ModuleType:
@@ -259,9 +280,17 @@ def _read_parquet(path: Path, source: bytes | list[Path]) -> Sheet:
     except (ValueError, OSError, arrow.ArrowException) as error:
         raise ValueError(f"{path} is not Parquet that can be read: {error}") from None
     check_size(path, rows, len(schema))
-    table = read().to_pandas(integer_object_nulls=True)
+    lists = list_columns(path, whole := read())
+    for name in lists:  # nulls keep the column's place, and are quick to write as text
+        whole = whole.set_column(whole.column_names.index(name), name, arrow.nulls(rows))
+    table = whole.to_pandas(integer_object_nulls=True)
     named = [name for name in table.index.names if name is not None and name not in table]
-    return _typed_sheet(table.reset_index(named) if named else table)
+    sheet = _typed_sheet(table.reset_index(named) if named else table)
+    if not lists:
+        return sheet
+    order = [part for name in sheet.cells.columns for part in lists.get(name, [name])]
+    sheet = with_arrays(sheet, {n: cells for own in lists.values() for n, cells in own.items()})
+    return replace(sheet, cells=sheet.cells[order])
 
 
 def _typed_sheet(table: pd.DataFrame) -> Sheet:

@@ -9,10 +9,11 @@ import pandas as pd
 from scipy.stats import binom
 
 from ..common import Floats, listing
-from ..values import BLANKS, bare_value
+from ..values import BLANKS
 from .columns import Column, choose_decimal
 from .encoding import Encoding
 from .sheet import Sheet, offering_sheets
+from .sources import find_sources
 
 _BY_CHANCE = 1e-6
 
@@ -28,43 +29,24 @@ def match_columns(
         unused = {encoding.names[place] for place in encoding.identifiers}
         if sheet.has_header:
             sheet = replace(sheet, cells=sheet.cells.assign(**dict.fromkeys(unused, "")))
-        found = _find_columns(sheet, list(encoding.names))
+        sheet, found = find_sources(sheet, encoding)
     others = {*encoding.categories, *encoding.identifiers}
-    decimal = choose_decimal(sheet, [n for place, n in enumerate(found) if place not in others])
+    decimal = choose_decimal(sheet, [name for place, _, name in found if place not in others])
     table = {}
-    for place, name in enumerate(found):
-        if place not in others:
+    for place, source, name in found:
+        if place in encoding.arrays:
+            column = Column(sheet, name, decimal)
+            values = column.as_arrays() if name in sheet.arrays else _numbers(column, np.empty(0))
+        elif place not in others:
             values = _numbers(Column(sheet, name, decimal), typical[:, place])
         elif sheet.options.missing is None:  # the model may know "NA" as a category
             marks = sheet.missing_marks - set(encoding.categories.get(place, ()))
             values = sheet.cells[name].mask(sheet.cells[name].isin(marks))
         else:
             values = Column(sheet, name, decimal).cells
-        table[encoding.names[place]] = values
+        table[source] = values
     frame = pd.DataFrame(table)
-    return frame, _notes(sheet, frame, encoding, training)
-
-
-def _find_columns(sheet: Sheet, names: list[str]) -> list[str]:
-    """The file's name for each column: the same in any letter case, or with no header its place."""
-    present = list(sheet.cells.columns)
-    if sheet.cells.empty:
-        raise ValueError("The table has no rows to predict.")
-    if not sheet.has_header and len(present) == len(names):
-        return present
-    folded = {str(bare_value(name)).casefold(): name for name in present}
-    found = {
-        n: n if n in sheet.cells else folded.get(str(bare_value(n)).casefold(), "") for n in names
-    }
-    if missing := [name for name, column in found.items() if column not in sheet.cells]:
-        has = listing(present) if sheet.has_header else f"{len(present)}, and no header"
-        advice = " If its first row is data, give --no-header." * (
-            sheet.has_header and missing == names
-        )
-        raise ValueError(
-            f"The table lacks the model's column(s) {listing(missing, 30)}; it has {has}.{advice}"
-        )
-    return list(found.values())
+    return frame, _notes(sheet, encoding.gathering(frame), encoding, training)
 
 
 def _numbers(column: Column, learned: Floats) -> "pd.Series[float]":

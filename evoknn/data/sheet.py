@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -30,6 +30,7 @@ class ReadOptions:
     missing: Collection[str] | None = None
     date_order: str | None = None
     earlier: Reading = field(default_factory=Reading)  # of the table that a model learned from
+    plain: bool = False  # whether that model takes no arrays, so that no table is read as signals
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -55,7 +56,10 @@ class Sheet:
     types: Mapping[str, ColumnType] = field(default_factory=dict)
     days: "Mapping[str, pd.Series[float]]" = field(default_factory=dict)  # dates and durations
     categorical: Collection[str] = ()
+    arrays: "Mapping[str, pd.Series[Any]]" = field(default_factory=dict)  # None where missing
+    has_channels: bool = False  # its arrays have only places, and are called x0, x1, ...
     target: str | None = None
+    task: str | None = None  # for that target
     unused: Collection[str] = ()
     weights: "pd.Series[float] | None" = None
 

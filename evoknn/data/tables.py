@@ -1,19 +1,23 @@
 """Split a table into features and a target."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..columns.kind import ColumnKind
 from ..common import check_choice, listing, suggest
 from ..values import identity
 from .columns import Column, case_variants, choose_decimal, could_be_index
+from .encoding import Encoding
 from .files import open_sheet
-from .frames import Reading
+from .frames import Reading, holds_arrays
+from .gathering import Gathering
 from .identifiers import find_subjects
 from .sheet import TARGET_NAMES, ReadOptions, Sheet, offering_sheets
 
@@ -35,6 +39,13 @@ class Table:
     time: "pd.Series[float] | None"
     possible_ids: pd.DataFrame  # the identifiers, and the features that the user did not ask for
     notes: list[str]  # on what was left out or changed, or may be a slip
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # an estimator's `columns`
+
+    def encoding(self) -> Encoding:
+        """How a model will read the features. What it would refuse is an error."""
+        gathering = Gathering.learn(self.X, self.kinds)
+        X = gathering(self.X)
+        return Encoding.learn(X, list(X.columns), (), True, gathering=gathering)
 
 
 def read_table(
@@ -53,10 +64,11 @@ def read_table(
     missing: Iterable[str | float] | None = None,
     date_order: str | None = None,
 ) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    """Read a file, or the set "wine" or "iris", as features `X` and a target `y`.
+    """Read a file, or the set "wine", "iris" or "cbf", as features `X` and a target `y`.
 
-    The file is delimited text, ARFF, KEEL, Excel or Parquet, and may be compressed. Identifiers,
-    dates, free text and rows with no target are left out, and a warning is logged that says so.
+    The file is delimited text, ARFF, KEEL, Excel or Parquet, or holds signals as `.ts` or as the
+    UCR archive's `_TRAIN.tsv` does. It may be compressed. Identifiers, dates, free text and rows
+    with no target are left out, and a warning is logged that says so.
     Columns are given by name or by position: 0 is the first, -1 the last.
 
     Parameters
@@ -89,6 +101,7 @@ def read_table(
     X : DataFrame
         Columns of floats and of type `category`, with NaN for a missing value. An id of subjects
         with several rows each is a second level of the index, where `fit` and `compare` find it.
+        Each channel of a signal file is a column of arrays: `x0`, `x1`, ...
     y : Series
         Floats for regression. Class labels are integers, truth values or text.
 
@@ -136,9 +149,10 @@ def split_table(
     groups: str | int | None = None,
     weights: str | int | None = None,
     time: str | int | None = None,
+    kinds: Mapping[str, ColumnKind] | None = None,
 ) -> Table:
     """Give each column its role. Those of `groups` and `weights` are no features, nor of `time`
-    unless it is kept.
+    unless it is kept. Those that make the `kinds` are numbers, whatever they look like.
     """
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
@@ -153,10 +167,12 @@ def split_table(
             None if name is None else find_column(names, name)
             for name in (target, groups, weights, time)
         )
+        sources = [str(source) for kind in (kinds or {}).values() for source in kind.sources]
+        kept |= {source for source in sources if source in names}
         decimal = choose_decimal(sheet, [n for n in names if n not in {*ignored, groups}])
         taken = {*ignored, groups, weights, *({time} - kept)}
         free = [name for name in names if name not in taken]
-        target = target or _guess_target(sheet, free, decimal)
+        target = target or _guess_target(sheet, [n for n in free if n not in sources], decimal)
     if target in ignored:
         raise ValueError(f"Column {target!r} is both the target and ignored.")
     roles = [name for name in (target, groups, weights, time) if name is not None]
@@ -164,10 +180,17 @@ def split_table(
         raise ValueError(
             f"Column {twice[0]!r} can be only one of --target, --groups, --weights and --time."
         )
+    if arrays := [name for name in sheet.arrays if name in {*roles, *coded}]:
+        raise ValueError(f"Column {arrays[0]!r} holds arrays, so it can only be a feature.")
 
-    sheet = _without_unlabelled_rows(sheet, Column(sheet, target, decimal))
-    y = _target(labels := Column(sheet, target, decimal), task, is_coded=target in coded)
+    sheet = without_unlabelled_rows(sheet, Column(sheet, target, decimal))
+    if target == sheet.target and target not in coded:
+        task = task or sheet.task
+    is_coded = target in coded or sheet.task == "classification"
+    y = read_target(labels := Column(sheet, target, decimal), task, is_coded)
     columns = [Column(sheet, name, decimal) for name in free if name != target]
+    for column in _gathered(columns, sources, names, coded):
+        (kept if column.looks_like_dates else amounts).add(column.name)
     X, dates, notes = _features(columns, coded, amounts, kept)
     notes = [*sheet.notes, *notes, *_notes_on_spellings(labels, y, X)]
     if X.empty:
@@ -178,8 +201,9 @@ def split_table(
         notes.append(f"the weights in {weights!r} replace the file's own")
     unused = [column for column in columns if column.name not in X]
     unused += [Column(sheet, name, decimal) for name in names if name in ignored]
+    asked_for = {*kept, *coded, *amounts, *sheet.arrays}
     possible_ids = {c.name: c.as_names() for c in unused if c.reason_to_leave_out == "identifier"}
-    possible_ids |= {name: X[name] for name in X.columns if name not in kept | coded | amounts}
+    possible_ids |= {name: X[name] for name in X.columns if name not in asked_for}
     options, orders = sheet.options, {column.date_order for column in dates} - {None}
     reading = Reading(
         None if options.missing is None else tuple(options.missing),
@@ -194,17 +218,38 @@ def split_table(
         reading.attached_to(X.reset_index(drop=True)),
         y.reset_index(drop=True),
         _groups(Column(sheet, groups, decimal)) if groups else None,
-        _weights(sheet, weights, decimal),
+        read_weights(sheet, weights, decimal),
         _time(Column(sheet, time, decimal)) if time else None,
         pd.DataFrame(possible_ids, X.index).reset_index(drop=True),
         notes,
+        kinds or {},
     )
+
+
+def _gathered(
+    columns: list[Column], sources: list[str], names: list[str], coded: set[str]
+) -> Iterator[Column]:
+    """The features that the `sources` name. A pattern passes over the target and other roles."""
+    for source in sources:
+        fits = str.__eq__ if source in names else fnmatchcase
+        if not (found := [column for column in columns if fits(column.name, source)]):
+            features = listing([column.name for column in columns])
+            raise ValueError(
+                f"Column {source!r} is ignored or has another role, so it cannot be a feature."
+                if source in names
+                else f"No feature matches {source!r}; they are {features}."
+            )
+        if both := [column.name for column in found if column.name in coded]:
+            raise ValueError(f"Column {both[0]!r} is to be read as numbers, and as categories too.")
+        yield from found
 
 
 def _check_shape(sheet: Sheet) -> None:
     rows, columns = sheet.cells.shape
     if not rows:
         raise ValueError(f"The table has no rows, only the names {listing(sheet.cells.columns)}.")
+    if columns == len(sheet.arrays):
+        raise ValueError("The file has only signals, and no classes or numbers to predict.")
     if rows < 2 or columns < 2:
         is_text = not (sheet.typed or sheet.worksheets or sheet.options.sheet)
         advice = ": separate its values by commas, semicolons, tabs or spaces"
@@ -238,6 +283,7 @@ def _guess_target(sheet: Sheet, names: list[str], decimal: str | None) -> str:
     called = [name for name in names if name.lower() in TARGET_NAMES]
     if len(called) == 1:
         return called[0]
+    names = [name for name in names if name not in sheet.arrays]
     cells = sheet.cells[names]
     known = cells.mask(cells.isin(sheet.missing_marks))
     few = min(_MOST_TARGET_VALUES, len(cells) // 2)
@@ -254,7 +300,7 @@ def _guess_target(sheet: Sheet, names: list[str], decimal: str | None) -> str:
     )
 
 
-def _without_unlabelled_rows(sheet: Sheet, target: Column) -> Sheet:
+def without_unlabelled_rows(sheet: Sheet, target: Column) -> Sheet:
     blank = target.cells.isna()
     if not blank.any():
         return sheet
@@ -265,7 +311,7 @@ def _without_unlabelled_rows(sheet: Sheet, target: Column) -> Sheet:
     return replace(sheet, cells=sheet.cells[~blank], notes=[*sheet.notes, note])
 
 
-def _target(column: Column, task: str | None, is_coded: bool) -> "pd.Series[Any]":
+def read_target(column: Column, task: str | None, is_coded: bool) -> "pd.Series[Any]":
     if column.cells.empty:
         raise ValueError(f"The target {column.name!r} has no values.")
     is_coded = is_coded or column.name in column.sheet.categorical
@@ -300,6 +346,8 @@ def _features(
             if not (unnamed and reason == "empty"):
                 hint = "; for leading zeros, see --numeric" * column.holds_codes
                 notes.append(f"left out {name!r} ({reason}{hint})")
+        elif name in sheet.arrays:
+            features[name] = column.as_arrays()
         elif name in amounts:
             features[name] = column.as_numbers(advice)
         elif name in coded or name in sheet.categorical or column.type == "text":
@@ -323,7 +371,7 @@ def _notes_on_spellings(target: Column, y: "pd.Series[Any]", X: pd.DataFrame) ->
         merged = list(target.distinct[y[target.distinct.index].duplicated(keep=False)])
         if merged:
             yield f"in {target.name!r}, the spellings {listing(merged, 6)} make fewer classes"
-    for values in y, *(X[name] for name in X):
+    for values in y, *(X[name] for name in X if not holds_arrays(X[name])):
         if variants := case_variants(values):
             yield f"in {values.name!r}, {listing(variants)} count as different values"
 
@@ -349,7 +397,7 @@ def _time(column: Column) -> "pd.Series[float]":
     return times.reset_index(drop=True)
 
 
-def _weights(sheet: Sheet, name: str | None, decimal: str | None) -> "pd.Series[float] | None":
+def read_weights(sheet: Sheet, name: str | None, decimal: str | None) -> "pd.Series[float] | None":
     """The weights in the column `name`, or else the file's own."""
     if name is not None:
         advice = "a weight must be a finite number of at least 0"
