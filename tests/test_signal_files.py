@@ -179,6 +179,11 @@ def test_a_faulty_ucr_file_is_told_by_line_and_cause(line, reason):
         read_table(write(f"1\t1\t2\t3\n2\t4\t5\t6\n{line}\n1\t7\t8\t9\n", "A_TRAIN.tsv"))
 
 
+def test_a_stray_word_in_the_first_row_does_not_make_ucr_a_plain_table():
+    with pytest.raises(ValueError, match="'#DIV/0!', not a finite number, on line 1"):
+        read_table(write("1\t#DIV/0!\t2\n2\t4\t5\n1\t7\t8\n", "A_TRAIN.tsv"), header=False)
+
+
 def test_the_archives_own_files(data_folder):
     path = data_folder / "signals" / "GunPoint_TRAIN.tsv.gz"
     X, y = read_table(path)
@@ -345,7 +350,7 @@ def test_flags_gather_columns_whatever_they_look_like(run):
     for changed, reason in (
         (table.assign(t16=0), "17 points .* takes 16"),
         (table.drop(columns="t15"), "15 points .* takes 16"),
-        (table.drop(columns=["t3", "lat"]), "lacks .*'lat', 't3'"),
+        (table.drop(columns=["t3", "lat"]), "lacks .*'t3', 'lat'"),
     ):
         changed.to_csv("u.csv", index=False)
         assert re.search(reason, run("predict m.json u.csv", True))

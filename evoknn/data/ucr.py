@@ -14,6 +14,7 @@ from .sheet import Sheet
 
 # Only in capitals, as the archive has them: many a plain table is called `poker_train.txt`.
 _NAME = re.compile(r".*_(TRAIN|TEST)(?i:\.tsv|\.txt)?")
+_TOP_ROWS = 5
 _NOTE = (
     "read in the UCR archive's layout, a class and then one signal in each row (for a plain "
     "table, give the file a header or another name)"
@@ -24,7 +25,9 @@ def as_ucr(name: str, sheet: Sheet) -> Sheet | None:
     """A table as signals, if it has such a name, no header, and numbers after whole labels."""
     if not _NAME.fullmatch(name) or sheet.has_header or sheet.cells.shape[1] < 3:
         return None
-    if not all(is_number(cell) or is_missing_number(cell) for cell in sheet.cells.iloc[0]):
+    top = sheet.cells[:_TOP_ROWS].to_numpy()
+    of_numbers = [all(is_number(cell) or is_missing_number(cell) for cell in row) for row in top]
+    if 2 * sum(of_numbers) <= len(top):  # a stray word is a fault to report, not a column of text
         return None
     labels = _numbers(sheet, list(sheet.cells.columns[:1]))[:, 0]
     if (labels % 1 > 0).any():
