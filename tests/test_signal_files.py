@@ -248,6 +248,13 @@ def test_a_published_split_is_scored_and_never_learned_from(run):
     assert "would overwrite" in run("fit A_TRAIN.tsv --test A_TEST.tsv --out A_TEST.tsv", True)
 
 
+@pytest.mark.parametrize("method", ["tree", "tree --kernel", "forest --members 2", "composite"])
+def test_held_out_signals_join_the_saved_model(method, run):
+    path = ucr("A_TRAIN.tsv", *waves())
+    assert "holds all 24 rows" in run(f"fit {path} --method {method} --out m.json {QUICK}")
+    assert len(predictions(run(f"predict m.json {path}"))) == 24
+
+
 def test_ts_with_numbers_to_predict(run):
     (X, _), (new, _) = waves(channels=2), waves(channels=2, seed=1)
     for name, cases in ("a.ts", X), ("b.ts", new):
@@ -284,6 +291,7 @@ def test_predict_takes_every_form_of_a_signal(run):
     for path in *paths, "bare.csv", "t.parquet":
         assert predictions(run(f"predict m.json {path}")) == model.predict(new).tolist()
     assert run("predict m.json A_TEST.tsv --copy target").startswith("target,prediction\n1,")
+    assert "== Line 3, target 1" in run("predict m.json a.ts --copy target --explain")
     assert "holds arrays" in run("predict m.json a.ts --copy x0", True)
 
 
@@ -336,6 +344,7 @@ def test_flags_gather_columns_whatever_they_look_like(run):
     ):
         assert line in out
         assert line in run("show m.json")
+    assert "holds all 24 rows" in out
     model = load("m.json")
     assert model.columns == {
         "ecg": Signal("t*"),

@@ -1,6 +1,7 @@
 """The primitive set of distance trees."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
@@ -155,6 +156,11 @@ class DistanceSet(ExpressionSet):
         operators = None if self._is_default else self.operators
         make = partial(DistanceSet, operators=operators, differences=self.differences)
         return make, (self.features,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """The leaves are copied too, so that a copied model's look in its own arrays."""
+        make, arguments = self.__reduce__()
+        return make(*arguments, differences=deepcopy(self.differences, memo))
 
 
 def _has_ideas(kind: Leaf) -> bool:

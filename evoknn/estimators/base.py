@@ -414,7 +414,7 @@ def add_rows(
     Their `groups` are others than those so far, and their `weights` are above 0 and
     include any class weights. `given_at` numbers the old rows and then the new, for the user.
     """
-    estimator.encoding_.extend(X)
+    estimator.encoding_.extend(X := estimator.encoding_.gathering(X))
     data = estimator.model_.data
     more = y if data.classes is None else np.searchsorted(data.classes, y)
     rows = np.vstack([data.X, estimator._add_indicators(estimator.encoding_.codes(X))])
