@@ -33,6 +33,8 @@ SEARCH_RIDGE = 0.1
 SEARCH_PLANE_LEAVES = 10
 # A rule that reads every pair is scored within blocks of so many rows, so its time is linear.
 BLOCK_ROWS = 300
+# A fitted kernel's width and ridge suit its number of rows, so they are tuned on up to so many.
+TUNING_ROWS = 1200
 # A kernel's coefficients take time in the cube of the number of centres.
 MOST_CENTRES = 2000
 # Calibration chooses a number or two, and each row is a pass over the table.

@@ -100,6 +100,12 @@ def every_pair(monkeypatch):
     monkeypatch.setattr("evoknn.distance.metric._NEGLIGIBLE", 0)
 
 
+@pytest.fixture
+def double_precision(monkeypatch):
+    """Finite differences need more digits than a kernel's search keeps."""
+    monkeypatch.setattr("evoknn.distance.rules.kernel._SINGLE_CONDITION", 0)
+
+
 def metric_of(rule, data, weights=WEIGHTS, mean="mean"):
     pset, terms = DistanceSet(3), (f"{w!r} * x{at}" for at, w in enumerate(weights.tolist()))
     return Metric(rule.index(data, pset, "numexpr"), [pset.parse(f"{mean}({', '.join(terms)})")])
@@ -132,7 +138,7 @@ def central_differences(function, count):
 @pytest.mark.parametrize("kind", ["plain", "weights", "counts", "groups", "folds", "blocks"])
 @pytest.mark.parametrize(("mean", "power"), [("mean", 1), ("rms", 2)])
 def test_a_gradient_is_that_of_finite_differences(
-    rule, has_classes, kind, mean, power, monkeypatch, every_pair
+    rule, has_classes, kind, mean, power, monkeypatch, every_pair, double_precision
 ):
     monkeypatch.setattr(settings, "BLOCK_ROWS", 40 if kind == "blocks" else 300)
     data = training_set(has_classes, kind)
@@ -152,7 +158,9 @@ def test_a_gradient_is_that_of_finite_differences(
 
 
 @each_gradient
-def test_a_loss_has_the_gradient_of_finite_differences(rule, has_classes, every_pair):
+def test_a_loss_has_the_gradient_of_finite_differences(
+    rule, has_classes, every_pair, double_precision
+):
     data = training_set(has_classes, "weights")
     assessment = rule.assess(metric_of(rule, data))
 
@@ -162,6 +170,24 @@ def test_a_loss_has_the_gradient_of_finite_differences(rule, has_classes, every_
 
     found, expected = assessment.gradient(), central_differences(loss, 3)
     assert_allclose(by_log_weight(found), expected, atol=1e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "counts", "groups", "folds"])
+@pytest.mark.parametrize("ridge", [0.1, 1e-3, 1e-8])
+@pytest.mark.parametrize("engine", ["numexpr", "auto"])
+def test_a_kernels_search_loses_little_by_single_precision(
+    has_classes, kind, ridge, engine, request
+):
+    rule = Kernel(ridge=ridge)
+    exact = metric_of(rule, data := training_set(has_classes, kind))
+    found = rule.assess(Metric(rule.index(data, exact.index.pset, engine), exact.trees))
+    request.getfixturevalue("double_precision")
+    expected = rule.assess(exact)
+    assert found.loss == pytest.approx(expected.loss, abs=0.01)
+    ours, theirs = found.gradient(), expected.gradient()
+    assert_allclose(by_log_weight(ours), by_log_weight(theirs), atol=0.02)
+    assert_allclose(ours.by_constant, theirs.by_constant, atol=0.02)
 
 
 def test_a_planes_gradient_also_follows_its_coordinates(every_pair):

@@ -214,12 +214,18 @@ class Measure:
 
         return run(self.program, load, (a.shape[1], b.shape[1]))
 
-    def matrix(self) -> Floats:
-        distances = np.empty((len(self.queries), len(self.references)))
+    def matrix(self, among: slice | None = None) -> Floats:
+        """Every distance, or only those `among` some consecutive rows of both tables."""
+        ours, theirs = (among or slice(0, len(rows)) for rows in (self.queries, self.references))
+        distances = np.empty((ours.stop - ours.start, theirs.stop - theirs.start))
         with single_threaded():
-            for rows, columns in tiles(len(self.queries), slice(0, len(self.references))):
-                distances[rows, columns] = self(rows, columns)
+            for rows, columns in tiles(len(distances), slice(0, distances.shape[1])):
+                distances[rows, columns] = self(_from(ours, rows), _from(theirs, columns))
         return distances
+
+
+def _from(whole: slice, part: slice) -> slice:
+    return slice(whole.start + part.start, whole.start + part.stop)
 
 
 def block_size(references: Rows) -> int:

@@ -107,6 +107,26 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
     return distances
 
 
+def distances_within(tree: Nodes, rows: Rows, edges: Integers, engine: str) -> list[Floats]:
+    """For the rows from each edge to the next, every distance among them. They are symmetric.
+
+    They are for a search, so they may be in single precision. The tree is compiled only once.
+    """
+    scan = Scan(tree, rows, rows, edges, rough=True).with_features_as_columns()
+    parts = [slice(*ends) for ends in pairwise(edges.tolist())]
+    if _is_fused(engine, scan.references):
+        from ..fused.scans import all_values  # needs numba
+
+        code, (table, _), _, symmetric = scan.for_interpreter
+        found = [all_values(code, *[np.ascontiguousarray(table[:, part])] * 2) for part in parts]
+    else:
+        measure = Measure(scan.tree, scan.queries, scan.references)
+        found, symmetric = [measure.matrix(part) for part in parts], measure.symmetric
+    if not all(part.min(initial=0) >= 0 for part in found):
+        raise InvalidDistance.of(tree)
+    return found if symmetric else [part / 2 + part.T / 2 for part in found]
+
+
 def _is_fused(engine: str, rows: Rows) -> bool:
     """The fused engine runs only kernels, so a leaf of vectors leaves its tree to numexpr."""
     return choose_engine(engine) == "fused" and not rows.vectors

@@ -160,7 +160,8 @@ class Objective:
             return each * self.learner.cost(genome, self.size(genome))
         copies = len(set(map(id, genome.shapes))) if self.shares_length else 1
         length = description_length(genome.trees, self.choices)
-        return (self.price * length + (each - self.price) * genome.size) / copies
+        own = self.price * genome.rule.length
+        return (self.price * length + (each - self.price) * genome.size) / copies + own
 
     @cached_property
     def choices(self) -> Choices:

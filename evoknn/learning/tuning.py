@@ -55,10 +55,11 @@ def tuned(objective: Objective, formula: Formula, steps: int) -> Formula:
             found = slopes_of(objective, trial)
             weights = (found.by_weight() + price / lines * by_weight)[used] * settings.WEIGHT_SPREAD
             factors = (found.by_factor() + price * by_factor) * settings.FACTOR_SPREAD
-            slopes: Floats = np.concatenate([weights, factors, found.gradient.by_constant])
+            constants = found.gradient.by_constant + price * trial.rule.constants
+            slopes: Floats = np.concatenate([weights, factors, constants])
             return np.nan_to_num(slopes)
 
-        return _likelihood(objective, trial) + price * length, gradient
+        return _likelihood(objective, trial) + price * (length + trial.rule.length), gradient
 
     return at(minimise(loss, first, steps))
 

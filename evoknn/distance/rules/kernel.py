@@ -16,7 +16,7 @@ from ...training import TrainingSet
 from ..metric import Gradient, Metric
 from ..pairs import Rows
 from .kmean import Density
-from .loss import Reading
+from .loss import Assessment, Reading
 from .matrix import Blocks, Scores, both_ways
 from .plane import Plane
 from .ridge import Ridge, Solution, folds_of, out_of_fold, solve_exactly, solve_on_centres
@@ -25,6 +25,8 @@ from .rule import Rule, Support
 _KNEE = 0.1  # below this estimate, a class's probability falls off exponentially
 _FIRST_RIDGE = 0.1
 _SPREADS = np.array([1.0, 2.0])  # of the priors on the logarithms of its two constants
+# Rows over ridge bound the condition number. Up to this, single precision gives the loss closely.
+_SINGLE_CONDITION = 1e6
 _WITNESSES = 3  # the nearest rows that may vouch for an extreme target
 _WORK_A_SECOND = 1e9  # of a whole fit's `max_time`, in rows times centres squared
 
@@ -66,7 +68,7 @@ class Kernel(Rule):
 
     def read(self, metric: Metric, queries: Rows | None = None) -> Reading:
         if queries is None:
-            return _HeldOut(self, metric)
+            return _HeldOut(self, metric, Blocks.of(metric.index))
         assert self.solution is not None
         similarities = self._similarities(metric, queries)
         if not queries.exclusions.size:
@@ -79,20 +81,24 @@ class Kernel(Rule):
     def fit(self, metric: Metric, rows: Integers) -> tuple[Self, Reading]:
         """The width and the ridge are tuned afresh, so that a formula is the whole model.
 
+        The more rows, the narrower the best kernel, so they are not tuned in a search's blocks.
         A kernel carries every target far, so a wild one is brought back to its fence.
         """
         if (data := _without_wild_targets(metric)) is not metric.data:
             metric = Metric(self.index(data, metric.index.pset, metric.index.engine), metric.trees)
         index = metric.index
-        sample = Metric(index.take(index.spread_evenly(2 * settings.BLOCK_ROWS)), metric.trees)
+        rows_at_once = min(settings.TUNING_ROWS, self.most_centres)
+        sample = Metric(index.take(index.spread_evenly(rows_at_once)), metric.trees)
+        block = Blocks(sample.index, rows_at_once)
 
         def loss(constants: Floats) -> tuple[float, Callable[[], Floats]]:
-            found = self.with_constants(constants).assess(sample)
-            nats = found.loss + float(constants @ constants) / 2
-            return nats, lambda: found.gradient().by_constant + constants
+            reading = _HeldOut(self.with_constants(constants), sample, block)
+            found = Assessment(reading, sample.data)
+            nats = found.loss + reading.rule.length
+            return nats, lambda: reading.slopes(found.by_score())[1] + constants
 
         tuned = self.with_constants(minimise(loss, np.zeros(2), settings.START_STEPS))
-        width, stored = Blocks.of(sample.index).unit(sample), index.spread_evenly(self.most_centres)
+        width, stored = block.unit(sample), index.spread_evenly(self.most_centres)
         rule = replace(tuned, width=tuned.width * width, centres=data.before_merging(stored))
         if len(stored) == len(data):
             kernel = rule._similarities(metric, _stored(metric, stored))
@@ -164,7 +170,8 @@ def similarity(distances: Floats, width: float) -> Floats:
     with np.errstate(over="ignore"):
         exponents = distances / -width
     # Products of tinier numbers would be subnormal, and so slow.
-    return np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
+    least = -20 if distances.dtype == np.float32 else -100
+    return np.exp(np.maximum(exponents, least, out=exponents), out=exponents)
 
 
 def _without_wild_targets(metric: Metric) -> TrainingSet:
@@ -195,24 +202,30 @@ def _scores(estimates: Floats) -> Scores:
 
 
 class _HeldOut(Reading):
-    def __init__(self, rule: Kernel, metric: Metric) -> None:
-        self.rule, self.metric, self.blocks = rule, metric, Blocks.of(metric.index)
-        self.kernels = [similarity(own, rule.width) for own in self.blocks.distances(metric)]
-        parts = zip(self.kernels, self.blocks.data, strict=True)
-        self.fits = [Ridge(kernel, data, rule.ridge) for kernel, data in parts]
+    def __init__(self, rule: Kernel, metric: Metric, blocks: Blocks) -> None:
+        self.rule, self.metric, self.blocks = rule, metric, blocks
+        self.distances, self.kernels, self.fits = blocks.distances(metric), [], []
         self.estimates = np.empty((len(metric.data), metric.data.n_outputs))
-        for members, fit in zip(self.blocks.members, self.fits, strict=True):
-            self.estimates[members] = fit.held_out
+        for members, own, data in zip(blocks.members, self.distances, blocks.data, strict=True):
+            precision = np.float32 if data.counts.sum() < _SINGLE_CONDITION * rule.ridge else float
+            self.kernels.append(similarity(own.astype(precision, copy=False), rule.width))
+            self.fits.append(Ridge(self.kernels[-1], data, rule.ridge))
+            self.estimates[members] = self.fits[-1].held_out
         self.scores = _scores(self.estimates).scores
 
-    def gradient(self, by_score: Floats) -> Gradient:
-        slopes, by_distance, by_ridge = by_score.T, [], 0.0
+    def slopes(self, by_score: Floats) -> tuple[list[Floats], Floats]:
+        """Those in each block's distances, and those in the rule's constants."""
+        slopes, by_distance, by_width, by_ridge = by_score.T, [], 0.0, 0.0
         if len(by_score) > 1:
             slopes = slopes * expit(self.estimates / _KNEE) / _KNEE / _bent(self.estimates)
-        for members, fit, kernel in zip(self.blocks.members, self.fits, self.kernels, strict=True):
+        for block, (members, fit) in enumerate(zip(self.blocks.members, self.fits, strict=True)):
             by_kernel, own = fit.gradient(slopes[members])
-            by_distance.append(by_kernel * kernel / -self.rule.width)
+            by_kernel *= self.kernels[block]
+            by_distance.append(np.divide(by_kernel, -self.rule.width, out=by_kernel))
+            by_width -= float(np.sum(by_distance[-1] * self.distances[block]))
             by_ridge += own
-        found = self.blocks.gradient(self.metric, by_distance)
-        by_width = found.by_constant[0]  # a wider kernel is the same as a larger unit
-        return replace(found, by_constant=np.array([by_width - by_ridge, by_ridge]) * _SPREADS)
+        return by_distance, np.array([by_width - by_ridge, by_ridge]) * _SPREADS
+
+    def gradient(self, by_score: Floats) -> Gradient:
+        by_distance, by_constant = self.slopes(by_score)
+        return replace(self.blocks.gradient(self.metric, by_distance), by_constant=by_constant)

@@ -150,10 +150,14 @@ class Assessment:
 
     def gradient(self, by_output: Any = None) -> Gradient:
         """That of the loss in the distances; or of another loss, given its slopes `by_output`."""
+        return self.reading.gradient(self.by_score(by_output))
+
+    def by_score(self, by_output: Any = None) -> Floats:
+        """The same, carried back only as far as the reading's scores."""
         slopes = (self._loss[1] if by_output is None else by_output).T
         if self.data.classes is not None:
             shares = self.reading.support(self.beta)
             shares /= shares.sum(axis=0)
             slopes = slopes - (slopes * shares).sum(axis=0)
             slopes *= self.beta * self.reading.trust * shares
-        return self.reading.gradient(slopes)
+        return np.asarray(slopes)

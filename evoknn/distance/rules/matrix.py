@@ -10,12 +10,13 @@ import numpy as np
 
 from ... import settings
 from ...cache import Cache
-from ...common import Floats, Integers, Mask
+from ...common import Floats, Integers
 from ...json_values import write_value
 from ...training import TrainingSet
 from ..metric import Gradient, Metric, Pairs
 from ..neighbours import NeighbourIndex
 from ..pairs import Rows
+from ..scan import distances_within
 from .loss import Reading
 from .rule import Rule, Support
 
@@ -23,60 +24,70 @@ _CACHE_BYTES = 2**28  # for the leaves' differences on the pairs of the blocks
 
 
 class Blocks:
-    """The training rows dealt into blocks, each with its share of every class.
+    """The training rows dealt into blocks, each with its share of every class and fold.
 
     A search scores each row against its own block alone, so its time is linear in the rows.
     """
 
-    def __init__(self, index: NeighbourIndex) -> None:
+    def __init__(self, index: NeighbourIndex, most_rows: int) -> None:
         data = index.data
-        count = -(-len(data) // settings.BLOCK_ROWS)
-        order = np.argsort(data.strata, kind="stable")
+        count = -(-len(data) // most_rows)
+        order = np.lexsort((data.exclusions[0], data.strata))
         self.index, self.members = index, [np.sort(order[b::count]) for b in range(count)]
-        self.rows = [index.references.take(index.places[members]) for members in self.members]
+        self.rows = index.references.take(index.places[np.concatenate(self.members)])
+        self.edges = np.cumsum([0, *map(len, self.members)])
         self.data = list(map(data.take, self.members))
 
     @classmethod
     def of(cls, index: NeighbourIndex) -> "Blocks":
         """An index keeps its blocks, and with them the differences that they have measured."""
-        blocks: Blocks = index.memo.get("blocks") or index.memo.put("blocks", cls(index), 0)
+        blocks: Blocks | None = index.memo.get("blocks")
+        if blocks is None:
+            blocks = index.memo.put("blocks", cls(index, settings.BLOCK_ROWS), 0)
         return blocks
 
     def distances(self, metric: Metric) -> list[Floats]:
         """Within each block, in units of their mean."""
-        if Blocks not in metric.memo:
-            found = [both_ways(metric, rows, rows) for rows in self.rows]
-            total = sum(part.sum() for part in found) / sum(part.size for part in found)
-            unit = float(total) if 0 < total < np.inf else 1.0
-            metric.memo[Blocks] = [np.divide(part, unit, out=part) for part in found], unit
-        return list(metric.memo[Blocks][0])
+        if self not in metric.memo:
+            found = distances_within(metric.shared_tree, self.rows, self.edges, self.index.engine)
+            total = sum(float(part.sum()) for part in found) / sum(part.size for part in found)
+            unit = total if 0 < total < np.inf else 1.0
+            metric.memo[self] = [part / unit for part in found], unit
+        return list(metric.memo[self][0])
 
     def unit(self, metric: Metric) -> float:
         """The mean distance between two rows."""
         self.distances(metric)
-        return float(metric.memo[Blocks][1])
+        return float(metric.memo[self][1])
 
     @cached_property
-    def _halves(self) -> list[Mask]:
+    def _halves(self) -> list[tuple[Integers, ...]]:
         """Each pair once, and about as many for each row."""
         offsets = (np.subtract.outer(*[np.arange(len(rows))] * 2) for rows in self.members)
-        return [(offset != 0) & ((offset % 2 == 0) == (offset > 0)) for offset in offsets]
+        return [
+            np.nonzero((offset != 0) & ((offset % 2 == 0) == (offset > 0))) for offset in offsets
+        ]
+
+    @cached_property
+    def _places(self) -> list[Integers]:
+        """Where those pairs lie in their block's flattened matrix."""
+        parts = zip(self.members, self._halves, strict=True)
+        return [rows * len(members) + others for members, (rows, others) in parts]
 
     @cached_property
     def _pairs(self) -> Pairs:
         parts = zip(self.members, self._halves, strict=True)
-        rows, others = np.hstack([members[np.array(half.nonzero())] for members, half in parts])
+        rows, others = np.hstack([members[np.array(half)] for members, half in parts])
         return Pairs(self.index, rows, others, Cache(_CACHE_BYTES))
 
     def gradient(self, metric: Metric, by_distance: Sequence[Floats]) -> Gradient:
         """From each block's slopes in its `distances`, whose unit moves with them all."""
-        blocks = zip(by_distance, self.distances(metric), self._halves, strict=True)
-        parts = [((slopes + slopes.T)[half], own[half]) for slopes, own, half in blocks]
-        slopes, distances = map(np.concatenate, zip(*parts, strict=True))
+        blocks = zip(by_distance, self.distances(metric), self._places, strict=True)
+        parts = [((slopes + slopes.T).take(at), own.take(at)) for slopes, own, at in blocks]
+        slopes, distances = (np.concatenate(own, dtype=float) for own in zip(*parts, strict=True))
         slopes *= distances
-        by_unit = slopes.sum()
-        slopes -= by_unit / (distances.sum() or 1) * distances
-        return Gradient(self._pairs, distances * self.unit(metric), slopes, np.array([-by_unit]))
+        slopes -= slopes.sum() / (distances.sum() or 1) * distances
+        return Gradient(self._pairs, distances * self.unit(metric), slopes)
 
 
 def both_ways(metric: Metric, queries: Rows, references: Rows) -> Floats:
@@ -214,7 +225,7 @@ class _HeldOut(Reading):
     def __init__(self, rule: MatrixRule, metric: Metric) -> None:
         self.rule, self.metric, self.blocks = rule, metric, Blocks.of(metric.index)
         self.arrays = [
-            (distances, _weights(data.exclusions, data), data.outputs)
+            (distances.astype(float), _weights(data.exclusions, data), data.outputs)
             for distances, data in zip(self.blocks.distances(metric), self.blocks.data, strict=True)
         ]
         self.scores = np.empty((metric.data.n_outputs, len(metric.data)))
@@ -226,7 +237,7 @@ class _HeldOut(Reading):
             self.rule._checked_gradient(*arrays, by_score[:, members].T)
             for members, arrays in zip(self.blocks.members, self.arrays, strict=True)
         ]
-        return replace(self.blocks.gradient(self.metric, slopes), by_constant=np.empty(0))
+        return self.blocks.gradient(self.metric, slopes)
 
 
 def _weights(exclusions: Integers, data: TrainingSet) -> Floats:

@@ -17,6 +17,7 @@ from ...training import TrainingSet
 
 _FOLDS = 5
 _BLOCK_ROWS = 512
+_SMALL_TRIANGLE = 48
 _JITTER = 1e-10  # of a matrix's diagonal, so that equal centres leave it invertible
 
 
@@ -38,15 +39,21 @@ class Ridge:
     """
 
     def __init__(self, kernel: Floats, data: TrainingSet, ridge: float) -> None:
+        """The inverse has the precision of the kernel."""
         self.data, self.ridge, self.roots = data, ridge, np.sqrt(data.counts)[:, None]
-        held = kernel.copy() if data.weights is None else kernel * self.roots * self.roots.T
+        roots = self.roots.astype(kernel.dtype)
+        held = kernel.copy() if data.weights is None else kernel * roots * roots.T
         held.flat[:: len(held) + 1] += ridge
         inverse, self.is_definite = _inverse(held, ridge)
-        to_level, self.outputs = inverse @ self.roots, self.roots * data.outputs
-        size = float(np.sum(self.roots * to_level))
-        self.level = (to_level.T @ self.outputs / size)[0]
+        to_level, self.outputs = inverse @ roots, self.roots * data.outputs
+        size = float(np.sum(roots * to_level))
+        mean = np.average(data.outputs, axis=0, weights=data.weights)
+        centred = self.outputs - self.roots * mean
+        self.scale = float(np.abs(centred).max()) or 1.0  # single precision has a narrow range
+        centred = (centred / self.scale).astype(held.dtype)
+        self.level = mean + self.scale * (to_level.T @ centred / size)[0].astype(float)
         inverse -= to_level * (to_level.T / size)
-        self.inverse, self.pulls = inverse, inverse @ (self.outputs - self.roots * self.level)
+        self.inverse, self.pulls = inverse, self.scale * (inverse @ centred).astype(float)
         # The share of each row that is held out.
         self.leaving = 1 - (0 if data.spare is None else data.spare) / data.counts
 
@@ -55,20 +62,21 @@ class Ridge:
         return Solution(self.level, self.roots * self.pulls)
 
     @cached_property
-    def _growths(self) -> list[tuple[Integers, Floats]]:
-        """For the groups of each size: their rows, and the matrices by which residuals grow."""
-        found: list[tuple[Integers, Any]] = []
+    def _sets(self) -> list[tuple[Integers, Floats, Floats]]:
+        """For the groups of each size: their rows, blocks of A, and what shrinks residuals."""
+        found: list[tuple[Integers, Any, Any]] = []
         for rows in self.data.held_out_sets:
             unit, leaving = np.eye(rows.shape[1]), self.leaving[rows][:, None]
-            block = self.ridge * self.inverse[rows[:, :, None], rows[:, None]]
-            found.append((rows, np.linalg.inv((1 + _JITTER) * unit - (unit - block) * leaving)))
+            block = self.inverse.take(rows[:, :, None] * len(self.inverse) + rows[:, None])
+            shrinking = (1 + _JITTER) * unit - (unit - self.ridge * block.astype(float)) * leaving
+            found.append((rows, block, shrinking))
         return found
 
     @cached_property
     def _residuals(self) -> Floats:
         residuals: Floats = self.ridge * self.pulls
-        for rows, growths in self._growths:
-            residuals[rows] = growths @ residuals[rows]
+        for rows, _, shrinking in self._sets:
+            residuals[rows] = np.linalg.solve(shrinking, residuals[rows])
         return residuals
 
     @property
@@ -77,33 +85,57 @@ class Ridge:
         return np.asarray((self.outputs - self._residuals) / self.roots)
 
     def gradient(self, by_prediction: Floats) -> tuple[Floats, float]:
-        """From slopes in `held_out`, those in the kernel and in the logarithm of the ridge."""
-        inverse, slopes = self.inverse, -by_prediction / self.roots
-        left = self._residuals * self.leaving[:, None]
-        # By the chain rule the slope in the hat matrix is S, and that in the kernel ridge * A S A.
-        within = np.empty_like(inverse)
-        for rows, growths in self._growths:
-            slopes[rows] = growths.swapaxes(1, 2) @ slopes[rows]
-            within[rows] = slopes[rows] @ left[rows].swapaxes(1, 2) @ inverse[rows]
-        trace = within.trace() - np.sum(slopes * self.pulls)
-        within -= slopes @ self.pulls.T
-        by_kernel = self.ridge * inverse @ within
-        by_ridge = self.ridge * (by_kernel.trace() - trace)
+        """From slopes in `held_out`, those in the kernel and in the logarithm of the ridge.
+
+        By the chain rule the slope in the hat matrix is S, and that in the kernel ridge * A S A.
+        A group's block of S has no more rank than there are outputs, so it stays in two factors.
+        """
+        inverse, kind, pulls = self.inverse, self.inverse.dtype, self.pulls / self.scale
+        slopes = by_prediction * (-self.scale / self.roots)
+        left = self._residuals * self.leaving[:, None] / self.scale
+        firsts, seconds, trace = list[Floats](), list[Floats](), 0.0
+        for rows, block, shrinking in self._sets:
+            slopes[rows] = own = np.linalg.solve(shrinking.swapaxes(1, 2), slopes[rows])
+            trace += np.sum(own * (block @ left[rows]))
+            lines, theirs = inverse[rows], left[rows].swapaxes(1, 2)
+            if own.shape[2] < own.shape[1]:
+                firsts.extend(own.swapaxes(1, 2).astype(kind) @ lines)
+                seconds.extend(theirs.astype(kind) @ lines)
+            else:
+                firsts.extend(lines)
+                seconds.extend((own @ theirs).astype(kind) @ lines)
+        first = np.concatenate([*firsts, slopes.T.astype(kind) @ inverse])
+        by_kernel = first.T @ (self.ridge * np.concatenate([*seconds, -pulls.T], dtype=kind))
+        by_ridge = self.ridge * (by_kernel.trace() - trace + np.sum(slopes * pulls))
         if self.data.weights is not None:
-            by_kernel *= self.roots * self.roots.T
+            by_kernel *= (roots := self.roots.astype(kind)) * roots.T
         return by_kernel, float(by_ridge)
 
 
 def _inverse(held: Floats, ridge: float) -> tuple[Floats, bool]:
     """The inverse of `kernel + ridge`, and whether the kernel seems positive definite."""
-    lower, failed = lapack.dpotrf(held.T, lower=True)
+    factorise, square = lapack.get_lapack_funcs(("potrf", "lauum"), (held,))
+    lower, failed = factorise(held.T, lower=True)
     if failed:
-        return np.asarray(np.linalg.pinv(held, hermitian=True), float), False
-    half: Floats = lapack.dpotri(lower, lower=True, overwrite_c=True)[0]
-    inverse = half + half.T
+        return np.linalg.pinv(held.astype(float), hermitian=True).astype(held.dtype), False
+    _invert_triangle(lower)
+    half: Floats = square(lower, lower=True, overwrite_c=True)[0]
+    inverse = np.add(half, half.T, out=held)
     inverse.flat[:: len(held) + 1] /= 2
     # With no negative eigenvalue, the inverse's diagonal is at most 1 / ridge.
     return inverse, bool(ridge * inverse.diagonal().max() < 1.01)
+
+
+def _invert_triangle(lower: Floats) -> None:
+    """Invert in place, by halves. On a few hundred rows, LAPACK's own takes three times as long."""
+    if len(lower) <= _SMALL_TRIANGLE:
+        lower[:] = lapack.get_lapack_funcs("trtri", (lower,))(lower, lower=True)[0]
+        return
+    half = len(lower) // 2
+    first, last, corner = lower[:half, :half], lower[half:, half:], lower[half:, :half]
+    _invert_triangle(first)
+    _invert_triangle(last)
+    corner[:] = -last @ corner @ first
 
 
 def solve_exactly(kernel: Floats, data: TrainingSet, ridge: float) -> tuple[Solution, Floats]:

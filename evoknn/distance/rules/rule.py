@@ -111,11 +111,16 @@ class Rule(ABC):
 
     @property
     def constants(self) -> Floats:
-        """Numbers of its own that are tuned with the weights, in steps of about 1."""
+        """Numbers of its own that are tuned with the weights. Each has a standard normal prior."""
         return np.empty(0)
 
     def with_constants(self, constants: Floats) -> Self:
         return self
+
+    @property
+    def length(self) -> float:
+        """What it costs to name its constants, in nats. The gradient is the constants."""
+        return float(self.constants @ self.constants) / 2
 
     @property
     def smooth(self) -> "Rule":
