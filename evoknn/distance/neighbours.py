@@ -153,7 +153,8 @@ class NeighbourIndex:
         for shape in distinct.values():
             self.pset.check(shape)
         rows, own = self.references if queries is None else queries, queries is None
-        scan, request = Scan(shapes[0], rows, self.references, self.edges, own), (k, traced, ties)
+        scan = Scan(shapes[0], rows, self.references, self.edges, own, expects_totals=ties)
+        request = k, traced, ties
         find = self._recall_or_scan if own and not traced else self._scan
         if len(distinct) == 1:
             return _times(factors, find(scan, None, request))

@@ -1,7 +1,7 @@
 """One pass of a tree over pairs of rows: what is asked of an engine, and each engine's answer."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -21,6 +21,8 @@ from .pairs import Measure, Rows, features_as_columns, tiles, upper_tiles
 from .precision import suit_single
 
 _Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
+
+_MOST_KEPT = 2**21  # pairs, or 16 MB
 
 
 class InvalidDistance(ValueError):
@@ -51,11 +53,14 @@ class Scan:
     references: Rows
     edges: Integers  # each class is the references from one edge to the next
     rough: bool = False  # whether single precision will do
+    expects_totals: bool = False  # whether `totals` may be asked for after `nearest`
+    # Then numexpr keeps a small table's distances here, since computing them again is slow.
+    kept: list[Floats] = field(default_factory=list, init=False, compare=False)
 
     def with_features_as_columns(self) -> Self:
         """The same question in the form that engines take."""
         flat = features_as_columns(self.tree, self.queries, self.references)
-        return type(self)(*flat, self.edges, self.rough)
+        return type(self)(*flat, self.edges, self.rough, self.expects_totals)
 
     def nearest(self, k: int, traced: bool, engine: str, asking: Integers | None = None) -> Found:
         """The k smallest distances of the queries `asking`, or else of each query.
@@ -154,8 +159,13 @@ def nearest_with_numexpr(scan: Scan, k: int, traced: bool) -> Found:
     found = np.full((len(scan.edges) - 1, len(scan.queries), k), np.inf)
     positions = np.zeros(found.shape if traced else (*found.shape[:2], 0), dtype=np.intp)
     classes = list(zip(found, positions, pairwise(scan.edges.tolist()), strict=True))
+    shape = len(scan.queries), len(scan.references)
+    if scan.expects_totals and shape[0] * shape[1] <= _MOST_KEPT:
+        scan.kept[:] = [np.empty(shape)]
     with single_threaded():
         for tile, rows, columns in _tiles(scan, mirror=True):
+            for matrix in scan.kept:
+                matrix[rows, columns] = tile
             for best, known, (first, last) in classes:
                 start, stop = max(first, columns.start), min(last, columns.stop)
                 if start < stop:
@@ -171,10 +181,15 @@ def nearest_with_numexpr(scan: Scan, k: int, traced: bool) -> Found:
 def _totals_with_numexpr(
     scan: Scan, edges: Integers, asking: Integers, bounds: Floats, amounts: Floats
 ) -> Floats:
-    part = replace(scan, queries=scan.queries.take(asking), edges=edges)
     totals, (low, high) = np.zeros((len(amounts), len(asking))), bounds[:, :, None]
+    found: Iterator[tuple[Floats, slice, slice]]
+    if scan.kept:
+        cuts = tiles(len(asking), slice(*edges.tolist()))
+        found = ((scan.kept[0][asking[rows], columns], rows, columns) for rows, columns in cuts)
+    else:
+        found = _tiles(replace(scan, queries=scan.queries.take(asking), edges=edges), False)
     with single_threaded():
-        for tile, rows, columns in _tiles(part, False):
+        for tile, rows, columns in found:
             totals[:, rows] += amounts[:, columns] @ ((low[rows] <= tile) & (tile <= high[rows])).T
     return totals
 
