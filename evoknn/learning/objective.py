@@ -28,6 +28,12 @@ from ..training import TrainingSet
 from ..views import informative
 from .formula import Formula
 
+_RECENT = 3  # assessments: a parent's, and those of a new term's two places
+
+
+def _recent() -> Cache[Assessment]:
+    return Cache(_RECENT)
+
 
 def _no_deadline() -> None:
     pass
@@ -51,7 +57,9 @@ class Objective:
     check_time: Callable[[], None] = _no_deadline  # raises when there is no time left
     _losses: Cache[float] = field(default_factory=Cache)
     _gradients: Cache[Gradient] = field(default_factory=Cache)
-    _latest: dict[Formula, Assessment] = field(default_factory=dict)
+    _assessments: Cache[Assessment] = field(default_factory=_recent)
+    _lengths: Cache[float] = field(default_factory=Cache)
+    tunings: Cache[Formula] = field(default_factory=Cache)  # what the tuner has made of formulas
 
     def __post_init__(self) -> None:
         if not self.data.has_neighbours():
@@ -73,15 +81,13 @@ class Objective:
     # The loss
 
     def assess(self, genome: Any) -> Assessment:
-        """The last one is kept, since its gradient is often wanted next."""
+        """The last few are kept, since the gradient of the best is often wanted next."""
         if not isinstance(genome, Formula):
             metric = Metric(self.index, self.trees(genome), traced=False)
             return self.rule_of(genome).assess(metric)
-        if (found := self._latest.get(genome)) is None:
-            self._latest.clear()
-            found = self._latest[genome] = genome.rule.assess(
-                Metric(self.index, self.trees(genome))
-            )
+        if (found := self._assessments.get(genome.key)) is None:
+            found = genome.rule.assess(Metric(self.index, self.trees(genome)))
+            self._assessments.put(genome.key, found, 1)
         return found
 
     def screening_gradient(self, formula: Formula) -> Gradient:
@@ -159,7 +165,10 @@ class Objective:
             assert self.learner is not None
             return each * self.learner.cost(genome, self.size(genome))
         copies = len(set(map(id, genome.shapes))) if self.shares_length else 1
-        length = description_length(genome.trees, self.choices)
+        if (length := self._lengths.get(genome.key)) is None:
+            length = self._lengths.put(
+                genome.key, description_length(genome.trees, self.choices), 0
+            )
         own = self.price * genome.rule.length
         return (self.price * length + (each - self.price) * genome.size) / copies + own
 
@@ -174,8 +183,14 @@ class Objective:
         if len(rows) == len(self.data):
             return self
         try:
-            index = self.index.take(rows)
-            return replace(self, index=index, _losses=Cache(), _gradients=Cache(), _latest={})
+            return replace(
+                self,
+                index=self.index.take(rows),
+                _losses=Cache(),
+                _gradients=Cache(),
+                _assessments=_recent(),
+                tunings=Cache(),
+            )
         except ValueError as error:
             raise ValueError(f"In a sample of {len(rows)}, {error} Raise sample_size.") from None
 
@@ -212,4 +227,4 @@ class Objective:
 
     def __getstate__(self) -> dict[str, Any]:
         """What it has worked out stays behind, as its caches' contents do."""
-        return {name: vars(self)[name] for name in self.__dataclass_fields__} | {"_latest": {}}
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}

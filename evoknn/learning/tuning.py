@@ -13,10 +13,13 @@ from .. import settings
 from ..common import Floats
 from ..distance.length import unevenness
 from ..distance.scan import InvalidDistance
+from ..expression.trees import identity
 from ..minimise import minimise
 from .formula import Formula
 from .objective import Objective
 from .slopes import Slopes
+
+_BYTES = 1000  # about what a formula takes for each of its leaves
 
 
 def slopes_of(objective: Objective, formula: Formula) -> Slopes:
@@ -26,7 +29,17 @@ def slopes_of(objective: Objective, formula: Formula) -> Slopes:
 
 
 def tuned(objective: Objective, formula: Formula, steps: int) -> Formula:
-    """The formula after at most so many steps. Each number is in units of its prior's spread."""
+    """The formula after at most so many steps. A parent is often chosen again, so it is kept."""
+    numbers = formula.weights.tobytes(), formula.factors.tobytes()  # the key has them rounded
+    prices = objective.price, objective.shares_length
+    key = formula.key, formula.power.name, *map(identity, formula.terms), numbers, prices, steps
+    if (found := objective.tunings.get(key)) is None:
+        found = objective.tunings.put(key, _tuned(objective, formula, steps), _BYTES * formula.size)
+    return found
+
+
+def _tuned(objective: Objective, formula: Formula, steps: int) -> Formula:
+    """Each number is in units of its prior's spread."""
     used, price = formula.weights > 0, objective.price
     lines = len(used) if objective.shares_length else 1
     logarithms = np.log(formula.weights[used]), np.log(formula.factors)
