@@ -37,21 +37,32 @@ class Evolving(Estimator):
 
     def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
         """A saved run carries on with the rows that it began with."""
-        if self.checkpoint is not None:
+        if self._has_saved_runs():
             self.encoding_, data = rows.as_in_format_2().encoded(indicators)
-            seed = seeded(deepcopy(self.random_state)).getrandbits(53)
-            if self._checkpoint_files(data, seed)[1].exists():
+            if self._source(data).exists():
                 return self.encoding_, data
         return super()._encoded(rows, indicators)
 
     def _learns_unbalanced(self, data: TrainingSet) -> bool:
         """A run of an earlier format goes on with the weights that it began with."""
-        if self.checkpoint is not None:
-            seed = seeded(deepcopy(self.random_state)).getrandbits(53)
-            source = self._checkpoint_files(data, seed)[1]
-            if source.exists() and read_checkpoint(source)["began_in"] < VERSION:
-                return False
-        return super()._learns_unbalanced(data)
+        if not super()._learns_unbalanced(data):
+            return False
+        if not (self._has_saved_runs() and (source := self._source(data)).exists()):
+            return True
+        return bool(read_checkpoint(source)["began_in"] >= VERSION)
+
+    def _has_saved_runs(self) -> bool:
+        """If not, there is no need to fingerprint the table in search of one."""
+        return self.checkpoint is not None and any(self._folder().glob("*.json"))
+
+    def _source(self, data: TrainingSet) -> Path:
+        """The file that this run would be read from. Looking does not use up the seed."""
+        return self._checkpoint_files(data, seeded(deepcopy(self.random_state)).getrandbits(53))[1]
+
+    def _folder(self) -> Path:
+        if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
+            raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
+        return Path(self.checkpoint).expanduser()
 
     def _budget(self, data: TrainingSet, usual: Effort | None = None) -> Budget:
         """The `usual` effort stands in for a `population_size` or `generations` of None."""
@@ -87,8 +98,6 @@ class Evolving(Estimator):
 
     def _checkpoint_files(self, data: TrainingSet, seed: int) -> tuple[Path, Path]:
         """The file that this run is saved in, and the one that it is read from, if that exists."""
-        if not isinstance(self.checkpoint, str | PathLike) or self.checkpoint == "":
-            raise ValueError(f"checkpoint must be the path of a folder, not {self.checkpoint!r}.")
-        folder = Path(self.checkpoint).expanduser()
+        folder = self._folder()
         path = folder / f"{run_name(self, data, seed)}.json"
         return path, path if path.exists() else checkpoints.find(folder, self, data, seed) or path
