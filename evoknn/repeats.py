@@ -30,20 +30,28 @@ def stored_rows(data: TrainingSet, categorical: Mask, row_weight: float | None) 
     Copies that differ in their target are held out together, as a group. The weights are divided
     by `row_weight`, by default that of one observation, so that k counts observations.
     """
+    return merged_and_stored(data, categorical, row_weight)[1]
+
+
+def merged_and_stored(
+    data: TrainingSet, categorical: Mask, row_weight: float | None
+) -> tuple[TrainingSet, TrainingSet]:
+    """Both `merge_repeats` and `stored_rows`, from one merging."""
     merged, firsts = _merged(held := HeldOut(data, categorical))
+    stored = merged
     if merged.weights is not None:
         usual = float(merged.weights.sum() / merged.observations.sum())
         # A few copies should leave the other rows whole, and k a count of them.
         usual = usual if (merged.weights % 1).any() else round(usual)
         weights = merged.weights / (row_weight or usual)
         spare = weights * np.asarray(merged.spare) / merged.weights
-        merged = replace(merged, weights=None if (weights == 1).all() else weights, spare=spare)
+        stored = replace(merged, weights=None if (weights == 1).all() else weights, spare=spare)
     units = np.unique(held.copied_records[firsts], return_inverse=True)[1]
     is_of_use = units.max() + 1 < len(np.unique(merged.group_ids))
     # Copies may chain most of the groups into one, which would leave its rows no neighbours.
     if is_of_use and 2 * np.bincount(units).max() <= len(units):
-        return replace(merged, groups=units)
-    return merged
+        stored = replace(stored, groups=units)
+    return merged, stored
 
 
 def _merged(held: HeldOut) -> tuple[TrainingSet, Integers]:

@@ -27,7 +27,7 @@ from ..learning.objective import Objective
 from ..learning.tuning import tuned
 from ..parallel.threads import one_thread
 from ..prototypes.design import Cases
-from ..prototypes.editing import Editor
+from ..prototypes.editing import DesignObjective
 from ..prototypes.starts import rough_start
 from ..repeats import merge_repeats
 from ..training import TrainingSet
@@ -180,10 +180,10 @@ class PrototypeComponent(BuiltIn):
         pset, bounds = DistanceSet(names), np.array([data.X.min(axis=0), data.X.max(axis=0)])
         observed = data.as_observations()  # against which the tuning's costs are set
         cases = Cases(observed, pset, Spreads.measure(data, pset, deviation), bounds, families={})
-        editor = Editor(cases, _PROTOTYPE_COLUMNS, count, is_count_fixed=True)
-        editor = editor.on(data.sample(_PROTOTYPE_ROWS, rng))
+        objective = DesignObjective(cases, _PROTOTYPE_COLUMNS, count, is_count_fixed=True)
+        objective = objective.on(data.sample(_PROTOTYPE_ROWS, rng))
         with one_thread():
-            design = editor.tuned(rough_start(editor, rng)).design
+            design = objective.tuned(rough_start(objective, rng)).design
         columns = integers([leaf.index for (leaf,) in design.leaves])
         weights, rows = design.weights / cases.scales(columns), design.rows[:, columns]
         return replace(self, found=_Prototypes(columns, weights, rows, design.biases, design.codes))

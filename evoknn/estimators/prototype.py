@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
@@ -15,8 +14,7 @@ from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Feature
 from ..distance.operators import RMS
 from ..expression import Operator
 from ..fused import choose_engine
-from ..labels import as_counts
-from ..migration.endings import editor_then
+from ..migration.endings import design_objective_then
 from ..prototypes.learning import learn_prototypes
 from ..training import TrainingSet
 from .base import Classifier, attach
@@ -101,17 +99,20 @@ class PrototypeClassifier(Classifier, Evolving):
         usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
         pset = self._distance_set(data, usual if self.operators is None else self.operators)
         _check_operators(pset.operators)
-        unbalanced = data if self.class_weight is None else _with_only(sample_weight, data)
         # With more threads, sums would be rounded differently from one machine to the next.
         with self._budget(data) as budget, threadpool_limits(1):
             model = learn_prototypes(
-                data, unbalanced, self.encoding_, pset, count, self.max_size, budget, editor_then
+                data, self.encoding_, pset, count, self.max_size, budget, design_objective_then
             )
             if model.caution:
                 logger.warning(model.caution)
             self.encoding_ = model.encoding
             attach(self, replace(model, engine=self.engine))
         return self
+
+    def _learns_unbalanced(self, data: TrainingSet) -> bool:
+        """Even an old run counts people without class weights, or two could show as a hundred."""
+        return True
 
     def _sample_size(self, data: TrainingSet) -> Any:
         """A larger table can afford a larger sample, and has more to show."""
@@ -120,14 +121,6 @@ class PrototypeClassifier(Classifier, Evolving):
             if self.sample_size == "auto"
             else self.sample_size
         )
-
-
-def _with_only(sample_weight: ArrayLike | None, data: TrainingSet) -> TrainingSet:
-    """The rows without their class weights, by which a class of two could show as a hundred."""
-    given = None if sample_weight is None else as_counts(np.asarray(sample_weight, float))
-    if given is None:
-        return replace(data, weights=None)
-    return replace(data, weights=given if data.given_at is None else given[data.given_at])
 
 
 def _check_operators(operators: Sequence[Operator]) -> None:

@@ -21,7 +21,7 @@ from ..expression.features import is_bracket
 from ..learning.breeding import Breeding
 from ..learning.fit import Recipe, objective_of
 from ..prototypes.design import Design
-from ..prototypes.editing import Editor
+from ..prototypes.editing import DesignObjective
 from .blending import blended
 
 
@@ -40,7 +40,7 @@ class _DensityOfFormat2(Density):
         return found
 
 
-class _EditorOfFormat2(Editor):
+class _ObjectiveOfFormat2(DesignObjective):
     """Its prices decided how far a prototype model's distance was shrunk."""
 
     def price(self, design: Design) -> float:
@@ -51,8 +51,8 @@ class _EditorOfFormat2(Editor):
         return 1.25 * design.size + indicators + features + prototypes
 
 
-def editor_then(editor: Editor) -> Editor:
-    return _EditorOfFormat2(**vars(editor))
+def design_objective_then(objective: DesignObjective) -> DesignObjective:
+    return _ObjectiveOfFormat2(**vars(objective))
 
 
 def as_it_ended(model: DistanceModel, recipe: Recipe, budget: Budget) -> DistanceModel:

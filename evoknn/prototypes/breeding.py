@@ -23,7 +23,7 @@ from ..learning.moves import ScreenedMoves
 from ..learning.proposals import Proposer, leaf_of, tidied
 from ..learning.slopes import Slopes
 from .design import Design
-from .editing import Editor, prototypes_by_need
+from .editing import DesignObjective, prototypes_by_need
 from .tuning import Trial
 
 
@@ -66,7 +66,7 @@ def _slopes(trial: Trial) -> Slopes:
 class DesignMoves(ScreenedMoves[Design]):
     """The moves of a design. Every child is tuned, since prototypes must follow their formula."""
 
-    objective: Editor
+    objective: DesignObjective
 
     @staticmethod
     def terms_of(genome: Design) -> Sequence[Nodes]:
@@ -83,16 +83,16 @@ class DesignMoves(ScreenedMoves[Design]):
 
     def _with_term(self, term: Nodes) -> Design:
         """The leaf beside the others, or in place of those whose columns it has."""
-        editor, weights = self.objective, self.parent.weights
-        longer = editor.with_leaf(self.trial, term, weights.max() / 2)
+        objective, weights = self.objective, self.parent.weights
+        longer = objective.with_leaf(self.trial, term, weights.max() / 2)
         columns = map(columns_of, self.parent.leaves)
         covered = [place for place, old in enumerate(columns) if old <= columns_of(term)]
-        if covered and (longer.size > editor.max_size or self.rng.random() < 0.5):
+        if covered and (longer.size > objective.max_size or self.rng.random() < 0.5):
             longer = replace(longer, weights=np.append(weights, np.linalg.norm(weights[covered])))
             longer = longer.without_leaves(covered)
-        child = editor.within_size(editor.tuned(longer), protects_last=True)
-        is_fitter = editor.cost(child) < editor.cost(self.trial)
-        return (editor.fewer_leaves(child) if is_fitter else child).design
+        child = objective.within_size(objective.tuned(longer), protects_last=True)
+        is_fitter = objective.cost(child) < objective.cost(self.trial)
+        return (objective.fewer_leaves(child) if is_fitter else child).design
 
     def adjust_feature(self) -> Design | None:
         """Change a feature's constant, or drop a part of it."""
@@ -126,9 +126,9 @@ class DesignMoves(ScreenedMoves[Design]):
 
     def simplify(self) -> Design | None:
         """Choose the categories again, and drop the prototypes and leaves that do not pay."""
-        editor = self.objective
-        trial = editor.recategorised(editor.tuned(self.parent))
-        return editor.fewer_leaves(editor.fewer_prototypes(trial)).design
+        objective = self.objective
+        trial = objective.recategorised(objective.tuned(self.parent))
+        return objective.fewer_leaves(objective.fewer_prototypes(trial)).design
 
 
 class DesignSearch(ScreenedSearch[Design]):

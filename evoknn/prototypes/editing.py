@@ -25,7 +25,7 @@ _STEPS = 30
 
 
 @dataclass(frozen=True)
-class Editor:
+class DesignObjective:
     """Judges and edits designs on some rows. Called, it gives the score that the search maximises.
 
     That is minus the sum of the tuning's cost and the price, for each observation.

@@ -14,7 +14,7 @@ from ..evolution.budget import Budget
 from ..expression.nodes import rounded
 from .calibration import factor_by_price
 from .design import Cases, Design
-from .editing import Editor, one_of_each_class
+from .editing import DesignObjective, one_of_each_class
 from .model import BLOCK_ROWS, LEAST_PEOPLE, PrototypeModel
 from .people import People, with_other_categories
 from .tuning import Trial
@@ -27,7 +27,7 @@ _MOST_DIGITS = 5  # counting from the first of the column's deviation
 
 
 def finished(
-    editor: Editor,
+    objective: DesignObjective,
     design: Design,
     people: People,
     encoding: Encoding,
@@ -44,16 +44,18 @@ def finished(
     """
     rng, encoding = Random(f"{budget.seed}/final"), with_other_categories(encoding)
     rows = _MOST_PAIRS // len(design.codes) if budget.seconds_left else budget.sample_size
-    editor = replace(editor.on(editor.cases.data.sample(rows, rng)), check_time=budget.check_time)
-    cases = editor.cases
+    objective = replace(
+        objective.on(objective.cases.data.sample(rows, rng)), check_time=budget.check_time
+    )
+    cases = objective.cases
     fewer_cases = cases.on(cases.data.sample(_ROUNDING_ROWS, rng))
     budget.allow_overtime()
     while True:
         design = people.without_rare_categories(design, cases, encoding)
         with budget.interruptible():
-            design = editor.tuned(design, _STEPS).design
+            design = objective.tuned(design, _STEPS).design
         final = _with_round_rows(fewer_cases, people.without_extremes(design, cases))
-        factor = min(factor_by_price(editor, final), most_factor)
+        factor = min(factor_by_price(objective, final), most_factor)
         final = replace(final, weights=factor * final.weights, biases=factor * final.biases)
         with budget.interruptible():
             final = Trial(cases, final).tuned(_STEPS, budget.check_time, biases_only=True)

@@ -14,12 +14,12 @@ from ..evolution.checkpoint import VERSION
 from ..evolution.loop import new_logbook, statistics
 from ..evolution.search import Search
 from ..expression.nodes import rounded
-from ..repeats import merge_repeats, stored_rows
+from ..repeats import merge_repeats, merged_and_stored
 from ..training import TrainingSet
 from .breeding import DesignSearch
 from .calibration import factor_by_folds
 from .design import Cases, Design
-from .editing import Editor
+from .editing import DesignObjective
 from .finishing import fill_value, finished
 from .model import PrototypeModel
 from .people import People
@@ -30,36 +30,35 @@ _MOST_EACH, _MOST_IN_ALL = 8, 60  # the prototypes that "auto" may give a class,
 
 def learn_prototypes(
     data: TrainingSet,
-    unbalanced: TrainingSet,
     encoding: Encoding,
     pset: DistanceSet,
     count: int | None,
     max_size: int,
     budget: Budget,
-    as_it_ended: Callable[[Editor], Editor],
+    as_it_ended: Callable[[DesignObjective], DesignObjective],
 ) -> PrototypeModel:
     """Tune some starts, evolve from them, and make a model of the winner.
 
     Each class gets at most `count` prototypes, or with None as many as pay their price.
-    `unbalanced` is `data` without class weights. Those only scale the classes' strengths in the
-    end, which moves the threshold and no more. A run of an earlier format learned with them,
-    and if it has ended, is finished by the editor that `as_it_ended` gives.
+    Class weights only scale the classes' strengths in the end, which moves the threshold and no
+    more. A run of an earlier format learned with them, and if it has ended, is finished by the
+    objective that `as_it_ended` gives.
     """
-    totals = np.bincount(data.y, data.counts)
-    data = data if budget.checkpoint.began_in < VERSION else unbalanced
-    balance = totals / np.bincount(data.y, data.counts)
-    merged, stored = merge_repeats(data, pset.categorical), stored_rows(data, pset.categorical, 1)
+    is_old, class_weights = budget.checkpoint.began_in < VERSION, data.class_weights
+    unbalanced = data if class_weights is None else replace(data.unbalanced(), class_weights=None)
+    data = replace(data, class_weights=None) if is_old and class_weights is not None else unbalanced
+    merged, stored = merged_and_stored(data, pset.categorical, 1)
     counted = merged if unbalanced is data else merge_repeats(unbalanced, pset.categorical)
     fills = np.array([fill_value(column, merged.counts) for column in merged.X.T])
     data = _filled(merged, fills)
     people = People(data if counted is merged else _filled(counted, fills))
     cases = replace(Cases.of(data, encoding, pset), data=data.as_observations())
     most = count or int(np.clip(_MOST_IN_ALL // len(data.labels), 2, _MOST_EACH))
-    editor = Editor(cases, max_size, most, is_count_fixed=count is not None)
+    objective = DesignObjective(cases, max_size, most, is_count_fixed=count is not None)
 
     rng = Random(f"{budget.seed}/starts")
     # The sample never changes: on a new one, any child would beat its parent just by being tuned.
-    sample = editor.on(rows := data.sample(budget.sample_size, rng))
+    sample = objective.on(rows := data.sample(budget.sample_size, rng))
     is_resumed = budget.checkpoint.saved(0) is not None
     starts = [] if is_resumed else _starts(sample, rng, budget)
     search = Search(DesignSearch(pset), sample, sample.cases.data.strata, budget)
@@ -71,15 +70,17 @@ def learn_prototypes(
         else:
             design = starts[0] if starts else rough_start(sample, rng)
             history = new_logbook([{"gen": 0, "nevals": 1, **statistics([sample(design)])}])
-        factor, own = 1.0, editor
+        factor, own = 1.0, objective
         if budget.checkpoint.ended_in(0) < VERSION:
-            own = as_it_ended(editor)
+            own = as_it_ended(objective)
         elif budget.seconds_left:
             with budget.interruptible():
                 timed = replace(sample, check_time=budget.check_time)
                 factor = factor_by_folds(timed, design, stored.take(rows), Random(budget.seed))
         model = finished(own, design, people, encoding, fills, factor, budget)
-        strengths = model.strengths * balance[model.codes]
+        strengths = model.strengths
+        if class_weights is not None and not is_old:
+            strengths = strengths * class_weights[model.codes]
         strengths = np.array(list(map(rounded, strengths / strengths.max())))
         return replace(model, strengths=strengths, history=history)
 
@@ -90,12 +91,12 @@ def _filled(data: TrainingSet, fills: Floats) -> TrainingSet:
     return replace(data, X=np.where(np.isnan(data.X), fills, data.X))
 
 
-def _starts(editor: Editor, rng: Random, budget: Budget) -> list[Design]:
+def _starts(objective: DesignObjective, rng: Random, budget: Budget) -> list[Design]:
     """As many tuned designs as there is time for, the best first."""
     starts: list[Design] = []
     with budget.interruptible():
-        found = tuned_starts(replace(editor, check_time=budget.check_time), rng)
+        found = tuned_starts(replace(objective, check_time=budget.check_time), rng)
         starts.extend(budget.steps(found, "tuning", "start"))
     if budget.interruption:
         budget.require(starts)
-    return sorted(starts, key=editor, reverse=True)
+    return sorted(starts, key=objective, reverse=True)

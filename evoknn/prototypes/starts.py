@@ -9,7 +9,7 @@ import numpy as np
 from ..common import Integers
 from ..views import relevance
 from .design import Cases, Design
-from .editing import Editor
+from .editing import DesignObjective
 from .tuning import Trial
 
 _COUNTS = 1, 2, 4, 8  # of prototypes for each class, that "auto" tries
@@ -18,35 +18,35 @@ _SPARE_COLUMNS = 32  # how many more the first formula has than the last may
 _ROUNDS = 6  # of k-means
 
 
-def rough_start(editor: Editor, rng: Random) -> Design:
+def rough_start(objective: DesignObjective, rng: Random) -> Design:
     """A design that takes next to no time, for a fit that is stopped at once."""
-    return _clustered(editor.cases, _ladder(editor)[0], editor.max_size, rng)
+    return _clustered(objective.cases, _ladder(objective)[0], objective.max_size, rng)
 
 
-def tuned_start(editor: Editor, counts: Integers, rng: Random) -> Trial:
+def tuned_start(objective: DesignObjective, counts: Integers, rng: Random) -> Trial:
     """So many prototypes for each class, tuned on many columns, which are then cut down."""
-    wide = _clustered(editor.cases, counts, editor.max_size + _SPARE_COLUMNS, rng)
-    return editor.recategorised(editor.within_size(editor.tuned(wide)))
+    wide = _clustered(objective.cases, counts, objective.max_size + _SPARE_COLUMNS, rng)
+    return objective.recategorised(objective.within_size(objective.tuned(wide)))
 
 
-def tuned_starts(editor: Editor, rng: Random) -> Iterator[Design]:
+def tuned_starts(objective: DesignObjective, rng: Random) -> Iterator[Design]:
     """Designs with ever more prototypes, for as long as that pays."""
     best = np.inf
-    for counts in _ladder(editor):
-        trial = tuned_start(editor, counts, rng)
-        trial = editor.fewer_leaves(editor.fewer_prototypes(editor.tuned(trial.design)))
+    for counts in _ladder(objective):
+        trial = tuned_start(objective, counts, rng)
+        trial = objective.fewer_leaves(objective.fewer_prototypes(objective.tuned(trial.design)))
         yield trial.design
-        if editor.cost(trial) > best:
+        if objective.cost(trial) > best:
             return
-        best = editor.cost(trial)
+        best = objective.cost(trial)
 
 
-def _ladder(editor: Editor) -> Integers:
+def _ladder(objective: DesignObjective) -> Integers:
     """For each start, the number of prototypes of each class."""
-    sizes = np.bincount(editor.cases.data.y)
-    if editor.is_count_fixed:
-        return np.full((1, len(sizes)), editor.most_each)
-    affordable = np.clip(sizes // _ROWS_EACH, 1, editor.most_each)
+    sizes = np.bincount(objective.cases.data.y)
+    if objective.is_count_fixed:
+        return np.full((1, len(sizes)), objective.most_each)
+    affordable = np.clip(sizes // _ROWS_EACH, 1, objective.most_each)
     return np.unique(np.minimum.outer(_COUNTS, affordable), axis=0)
 
 

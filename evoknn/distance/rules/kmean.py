@@ -90,7 +90,7 @@ class _Nearest(Reading):
         largest = support.max(axis=0)
         (close,) = (rivals.max(axis=0) >= largest * (1 - TIE)).nonzero()
         support[winners[close], close] = largest[close] * (1 + TIE)
-        return np.asarray((self.trust * support / support.sum(axis=0) + self.votes).T)
+        return np.asarray((self.softmax_share * support / support.sum(axis=0) + self.votes).T)
 
     def _by_distance(self, by_score: Floats) -> tuple[Floats, Floats]:
         """The slopes in the distances by way of the means, and the slopes in the offsets."""
@@ -143,12 +143,12 @@ class _Densities(_Nearest):
             within = part.distances <= reach[:, None, rows]
             counts = (part.masses() * within).sum(axis=1) + part.beyond[:, 0] * within[:, -1]
             seen, total = np.minimum(counts, k), counts.sum(axis=0) + PSEUDO_ROWS
-            trust, votes = np.ones(radii.shape[1]), np.zeros(radii.shape)
-            trust[rows], votes[:, rows] = (
+            share, votes = np.ones(radii.shape[1]), np.zeros(radii.shape)
+            share[rows], votes[:, rows] = (
                 (seen.sum(axis=0) + PSEUDO_ROWS) / total,
                 (counts - seen) / total,
             )
-            self.trust, self.votes = trust, votes
+            self.softmax_share, self.votes = share, votes
 
     @cached_property
     def offsets(self) -> Floats:

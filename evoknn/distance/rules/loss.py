@@ -23,11 +23,11 @@ class Reading(ABC):
     """What a rule makes of some rows' distances. Its arrays are by output and row.
 
     For a number, the one line of `scores` is the prediction. For classes, a probability is
-    `trust * softmax(beta * scores) + votes`, where the sharpness beta is fitted to held-out rows.
+    `softmax_share * softmax(beta * scores) + votes`. Held-out rows set the sharpness beta.
     """
 
     scores: Floats
-    trust: Floats | float = 1.0
+    softmax_share: Floats | float = 1.0
     votes: Floats | float = 0.0
     usual_beta = 1.0  # the centre of a weak prior, which matters where no row is wrong
 
@@ -47,19 +47,19 @@ class Reading(ABC):
     def proba(self, beta: float) -> Floats:
         """By row and class."""
         support = self.support(beta)
-        return np.asarray((self.trust * support / support.sum(axis=0) + self.votes).T)
+        return np.asarray((self.softmax_share * support / support.sum(axis=0) + self.votes).T)
 
     def fit_beta(self, data: TrainingSet) -> float:
         """The sharpness with the least loss on these rows, by Newton's method in its logarithm."""
         own, margins, doubt = (data.y, np.arange(len(data))), self._margins, doubt_of(data)
         votes = np.broadcast_to(self.votes, margins.shape)[own]
-        floors, trust = with_doubt(votes, doubt, len(margins)), (1 - doubt) * self.trust
+        floors, share = with_doubt(votes, doubt, len(margins)), (1 - doubt) * self.softmax_share
         log_beta = usual = math.log(self.usual_beta)
         own_margins, limit, before = margins[own], 1.0, 0.0
         for _ in range(_NEWTON_STEPS):
             support = self.support(beta := math.exp(log_beta))
             totals = support.sum(axis=0)
-            parts = trust * support[own] / totals
+            parts = share * support[own] / totals
             parts /= parts + floors  # of each row's probability, that which the sharpness moves
             means = (support := support * margins).sum(axis=0) / totals
             variances = np.einsum("cr,cr->r", support, margins) / totals - means**2
@@ -159,5 +159,5 @@ class Assessment:
             shares = self.reading.support(self.beta)
             shares /= shares.sum(axis=0)
             slopes = slopes - (slopes * shares).sum(axis=0)
-            slopes *= self.beta * self.reading.trust * shares
+            slopes *= self.beta * self.reading.softmax_share * shares
         return np.asarray(slopes)
