@@ -59,7 +59,8 @@ class HeldOut:
     @cached_property
     def _is_measured(self) -> Mask:
         levels = self.codes[: len(self.categorical)].max(axis=1)
-        return np.asarray(~self.categorical & (levels >= _LEVELS))
+        is_signal = np.isin(np.arange(len(levels)), self.data.signals)  # however few there are
+        return np.asarray(~self.categorical & (levels >= _LEVELS) | is_signal)
 
     def _could_coincide(self, columns: Integers) -> Mask:
         count = len(self.firsts)

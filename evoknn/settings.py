@@ -88,7 +88,7 @@ DRAWS, LONGEST_FEATURE = 8, 12
 # A formula sees one signal in at most so many ways. Each errs differently, so their mean is surer.
 SIGNAL_LEAVES = 6
 # Choosing those flatters by about the logarithm of the number tried. A formula pays so much for
-# each signal, and as much for each of those ways that it has room for and leaves unused: were each
+# its signals, and as much for each of those ways that it has room for and leaves unused: were each
 # leaf charged its own length, one or two would be left, and accuracy would fall by three points.
 SIGNAL_LENGTH = 5
 # To choose each leaf, so many leaves are bred; and of those and of all the earlier ones, the

@@ -167,7 +167,7 @@ def _read_estimator(version: int, saved: Any) -> Any:
         classes = read_labels(saved["classes"])
         attach(estimator, PrototypeModel.from_json(saved, classes, encoding, estimator.engine))
         return estimator
-    data = TrainingSet.from_json(saved)
+    data = replace(TrainingSet.from_json(saved), signals=encoding.signals)
     check_table(data.X, names, allow_nan=True)
     if saved.get("uses_flags"):
         X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]

@@ -1,6 +1,6 @@
 """The rows that a model learns from."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -44,6 +44,7 @@ class TrainingSet:
     weights: Floats | None = None  # how many rows each one counts as, if not all as one
     given_at: Integers | None = None  # positions in the user's table, if rows were dropped
     class_weights: Floats | None = None  # by class, the part of `weights` that is only a cost
+    signals: Sequence[int] = ()  # the columns whose numbers are codes of signals
     clusters: Integers | None = None  # rows that seem to be one subject's, by the user's folds
     # `repeats.py` sets the rest.
     repeats: Floats | None = None  # how many equal rows each one stands for

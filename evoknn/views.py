@@ -122,7 +122,8 @@ class View:
     def of(self, data: TrainingSet) -> TrainingSet:
         """The training rows as they are seen."""
         indicators = 0 if self.axes.size else int(np.sum(self.columns >= data.features.shape[1]))
-        return replace(data, X=self(data.X), n_indicators=indicators)
+        signals = np.flatnonzero(np.isin(self.columns, data.signals)).tolist()
+        return replace(data, X=self(data.X), n_indicators=indicators, signals=signals)
 
     def to_json(self) -> dict[str, Any]:
         """The ranks are left out, since several views share them."""

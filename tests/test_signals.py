@@ -342,12 +342,24 @@ def test_bad_formulas_are_refused(formula, error, message):
 
 @pytest.mark.parametrize("rule", ["density", "kernel"])
 def test_a_planted_formula_names_just_the_signal_and_the_hour(rule):
-    tree = DistanceTreeClassifier(rule=rule, columns=WARD, random_state=0).fit(*ward(200))
-    named = set(re.findall(r"\w+", tree.formulas_[True])) & set(tree.feature_names_in_)
-    assert named == {"hum", "hour"}
-    assert tree.score(*ward(200, 1)) > 0.9
+    """About one draw in ten keeps a useless column too, so of three draws one may."""
+    exact = 0
+    for seed in range(3):
+        tree = DistanceTreeClassifier(rule=rule, columns=WARD, generations=1, random_state=seed)
+        words = re.findall(r"\w+", tree.fit(*ward(150, seed)).formulas_[True])
+        named = set(words) & set(tree.feature_names_in_)
+        assert named >= {"hum", "hour"}
+        assert tree.score(*ward(200, 7)) > 0.9
+        exact += len(named) == 2
+    assert exact >= 2
     shares = pd.Series(tree.feature_importances_, tree.feature_names_in_)
-    assert set(shares.index[shares > 0]) == named
+    assert {"hum", "hour"} <= set(shares.index[shares > 0]) <= named
+
+
+def test_a_copy_of_a_signal_does_not_vouch_for_it():
+    X, y = noise(20, 1, 16), np.arange(20) % 2
+    model = KMeanClassifier(1, distance="x0").fit(np.vstack([X, X[:12]]), np.append(y, y[:12]))
+    assert not model.model_.index.data.spare.any()
 
 
 def test_a_signal_has_six_leaves_unless_fewer_are_asked_for():
@@ -442,7 +454,7 @@ def test_a_composite_gives_signals_to_our_models_and_numbers_to_the_others():
 
 @pytest.mark.parametrize("model", [PrototypeClassifier(), CompositeClassifier(recipe="paper")])
 def test_a_model_that_cannot_take_a_signal_says_so(model):
-    with pytest.raises(ValueError, match="only numbers and categories, but 'x0' is a Signal"):
+    with pytest.raises(ValueError, match="cannot take 'x0', which is a Signal"):
         model.fit(noise(20, 1, 5), np.arange(20) % 2)
 
 

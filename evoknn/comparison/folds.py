@@ -81,7 +81,10 @@ def hold_out(
     if groups is None and time is None and not is_splitter and _are_counts(data, categorical):
         return _with_counts_dealt(X, y, data.counts, strata, cv, seed)
     if stands_alone:
-        data, categorical = replace(data, X=rows[:, None].astype(float)), np.array([False])
+        data, categorical = (
+            replace(data, X=rows[:, None].astype(float), signals=()),
+            np.array([False]),
+        )
     held = HeldOut(replace(data, groups=encode_groups(groups, len(y))), categorical)
 
     if is_splitter:
@@ -130,16 +133,11 @@ def _encoded(X: Any, y: Any, weights: Any, classification: bool) -> tuple[Traini
         table = pd.DataFrame(values).infer_objects()
     categorical = np.array([not (_holds_amounts(c) or holds_arrays(c)) for _, c in table.items()])
     codes = np.column_stack([_codes(column) for _, column in table.items()])
-    widths = [_width(column) for _, column in table.items()]
-    codes, categorical = codes.repeat(widths, axis=1), categorical.repeat(widths)
+    signals = [place for place, (_, column) in enumerate(table.items()) if holds_arrays(column)]
     targets = np.unique(_codes(pd.DataFrame(np.asarray(y)).iloc[:, 0]), return_inverse=True)[1]
     classes = np.arange(targets.max() + 1) if classification else None
-    return TrainingSet(codes.astype(float), targets, classes, weights=weights), categorical
-
-
-def _width(column: "pd.Series[Any]") -> int:
-    """How many columns it counts as: arrays are far less likely than numbers to agree by chance."""
-    return int(np.clip(len(column.dropna().iloc[0]), 1, 4)) if holds_arrays(column) else 1
+    data = TrainingSet(codes.astype(float), targets, classes, weights=weights, signals=signals)
+    return data, categorical
 
 
 def _holds_amounts(column: "pd.Series[Any]") -> bool:

@@ -100,6 +100,10 @@ class Encoding:
         return numbers | {column.name: column.leaf for column in self.arrays.values()}
 
     @property
+    def signals(self) -> list[int]:
+        return [place for place, column in self.arrays.items() if column.leaf.has_time]
+
+    @property
     def operators(self) -> list[Operator]:
         """Those that these kinds of column bring."""
         kinds = (kind for kind, _ in self.gathering.columns.values())

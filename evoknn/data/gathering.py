@@ -75,13 +75,13 @@ class Gathering:
             kind.sources = []
         return kinds
 
-    def refuse(self, taker: str, advice: str) -> None:
-        """Raise an error if there is any such column."""
+    def refuse(self, taker: str, advice: str, refused: type = ColumnKind) -> None:
+        """Raise an error if a column is of a kind that the `taker` cannot take."""
         for name, (kind, _) in self.columns.items():
-            raise ValueError(
-                f"{taker} takes only numbers and categories, but {name!r} is a "
-                f"{type(kind).__name__}: {advice}."
-            )
+            if isinstance(kind, refused):
+                raise ValueError(
+                    f"{taker} cannot take {name!r}, which is a {type(kind).__name__}: {advice}."
+                )
 
     def _present(self, name: str, table: pd.DataFrame) -> list[str]:
         """Its sources in this table. A pattern may now match more or fewer, at the end."""

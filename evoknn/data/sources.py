@@ -60,7 +60,7 @@ def _takes_bare_rows(encoding: Encoding) -> bool:
     """Whether a model has one signal, which it cannot find by its columns' places."""
     own, *others = sources_of(encoding).values()
     is_by_place = len(own) > 1 and all(map(_BY_PLACE.fullmatch, own))
-    return not others and not is_by_place and encoding.arrays[0].kind.has_time
+    return not others and not is_by_place and bool(encoding.signals)
 
 
 def _rows_as_signals(sheet: Sheet, encoding: Encoding) -> Sheet:

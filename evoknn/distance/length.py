@@ -30,8 +30,8 @@ class Choices(NamedTuple):
     signals: Collection[int] = ()  # which of the columns are signals
 
     @classmethod
-    def of(cls, data: TrainingSet, signals: Collection[int] = ()) -> "Choices":
-        return cls(data.features.shape[1], data.n_indicators, signals)
+    def of(cls, data: TrainingSet) -> "Choices":
+        return cls(data.features.shape[1], data.n_indicators, data.signals)
 
 
 def description_length(

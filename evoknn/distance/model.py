@@ -101,7 +101,7 @@ class DistanceModel(Model):
         part = stored.take(rows)
         if stored.labels:
             spreads = Spreads.measure(stored, self.pset, deviation)
-            length = description_length(model.trees, Choices.of(stored, self.pset.signals), spreads)
+            length = description_length(model.trees, Choices.of(stored), spreads)
             # On a sample of the rows, the gain that the length is set against is as much smaller.
             length *= part.effective_size / stored.effective_size
             rule = rule.calibrated(Assessment(reading, part), length)

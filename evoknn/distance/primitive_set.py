@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -87,12 +87,6 @@ class DistanceSet(ExpressionSet):
     @property
     def categorical(self) -> Mask:
         return np.array([kind == MISMATCH for kind in self.differences.values()])
-
-    @cached_property
-    def signals(self) -> list[int]:
-        """The columns to which steps apply."""
-        kinds = enumerate(self.differences.values())
-        return [place for place, kind in kinds if isinstance(kind, ArrayLeaf) and kind.has_time]
 
     def kind_of(self, leaf: Nodes) -> Leaf:
         return kind_of(leaf, list(self.differences.values()))

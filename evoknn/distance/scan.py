@@ -125,7 +125,7 @@ def distances_within(tree: Nodes, rows: Rows, edges: Integers, engine: str) -> l
         code, (table, _), _, symmetric = scan.for_interpreter
         found = [all_values(code, *[np.ascontiguousarray(table[:, part])] * 2) for part in parts]
     else:
-        measure = Measure(scan.tree, scan.queries, scan.references)
+        measure = TreeOnTiles(scan.tree, scan.queries, scan.references)
         found, symmetric = [measure.matrix(part) for part in parts], measure.symmetric
     if not all(part.min(initial=0) >= 0 for part in found):
         raise InvalidDistance.of(tree)

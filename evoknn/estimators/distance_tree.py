@@ -279,7 +279,7 @@ def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
     )
     is_screened = tree.search == "refine" and tunable_powers(pset.operators)
     usual = settings.SCREENED_SEARCH if is_screened else settings.BLIND_SEARCH
-    if is_screened and len(pset.signals) == len(pset.features):
+    if is_screened and len(data.signals) == len(pset.features):
         usual = settings.SHORT_SEARCH
     with tree._budget(data, usual=usual) as budget, one_thread():
         model = learn_distance(data, recipe, budget)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from ..columns.kind import ArrayKind
 from ..common import check_integer, listing
 from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Feature
 from ..distance.operators import RMS
@@ -91,7 +92,7 @@ class PrototypeClassifier(Classifier, Evolving):
     ) -> Self:
         """Learn the model. Ctrl-C keeps the best one so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight, indicators=True)
-        self.encoding_.gathering.refuse("A prototype model", "use a tree or a forest")
+        self.encoding_.gathering.refuse("A prototype model", "use a tree or a forest", ArrayKind)
         check_integer("max_size", self.max_size, 1)
         if not (is_auto := isinstance(self.prototypes, str) and self.prototypes == "auto"):
             check_integer("prototypes, unless 'auto',", self.prototypes, 1)

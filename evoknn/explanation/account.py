@@ -103,7 +103,7 @@ def _signals(
 
 
 def _reads_signals(model: DistanceModel) -> bool:
-    return any(columns_of(tree) & set(model.pset.signals) for tree in model.trees)
+    return any(columns_of(tree) & set(model.data.signals) for tree in model.trees)
 
 
 def explain_in_region(model: RegionalModel, row: Floats, table: Any) -> Explanation:

@@ -13,7 +13,6 @@ from ..common import Floats, Integers
 from ..distance.arrays import ArrayLeaf
 from ..distance.leaves import column_of
 from ..distance.primitive_set import DistanceSet
-from ..expression.features import columns_of
 from .contrasts import Contrast, Side
 
 _MOST_DRAWN = 3  # of each side; more would hide one another
@@ -50,11 +49,10 @@ def seen_signals(
 ) -> Iterator[SeenSignals]:
     """For each leaf that reads a signal, the largest part first. Rows are numbered as in `X`."""
     for text, part in contrast.largest_first():
-        if not columns_of(leaf := pset.parse(text)) & set(pset.signals):
+        kind = pset.kind_of(leaf := pset.parse(text))
+        if not (isinstance(kind, ArrayLeaf) and kind.has_time):
             continue
-        kind, place = pset.kind_of(leaf), column_of(leaf)
-        assert isinstance(kind, ArrayLeaf)
-        codes, own = X[:, place], row[:, place]
+        codes, own = X[:, column_of(leaf)], row[:, column_of(leaf)]
         near = _drawn(contrast.near, codes, at_large=False)
         far = _drawn(contrast.far, codes, at_large=is_number)
         seen = kind.seen(np.concatenate([own, codes[near], codes[far]])).copy()

@@ -20,7 +20,7 @@ from ..expression.features import columns_of, is_bracket, is_leaf, pieces
 from ..expression.trees import Nodes, identity
 from .edits import Edits, edited_feature, snapped
 from .formula import Formula, tunable_powers
-from .measuring import Measuring
+from .leaf_pool import LeafPool
 from .objective import Objective
 from .proposals import Proposal, Proposer, leaf_of, tidied
 from .slopes import Slopes
@@ -194,20 +194,18 @@ class Moves(ScreenedMoves[Formula]):
 
     def measure_anew(self) -> Formula | None:
         """Breed a leaf for a signal or a vector: one more, or in place of one that it has."""
-        parent, arrays = self.parent, self.objective.pset.arrays
-        own = [p for p, t in enumerate(parent.terms) if is_leaf(t) and columns_of(t) <= set(arrays)]
-        measuring, count = Measuring(self.objective, self.rng), len(parent.terms)
-        has_room = measuring.has_room([parent.terms[place] for place in own])
-        place = self.rng.choice(
-            own + [count] * (has_room and parent.size < self.max_size) or [count]
-        )
-        others = [term for at, term in enumerate(parent.terms) if at not in own]
-        leaves = [parent.terms[at] for at in own if at != place]
-        if (leaf := measuring.best_beside(leaves, others, parent.terms)) is None:
+        parent, arrays, terms = self.parent, set(self.objective.pset.arrays), self.parent.terms
+        own = [at for at, term in enumerate(terms) if is_leaf(term) and columns_of(term) <= arrays]
+        pool, new = LeafPool(self.objective, self.rng), len(terms)
+        has_room = pool.has_room([terms[at] for at in own]) and parent.size < self.max_size
+        replaced = self.rng.choice([*own, new] if has_room or not own else own)
+        others = [term for at, term in enumerate(terms) if at not in own]
+        if not (
+            leaf := pool.best_beside([terms[at] for at in own if at != replaced], others, terms)
+        ):
             return None
-        weights = parent.top_weights[own] if own else parent.top_weights
-        child = parent.with_term(leaf, float(weights.mean()))
-        child = child.only(np.delete(range(count + 1), [place] * (place < count)).astype(np.intp))
+        child = parent.with_term(leaf, float(parent.top_weights[own or slice(None)].mean()))
+        child = child.only([at for at in range(new + 1) if at == new or at != replaced])
         return self._tuned(self._within_size(child))
 
     def adjust_feature(self) -> Formula | None:

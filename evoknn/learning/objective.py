@@ -174,7 +174,7 @@ class Objective:
 
     def _unused_leaves(self, formula: Formula) -> float:
         """What a formula pays for seeing its signals in fewer ways than it has room for."""
-        signals = set(self.pset.signals)
+        signals = set(self.data.signals)
         if not (
             count := signals and sum(bool(signals & columns_of(term)) for term in formula.terms)
         ):
@@ -184,7 +184,7 @@ class Objective:
 
     @cached_property
     def choices(self) -> Choices:
-        return Choices.of(self.data, self.pset.signals)
+        return Choices.of(self.data)
 
     # What a search asks
 

@@ -18,7 +18,7 @@ from ..expression.trees import Nodes
 from ..views import Standardiser, relevance
 from .edits import Edits
 from .formula import Formula, tunable_powers
-from .measuring import first_leaves
+from .leaf_pool import first_leaves
 from .objective import Objective
 from .tuning import tuned
 
@@ -45,7 +45,7 @@ def starts(
 
     def terms_of(columns: Integers) -> list[Nodes]:
         """The columns as they are; but a signal or a vector by the leaves that were chosen."""
-        read = {*map(column_of, measured), *pset.signals} if measured else ()
+        read = {*map(column_of, measured), *data.signals} if measured else ()
         plain = [[pset.variables[column]] for column in columns if column not in read]
         return [*plain, *measured]
 
@@ -106,7 +106,7 @@ def _tuned_and_cut(
         yield (formula := objective.with_best_k(tuned(objective, formula, settings.START_STEPS)))
 
     best, limit = formula, objective.max_size or math.inf
-    while pset.signals and (fewer_columns := _without_lightest_columns(formula)):
+    while data.signals and (fewer_columns := _without_lightest_columns(formula)):
         formula = (
             tuned(objective, fewer_columns, settings.CHILD_STEPS) if has_weights else fewer_columns
         )

@@ -171,8 +171,7 @@ def _misleading_indicators(encoding: Encoding) -> Iterator[Cells]:
 
 def _signals(estimator: Any, X: pd.DataFrame) -> str | None:
     """An SVG picture in base 64 of the first held-out row that has its signals, if any has."""
-    kinds = (column.leaf for column in estimator.encoding_.arrays.values())
-    if hasattr(estimator, "explain") and any(kind.has_time for kind in kinds):
+    if hasattr(estimator, "explain") and estimator.encoding_.signals:
         for at in range(min(len(X), _CANDIDATES)):
             if not (why := estimator.explain(X[at : at + 1])).signals:
                 break
