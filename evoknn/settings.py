@@ -61,9 +61,8 @@ class Effort(NamedTuple):
 SCREENED_SEARCH = Effort(population_size=8, generations=30, patience=3)
 # Other learners' children are blind tries, and so need more.
 BLIND_SEARCH = Effort(population_size=20, generations=50, patience=None)
-# A forest's member need not be short, nor the best that could be found. And where there are only
-# signals, the start has bred their leaves already, and has no features to find.
-SHORT_SEARCH = Effort(population_size=4, generations=6, patience=1)
+# A forest's member need not be short, nor the best that could be found.
+MEMBER_SEARCH = Effort(population_size=4, generations=6, patience=1)
 
 # Steps of L-BFGS: for a start, and for a child, whose parent was tuned already.
 START_STEPS, CHILD_STEPS = 10, 4

@@ -51,7 +51,7 @@ population_size : int
     The number of individuals in a generation: by default 8 for "refine", and else 20.
 generations : int
     Stop after this generation. By default "refine" stops when 3 in a row bring nothing, or after
-    30, and sooner on signals alone. Other searches stop after 50.
+    30; on signals alone, it stops at its start. Other searches stop after 50.
 k : int
     The number of neighbours. By default "refine" evolves it, and other searches choose it first.
 """
@@ -279,8 +279,6 @@ def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
     )
     is_screened = tree.search == "refine" and tunable_powers(pset.operators)
     usual = settings.SCREENED_SEARCH if is_screened else settings.BLIND_SEARCH
-    if is_screened and len(data.signals) == len(pset.features):
-        usual = settings.SHORT_SEARCH
     with tree._budget(data, usual=usual) as budget, one_thread():
         model = learn_distance(data, recipe, budget)
         attach(tree, as_it_ended(model, recipe, budget))

@@ -15,7 +15,7 @@ from ..evolution.loop import Callback, Limits, check_callbacks
 from ..fingerprint import run_name
 from ..migration import checkpoints
 from ..parallel.process_map import ProcessMap
-from ..settings import Effort
+from ..settings import BLIND_SEARCH, Effort
 from ..training import TrainingSet
 from .base import Estimator
 from .rows import GivenRows
@@ -69,6 +69,9 @@ class Evolving(Estimator):
         size, generations, patience = self.population_size, self.generations, self.patience
         checkpoint = self._checkpoint(data)
         if usual is not None:
+            # A start breeds its signals' leaves itself, and with no other column that is all to do.
+            if usual != BLIND_SEARCH and len(data.signals) == data.X.shape[1]:
+                usual = usual._replace(generations=0)
             usual = checkpoints.effort_of(checkpoint, usual)
             size = usual.population_size if size is None else size
             if generations is None:

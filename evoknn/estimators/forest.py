@@ -37,7 +37,7 @@ population_size : int
     The number of individuals in each member's search.
 generations : int
     The length of each member's search. By default it stops at the first generation that brings
-    nothing, or after 6.
+    nothing, or after 6; on signals alone, at its start.
 patience : int
     End a member's search after this many generations with no improvement.
 sample_size : int or None
@@ -166,7 +166,7 @@ def _grow(forest: _Forest, data: TrainingSet) -> None:
     pset = forest._distance_set(data, usual if forest.operators is None else forest.operators)
     names = ["density" if data.labels else "plane", "kernel"]
     rule, kernel = (rule_of(forest.rule or name, forest, data, size) for name in names)
-    with forest._budget(data, settings.SHORT_SEARCH) as budget:
+    with forest._budget(data, settings.MEMBER_SEARCH) as budget:
         if (saved := budget.checkpoint).began_in == 1:
             format1.add_plans(saved, data, pset, forest.sample_size)
             rule = format1.forest_rule(data).with_k(forest.k)

@@ -69,6 +69,9 @@ def learn_distance(data: TrainingSet, recipe: Recipe, budget: Budget) -> Distanc
 
     def make_model() -> DistanceModel:
         genome = outcome.genome if outcome else first[0]
+        if isinstance(genome, Formula) and shortlist and budget.seconds_left:
+            rivals = min(shortlist, key=sample.nats), max(shortlist, key=sample.size)
+            genome = _best_at_full_size([genome, *rivals], objective)
         record = _record(genome, outcome, sample)
         if recipe.with_front:
             record = replace(record, front=front_of(genome, shortlist, outcome, sample, budget))
@@ -122,6 +125,17 @@ def _begin(
     return replace(rule, k=found[0].k), list(map(learner.from_start, found))
 
 
+def _best_at_full_size(formulas: list[Formula], objective: Objective) -> Formula:
+    """A kernel is searched within blocks, where a cut or a feature may gain what it loses among all
+    the rows. So its winner has to beat the best start and the longest there too.
+    """
+    distinct, rule = list(dict.fromkeys(formulas)), formulas[0].rule
+    if rule.at_full_size == rule or len(objective.data) <= settings.BLOCK_ROWS or not distinct[1:]:
+        return formulas[0]
+    whole = objective.on(objective.index.spread_evenly(settings.TUNING_ROWS))
+    return min(distinct, key=lambda each: whole.nats(replace(each, rule=each.rule.at_full_size)))
+
+
 def _cut_to(formula: Formula, size: float) -> Formula:
     """A start for a fit whose time ran out before any was short enough."""
     shared = replace(formula, weights=formula.weights[:1])
@@ -133,5 +147,8 @@ def _record(genome: Any, outcome: Outcome[Any] | None, objective: Objective) -> 
         score = objective(genome)
         history = new_logbook([{"gen": 0, "nevals": 1, **statistics([score])}])
         return SearchRecord(history, score[0], genome=genome)
-    last = outcome.evolution
-    return SearchRecord(last.logbook, outcome.score[0], genome=genome, last_generation=last)
+    last, score = (
+        outcome.evolution,
+        outcome.score if genome is outcome.genome else objective(genome),
+    )
+    return SearchRecord(last.logbook, score[0], genome=genome, last_generation=last)

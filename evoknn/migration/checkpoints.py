@@ -12,8 +12,8 @@ from . import format1
 
 # By format, the efforts that were usual then in place of today's.
 _EFFORTS = {
-    1: {settings.SCREENED_SEARCH: Effort(20, 50, None), settings.SHORT_SEARCH: Effort(4, 2, None)},
-    2: {settings.SCREENED_SEARCH: Effort(8, 30, 3), settings.SHORT_SEARCH: Effort(4, 6, 1)},
+    1: {settings.SCREENED_SEARCH: Effort(20, 50, None), settings.MEMBER_SEARCH: Effort(4, 2, None)},
+    2: {settings.SCREENED_SEARCH: Effort(8, 30, 3), settings.MEMBER_SEARCH: Effort(4, 6, 1)},
 }
 
 

@@ -41,6 +41,7 @@ class Kernel(Rule):
     width: float = 1.0
     ridge: float = _FIRST_RIDGE
     most_centres: int = settings.MOST_CENTRES
+    block_rows: int = settings.BLOCK_ROWS  # a search scores each row against so many
     # These two are fitted. The centres are positions among the rows as they were given.
     centres: Integers = field(default_factory=lambda: np.arange(0), compare=False)
     solution: Solution | None = field(default=None, compare=False)
@@ -62,13 +63,19 @@ class Kernel(Rule):
         width, product = np.exp(constants * _SPREADS).tolist()
         return replace(self, width=width, ridge=_FIRST_RIDGE * product / width)
 
+    @property
+    def at_full_size(self) -> Self:
+        return replace(
+            self, block_rows=max(min(settings.TUNING_ROWS, self.most_centres), self.block_rows)
+        )
+
     def screening(self, data: TrainingSet) -> list[Rule]:
         """A kernel follows any linear trend already, so its slope in a new term tells little."""
         return (Density() if data.labels else Plane()).screening(data)
 
     def read(self, metric: Metric, queries: Rows | None = None) -> Reading:
         if queries is None:
-            return _HeldOut(self, metric, Blocks.of(metric.index))
+            return _HeldOut(self, metric, Blocks.of(metric.index, self.block_rows))
         assert self.solution is not None
         similarities = self._similarities(metric, queries)
         if not queries.exclusions.size:

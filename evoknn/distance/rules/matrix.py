@@ -39,12 +39,10 @@ class Blocks:
         self.data = list(map(data.take, self.members))
 
     @classmethod
-    def of(cls, index: NeighbourIndex) -> "Blocks":
+    def of(cls, index: NeighbourIndex, most_rows: int = settings.BLOCK_ROWS) -> "Blocks":
         """An index keeps its blocks, and with them the differences that they have measured."""
-        blocks: Blocks | None = index.memo.get("blocks")
-        if blocks is None:
-            blocks = index.memo.put("blocks", cls(index, settings.BLOCK_ROWS), 0)
-        return blocks
+        blocks: Blocks | None = index.memo.get(key := ("blocks", most_rows))
+        return blocks or index.memo.put(key, cls(index, most_rows), 0)
 
     def distances(self, metric: Metric) -> list[Floats]:
         """Within each block, in units of their mean."""

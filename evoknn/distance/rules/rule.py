@@ -123,6 +123,11 @@ class Rule(ABC):
         """The rule whose gradient is followed: itself, unless its loss is a staircase."""
         return self
 
+    @property
+    def at_full_size(self) -> "Rule":
+        """The rule that scores as the fitted one predicts: itself, unless it takes shortcuts."""
+        return self
+
     def screening(self, data: TrainingSet) -> list["Rule"]:
         """The rules by whose gradients new terms may be ranked.
 
