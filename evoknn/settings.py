@@ -95,8 +95,9 @@ SIGNAL_LENGTH = 5
 BRED_LEAVES, SCORED_LEAVES = 12, 4
 # A leaf has at most so many steps, and the ideas for several signals are cut to so many.
 MOST_STEPS, MOST_IDEAS = 4, 200
-# A step is dropped if it moves distances by less than this share of their mean.
-LEAST_STEP = 0.1
+# A step or a further leaf that moves distances by less than this share of their mean is only more
+# to read.
+LEAST_CHANGE = 0.1
 # Leaves are scored by a kernel as wide as so many mean distances, with this ridge.
 LEAF_WIDTH, LEAF_RIDGE = 2, 0.1
 # A leaf's distances among at most so many rows are kept as a matrix.

@@ -8,6 +8,7 @@ from random import Random
 import ablation
 import benchmark
 import benchmark_scaling
+import benchmark_signals
 import hard_tables
 import numpy as np
 import pandas as pd
@@ -76,6 +77,19 @@ def test_every_table_is_printed(data_folder, capsys, monkeypatch):
     assert re.findall(r"Table (\d\.\d)", out) == ["3.1", "4.1", "4.2", "4.3"]
     assert "86.57 (83.10)" in out
     assert out.count("WKNN scaled") == 2
+
+
+def test_the_signals_benchmark_scores_a_split_and_times_dtw(tmp_path, capsys):
+    X, y = benchmark_signals.bursts(24, 0)
+    table = np.column_stack([y, X[:, 0, ::25]])
+    for part in "TRAIN", "TEST":  # the same rows, each of which is then its own nearest
+        np.savetxt(tmp_path / f"Bursts_{part}.tsv", table, "%.4g", "\t")
+    methods = ["--methods", "1-NN DTW", "best stock leaf", "--seeds", "0"]
+    benchmark_signals.main([str(tmp_path), "--parts", "ucr", "dtw", *methods])
+    printed = capsys.readouterr().out
+    assert re.search(r"Bursts +100\.0", printed)
+    assert re.search(r"best stock leaf +[\d.]+ +1\.0", printed)
+    assert "evoknn: " in printed
 
 
 def test_the_z_test_of_the_published_figures():

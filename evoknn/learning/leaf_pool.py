@@ -8,6 +8,7 @@ by a quick score that goes on improving: a kernel's squared error on held-out ro
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -91,14 +92,16 @@ class LeafPool:
             keys.sort(key=lambda key: float(np.vdot(self.distances[key], slopes)))
             for is_new in False, True:  # a column that no leaf reads yet must pay for itself
                 own = [key for key in keys if (column_of(self.leaves[key]) not in uses) == is_new]
-                for key in own[: settings.SCORED_LEAVES]:
+                new = (k for k in own if not any(_are_alike(self.distances[k], c) for c in chosen))
+                for key in islice(new, settings.SCORED_LEAVES):
                     loss = self._loss((total + self.distances[key]) / (len(chosen) + 1), rest)
                     losses[key] = loss + settings.SIGNAL_LENGTH * is_new
 
         score_steepest()
         self._add(self.ideas.children([self.leaves[key] for key in losses], settings.BRED_LEAVES))
         score_steepest()
-        return self._shortened(self.leaves[min(losses, key=losses.__getitem__)], taken)
+        best = min(losses, key=losses.__getitem__, default=None)
+        return None if best is None else self._shortened(self.leaves[best], taken)
 
     def needed(self, others: Sequence[Nodes], leaves: Sequence[Nodes]) -> list[Nodes]:
         """Those of the `others` without which the loss rises by more than choosing can flatter."""
@@ -125,7 +128,7 @@ class LeafPool:
         """The leaf without any step that hardly changes its distances."""
         for shorter in self.ideas.shorter(leaf):
             both = [] if identity(shorter) in taken else self._add([leaf, shorter])
-            if len(both) == 2 and np.abs(both[0] - both[1]).mean() < settings.LEAST_STEP:
+            if len(both) == 2 and _are_alike(*both):
                 return self._shortened(shorter, taken)
         return leaf
 
@@ -177,6 +180,10 @@ class LeafPool:
         fit, kernel, misses = self._fit(by_leaves, by_others)
         by_kernel = fit.gradient(self.data.loss_weights[:, None] * misses / self.data.deviation)[0]
         return np.asarray(-by_kernel * kernel, np.float32)
+
+
+def _are_alike(first: Floats, second: Floats) -> bool:
+    return bool(np.abs(first - second).mean() < settings.LEAST_CHANGE)
 
 
 def _in_means(distances: Floats) -> Floats | None:
