@@ -167,7 +167,9 @@ class HeldOut:
         return folds
 
 
-def with_own_folds(data: TrainingSet, cv: Any, rng: Random) -> TrainingSet:
+def with_own_folds(
+    data: TrainingSet, cv: Any, rng: Random, as_amounts: Callable[[Floats], Floats]
+) -> TrainingSet:
     """The rows with the folds of a user's splitter, which then hold for every stage of a fit.
 
     Such folds may keep subjects together without naming them. Their rows are no separate evidence,
@@ -178,7 +180,9 @@ def with_own_folds(data: TrainingSet, cv: Any, rng: Random) -> TrainingSet:
     data = data.with_folds(cv, rng)
     if data.groups is not None:
         return data
-    Z = np.column_stack([np.sort(column).searchsorted(column) for column in data.features.T])
+    Z = np.column_stack(
+        [np.sort(column).searchsorted(column) for column in as_amounts(data.features).T]
+    )
     nearest = KDTree(Z).query(Z, min(len(Z), _LARGEST_CLUSTER))[1]
     folds = data.exclusions[0]
     is_linked = np.cumprod(folds[nearest] == folds[:, None], axis=1)

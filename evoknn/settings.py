@@ -86,10 +86,11 @@ DRAWS, LONGEST_FEATURE = 8, 12
 
 # A formula sees one signal in at most so many ways. Each errs differently, so their mean is surer.
 SIGNAL_LEAVES = 6
-# Choosing those flatters by about the logarithm of the number tried. A formula pays so much for
-# its signals, and as much for each of those ways that it has room for and leaves unused: were each
-# leaf charged its own length, one or two would be left, and accuracy would fall by three points.
-SIGNAL_LENGTH = 5
+# The best of some 150 leaves looks better than it is, by about the logarithm of that number. So a
+# choice that involves such leaves must gain this much: to read a signal, to need a column beside
+# one, or to do without a leaf that there is room for. Were each leaf charged its own length
+# instead, one or two would be left, and accuracy would fall by three points.
+LEAF_OPTIMISM = 5
 # To choose each leaf, so many leaves are bred; and of those and of all the earlier ones, the
 # steepest few are scored.
 BRED_LEAVES, SCORED_LEAVES = 12, 4

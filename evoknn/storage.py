@@ -25,6 +25,7 @@ from .distance.model import DistanceModel
 from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
 from .expression import Operator
+from .expression.arrays import reads_arrays
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
@@ -119,6 +120,8 @@ def load(path: str | PathLike[str], functions: Sequence[Operator] = ()) -> Any:
         )
     if version not in range(1, VERSION + 1) or file.get("sha256") != digest_of(file.get("model")):
         raise ModelFileError(f"{path} is damaged: it has changed since it was written.")
+    if not (isinstance(functions, Sequence) and all(map(reads_arrays, functions))):
+        raise TypeError(f"functions must be a list of Steps and Measures, not {functions!r:.80}.")
     if functions:
         own = {operator.name: operator for operator in functions}
         file = json.loads(json.dumps(file), object_hook=lambda d: own.get(d.get("function", ""), d))
@@ -167,7 +170,8 @@ def _read_estimator(version: int, saved: Any) -> Any:
         classes = read_labels(saved["classes"])
         attach(estimator, PrototypeModel.from_json(saved, classes, encoding, estimator.engine))
         return estimator
-    data = replace(TrainingSet.from_json(saved), signals=encoding.signals)
+    data = TrainingSet.from_json(saved)
+    data = replace(data, arrays=list(encoding.arrays), signals=encoding.signals)
     check_table(data.X, names, allow_nan=True)
     if saved.get("uses_flags"):
         X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]

@@ -44,7 +44,8 @@ class TrainingSet:
     weights: Floats | None = None  # how many rows each one counts as, if not all as one
     given_at: Integers | None = None  # positions in the user's table, if rows were dropped
     class_weights: Floats | None = None  # by class, the part of `weights` that is only a cost
-    signals: Sequence[int] = ()  # the columns whose numbers are codes of signals
+    arrays: Sequence[int] = ()  # the columns whose numbers are only hashes of arrays
+    signals: Sequence[int] = ()  # those of them that are signals
     clusters: Integers | None = None  # rows that seem to be one subject's, by the user's folds
     # `repeats.py` sets the rest.
     repeats: Floats | None = None  # how many equal rows each one stands for
@@ -120,7 +121,9 @@ class TrainingSet:
             sums = np.bincount(groups, own * values)
             return float(np.clip((sums @ sums / (own @ values**2) - 1) / fellows, 0, 1))
 
-        alike = max(map(likeness, self.features.T)) * likeness(self.y.astype(float))
+        # A hash hides how alike a subject's arrays are, and some leaf is likely to show it.
+        most = 1 if self.arrays else max(map(likeness, self.features.T))
+        alike = most * likeness(self.y.astype(float))
         return float(1 + fellows * alike)
 
     @cached_property

@@ -122,8 +122,13 @@ class View:
     def of(self, data: TrainingSet) -> TrainingSet:
         """The training rows as they are seen."""
         indicators = 0 if self.axes.size else int(np.sum(self.columns >= data.features.shape[1]))
-        signals = np.flatnonzero(np.isin(self.columns, data.signals)).tolist()
-        return replace(data, X=self(data.X), n_indicators=indicators, signals=signals)
+        arrays, signals = (
+            np.flatnonzero(np.isin(self.columns, own)).tolist()
+            for own in (data.arrays, data.signals)
+        )
+        return replace(
+            data, X=self(data.X), n_indicators=indicators, arrays=arrays, signals=signals
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The ranks are left out, since several views share them."""

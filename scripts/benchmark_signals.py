@@ -38,7 +38,7 @@ METHODS = "forest", "kernel", "tree", STOCK, BASELINE, PEER
 CHANGED: dict[str, dict[str, Any]] = {
     STOCK: {"SIGNAL_LEAVES": 1, "BRED_LEAVES": 0, "SCORED_LEAVES": 100},
     "no breeding": {"BRED_LEAVES": 0},
-    "no price on unused leaves": {"SIGNAL_LENGTH": 0},
+    "no price on unused leaves": {"LEAF_OPTIMISM": 0},
 }
 
 

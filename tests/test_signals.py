@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import haversine_distances
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 import evoknn
 from evoknn import (
@@ -41,6 +41,7 @@ from evoknn import (
 from evoknn.cache import Cache
 from evoknn.columns import SIGNAL_OPERATORS, paths
 from evoknn.distance import POWER_MEANS, WEIGHT, arrays
+from evoknn.distance.algebra import leaf_weights
 from evoknn.expression import FormulaError, TreeVariation
 from evoknn.storage import ModelFileError
 
@@ -177,7 +178,10 @@ def test_a_cycle_is_at_the_shorter_way_round():
 
 def test_a_cycle_of_dates_counts_days():
     X = pd.DataFrame({"at": pd.to_datetime(["2020-01-01 23:00", "2021-06-05 02:00"])})
-    assert distances("at", X, columns={"at": Cycle(period=1)})[0, 1] == pytest.approx(3 / 24)
+    for table in X, X.assign(at=X["at"].dt.tz_localize("Europe/Oslo")):  # in winter and in summer
+        assert distances("at", table, columns={"at": Cycle(period=1)})[0, 1] == pytest.approx(
+            3 / 24
+        )
 
 
 @pytest.mark.parametrize(
@@ -251,6 +255,21 @@ def test_unequal_lengths_take_their_steps_first_and_are_then_stretched():
         assert distances("manhattan(length(x0))", X, [np.ones((1, 30))]).tolist() == [
             [26, 23, 23, 20]
         ]
+
+
+def test_one_channel_of_unequal_lengths_may_be_a_list_a_series_or_padded():
+    signals = [np.arange(length, dtype=float) for length in (9, 9, 9, 4)]
+    padded = pd.DataFrame(signals).to_numpy()[:, None]
+    for X in signals, pd.Series(signals), padded:
+        assert distances("manhattan(length(x0))", X)[0].tolist() == [0, 0, 0, 5]
+
+
+def test_a_pattern_takes_no_stranger_from_a_later_table():
+    X = pd.DataFrame([[1, 2, 3], [4, 5, np.nan]], columns=["t0", "t1", "t2"])
+    options = {"columns": {"s": Signal("t*")}}
+    assert distances("manhattan(length(s))", X, X[:1].assign(t3=0), **options).tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match="trial"):
+        distances("s", X, X.assign(trial=7), **options)
 
 
 def test_a_model_keeps_its_own_copy_of_the_signals_and_no_new_ones():
@@ -393,6 +412,30 @@ def test_on_signals_of_noise_a_model_is_not_sure_of_itself(rule):
     assert np.mean(losses) < 1.1 * math.log(2)
 
 
+@pytest.mark.parametrize("names_groups", [True, False])
+def test_a_subjects_signals_are_no_separate_evidence(names_groups):
+    groups, y = np.arange(20).repeat(6), np.arange(20).repeat(6) % 2
+    X = noise(20, 1, 32)[groups] + 0.2 * noise(120, 1, 32, seed=1)
+    cv = 10 if names_groups else list(GroupKFold(5).split(X, y, groups))
+    tree = DistanceTreeClassifier(rule="kernel", cv=cv, random_state=0)
+    tree.fit(X, y, groups=groups if names_groups else None)
+    assert tree.model_.index.data.effective_size < 25  # of 120 rows
+    assert tree.predict_proba(noise(200, 1, 32, seed=2)).max(axis=1).mean() < 0.62
+
+
+@pytest.mark.parametrize("seconds", [0, 0.02])
+def test_a_fit_with_no_time_still_gives_a_model(seconds):
+    X, y = noise(60, 1, 200), np.arange(60) % 2
+    X[y == 1] += 3
+    assert DistanceTreeClassifier(max_time=seconds).fit(X, y).score(X + 0.1, y) > 0.9
+
+
+def test_rounding_is_no_leaf():
+    X = noise(60, 1, 2)
+    tree = DistanceTreeClassifier(random_state=0).fit(X, np.arange(60) % 2)
+    assert max(weight for _, weight in leaf_weights(tree.model_.trees[0])) < 1e4
+
+
 QUICK = {"generations": 1, "random_state": 0}
 MODELS = {
     "tree": DistanceTreeClassifier(**QUICK),
@@ -514,9 +557,27 @@ def test_a_users_operator_is_found_on_workers_and_is_named_in_a_file(own, pool, 
         evoknn.load(path)
 
 
+def test_an_operator_is_tried_when_it_is_defined():
+    with pytest.raises(ValueError, match="z lets rows affect one another"):
+        Step("z", lambda s: s - s.mean())
+    for function in lambda a, b: (a - b).sum(-1), lambda a, b: (a - b).clip(0).sum(-1):
+        with pytest.raises(ValueError, match="own must never be negative, and be the same"):
+            Measure("own", function)
+
+
+def test_a_search_does_not_pass_over_an_operator_that_cannot_work():
+    root = Measure("root", lambda a, b: abs(np.sqrt(a) - np.sqrt(b)).sum(-1))
+    for own, message in (root, r"root\(x0\) gives NaN"), (ODD, "step odd but no measure"):
+        with pytest.raises(ValueError, match=message):
+            DistanceTreeClassifier(operators=[*POWER_MEANS, WEIGHT, own]).fit(
+                noise(20, 1, 9), np.arange(20) % 2
+            )
+
+
 def test_a_step_is_computed_once_for_each_row():
     seen = []
     step = Step("same", lambda signals: seen.append(len(signals)) or signals)
+    seen.clear()
     formula = "mean(dtw(same(x0), 0.1), manhattan(diff(same(x0))))"
     model = KMeanClassifier(distance=formula, operators=[step]).fit(
         noise(40, 1, 9), np.arange(40) % 2
@@ -532,7 +593,7 @@ def test_a_step_is_computed_once_for_each_row():
         (Step("own", lambda s: s.nothing), r"own failed on arrays of 5 points: .*nothing"),
         (Step("own", lambda s: s.sort()), r"own failed .* read-only"),
         (Measure("own", lambda a, b: abs(a - b).max()), r"own must reduce the last axis alone"),
-        (Measure("own", lambda a, b: (a - b).sum(-1)), r"own\(x0\) gives NaN or a negative"),
+        (Measure("own", lambda a, b: np.sqrt(a * b).sum(-1)), r"own\(x0\) gives NaN or a negative"),
     ],
 )
 def test_a_faulty_operator_is_named(own, message):

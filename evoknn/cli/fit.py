@@ -126,7 +126,7 @@ def _reports(
     """The slower steps after a fit. Under --max-time, a large table gets less of them."""
     train, test = split.train, split.test
     seconds = np.inf if arguments.max_time is None else max(arguments.max_time, _LEAST_SECONDS)
-    rows, width = train.X.shape
+    rows, width = len(train.X), model.n_features_in_
     distances = np.count_nonzero(model.weights_) if method == "forest" else 1
     affordable_rows = _PAIRS_A_SECOND * seconds / (rows * distances + width)
     with_importances = _IMPORTANCE_ROWS * width <= affordable_rows

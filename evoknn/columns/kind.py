@@ -30,7 +30,7 @@ class ColumnKind:
         ]
 
     def __init_subclass__(cls) -> None:
-        BUILT_IN[cls.__name__] = cls
+        BUILT_IN.setdefault(cls.__name__, cls)
         for operator in cls.operators:
             operator.token = operator.name  # type: ignore[attr-defined]  # alike in every process
             BUILT_IN[f"{operator.name}(array)"] = operator

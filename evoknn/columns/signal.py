@@ -88,8 +88,8 @@ SIGNAL_OPERATORS = (
 class Signal(ArrayKind):
     """A column of signals, such as heartbeats or spectra. Evolution finds how to compare them.
 
-    Gaps are bridged by straight lines. If the training signals differ in length, or most end in
-    NaN, a signal ends at its last number and may have any length.
+    Gaps are bridged by straight lines. If the training signals differ in length, or are padded
+    with NaN, a signal ends at its last number and may have any length.
 
     Parameters
     ----------
@@ -113,7 +113,11 @@ class Signal(ArrayKind):
     def usual_length(self, given: Sequence[Floats]) -> tuple[int, bool]:
         lengths = np.array([np.flatnonzero(~np.isnan(signal))[-1] + 1 for signal in given])
         widths = np.array(list(map(len, given)))
-        if np.ptp(widths) or np.mean(lengths < widths) > 0.5:
+        has_gaps = any(
+            np.isnan(signal[:end]).any() for signal, end in zip(given, lengths, strict=True)
+        )
+        # Where there are gaps elsewhere too, a few at the end are no padding.
+        if np.ptp(widths) or np.mean(lengths < widths) > 0.5 * has_gaps:
             return int(np.median(lengths)), True
         return int(widths[0]), False
 

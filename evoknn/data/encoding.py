@@ -101,7 +101,7 @@ class Encoding:
 
     @property
     def signals(self) -> list[int]:
-        return [place for place, column in self.arrays.items() if column.leaf.has_time]
+        return [place for place, column in self.arrays.items() if column.leaf.is_signal]
 
     @property
     def operators(self) -> list[Operator]:

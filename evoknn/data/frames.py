@@ -52,7 +52,12 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return table
     if hasattr(X, "get_columns"):  # polars' own `to_pandas` needs pyarrow
         return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
+    if isinstance(X, pd.Series) and holds_arrays(X):
+        return X.to_frame(X.name if isinstance(X.name, str) else "x0")
     is_listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim in (1, 3))
+    are_arrays = is_listed and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in X)
+    if are_arrays and len(set(map(len, X))) > 1:  # no table, but one channel of unequal lengths
+        return _by_channel([[row] for row in X])
     return _by_channel(X) if is_listed and len(X) and _is_case(X[0]) else None
 
 

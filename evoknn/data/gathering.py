@@ -1,5 +1,6 @@
 """Gather a table's columns into the signals, places and others that a user has named."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -97,9 +98,8 @@ class Gathering:
                 f"column(s), and it has {len(present)} of them."
             )
         known = {*self.columns, *(s for _, own in self.columns.values() for s in own)}
-        return present + [
-            c for p in patterns for c in table.columns if c not in known and fnmatchcase(c, p)
-        ]
+        others = (column for column in table.columns if patterns and column not in known)
+        return present + [column for column in others if continues(sources, column)]
 
     def to_json(self) -> list[Any]:
         return [[name, write_value(kind), own] for name, (kind, own) in self.columns.items()]
@@ -107,6 +107,13 @@ class Gathering:
     @classmethod
     def from_json(cls, saved: Any) -> Self:
         return cls({name: Gathered(read_value(kind), own) for name, kind, own in saved})
+
+
+def continues(sources: Sequence[str], name: str) -> bool:
+    """Whether a column's name is the last source's but for its number, as `t9` is beside `t8`."""
+    return bool(re.search(r"\d", name)) and re.sub(r"\d", "", name) == re.sub(
+        r"\d", "", sources[-1]
+    )
 
 
 def _with_names(table: pd.DataFrame) -> pd.DataFrame:
@@ -137,7 +144,8 @@ def _cells(name: str, kind: ColumnKind, sources: pd.DataFrame) -> Any:
     if not isinstance(kind, ArrayKind):
         if sources.shape[1] > 1:
             raise ValueError(f"{name!r} is one number, and not {listing(sources.columns)}.")
-        return first.array
+        # The time of day is the local one, whatever the season.
+        return (first.dt.tz_localize(None) if hasattr(first.dtype, "tz") else first).array
     if sources.shape[1] == 1 and (holds_arrays(first) or first.isna().all()):
         return np.where(first.isna(), np.array(None), first.to_numpy(object))
     return np.fromiter(_numbers(name, sources), object, len(sources))

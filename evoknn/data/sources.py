@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,6 +11,7 @@ from ..values import bare_value
 from .channels import with_arrays
 from .columns import Column, choose_decimal
 from .encoding import Encoding
+from .gathering import continues
 from .sheet import Sheet
 
 _BY_PLACE = re.compile(r"x\d+")  # the name of a channel, or of a column under no header
@@ -105,7 +105,7 @@ def _present(sheet: Sheet, encoding: Encoding, name: str, sources: list[str]) ->
             f"The model takes an array in each row of {sources[0]!r}, which text cannot hold: "
             "give a .ts file, or Parquet with a column of lists."
         )
-    if not (patterns := [s for s in kind.sources if isinstance(s, str) and s not in sources]):
+    if not any(isinstance(s, str) and s not in sources for s in kind.sources):  # no pattern
         return sources
     ends = [end for end, source in enumerate(sources, start=1) if _folded(source) in spelled]
     known = [*encoding.reading.left_out, *(s for own in sources_of(encoding).values() for s in own)]
@@ -113,7 +113,7 @@ def _present(sheet: Sheet, encoding: Encoding, name: str, sources: list[str]) ->
     return sources[: max(ends, default=len(sources))] + [
         column
         for column in sheet.cells.columns
-        if _folded(column) not in others and any(fnmatchcase(column, p) for p in patterns)
+        if _folded(column) not in others and continues(sources, column)
     ]
 
 

@@ -50,7 +50,7 @@ def resampled(arrays: Floats, points: int) -> Floats:
 
 def keeping_alive(owner: Floats, needed: object) -> Floats:
     """The `owner`, whose codes stand for arrays that only `needed` holds."""
-    weakref.finalize(owner, id, needed)
+    weakref.finalize(owner, id, needed)  # it holds its arguments until the owner goes; id is idle
     return owner
 
 
@@ -172,7 +172,7 @@ class ArrayLeaf(Leaf):
         ideas: Sequence[str],
     ) -> None:
         self.arrays, self.measure, self.operators, self.ideas = arrays, measure, operators, ideas
-        self.has_time = any(isinstance(operator, Step) for operator in operators)
+        self.is_signal = any(isinstance(operator, Step) for operator in operators)
         self.steps: Nodes = [Variable(0, "", object)]
         self.constants: Sequence[float] = ()
         self._usual = np.empty(0)

@@ -80,11 +80,11 @@ def _reads_a_column(term: Nodes) -> bool:
 def _whole_columns_length(leaves: Sequence[Nodes], choices: Choices) -> float:
     """That of leaves that each compare one column, by a measure or as it is.
 
-    Signals have one price, however many leaves read them: see `settings.SIGNAL_LENGTH`.
+    Signals have one price, and their steps and measures none: see `settings.LEAF_OPTIMISM`.
     """
     has_signal = any(column_of(leaf) in choices.signals for leaf in leaves)
     length = _columns_length([node for leaf in leaves for node in leaf], choices)
-    return length + settings.SIGNAL_LENGTH * has_signal
+    return length + settings.LEAF_OPTIMISM * has_signal
 
 
 def _feature_length(leaf: Nodes, choices: Choices) -> float:

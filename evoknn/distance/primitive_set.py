@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, Mask, check_integer, check_names, suggest
+from ..expression.arrays import Measure, reads_arrays
 from ..expression.features import BRACKET, FEATURE_OPERATORS, map_leaves
 from ..expression.kernels import Load
 from ..expression.nodes import Variable
@@ -18,10 +19,12 @@ from ..expression.primitive_set import ExpressionSet
 from ..expression.program import Program, compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
-from .arrays import ArrayLeaf
+from .arrays import ArrayLeaf, resampled
 from .leaves import ABSOLUTE, MISMATCH, Leaf, as_built_in, kind_of
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
 from .pairs import Rows, TreeOnTiles, features_as_columns
+
+_POINTS = 16
 
 
 class DistanceSet(ExpressionSet):
@@ -76,8 +79,14 @@ class DistanceSet(ExpressionSet):
                 index: name for index, (name, kind) in kinds if kind.kernel and kind != MISMATCH
             },
             feature_operators=FEATURE_OPERATORS if operators is None else (),
-            arrays={index: name for index, (name, kind) in kinds if _has_ideas(kind)},
+            arrays={index: name for index, (name, kind) in kinds if _takes_measures(kind)},
         )
+        own = list(filter(reads_arrays, self.operators))
+        if self.arrays and own and not any(isinstance(operator, Measure) for operator in own):
+            raise ValueError(
+                f"operators has the step {own[0].name} but no measure to put over it: add "
+                "evoknn.columns.SIGNAL_OPERATORS."
+            )
 
     @property
     def numeric(self) -> Mask:
@@ -87,6 +96,16 @@ class DistanceSet(ExpressionSet):
     @property
     def categorical(self) -> Mask:
         return np.array([kind == MISMATCH for kind in self.differences.values()])
+
+    def as_amounts(self, X: Floats) -> Floats:
+        """A table in which near rows have near numbers: a few points stand for each array."""
+        columns = zip(X.T, self.differences.values(), strict=False)
+        return np.column_stack(
+            [
+                resampled(kind.seen(x), _POINTS) if isinstance(kind, ArrayLeaf) else x
+                for x, kind in columns
+            ]
+        )
 
     def kind_of(self, leaf: Nodes) -> Leaf:
         return kind_of(leaf, list(self.differences.values()))
@@ -157,9 +176,9 @@ class DistanceSet(ExpressionSet):
         return make(*arguments, differences=deepcopy(self.differences, memo))
 
 
-def _has_ideas(kind: Leaf) -> bool:
+def _takes_measures(kind: Leaf) -> bool:
     """Whether measures may read the column. A place, say, has only its own."""
-    return isinstance(kind, ArrayLeaf) and bool(kind.ideas)
+    return isinstance(kind, ArrayLeaf) and bool(kind.operators)
 
 
 def _names(features: int | Iterable[str]) -> tuple[str, ...]:

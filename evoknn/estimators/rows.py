@@ -87,9 +87,8 @@ class GivenRows:
         )
         codes = check_table(encoding.codes(table), self.names, allow_nan=True)
         make = TrainingSet.of_classes if self.has_classes else TrainingSet.of_numbers
-        data = replace(
-            make(codes, target, groups), weights=weights, given_at=kept, signals=encoding.signals
-        )
+        data = replace(make(codes, target, groups), weights=weights, given_at=kept)
+        data = replace(data, arrays=list(encoding.arrays), signals=encoding.signals)
         if with_indicators:
             X, count = encoding.add_indicator_columns(codes), len(encoding.indicators)
             data = replace(data, X=X, n_indicators=count)

@@ -50,7 +50,7 @@ def seen_signals(
     """For each leaf that reads a signal, the largest part first. Rows are numbered as in `X`."""
     for text, part in contrast.largest_first():
         kind = pset.kind_of(leaf := pset.parse(text))
-        if not (isinstance(kind, ArrayLeaf) and kind.has_time):
+        if not (isinstance(kind, ArrayLeaf) and kind.is_signal):
             continue
         codes, own = X[:, column_of(leaf)], row[:, column_of(leaf)]
         near = _drawn(contrast.near, codes, at_large=False)

@@ -14,6 +14,8 @@ from .operators import CodeOperator, LeafRoot, check_name
 from .trees import Nodes, branches
 
 _MOST_COMPARED = 2**20  # numbers at a time, since NumPy may make an array of them all
+_TRIAL = np.random.default_rng(0).uniform(1, 2, (2, 32)) * [[1], [3]]
+_TRIAL.setflags(write=False)
 
 
 class Array:
@@ -46,6 +48,13 @@ class _OnArrays(CodeOperator):
         except Exception as error:  # a user's function may raise anything
             given = ", ".join([f"arrays of {arrays[0].shape[-1]} points", *map(str, numbers)])
             raise ValueError(f"{self.name} failed on {given}: {error}") from error
+
+    def _tried(self, *arrays: Floats) -> Floats:
+        """Its result on made-up arrays; or nothing if it fails, as it may need another length."""
+        try:
+            return self._called(arrays, [sum(ends) / 2 for ends in self.constants.values()])
+        except ValueError:
+            return np.empty(0)
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers send trees back by plain pickle, which cannot take a lambda."""
@@ -92,6 +101,9 @@ class Step(_OnArrays):
         constants: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
         super().__init__(name, function, constants, Array)
+        whole, alone = self._tried(_TRIAL), self._tried(_TRIAL[:1])
+        if whole.ndim == 2 and alone.shape == whole[:1].shape and not _agree(alone, whole[:1]):
+            raise ValueError(f"{name} lets rows affect one another: compute it along axis=1.")
 
     def __call__(self, arrays: Floats, *constants: float) -> Floats:
         arrays.setflags(write=False)  # others may share them
@@ -139,6 +151,9 @@ class Measure(_OnArrays, LeafRoot):
     ) -> None:
         super().__init__(name, function, constants, None)
         self.most_points = most_points
+        there, back = self._tried(_TRIAL, _TRIAL[::-1]), self._tried(_TRIAL[::-1], _TRIAL)
+        if (there < 0).any() or not _agree(there, back):
+            raise ValueError(f"{name} must never be negative, and be the same both ways.")
 
     def of_pairs(self, A: Floats, B: Floats, *constants: float) -> Floats:
         """Between arrays that broadcast together."""
@@ -155,6 +170,10 @@ class Measure(_OnArrays, LeafRoot):
         height = max(1, _MOST_COMPARED // B.size)
         strips = (A[first : first + height, None] for first in range(0, len(A), height))
         return np.vstack([self.of_pairs(strip, B[None], *constants) for strip in strips])
+
+
+def _agree(first: Floats, second: Floats) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, equal_nan=True)
 
 
 def reads_arrays(operator: object) -> bool:

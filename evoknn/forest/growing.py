@@ -35,7 +35,7 @@ def grow_forest(
 ) -> ForestModel:
     """Grow `size` members, or as many as there is time for. Each has the recipe's rule or this."""
     began, limits, pset = monotonic(), budget.limits, recipe.learner.pset
-    data = with_own_folds(data, recipe.cv, Random(budget.seed))
+    data = with_own_folds(data, recipe.cv, Random(budget.seed), pset.as_amounts)
     rows = recipe.rule.stored(data, pset)
     planner = Planner(rows, pset, budget.sample_size)
     if limits.max_time is not None:

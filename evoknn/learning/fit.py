@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from .. import settings
 from ..common import Integers
 from ..distance.leaves import Spread, deviation
@@ -49,7 +51,8 @@ class Recipe:
 
 def learn_distance(data: TrainingSet, recipe: Recipe, budget: Budget) -> DistanceModel:
     """Tune some starts, evolve from them, and fit the winner's rule to all the rows."""
-    data, learner = with_own_folds(data, recipe.cv, Random(budget.seed)), recipe.learner
+    learner = recipe.learner
+    data = with_own_folds(data, recipe.cv, Random(budget.seed), learner.pset.as_amounts)
     objective = objective_of(data, recipe, budget.seed)
 
     rng = Random(f"{budget.seed}/k")
@@ -127,13 +130,15 @@ def _begin(
 
 def _best_at_full_size(formulas: list[Formula], objective: Objective) -> Formula:
     """A kernel is searched within blocks, where a cut or a feature may gain what it loses among all
-    the rows. So its winner has to beat the best start and the longest there too.
+    the rows. So its winner meets the best start and the longest again there.
     """
     distinct, rule = list(dict.fromkeys(formulas)), formulas[0].rule
     if rule.at_full_size == rule or len(objective.data) <= settings.BLOCK_ROWS or not distinct[1:]:
         return formulas[0]
     whole = objective.on(objective.index.spread_evenly(settings.TUNING_ROWS))
-    return min(distinct, key=lambda each: whole.nats(replace(each, rule=each.rule.at_full_size)))
+    nats = np.array([whole.nats(replace(each, rule=each.rule.at_full_size)) for each in distinct])
+    nats[1:] += settings.CHILD_GAIN  # as in the search, a slight gain changes nothing
+    return distinct[int(nats.argmin())]
 
 
 def _cut_to(formula: Formula, size: float) -> Formula:

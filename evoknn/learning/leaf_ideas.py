@@ -28,7 +28,9 @@ class LeafIdeas:
         used, more = {node.operator for leaf in ideas for node in leaf if node.arity}, []
         for column in columns:
             array, measures = [self.pset.arrays[column]], self._measures(column)
-            steps = [s for s in self.steps if s.operator not in used and self._kind(array).has_time]
+            steps = [
+                s for s in self.steps if s.operator not in used and self._kind(array).is_signal
+            ]
             more += [self._applied(m, array) for m in measures if m.operator not in used]
             more += [self._applied(m, self._applied(s, array)) for s in steps for m in measures[:1]]
         bare = [[self.pset.variables[column]] for column in columns if not ideas]
@@ -42,7 +44,7 @@ class LeafIdeas:
 
     def children(self, leaves: Sequence[Nodes], count: int) -> list[Nodes]:
         """At most so many, from those of the `leaves` that measure a signal."""
-        parents = [leaf for leaf in leaves if len(leaf) > 1 and self._kind(leaf).has_time]
+        parents = [leaf for leaf in leaves if len(leaf) > 1 and self._kind(leaf).is_signal]
         children = (self._shrunk(self._child(parents)) for _ in range(count if parents else 0))
         return [child for child in children if len(_steps(child)) <= settings.MOST_STEPS]
 

@@ -15,17 +15,21 @@ import numpy as np
 
 from .. import settings
 from ..common import Floats, Integers
-from ..distance.leaves import column_of
+from ..distance.arrays import ArrayLeaf
+from ..distance.leaves import Leaf, column_of
 from ..distance.metric import Metric
 from ..distance.operators import MEAN
 from ..distance.rules.kernel import similarity
 from ..distance.rules.matrix import both_ways
 from ..distance.rules.ridge import Ridge
 from ..distance.scaling import in_units
+from ..distance.scan import InvalidDistance
 from ..expression.trees import Nodes, identity, over
 from ..json_values import integers
 from .leaf_ideas import LeafIdeas
 from .objective import Objective
+
+_ROUNDING = 1e-12  # arrays that differ by less than this share of their size differ only by that
 
 
 def first_leaves(objective: Objective, rng: Random) -> tuple[list[Nodes], Integers]:
@@ -95,7 +99,7 @@ class LeafPool:
                 new = (k for k in own if not any(_are_alike(self.distances[k], c) for c in chosen))
                 for key in islice(new, settings.SCORED_LEAVES):
                     loss = self._loss((total + self.distances[key]) / (len(chosen) + 1), rest)
-                    losses[key] = loss + settings.SIGNAL_LENGTH * is_new
+                    losses[key] = loss + settings.LEAF_OPTIMISM * is_new
 
         score_steepest()
         self._add(self.ideas.children([self.leaves[key] for key in losses], settings.BRED_LEAVES))
@@ -106,7 +110,7 @@ class LeafPool:
     def needed(self, others: Sequence[Nodes], leaves: Sequence[Nodes]) -> list[Nodes]:
         """Those of the `others` without which the loss rises by more than choosing can flatter."""
         own, rest = np.mean(self._add(leaves), axis=0), self._distances_by(others)
-        most = self._loss(own, rest) + settings.SIGNAL_LENGTH
+        most = self._loss(own, rest) + settings.LEAF_OPTIMISM
 
         def is_needed(term: Nodes) -> bool:
             self.objective.check_time()
@@ -148,9 +152,18 @@ class LeafPool:
     def _measured(self, leaf: Nodes) -> Floats:
         codes = self.rows.columns[column_of(leaf)]
         kind = self.objective.pset.kind_of(leaf).among(codes)
+        assert isinstance(kind, ArrayLeaf)
+        seen = kind.seen(np.unique(codes))
+        compared: Leaf = kind
+        if (np.abs(seen - seen[0]) <= _ROUNDING * np.abs(seen[0]).max()).all():
+            return np.zeros(())
         if np.isnan(codes).any():
-            kind = kind.with_missing(kind.missing_gap(codes, self.data.counts))
-        return kind.between(codes[:, None], codes)
+            compared = kind.with_missing(kind.missing_gap(codes, self.data.counts))
+        distances = compared.between(codes[:, None], codes)
+        # After some steps a measure may be out of its domain, but not on the signal itself.
+        if len(kind.steps) == 1 and not distances.min() >= 0:
+            raise InvalidDistance.of(leaf)
+        return distances
 
     def _distances_by(self, terms: Sequence[Nodes]) -> Floats:
         if not terms:

@@ -180,7 +180,7 @@ class Objective:
         ):
             return 0
         room = (self.max_size or math.inf) - formula.size
-        return settings.SIGNAL_LENGTH * max(min(settings.SIGNAL_LEAVES - count, room), 0)
+        return settings.LEAF_OPTIMISM * max(min(settings.SIGNAL_LEAVES - count, room), 0)
 
     @cached_property
     def choices(self) -> Choices:

@@ -41,6 +41,8 @@ def starts(
             yield Formula.of_shapes([tree], np.ones(count), rng.choice(rule.choices()), [])
         return
 
+    if pset.arrays:  # choosing leaves takes a while, and the time may run out first
+        yield Formula.of_columns(powers[0], pset, objective.informative, count, rule)
     measured, needed = first_leaves(objective, rng)
 
     def terms_of(columns: Integers) -> list[Nodes]:
@@ -59,7 +61,7 @@ def starts(
     # Of the many ways to choose a few columns, some score well by chance, and other rows would give
     # other winners. These two choices are steadier, so the cuts must beat them by more than that.
     if measured and len(terms_of(needed)) < len(terms_of(useful)):
-        steady, chance = needed, float(settings.SIGNAL_LENGTH)
+        steady, chance = needed, float(settings.LEAF_OPTIMISM)
     elif limit and limit < len(choices[0]) and (steady := _lasso_columns(objective, limit)).size:
         chance = math.log(math.comb(len(choices[0]), limit))
     else:
