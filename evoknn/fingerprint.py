@@ -7,6 +7,7 @@ parameters count only where they differ from their defaults, so a new parameter 
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from inspect import signature
 from numbers import Integral, Real
 from types import CodeType, FunctionType, ModuleType
@@ -18,6 +19,7 @@ from sklearn.frozen import FrozenEstimator
 
 from .common import Floats
 from .distance import Difference
+from .evolution.learner import SearchSettings
 from .expression import Measure, Step
 from .expression.operators import Infix, Operator, Reduction
 from .training import TrainingSet
@@ -36,6 +38,8 @@ Settings: TypeAlias = Callable[[Any], dict[str, Any]]
 
 def settings_of(estimator: Any) -> dict[str, Any]:
     """The parameters that shape an estimator's model."""
+    if isinstance(estimator, SearchSettings):
+        return estimator.changed_params()
     given = estimator.get_params(deep=False)
     settings = {name: value for name, value in given.items() if name not in WHERE_AND_HOW}
     if not getattr(estimator, "takes_any_table", False):  # another library's defaults may change
@@ -62,12 +66,21 @@ def scoring_answers(scoring: Callable[[Any, Floats], float], data: TrainingSet) 
     return [f"{float(scoring(y, trial)):.9g}" for trial in trials]
 
 
+def _of_first_class(scoring: Callable[[Any, Floats], float], y: Any, proba: Floats) -> float:
+    return scoring((y == 0).astype(int), proba[:, 0])
+
+
 def run_name(estimator: Any, data: TrainingSet, seed: int, describe: Settings = settings_of) -> str:
     """The name of the checkpoint of an estimator that has read its table."""
     settings = {name: v for name, v in describe(estimator).items() if name not in RESUMABLE}
     settings["random_state"] = None if estimator.random_state is None else seed
     if callable(settings.get("scoring")):
-        settings["scoring"] = scoring_answers(estimator.scoring, data)
+        scoring = estimator.scoring
+        if hasattr(estimator, "components"):  # a composite's function takes one class's output
+            scoring = partial(_of_first_class, scoring)
+        settings["scoring"] = scoring_answers(scoring, data)
+    elif settings.get("scoring") == "partial_auc":
+        settings["scoring"] = ["partial_auc", estimator.max_fpr, estimator.min_sensitivity]
     encoding = estimator.encoding_
     columns = encoding.names, list(encoding.categories), list(encoding.indicators)
     rows = data.features, data.y, data.labels, data.groups, data.weights

@@ -11,7 +11,6 @@ from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
-from deap.tools import Logbook
 from numpy.typing import NDArray
 
 from .common import Floats, Integers
@@ -185,22 +184,3 @@ def read_labels(data: Any) -> NDArray[Any]:
     ):
         raise ValueError(f"labels cannot be of type {data['type']!r}")
     return np.array(read_value(data["values"]), dtype=data["type"])
-
-
-def write_history(history: Logbook) -> list[Any]:
-    return [{key: _or_text(value) for key, value in record.items()} for record in history]
-
-
-def _or_text(value: Any) -> Any:
-    """A callback may have put anything in the logbook."""
-    try:
-        return write_value(value)
-    except Unsavable:
-        return str(value)
-
-
-def read_history(data: Any) -> Logbook:
-    history = Logbook()
-    history.extend({key: read_value(value) for key, value in record.items()} for record in data)
-    history.header = list(history[0]) if history else None
-    return history

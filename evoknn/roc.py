@@ -118,8 +118,20 @@ def _hull_corners(rates: Floats) -> list[tuple[float, float]]:
 
 def auc(positive: Mask, scores: Floats, weights: Floats | None = None) -> float:
     """The area under the ROC curve."""
-    x, y = roc_curve(positive, scores, weights)[0].T
+    return area_under(roc_curve(positive, scores, weights)[0])
+
+
+def area_under(curve: Floats) -> float:
+    x, y = curve.T
     return float((x[1:] - x[:-1]) @ (y[1:] + y[:-1]) / 2)
+
+
+def partial_area(curve: Floats, max_fpr: float) -> float:
+    """The area up to a false-positive rate, on McClish's scale: 0.5 is chance, and 1 is perfect."""
+    count = curve[:, 0].searchsorted(max_fpr, "right")
+    end = max_fpr, np.interp(max_fpr, *curve[count - 1 : count + 1].T)
+    area, chance = area_under(np.vstack([curve[:count], end])), max_fpr**2 / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2
 
 
 def roc_curve(

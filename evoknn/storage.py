@@ -24,6 +24,7 @@ from .distance import DistanceSet
 from .distance.model import DistanceModel
 from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
+from .evolution import GP, GroupingGA, Refine
 from .expression import Operator
 from .expression.arrays import reads_arrays
 from .files import check_writable, digest_of, write_atomically
@@ -42,6 +43,7 @@ __all__ = ["ModelFileError", "load", "save"]
 FORMAT, VERSION = "evoknn model", 3
 
 _CLASSES = {name: getattr(estimators, name) for name in estimators.__all__}
+_SEARCHES = {kind.__name__: kind for kind in (GP, GroupingGA, Refine)}
 _LIVE = "executor", "callbacks"
 
 
@@ -269,7 +271,10 @@ def _read_settings(saved: Any) -> Any:
 
 
 def _write_parameter(value: Any) -> Any:
-    """A rule is written as its class's name and its settings, and never as code."""
+    """A rule or a search is written as its class's name and its settings, and never as code."""
+    if type(value) in _SEARCHES.values():
+        own = {name: write_value(part) for name, part in value.changed_params().items()}
+        return {"search": type(value).__name__, "settings": own}
     if not isinstance(value, Rule):
         return write_value(value)
     names = [field.name for field in fields(value) if field.compare]
@@ -280,6 +285,8 @@ def _read_parameter(saved: Any) -> Any:
     match saved:
         case {"rule": str(name), "settings": settings}:
             return Rule.named(name).of_settings(settings)
+        case {"search": str(name), "settings": settings}:
+            return _SEARCHES[name](**{key: read_value(part) for key, part in settings.items()})
     return read_value(saved)
 
 

@@ -120,7 +120,7 @@ def test_classes_that_are_not_held_out_get_a_dash(capsys):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        (["--method", "composite", "--scoring", "brier"], "composite has no --scoring"),
+        (["--method", "composite", "--scoring", "brier"], "'auc', 'auch', 'partial_auc'"),
         (["--scoring", "roc_auc"], "give --scoring auch"),
         (["--scoring", "neg_log_loss"], "give --scoring brier"),
         (["--scoring", "f1"], "'balanced_accuracy'"),

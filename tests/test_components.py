@@ -95,5 +95,5 @@ def test_the_winner_is_pruned_and_its_terms_collected():
     positive = 2 * noise[0] + noise[1] > 0
     pset = CombinerSet(["a", "b", "useless"], operators=[ADD])
     recipe = ShortRecipe(ClassScores(pset, 0.5 + noise.T / 10, positive, "auto"))
-    tree = recipe.finish(recipe.pset.parse("b + (a + useless) + a"))
+    tree = recipe.finish(recipe.learner.pset.parse("b + (a + useless) + a"))
     assert CombinerSet(pset.components).format(tree) == "2 * a(T) + b(T)"

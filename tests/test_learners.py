@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from evoknn.distance import POWER_MEANS, DistanceSet
 from evoknn.distance.leaves import deviation
 from evoknn.distance.scaling import Spreads, column_spreads, extent, in_units
-from evoknn.learning.thesis import GroupingGA, TreeGP, WeightGA
+from evoknn.evolution import GP, GroupingGA
+from evoknn.learning.thesis import WeightGA
 from evoknn.training import TrainingSet
 
 PSET = DistanceSet(6, operators=POWER_MEANS)
@@ -22,22 +23,23 @@ PSET = DistanceSet(6, operators=POWER_MEANS)
     ],
 )
 def test_the_grouping_ga_decodes_as_in_the_thesis(genes, expected):
-    assert list(map(PSET.format, GroupingGA(PSET, 2, 3).trees(genes * 2))) == [expected] * 2
+    search = GroupingGA(groups=3).for_fit(PSET, 2)
+    assert list(map(PSET.format, search.trees(genes * 2))) == [expected] * 2
 
 
 def test_the_grouping_ga_has_at_most_half_as_many_groups_as_features():
-    genomes = np.array(GroupingGA(PSET, 1, 5).start((), 200, Random(0)))
+    genomes = np.array(GroupingGA(groups=5).for_fit(PSET, 1).start((), 200, Random(0)))
     assert genomes.max(axis=0).tolist() == [2] * 6 + [5] * 3
 
 
 def test_the_weight_ga_decodes_to_a_weighted_euclidean_distance():
     X, pset = np.random.default_rng(0).random((5, 3)), DistanceSet(3)
-    (tree,) = WeightGA(pset).trees((0, 9, 19))
+    (tree,) = WeightGA().for_fit(pset, 1).trees((0, 9, 19))
     assert pset.pairwise(tree, X) == pytest.approx(cdist(X, X, "euclidean", w=[0.05, 0.5, 1]))
 
 
 def test_the_gp_keeps_the_thesiss_limits():
-    search, rng = TreeGP(PSET, 3), Random(0)
+    search, rng = GP().for_fit(PSET, 3), Random(0)
     population = search.start((), 30, rng)
     assert {node.arity for trees in population for tree in trees for node in tree} == {0, 2, 3}
     for _ in range(20):
@@ -48,11 +50,11 @@ def test_the_gp_keeps_the_thesiss_limits():
 
 
 def test_the_gp_never_moves_a_subtree_to_another_class():
-    search, rng = TreeGP(PSET, 2), Random(0)
+    search, rng = GP(crossover=1, mutation=0).for_fit(PSET, 2), Random(0)
     first = [PSET.parse("min(x0, max(x0, x1))"), PSET.parse("min(x3, max(x3, x4))")]
     second = [PSET.parse("rms(x2, mean(x2, x1))"), PSET.parse("rms(x5, mean(x5, x4))")]
     for _ in range(30):
-        first, second = search.crossover(first, second, rng)
+        first, second = search.vary([first, second], rng)
         assert {node.index for node in first[0] + second[0] if not node.arity} == {0, 1, 2}
 
 

@@ -175,7 +175,8 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         "--scoring",
         metavar="NAME",
         help="what evolution maximises: accuracy, balanced_accuracy, brier or auch, or for "
-        "numbers r2; not for composite or prototypes (the method's own)",
+        "numbers r2; for a composite auc, auch or partial_auc; not for prototypes "
+        "(the method's own)",
     )
     add("--max-size", type=int, metavar="N", help="the most mentions of columns in the formula")
     add("--kernel", action="store_true", help="a tree that learns a coefficient for each row")

@@ -81,12 +81,7 @@ def _check_flags(arguments: Namespace, method: str, y: "pd.Series[Any]") -> None
         raise ValueError("--prototypes needs --method prototypes.")
     if arguments.scoring is not None and method == "prototypes":
         raise ValueError("--method prototypes has no --scoring: it minimises the log loss.")
-    if arguments.scoring is not None and method == "composite":
-        raise ValueError(
-            "--method composite has no --scoring: it maximises the area under its ROC curve. "
-            "See --max-fpr, --min-sensitivity and --costs."
-        )
-    if arguments.scoring in _NEAREST_SCORING and not is_numeric(y):
+    if arguments.scoring in _NEAREST_SCORING and not is_numeric(y) and method != "composite":
         raise ValueError(
             f"Evolution cannot maximise {arguments.scoring}: "
             f"give --scoring {_NEAREST_SCORING[arguments.scoring]}."

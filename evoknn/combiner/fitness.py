@@ -2,12 +2,14 @@
 
 import warnings
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import Floats, check_choice, check_table
-from ..expression.trees import Nodes
+from ..evolution.history import described
+from ..expression.trees import Nodes, Tree
 from ..fused import choose_engine
 from ..labels import check_weights, positive_rows
 from ..roc import area_under_hull, roc_curve
@@ -19,7 +21,7 @@ THRESHOLDS = {"thresholds": np.arange(11) / 10, "continuous": np.array([0.5])}
 class AuchFitness:
     """A DEAP fitness function: the area under a combiner's ROC convex hull.
 
-    Call it with a tree. It returns `(area,)`, or minus infinity for a tree that gives NaN.
+    Call it with a tree. It returns `(area,)`, which is 0 for a tree that gives NaN.
 
     Parameters
     ----------
@@ -86,18 +88,21 @@ class AuchFitness:
         self._largest = max(1.0, float(np.abs(table).max()))
         self._pset, self._thresholds, self._engine = pset, THRESHOLDS[curve], choose_engine(engine)
 
-    def __call__(self, tree: Nodes) -> tuple[float]:
+    def __call__(self, tree: Nodes) -> tuple[float, ...]:
         """The area, as DEAP wants it. A tree that gives NaN scores 0, the worst."""
-        points = self._points(tree)
-        return (0.0 if points is None else area_under_hull(points),)
+        if (points := self.points_unless_invalid(tree)) is None:
+            return described([0.0], [Tree(tree)], len(tree), None)
+        return described(
+            [area_under_hull(points)], [Tree(tree)], len(tree), crc32(points.tobytes())
+        )
 
     def roc_points(self, tree: Nodes) -> Floats:
         """The (FPR, TPR) points whose hull is scored: one for each T, or the full curve."""
-        if (points := self._points(tree)) is None:
+        if (points := self.points_unless_invalid(tree)) is None:
             raise ValueError("The combiner gives NaN on these rows.")
         return points
 
-    def _points(self, tree: Nodes) -> Floats | None:
+    def points_unless_invalid(self, tree: Nodes) -> Floats | None:
         self._pset.check(tree)
         tree, columns, largest = with_features(tree, self._columns, self._largest, self._table)
         inputs = tree, columns, self._thresholds, largest, self._engine

@@ -8,27 +8,48 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from random import Random
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+from zlib import crc32
 
 import numpy as np
 
 from ..common import Floats, Integers, Mask, check_choice
-from ..evolution import AdaptiveVariation, Evolution, Learner, Variation
+from ..evolution import GP, Evolution, Learner
+from ..evolution.history import described
 from ..evolution.selection import Score
 from ..expression.features import Feature, is_bracket, map_leaves
 from ..expression.nodes import Call, Node, Variable
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet, check_operators
 from ..expression.trees import Nodes, Tree, branches, fold, graft, identity, join, over, subtree
-from ..expression.variation import TreeVariation
 from ..fused import choose_engine
-from ..roc import auc
+from ..roc import area_under_hull, auc, roc_curve
 from .fitness import THRESHOLDS, AuchFitness, merge_ties
 from .gates import TERMS, Condition, Screen, is_gate, places, random_feature
 from .operators import ADD, GREATER, LESS, MULTIPLY, PAPER_OPERATORS, WHERE
 from .primitive_set import CONSTANTS, CombinerSet, outputs, with_features
+from .scoring import Criterion
 
-_NODE_COST = 1e-4
+PAPER_GP = GP(
+    crossover="adaptive",
+    mutate="subtree",
+    max_depth=10,
+    max_operators=40,
+    init="half_and_half",
+    init_depth=6,
+    tournament_size=7,  # the paper gives none; 7 reaches a higher fitness than 3
+)
+SHORT_GP = GP(
+    crossover=0.5,
+    mutation=0.7,
+    mutate="edit",
+    max_depth=7,
+    max_operators=7,
+    init="tuned",
+    init_depth=2,
+    tournament_size=4,
+)
+_AUC = Criterion()
 _MOST_NESTED_GATES = 3
 _FIRST_FEATURES, _LATER_FEATURES = 500, 50  # screened at the start, and in each generation
 
@@ -60,9 +81,6 @@ class ClassScores:
         groups = np.arange(len(self.scores)) if self.groups is None else self.groups
         return Screen(self.scores, self.positive, self.columns, weights, groups)
 
-    def auc(self, output: Floats) -> float:
-        return auc(self.positive, output, self.weights)
-
     @cached_property
     def auch(self) -> AuchFitness:
         """The paper's fitness."""
@@ -79,57 +97,72 @@ class ClassScores:
     @cached_property
     def ranking(self) -> Integers:
         """The components, by their AUC alone."""
-        return np.argsort([-self.auc(column) for column in self.scores.T], kind="stable")
+        areas = [auc(self.positive, column, self.weights) for column in self.scores.T]
+        return np.argsort(np.negative(areas), kind="stable")
 
 
-class Recipe(Learner[Tree]):
-    """A way to evolve a combiner. A genome is one tree."""
+class _Start(NamedTuple):
+    """A component alone, in the form that a learner starts from."""
 
-    curve: str
+    trees: list[Tree]
+    k: None = None
+
+
+class Recipe(ABC):
+    """A way to evolve a combiner: what its trees are made of, how they are scored, and a search."""
+
     operators: tuple[Operator, ...]  # unless the user gives others
+    search: GP  # likewise
+    node_cost: float
+    curve = "continuous"
 
-    def __init__(self, problem: ClassScores) -> None:
-        self.problem = problem
+    def __init__(
+        self, problem: ClassScores, search: Learner[Any] | None = None, criterion: Criterion = _AUC
+    ) -> None:
+        self.problem, self.criterion = problem, criterion
+        pset, leaves = self._vocabulary()
+        self.learner: Learner[Any] = (search or self.search).for_fit(pset, 1)
+        if isinstance(self.learner, GP):
+            self.learner.is_single = True
+        self.starts = [self.learner.from_start(_Start([leaves[i]])) for i in problem.ranking]
 
     @abstractmethod
-    def objective(self) -> "_Objective": ...
+    def _vocabulary(self) -> tuple[ExpressionSet, list[Tree]]:
+        """The set that the search builds from, and in it each component alone."""
 
-    def to_json(self, genome: Tree) -> str:
-        return str(self.pset.format(genome))
+    def objective(self) -> "_Objective":
+        own = None if isinstance(self.learner, GP | _Gating) else self.learner
+        return _Objective(type(self), self.curve, self.criterion, self.problem.settled(), own)
 
-    def from_json(self, saved: Any) -> Tree:
-        return self.pset.parse(saved)
+    @staticmethod
+    def formula(tree: Tree, pset: CombinerSet) -> Tree:
+        """A tree of the search, as one over the components and T."""
+        return tree
 
-    def finish(self, genome: Tree, prune: bool = True) -> Tree:
+    @staticmethod
+    def tidied(formula: Tree) -> Tree:
+        """A formula as users see it."""
+        return formula
+
+    def finish(self, genome: Any, prune: bool = True) -> Tree:
         """The winner's tree, in its final form."""
-        return genome
+        return self.objective().trees(genome)
 
 
 class PaperRecipe(Recipe):
     """Free-form trees, scored by the hull of their 11 thresholds."""
 
-    curve = "thresholds"
-    operators = PAPER_OPERATORS
-    tournament_size = 7  # the paper gives none; 7 reaches a higher fitness than 3
+    operators, node_cost = PAPER_OPERATORS, 0
+    search = PAPER_GP
 
-    def __init__(self, problem: ClassScores) -> None:
-        super().__init__(problem)
-        self.pset = problem.pset
-        self.edits = TreeVariation(self.pset, max_operators=40, max_depth=10)
-        self.adaptive = AdaptiveVariation(self.edits.crossover, self.edits.subtree_mutation)
-        self.memory = self.adaptive.credit
+    @property
+    def curve(self) -> str:  # type: ignore[override]
+        """Only a hull makes sense of 11 points that may come in any order."""
+        return "thresholds" if self.criterion.scoring in (None, "auch") else "continuous"
 
-    def objective(self) -> "_Objective":
-        return _HullArea(self.problem.settled())
-
-    def start(self, starts: Sequence[Tree], size: int, rng: Random) -> list[Tree]:
-        return [self.edits.half_and_half(rng) for _ in range(size)]
-
-    def vary(self, parents: list[Tree], rng: Random) -> list[Tree]:
-        return self.adaptive(parents, rng)
-
-    def observe(self, state: Evolution[Tree]) -> None:
-        self.adaptive.observe(state)
+    def _vocabulary(self) -> tuple[ExpressionSet, list[Tree]]:
+        pset = self.problem.pset
+        return pset, list(map(pset.component, range(len(pset.components))))
 
 
 class ShortRecipe(Recipe):
@@ -138,46 +171,54 @@ class ShortRecipe(Recipe):
     The best component starts in the population, so it wins unless combining pays that cost.
     """
 
-    curve = "continuous"
-    operators = (ADD,)
-    tournament_size = 4
+    operators, node_cost = (ADD,), 1e-4
+    search = SHORT_GP
 
-    def __init__(self, problem: ClassScores) -> None:
-        super().__init__(problem)
-        on_scores = [o for o in problem.pset.functions if not _is_for_gates(o)]
-        self.pset = ExpressionSet(float, problem.pset.components, on_scores, [])
-        self.edits = TreeVariation(self.pset, max_operators=7, max_depth=7)
+    def _vocabulary(self) -> tuple[ExpressionSet, list[Tree]]:
+        whole = self.problem.pset
+        on_scores = [operator for operator in whole.functions if not _is_for_gates(operator)]
+        pset = ExpressionSet(float, whole.components, on_scores, [])
+        return pset, [Tree([variable]) for variable in pset.variables]
 
-    def objective(self) -> "_Objective":
-        return _PenalisedAuc(self.problem.settled())
+    @staticmethod
+    def formula(tree: Tree, pset: CombinerSet) -> Tree:
+        return _expand(tree, pset)
 
-    def start(self, starts: Sequence[Tree], size: int, rng: Random) -> list[Tree]:
-        best = [Tree([self.pset.variables[index]]) for index in self.problem.ranking[: size // 2]]
-        return best + [self.edits.half_and_half(rng, 2) for _ in range(size - len(best))]
+    @staticmethod
+    def tidied(formula: Tree) -> Tree:
+        return _collect_terms(formula)
 
-    def vary(self, parents: list[Tree], rng: Random) -> list[Tree]:
-        return Variation(self.edits.crossover, self.edits.mutate, 0.5, 0.7)(parents, rng)
-
-    def finish(self, genome: Tree, prune: bool = True) -> Tree:
-        objective = self.objective()
-        while prune and (smaller := max(_pruned(genome), key=objective, default=None)) is not None:
-            if objective(smaller) < objective(genome):
+    def finish(self, genome: Any, prune: bool = True) -> Tree:
+        (tree,), objective = self.learner.trees(genome), replace(self.objective(), learner=None)
+        while prune and (smaller := max(_pruned(tree), key=objective, default=None)) is not None:
+            if objective(smaller) < objective(tree):
                 break
-            genome = smaller
-        return objective.trees(genome)
+            tree = smaller
+        return objective.trees(tree)
 
 
 class GatedRecipe(ShortRecipe):
-    """The short recipe, in which gates may choose among several short formulas.
+    """The short recipe, in which gates may choose among several short formulas."""
 
-    Crossover and mutation work on the branches. A gate enters the population only by screening,
-    and on evidence. Screening draws on a copy of the generator, so a search that finds no gate
-    is just the short recipe's.
+    def __init__(
+        self, problem: ClassScores, search: Learner[Any] | None = None, criterion: Criterion = _AUC
+    ) -> None:
+        super().__init__(problem, search, criterion)
+        if not isinstance(self.learner, GP):
+            raise ValueError("With WHERE among the operators, search must be a GP.")
+        self.learner = _Gating(problem, self.learner)
+
+
+class _Gating(Learner[Tree]):
+    """A GP that works on the branches of gates.
+
+    A gate enters the population only by screening, and on evidence. Screening draws on a copy of
+    the generator, so a search that finds no gate is just the GP's.
     """
 
-    def __init__(self, problem: ClassScores) -> None:
-        super().__init__(problem)
-        whole = problem.pset
+    def __init__(self, problem: ClassScores, gp: GP) -> None:
+        self.problem, self.gp, whole = problem, gp, problem.pset
+        self.elite, self.tournament_size, self.memory = gp.elite, gp.tournament_size, gp.memory
         operators, columns = [*whole.functions, GREATER, LESS], dict(enumerate(whole.features))
         on_features = [operator for operator in whole.readable if operator.returns is Feature]
         self.pset = ExpressionSet(
@@ -186,8 +227,20 @@ class GatedRecipe(ShortRecipe):
         self.columns = [[column] for column in whole.columns.values()]
         self.most_terms = TERMS if ADD in whole.functions else 1
 
+    def trees(self, genome: Tree) -> list[Tree]:
+        return [genome]
+
+    def to_json(self, genome: Tree) -> str:
+        return str(self.pset.format(genome))
+
+    def from_json(self, saved: Any) -> Tree:
+        return self.pset.parse(saved)
+
+    def observe(self, state: Evolution[Tree]) -> None:
+        self.gp.observe(state)
+
     def start(self, starts: Sequence[Tree], size: int, rng: Random) -> list[Tree]:
-        population, screen = super().start(starts, size, rng), self.problem.screen
+        population, screen = self.gp.start(starts, size, rng), self.problem.screen
         if found := self._condition(screen, None, self.columns, _FIRST_FEATURES, copy(rng)):
             counts = range(1, min(self.most_terms, size // 2) + 1)
             population[size - len(counts) :] = [self._gate(screen, found, n) for n in counts]
@@ -199,10 +252,11 @@ class GatedRecipe(ShortRecipe):
             spare.choice([start for start, _ in places(parent) if not is_gate(parent[start])])
             for parent in parents
         ]
-        varied = super().vary(list(map(Tree, map(subtree, parents, starts))), rng)
-        children = list(map(graft, parents, starts, varied))
-        if parents:
-            children[-1] = self._screened(parents[-1], spare) or children[-1]
+        children = self.gp.vary(list(map(Tree, map(subtree, parents, starts))), rng)
+        children[:] = map(graft, parents, starts, children)
+        children.made_by["gate"] = []
+        if gated := self._screened(parents[-1], spare):
+            children.replace(len(parents) - 1, gated, "gate")
         return children
 
     def _screened(self, parent: Tree, rng: Random) -> Tree | None:
@@ -277,50 +331,52 @@ def _is_for_gates(operator: Operator) -> bool:
 
 
 @dataclass(frozen=True)
-class _Objective(ABC):
+class _Objective:
+    """A recipe's score on some rows, less its cost for each node."""
+
+    kind: type[Recipe]
+    curve: str
+    criterion: Criterion
     problem: ClassScores
+    learner: Learner[Any] | None  # of any genomes that are not trees
 
-    @abstractmethod
-    def __call__(self, genome: Tree) -> Score: ...
+    def __call__(self, genome: Any) -> Score:
+        tree = self._tree(genome)
+        score, points = self._measure(self.kind.formula(tree, self.problem.pset))
+        score -= self.kind.node_cost * len(tree)
+        return described([score], [tree], len(tree), crc32(points.tobytes()))
 
-    def on(self, rows: Integers) -> Self:
-        return type(self)(self.problem.take(rows).settled())
-
-    def trees(self, genome: Tree) -> Tree:
-        return genome
-
-    def size(self, genome: Tree) -> int:
-        return len(genome)
-
-    def errors(self, genome: Tree) -> Floats:
-        raise ValueError(
-            "A composite is scored by a ROC curve, which has no error for each row: choose a "
-            "selection other than 'lexicase', that does not read errors."
-        )
-
-
-class _HullArea(_Objective):
-    """The area under the hull of a tree's 11 thresholds."""
-
-    def __call__(self, genome: Tree) -> Score:
-        (area,) = self.problem.auch(genome)
-        return (area or -math.inf,)  # which is how a search knows an invalid tree
-
-
-class _PenalisedAuc(_Objective):
-    """The area under the whole curve, less a cost for each node."""
-
-    def __call__(self, genome: Tree) -> Score:
-        problem, tree = self.problem, _expand(genome, self.problem.pset)
+    def _measure(self, tree: Tree) -> tuple[float, Floats]:
+        """The score and the ROC points. Minus infinity is how a search knows an invalid tree."""
+        problem, invalid = self.problem, (-math.inf, np.empty(0))
+        if self.curve == "thresholds":
+            points = problem.auch.points_unless_invalid(tree)
+            return invalid if points is None else (area_under_hull(points), points)
         columns = np.ascontiguousarray(problem.scores.T)
         plain, columns, largest = with_features(tree, columns, 1.0, problem.columns)
         (found,) = outputs(plain, columns, THRESHOLDS["continuous"], largest, problem.engine)
         if not np.isfinite(found).all():
-            return (-math.inf,)
-        return (problem.auc(merge_ties(found)) - _NODE_COST * len(genome),)
+            return invalid
+        rows = problem.positive, merge_ties(found), problem.weights
+        return self.criterion(points := roc_curve(*rows)[0], *rows), points
 
-    def trees(self, genome: Tree) -> Tree:
-        return _collect_terms(_expand(genome, self.problem.pset))
+    def _tree(self, genome: Any) -> Tree:
+        return genome if self.learner is None else self.learner.trees(genome)[0]
+
+    def on(self, rows: Integers) -> Self:
+        return replace(self, problem=self.problem.take(rows).settled())
+
+    def trees(self, genome: Any) -> Tree:
+        return self.kind.tidied(self.kind.formula(self._tree(genome), self.problem.pset))
+
+    def size(self, genome: Any) -> int:
+        return len(self._tree(genome))
+
+    def errors(self, genome: Any) -> Floats:
+        raise ValueError(
+            "A composite is scored by a ROC curve, which has no error for each row: choose a "
+            "selection other than 'lexicase', that does not read errors."
+        )
 
 
 def _expand(genome: Nodes, pset: CombinerSet) -> Tree:

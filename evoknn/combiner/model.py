@@ -11,11 +11,12 @@ from deap.tools import Logbook
 from ..common import Floats, Integers
 from ..data.encoding import Encoding, Imputer
 from ..evolution.budget import Budget
+from ..evolution.history import new_logbook, read_history, write_history
 from ..evolution.search import Search
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Panel
-from ..json_values import pack, read_history, read_value, unpack, write_history, write_value
+from ..json_values import pack, read_value, unpack, write_value
 from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
@@ -168,24 +169,24 @@ def learn_composite(
     components: Components,
     scores: Mapping[Any, pd.DataFrame],
     scored: TrainingSet,
-    recipe: type[Recipe],
-    operators: Sequence[Operator] | None,
+    recipe: Callable[[ClassScores], Recipe],
+    operators: Sequence[Operator],
     prefer: Preference | None,
     engine: str,
     budget: Budget,
 ) -> CompositeModel:
     """Evolve a formula for each class in `scores`, which are those of the rows `scored`."""
-    pset = _vocabulary(components, recipe.operators if operators is None else operators)
+    pset = _vocabulary(components, operators)
     X = gate_columns(components.imputer, scored.X) if pset.features else None
-    learners, winners, history, are_stale = {}, {}, Logbook(), False
+    recipes, winners, history, are_stale = {}, {}, list[dict[str, Any]](), False
     for number, (label, table) in enumerate(scores.items()):
         positive = scored.y == data.labels.index(label)
         problem = ClassScores(
             pset, table.to_numpy(), positive, engine, scored.weights, X, scored.groups
         )
-        learner = learners[label] = recipe(problem)
-        search = Search(learner, learner.objective(), positive.astype(np.intp), budget, number)
-        if outcome := search.run(time_share=1 / (len(scores) - number)):
+        own = recipes[label] = recipe(problem)
+        search = Search(own.learner, own.objective(), positive.astype(np.intp), budget, number)
+        if outcome := search.run(own.starts, time_share=1 / (len(scores) - number)):
             winners[label] = outcome.genome
             # Pruning by other scores than the saved search had would change its formula.
             are_stale = are_stale or search.scores_differently
@@ -193,16 +194,14 @@ def learn_composite(
 
     def make_model() -> CompositeModel:
         shares, combiners = np.bincount(data.y, data.counts) / data.counts.sum(), {}
-        for label, learner in learners.items():
+        for label, own in recipes.items():
             if label in winners:
-                tree = learner.finish(
-                    winners[label], prune=budget.seconds_left > 0 and not are_stale
-                )
+                tree = own.finish(winners[label], prune=budget.seconds_left > 0 and not are_stale)
             else:
-                tree = pset.component(learner.problem.ranking[0])
-            combiners[label] = Combiner.fit(learner, tree, prefer, shares[data.labels.index(label)])
-        best = {label: pset.components[r.problem.ranking[0]] for label, r in learners.items()}
-        return CompositeModel(data, components, combiners, scores, best, history)
+                tree = pset.component(own.problem.ranking[0])
+            combiners[label] = Combiner.fit(own, tree, prefer, shares[data.labels.index(label)])
+        best = {label: pset.components[r.problem.ranking[0]] for label, r in recipes.items()}
+        return CompositeModel(data, components, combiners, scores, best, new_logbook(history))
 
     budget.allow_overtime()
     return budget.finish(make_model)

@@ -10,9 +10,10 @@ import numpy as np
 
 from .. import settings
 from ..common import Floats, Integers
+from ..evolution.history import read_history, write_history
 from ..evolution.loop import Evolution
 from ..expression.trees import Nodes, Panel, Tree
-from ..json_values import read_history, read_value, write_history, write_value
+from ..json_values import read_value, write_value
 from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..parallel.threads import one_thread

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from random import Random
 from typing import Any, Self
 
@@ -22,8 +23,10 @@ from ..combiner.learners import find_recipe
 from ..combiner.model import Components, learn_composite
 from ..combiner.out_of_fold import Folds, Scorer, score_components
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
+from ..combiner.scoring import Criterion, Scoring
 from ..common import Floats, Integers, listing
 from ..data.encoding import Imputer
+from ..evolution import GP, GroupingGA, Learner
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
 from ..evolution.search import FINAL_SAMPLE_FACTOR
@@ -68,6 +71,12 @@ class CompositeClassifier(Classifier, Evolving):
     recipe : {"short", "paper"}
         A short formula over out-of-fold scores, or the paper's GP on half of the rows. `paper()`
         also sets the published size of the search.
+    search : GP or Learner
+        By default the recipe's: `evoknn.combiner.SHORT_GP` or `PAPER_GP`.
+    scoring : {"auc", "auch", "partial_auc"} or callable
+        What evolution maximises: by default AUC, or for the paper's recipe AUCH. The partial area
+        is that within `max_fpr` or `min_sensitivity`, or else up to a false-positive rate of 0.1. A
+        function takes `(y, output)`, where `y` is 1 for the positive rows, and `output` ranks them.
     sizes : list of int
         The numbers of rows in the paper's prototype classifiers: three of each size. It has no
         effect on other components.
@@ -107,7 +116,7 @@ class CompositeClassifier(Classifier, Evolving):
     best_component_ : dict
         The name of the component with the best AUC there.
     history_ : deap.tools.Logbook
-        `label`, `gen`, `nevals`, and the `max` and `avg` score, for each class and generation.
+        For each class's `label` and each generation, what `Evolution` lists. Sizes are in nodes.
 
     Examples
     --------
@@ -121,6 +130,8 @@ class CompositeClassifier(Classifier, Evolving):
     components: Sequence[Any] | Mapping[str, Any] | None = None
     _: KW_ONLY
     recipe: str = "short"
+    search: Learner[Any] | None = None
+    scoring: Scoring = None
     sizes: Sequence[int] = (5, 7, 9)
     operators: Sequence[Operator] | None = None
     pos_label: Any = None
@@ -162,11 +173,16 @@ class CompositeClassifier(Classifier, Evolving):
         data = self._read(X, y, groups, sample_weight)
         recipe = find_recipe(self.recipe, self.operators)
         check_sizes(self.sizes)
+        if not isinstance(self.search, Learner | None) or isinstance(self.search, GroupingGA):
+            raise ValueError(f"search must be a GP or your own Learner, not {self.search!r}.")
+        if isinstance(self.search, GP):  # before the components take their time
+            self.search.check()
         if self.selection == "lexicase":
             raise ValueError(
                 "selection='lexicase' needs an error for each row, which a ROC curve lacks."
             )
         prefer = preference(self.max_fpr, self.min_sensitivity, self.costs)
+        criterion = Criterion(self.scoring, self.max_fpr, self.min_sensitivity)
         targets = self._targets(data.labels, prefer is not None or self.pos_label is not None)
         with self._budget(data) as budget:
             components, scored, rows, scores = self._fit_components(X, data, budget)
@@ -179,8 +195,8 @@ class CompositeClassifier(Classifier, Evolving):
                 components,
                 frames,
                 scored,
-                recipe,
-                self.operators,
+                partial(recipe, search=self.search, criterion=criterion),
+                recipe.operators if self.operators is None else self.operators,
                 prefer,
                 self.engine,
                 budget,

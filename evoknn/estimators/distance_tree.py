@@ -1,9 +1,10 @@
 """Neighbour models whose distance is an evolved tree."""
 
 import math
-from collections.abc import Mapping, Sequence
-from copy import copy, deepcopy
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,17 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import settings
 from ..common import check_choice, check_flag, check_integer, check_number, listing
-from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, DistanceSet, MatrixRule
+from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, MatrixRule
 from ..distance.leaves import deviation
-from ..distance.rules import Rule
 from ..distance.rules.scoring import Scoring
-from ..evolution import Learner
+from ..evolution import GP, GroupingGA, Learner, Refine
 from ..expression import Operator
 from ..learning.breeding import Breeding
 from ..learning.fit import Recipe, learn_distance
 from ..learning.formula import tunable_powers
-from ..learning.starts import starts
-from ..learning.thesis import THESIS_SETTINGS, GroupingGA, TreeGP
+from ..learning.starts import STARTS
+from ..learning.thesis import THESIS_SETTINGS
 from ..migration.endings import as_it_ended
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
@@ -35,11 +35,11 @@ from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
 
-_THESIS_SEARCHES = "gp", "ga"
+_SEARCHES: dict[str, Any] = {"refine": Refine, "gp": GP, "ga": GroupingGA}
 _TREE_PARAMETERS = """
-search : {"refine", "gp", "ga"} or Learner
+search : {"refine", "gp", "ga"}, Refine, GP, GroupingGA or Learner
     Evolve features and weights from a tuned distance; or the thesis's genetic programming, its
-    grouping GA, or your own learner.
+    grouping GA, or your own learner. A name stands for that object with its defaults.
 feature_groups : int
     The GA's number of groups, clipped to half the number of features.
 max_size : int
@@ -61,9 +61,9 @@ k : int
 class _Tree(TransformerMixin, Evolving):
     """What the trees for classes and for numbers share."""
 
-    search: str | Learner[Any] = "refine"
+    search: str | Refine | Learner[Any] = "refine"
     max_size: int | None = None
-    size_penalty: float = 0.1
+    size_penalty: float | None = None
     scale: bool = True
     feature_groups: int = 5
     operators: Sequence[Operator] | None = None
@@ -149,7 +149,7 @@ class DistanceTreeClassifier(Classifier, _Tree):
     front_ : DataFrame
         The best `score` found for each `size`, with its `k` and `formulas`.
     history_ : deap.tools.Logbook
-        `gen`, `nevals`, and the `max` and `avg` score, for each generation.
+        For each generation, its scores, sizes, diversity and variations, as `Evolution` lists.
     feature_importances_, class_importances_ : array, DataFrame
         Each feature's share of the error that swapping its values adds: in all, and by class.
 
@@ -168,18 +168,20 @@ class DistanceTreeClassifier(Classifier, _Tree):
     sample_size: int | None = 3000
 
     @classmethod
-    def thesis(cls, *, search: str = "gp", **overrides: Any) -> Self:
+    def thesis(cls, *, search: str | GP | GroupingGA = "gp", **overrides: Any) -> Self:
         """Make a classifier with the settings of the thesis's Table 4.3.
 
         Parameters
         ----------
-        search : {"gp", "ga"}, default="gp"
+        search : {"gp", "ga"}, GP or GroupingGA, default="gp"
             Its genetic programming, or its grouping GA.
         **overrides
             Parameters to set otherwise.
         """
-        check_choice("search", search, _THESIS_SEARCHES)
-        own: dict[str, Any] = {"per_class": True, "patience": 8 if search == "gp" else None}
+        if not isinstance(search, GP | GroupingGA):
+            check_choice("search", search, ["gp", "ga"])
+        is_gp = search == "gp" or isinstance(search, GP)
+        own: dict[str, Any] = {"per_class": True, "patience": 8 if is_gp else None}
         return cls(search=search, **(THESIS_SETTINGS | own | overrides))
 
     def fit(
@@ -191,12 +193,10 @@ class DistanceTreeClassifier(Classifier, _Tree):
         groups: Groups = None,
     ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
-        data = self._read(
-            X, y, groups, sample_weight, indicators=self.search not in _THESIS_SEARCHES
-        )
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
-        _fit(self, data, self.per_class if self.per_class == "auto" else bool(self.per_class))
+        per_class = self.per_class if self.per_class == "auto" else bool(self.per_class)
+        _fit(self, partial(self._read, X, y, groups, sample_weight), per_class)
         return self
 
 
@@ -246,61 +246,65 @@ class DistanceTreeRegressor(RegressorMixin, _Tree):
         groups: Groups = None,
     ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
-        data = self._read(
-            X, y, groups, sample_weight, indicators=self.search not in _THESIS_SEARCHES
-        )
-        _fit(self, data, per_class=False)
+        _fit(self, partial(self._read, X, y, groups, sample_weight), per_class=False)
         return self
 
 
-def _fit(tree: _Tree, data: TrainingSet, per_class: bool | str) -> None:
+def _fit(tree: _Tree, given: Callable[..., TrainingSet], per_class: bool | str) -> None:
+    """Read the rows that were `given`, and evolve a distance."""
+    search = _search_of(tree)
+    is_thesiss = isinstance(search, GP | GroupingGA)
+    data = given(indicators=not is_thesiss)
     check_flag("scale", tree.scale)
-    check_integer("feature_groups", tree.feature_groups, 1)
-    check_number("size_penalty", tree.size_penalty, 0, 1e6)
+    if (size_penalty := tree.size_penalty) is None:
+        size_penalty = 0 if is_thesiss else 1 / settings.NATS_PER_ROW
+    check_number("size_penalty", size_penalty, 0, 1e6)
     if tree.max_size is not None:
         check_integer("max_size", tree.max_size, 1)
-    published, operators = tree.search in _THESIS_SEARCHES, tree.operators
-    if operators is None:
-        operators = POWER_MEANS if published else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
-        operators = operators if tree.search == "ga" else (*operators, *tree.encoding_.operators)
+    if (operators := tree.operators) is None:
+        operators = POWER_MEANS if is_thesiss else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
+        operators += () if isinstance(search, GroupingGA) else tuple(tree.encoding_.operators)
     pset, rule = tree._distance_set(data, operators), rule_of(tree.rule, tree, data)
+    if isinstance(search, GroupingGA) and (tree.max_size or math.inf) < len(pset.features):
+        raise ValueError(
+            f"The grouping GA uses all {len(pset.features)} columns, so it cannot keep to "
+            f"max_size={tree.max_size}: use another search."
+        )
+    learner: Learner[Any]
+    if isinstance(search, Refine):
+        learner, starts = Breeding(pset, rule, search), STARTS.get(search.init)
+    else:
+        learner = search.for_fit(pset, data.n_outputs if per_class is True else 1)
+        is_random = is_thesiss and getattr(search, "init", None) != "tuned"
+        starts = None if is_random else STARTS["tuned"]
     recipe = Recipe(
         rule,
-        _learner(tree, pset, rule, data.n_outputs if per_class is True else 1),
+        learner,
         cv=tree.cv,
         scoring=tree.scoring,
-        size_penalty=0 if published else tree.size_penalty,
+        size_penalty=size_penalty,
         max_size=tree.max_size,
         per_class=per_class,
         engine=tree.engine,
         spread=deviation if tree.scale else None,
-        starts=None if published else starts,
+        starts=starts,
         with_front=True,
     )
-    is_screened = tree.search == "refine" and tunable_powers(pset.operators)
+    is_screened = isinstance(search, Refine) and tunable_powers(pset.operators)
     usual = settings.SCREENED_SEARCH if is_screened else settings.BLIND_SEARCH
     with tree._budget(data, usual=usual) as budget, one_thread():
         model = learn_distance(data, recipe, budget)
         attach(tree, as_it_ended(model, recipe, budget))
 
 
-def _learner(tree: _Tree, pset: DistanceSet, rule: Rule, count: int) -> Learner[Any]:
-    match tree.search:
-        case "refine":
-            return Breeding(pset, rule)
-        case "gp":
-            return TreeGP(pset, count)
-        case "ga" if (tree.max_size or math.inf) < len(pset.features):
-            raise ValueError(
-                f"search='ga' uses all {len(pset.features)} columns, so it cannot keep to "
-                f"max_size={tree.max_size}: use another search."
-            )
-        case "ga":
-            return GroupingGA(pset, count, tree.feature_groups)
-        case Learner() as learner:
-            learner = deepcopy(learner)  # the user's own stays as it was given
-            learner.pset = pset
-            return learner
-    raise ValueError(
-        f"search must be 'refine', 'gp', 'ga' or an instance of a Learner, not {tree.search!r}."
-    )
+def _search_of(tree: _Tree) -> Refine | Learner[Any]:
+    check_integer("feature_groups", tree.feature_groups, 1)
+    search = _SEARCHES[name]() if (name := str(tree.search)) in _SEARCHES else tree.search
+    if not isinstance(search, Refine | Learner):
+        raise ValueError(
+            "search must be 'refine', 'gp', 'ga', or an instance of Refine, GP, GroupingGA or "
+            f"another Learner, not {tree.search!r}."
+        )
+    if isinstance(search, GroupingGA) and search.groups is None:
+        return replace(search, groups=tree.feature_groups)
+    return search

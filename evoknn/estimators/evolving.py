@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..common import Seed, seeded
 from ..data.encoding import Encoding
@@ -34,6 +34,17 @@ class Evolving(Estimator):
     callbacks: Sequence[Callback] | None = None
     verbose: bool = False
     random_state: Seed = None
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, and those of a search as `search__crossover`."""
+        search = params.get("search", self._setting("search"))
+        if any(key.startswith("search__") for key in params) and not hasattr(search, "set_params"):
+            raise ValueError(
+                f"search is {search!r}, which has no parameters: give an object, such as "
+                "evoknn.evolution.GP() or Refine()."
+            )
+        super().set_params(**params)
+        return self
 
     def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
         """A saved run carries on with the rows that it began with."""

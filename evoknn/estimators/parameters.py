@@ -33,8 +33,8 @@ scoring : {"accuracy", "balanced_accuracy", "brier", "auch"} or callable
     What evolution maximises, out of fold; by default the likelihood. A function takes `(y, proba)`,
     where `y` holds each row's column in `proba`.
 size_penalty : float
-    What a leaf costs, in rows: the score loses this over the number of rows. At 0.1 the default
-    search charges the formula's description length. The thesis's searches have no penalty.
+    What a leaf costs, in rows: the score loses this over the number of rows. By default it is
+    0.1, at which `Refine` charges the formula's description length; or 0, for `GP` and the GA.
 scale : bool
     Divide each feature by its standard deviation. The formulas include the scaling.
 cv : int, "loo" or splitter
@@ -62,8 +62,9 @@ n_jobs : int
 executor : Executor, multiprocessing.Pool or Dask Client
     A pool to use instead. Clones share it and the callbacks; pickling or copying drops both.
 callbacks : list of callable
-    Each is given the `Evolution` after every generation, and stops it by returning True. Its
-    individuals are trees, or for a distance lists of trees, which `str` shows as formulas.
+    Each is given the `Evolution` after every generation, and may return True to stop the search,
+    or a dict of statistics for `history_`. Its individuals are trees, or for a distance lists of
+    trees, which `str` shows as formulas.
 verbose : bool
     Show progress.
 random_state : int

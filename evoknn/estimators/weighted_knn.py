@@ -80,7 +80,8 @@ class WeightedKNNClassifier(Classifier, Evolving):
         """Evolve the weights. Ctrl-C keeps the best model so far, and is raised again."""
         data = self._read(X, y, groups, sample_weight)
         check_flag("scale", self.scale)
-        rule, learner = rule_of(self.rule, self, data), WeightGA(self._distance_set(data, None))
+        rule = rule_of(self.rule, self, data)
+        learner = WeightGA().for_fit(self._distance_set(data, None), 1)
         spread = extent if self.scale else None
         recipe = Recipe(
             rule, learner, self.cv, self.scoring, 0, engine=self.engine, spread=spread, starts=None

@@ -66,7 +66,8 @@ class Budget:
             name = "sample_size, unless None for every row,"
             check_integer(name, self.sample_size, _SMALLEST_SAMPLE)
         max_time = self.limits.max_time
-        self._deadline = monotonic() + (math.inf if max_time is None else _SEARCH_SHARE * max_time)
+        self.began = monotonic()
+        self._deadline = self.began + (math.inf if max_time is None else _SEARCH_SHARE * max_time)
         self._holds_ctrl_c = False
 
     @property
@@ -76,6 +77,10 @@ class Budget:
     @property
     def seconds_left(self) -> float:
         return max(0, self._deadline - monotonic())
+
+    @property
+    def seconds_spent(self) -> float:
+        return monotonic() - self.began
 
     def check_time(self) -> None:
         if not self.seconds_left:

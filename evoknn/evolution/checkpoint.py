@@ -14,8 +14,9 @@ from typing import Any, Generic, NamedTuple, Self
 import numpy as np
 
 from ..files import digest_of, write_atomically
+from .history import new_logbook
 from .learner import Learner
-from .loop import Evolution, Genome, new_logbook
+from .loop import Evolution, Genome
 from .selection import Score
 
 logger = logging.getLogger(__name__)
@@ -136,6 +137,7 @@ class Snapshot(Generic[Genome]):
             ],
             "population": list(map(learner.to_json, state.population)),
             "scores": [list(map(_finite, score)) for score in state.scores],
+            "best_score": list(map(_finite, state.best_score)),
             # Ctrl-C may have come when the logbook was one generation ahead.
             "logbook": [
                 record | {name: _finite(record[name]) for name in ("max", "avg")}
@@ -157,7 +159,8 @@ class Snapshot(Generic[Genome]):
             population=list(map(learner.from_json, saved["population"])),
             scores=scores,
             best=leaders[-1].genome,
-            best_score=max(scores),  # every selection keeps the best
+            # Before format 3, every selection kept the best.
+            best_score=max([*scores, tuple(map(float, saved.get("best_score", ())))]),
             improved_at=leaders[-1].generation,
             logbook=new_logbook(
                 record | {name: float(record[name]) for name in ("max", "avg")}

@@ -2,11 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
-from statistics import fmean
 from time import monotonic
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -14,6 +13,7 @@ import numpy as np
 from deap import tools
 
 from ..common import Seed, check_integer, check_number, seeded
+from .history import new_logbook, record_generation, record_statistics, tallies, with_traits_of
 from .progress import progress_bar
 from .selection import Choice, Score, Tournament, best_first
 
@@ -41,7 +41,10 @@ class Evolution(Generic[Genome]):
     improved_at : int
         The generation in which `best` took the lead.
     logbook : deap.tools.Logbook
-        `gen`, `nevals`, and the `max` and `avg` score, for each generation.
+        A record for each generation: `gen`; `nevals`; the `max` and `avg` score; `evaluations` and
+        `seconds` so far; and each variation's `_tries` and `_successes`. With one of our fitnesses
+        it also has the mean `size` and `depth`, the `best_size`, and the shares of distinct
+        formulas and of distinct predictions, as `diversity` and `behaviours`.
     stopped_by : str or None, default=None
         Once the run is over: "callback", "generations", "patience" or "max_time".
 
@@ -105,7 +108,8 @@ def evolve(
     max_time : float, optional
         Stop with the first generation that ends after this many seconds.
     callbacks : list of callable, optional
-        Each is given the `Evolution` after every generation, and stops it by returning True.
+        Each is given the `Evolution` after every generation. It may return True to stop the run,
+        or a dict of statistics for the logbook.
     map : callable, default=map
         What applies `evaluate` to a generation, such as a `ProcessMap`.
     verbose : bool, default=False
@@ -177,6 +181,7 @@ class Loop(Generic[Genome]):
     choose: Callable[[Evolution[Genome]], Choice]
     map: Map
     rng: Random
+    began: float = field(default_factory=monotonic)  # the logbook's seconds count from here
 
     def run(
         self,
@@ -203,47 +208,49 @@ class Loop(Generic[Genome]):
                 state = self._next(state)
 
     def _first(self, population: list[Genome]) -> Evolution[Genome]:
-        before = Evolution(-1, [], [], population[0], Score(), 0, new_logbook())
-        return self._score(before, population, [None] * len(population))
+        scores = self._scores(0, population, [None] * len(population))
+        logbook = record_generation(new_logbook(), scores, len(scores), monotonic() - self.began)
+        best = population[scores.index(max(scores))]
+        return Evolution(0, population, scores, best, max(scores), 0, logbook)
 
     def _next(self, state: Evolution[Genome]) -> Evolution[Genome]:
-        population, scores = state.population, state.scores
+        generation, old, before = state.generation + 1, state.population, state.scores
         survivors, parents = self.choose(state)
-        children = self.vary([deepcopy(population[place]) for place in parents], self.rng)
+        children = self.vary([deepcopy(old[place]) for place in parents], self.rng)
         if len(children) != len(parents):
             raise ValueError(f"vary gave {len(children)} children for {len(parents)} parents.")
-        known: list[Score | None] = [scores[place] for place in survivors]
-        known += [
-            scores[place] if (child == population[place]) is True else None
-            for child, place in zip(children, parents, strict=True)
+        population = [*(old[place] for place in survivors), *children]
+        is_afresh = self.objective(state.generation) is not self.objective(generation)
+        known = [
+            before[place] if not is_afresh and _is_same(genome, old[place]) else None
+            for genome, place in zip(population, [*survivors, *parents], strict=True)
         ]
-        if self.objective(state.generation) is not self.objective(state.generation + 1):
-            state, known = replace(state, best_score=Score()), [None] * len(known)
-        return self._score(state, [*(population[place] for place in survivors), *children], known)
+        scores = self._scores(generation, population, known)
+        # Scores by two objectives cannot tell whether a child has beaten its parent.
+        pairs = () if is_afresh else zip(scores[len(survivors) :], parents, strict=True)
+        counts = tallies(children, [score > before[place] for score, place in pairs])
+        seconds = monotonic() - self.began
+        record_generation(state.logbook, scores, known.count(None), seconds, counts)
 
-    def _score(
-        self, state: Evolution[Genome], population: list[Genome], known: list[Score | None]
-    ) -> Evolution[Genome]:
-        """The generation after `state`: this population, with the scores that are not `known`."""
-        generation = state.generation + 1
-        new = [genome for genome, score in zip(population, known, strict=True) if score is None]
-        results = iter(list(self.map(self.objective(generation), new)))
-        scores = [comparable(next(results)) if score is None else score for score in known]
         top = scores.index(max(scores))
-        state.logbook.record(gen=generation, nevals=len(new), **statistics(scores))
         state = replace(state, generation=generation, population=population, scores=scores)
-        if scores[top] <= state.best_score:
+        if not is_afresh and scores[top] <= state.best_score:
             return state
         # A leader that is only scored afresh has not improved.
-        improved_at = state.improved_at if top == 0 and not state.best_score else generation
+        improved_at = state.improved_at if is_afresh and survivors and top == 0 else generation
         return replace(state, best=population[top], best_score=scores[top], improved_at=improved_at)
 
+    def _scores(
+        self, generation: int, population: list[Genome], known: Sequence[Score | None]
+    ) -> list[Score]:
+        """The population's scores, of which those that are not `known` are computed."""
+        new = [genome for genome, score in zip(population, known, strict=True) if score is None]
+        results = iter(list(self.map(self.objective(generation), new)))
+        return [comparable(next(results)) if score is None else score for score in known]
 
-def new_logbook(records: Iterable[dict[str, Any]] = ()) -> tools.Logbook:
-    logbook = tools.Logbook()
-    logbook.header = ["gen", "nevals", "max", "avg"]
-    logbook.extend(records)
-    return logbook
+
+def _is_same(genome: object, other: object) -> bool:
+    return genome is other or (genome == other) is True
 
 
 def check_callbacks(callbacks: Sequence[Callback] | None) -> Sequence[Callback]:
@@ -255,15 +262,14 @@ def check_callbacks(callbacks: Sequence[Callback] | None) -> Sequence[Callback]:
 
 
 def stops(callbacks: Sequence[Callback], state: Evolution[Any]) -> bool:
-    """Call every one, and say whether any has asked to stop."""
+    """Call every one, record the statistics that they give, and say whether any asked to stop."""
     answers = [callback(state) for callback in callbacks]
+    for answer in answers:
+        if isinstance(answer, Mapping):
+            record_statistics(state.logbook, answer)
     return any(answer is True or answer is np.True_ for answer in answers)
 
 
 def comparable(result: Score | float) -> Score:
-    return tuple(-math.inf if math.isnan(part) else float(part) for part in np.ravel(result))
-
-
-def statistics(scores: list[Score]) -> dict[str, float]:
-    valid = [score[0] for score in scores if score[0] > -math.inf] or [-math.inf]
-    return {"max": max(valid), "avg": fmean(valid)}
+    parts = (-math.inf if math.isnan(part) else float(part) for part in np.ravel(result))
+    return with_traits_of(result, parts)

@@ -15,8 +15,9 @@ from ..common import Floats, Integers
 from ..training import stratified
 from .budget import Budget
 from .checkpoint import VERSION, Leader, Snapshot
+from .history import first_generation, new_logbook, with_traits_of
 from .learner import Learner
-from .loop import Callback, Evolution, Genome, Loop, Map, comparable, new_logbook, statistics
+from .loop import Callback, Evolution, Genome, Loop, Map, comparable
 from .selection import Choice, Score, find_selection
 
 logger = logging.getLogger(__name__)
@@ -79,7 +80,12 @@ class Search(Generic[Genome]):
     ) -> None:
         self.learner, self.objective, self.strata = learner, objective, strata
         self.budget, self.number, self.seed = budget, number, f"{budget.seed}/{number}"
-        self.select = find_selection(budget.selection, learner.tournament_size)
+        if learner.elite >= budget.population_size:
+            raise ValueError(
+                f"A population of {budget.population_size} leaves no room beside an elite of "
+                f"{learner.elite}."
+            )
+        self.select = find_selection(budget.selection, learner.tournament_size, learner.elite)
         self.rng = Random(self.seed)
         self.is_sampled = budget.sample_size is not None and budget.sample_size < len(strata)
         self._on_sample = lru_cache(maxsize=1)(self._draw_sample)
@@ -119,7 +125,7 @@ class Search(Generic[Genome]):
         )
 
     def _evolve(self, starts: Sequence[Genome], seconds: float) -> None:
-        learner, budget = self.learner, self.budget
+        learner, budget, began = self.learner, self.budget, self.budget.began
         start: list[Genome] | Evolution[Genome]
         if self.latest is None:
             start = learner.start(starts, budget.population_size, self.rng)
@@ -130,7 +136,8 @@ class Search(Generic[Genome]):
                 return
             self.rng.setstate(self.latest.random)
             learner.memory.update(self.latest.memory)
-        loop = Loop(self.objective_at, self._vary, self._choose, self._map, self.rng)
+            began -= start.logbook[-1].get("seconds", 0)
+        loop = Loop(self.objective_at, self._vary, self._choose, self._map, self.rng, began)
         callbacks: list[Callback] = [self._remember]
         callbacks += (partial(self._call, callback) for callback in budget.callbacks)
         loop.run(start, replace(budget.limits, max_time=seconds), callbacks, budget.verbose)
@@ -154,7 +161,7 @@ class Search(Generic[Genome]):
         """What was scored of a first generation that was cut short. It is never saved."""
         genomes, scores = map(list, zip(*self._first_scores, strict=True))
         best = genomes[scores.index(max(scores))]
-        logbook = new_logbook([{"gen": 0, "nevals": len(scores), **statistics(scores)}])
+        logbook = first_generation(scores, self.budget.seconds_spent)
         state = Evolution(0, genomes, scores, best, max(scores), 0, logbook)
         return Snapshot(state, (Leader(0, best, max(scores)),), (), {})
 
@@ -257,7 +264,7 @@ class Search(Generic[Genome]):
         checkpoint, objective = self.budget.checkpoint, self.objective_at(saved.generation)
         scores = list(map(comparable, self.budget.map(objective, saved.population)))
         if np.shape(scores) == np.shape(saved.scores) and np.allclose(scores, saved.scores, 1e-4):
-            return saved
+            return replace(saved, scores=list(map(with_traits_of, scores, saved.scores)))
         self.scores_differently = True
         if checkpoint.ended_in(self.number) == VERSION:
             logger.warning(

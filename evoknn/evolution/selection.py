@@ -1,10 +1,7 @@
 """Who survives a generation, and who breeds."""
 
-import random
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -17,15 +14,15 @@ import numpy as np
 from deap import base, tools
 
 from ..common import Floats, check_integer
+from .deap_functions import global_generators_seeded
 
 Score: TypeAlias = tuple[float, ...]
 
-_GLOBAL_GENERATORS = threading.RLock()
 _WHEELS = tools.selRoulette.__code__, tools.selStochasticUniversalSampling.__code__
 
 
 class Choice(NamedTuple):
-    """Positions in a population. Together there are as many as it has, and the best is first."""
+    """Positions in a population. Together there are as many as it has. Any elite is first."""
 
     survivors: list[int]
     parents: list[int]
@@ -82,10 +79,10 @@ def best_first(scores: Sequence[Score]) -> list[int]:
     return sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
 
 
-def find_selection(selection: Any, tournament_size: int) -> Selection:
+def find_selection(selection: Any, tournament_size: int, elite: int = 1) -> Selection:
     """The scheme that an estimator's `selection` parameter stands for."""
     if isinstance(selection, Tournament):
-        return partial(_by_tournament, selection)
+        return partial(_by_tournament, selection, elite)
     if callable(selection):
         try:
             signature(selection).bind([], 1)
@@ -94,11 +91,11 @@ def find_selection(selection: Any, tournament_size: int) -> Selection:
                 f"selection is called with (individuals, k), but: {error}. Give any other "
                 "arguments with functools.partial."
             ) from None
-        return partial(_by_function, selection)
+        return partial(_by_function, selection, elite)
     named: dict[str, Selection] = {
-        "tournament": partial(_by_tournament, Tournament(tournament_size)),
-        "nsga2": partial(_by_function, tools.selNSGA2),
-        "lexicase": _by_lexicase,
+        "tournament": partial(_by_tournament, Tournament(tournament_size), elite),
+        "nsga2": partial(_by_function, tools.selNSGA2, elite),
+        "lexicase": partial(_by_lexicase, elite),
     }
     if not isinstance(selection, str) or selection not in named:
         raise ValueError(
@@ -108,12 +105,14 @@ def find_selection(selection: Any, tournament_size: int) -> Selection:
     return named[selection]
 
 
-def _by_tournament(tournament: Tournament, population: Population, rng: Random) -> Choice:
+def _by_tournament(
+    tournament: Tournament, elite: int, population: Population, rng: Random
+) -> Choice:
     scores = population.scores
-    return Choice(best_first(scores)[:1], tournament(scores, len(scores) - 1, rng))
+    return Choice(best_first(scores)[:elite], tournament(scores, len(scores) - elite, rng))
 
 
-def _by_lexicase(population: Population, rng: Random) -> Choice:
+def _by_lexicase(elite: int, population: Population, rng: Random) -> Choice:
     """ε-lexicase: take the rows in a random order, and keep whoever is near the best on each.
 
     Near means within the population's median absolute deviation on that row. So an individual
@@ -136,7 +135,7 @@ def _by_lexicase(population: Population, rng: Random) -> Choice:
                 break
         return int(entrants[left[0]])
 
-    return Choice([int(ranking[0])], [choose() for _ in ranking[1:]])
+    return Choice(ranking[:elite].tolist(), [choose() for _ in ranking[elite:]])
 
 
 class _Fitness(base.Fitness):  # type: ignore[misc]
@@ -189,7 +188,9 @@ class Individual:
         return np.asarray(self.population.errors[self.place])
 
 
-def _by_function(select: Callable[..., Any], population: Population, rng: Random) -> Choice:
+def _by_function(
+    select: Callable[..., Any], elite: int, population: Population, rng: Random
+) -> Choice:
     """Let `select` choose half of the population. They survive, and breed to fill the rest.
 
     This is the (μ + λ) scheme of NSGA-II and SPEA2, which only rank. It also suits a function that
@@ -202,26 +203,13 @@ def _by_function(select: Callable[..., Any], population: Population, rng: Random
     entries = zip(range(len(scores)), scores.tolist(), _slices(scores).tolist(), strict=True)
     individuals = [Individual(population, *entry) for entry in entries]
     tools.emo.assignCrowdingDist(individuals)  # selTournamentDCD expects it
-    with _global_generators_seeded(rng):
+    with global_generators_seeded(rng):
         chosen = select(individuals, max(1, (len(individuals) - 1) // 2))
     chosen = list(chosen) if isinstance(chosen, Sequence | Iterator) else []
     if not chosen or not all(isinstance(individual, Individual) for individual in chosen):
         raise ValueError("selection must return a list of some of the individuals it is given.")
     places = [individual.place for individual in chosen]
-    survivors = list(dict.fromkeys([best_first(population.scores)[0], *places]))[: len(scores) - 1]
+    best = best_first(population.scores)[:elite]
+    survivors = list(dict.fromkeys([*best, *places]))[: len(scores) - 1]
     rng.shuffle(places)  # neighbours in the list become mates
     return Choice(survivors, list(islice(cycle(places), len(scores) - len(survivors))))
-
-
-@contextmanager
-def _global_generators_seeded(rng: Random) -> Iterator[None]:
-    """DEAP draws from Python's and NumPy's global generators: seed them, and put them back."""
-    with _GLOBAL_GENERATORS:
-        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-        try:
-            random.seed(rng.getrandbits(64))
-            np.random.seed(rng.getrandbits(32))  # noqa: NPY002
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)  # noqa: NPY002

@@ -7,6 +7,7 @@ from random import Random
 from typing import Generic, TypeAlias
 
 from ..common import check_number
+from .history import Children
 from .loop import Evolution, Genome
 from .selection import Score
 
@@ -53,14 +54,16 @@ class Variation(Generic[Genome]):
         check_number("mutation_rate", self.mutation_rate, 0, 1)
 
     def __call__(self, parents: Sequence[Genome], rng: Random) -> list[Genome]:
-        children = list(parents)
+        children = Children(parents, ["crossover", "mutation"])
         for i in range(1, len(children), 2):
             if rng.random() < self.crossover_rate:
                 children[i - 1], children[i] = self.crossover(children[i - 1], children[i], rng)
-        return [
-            self.mutate(child, rng) if rng.random() < self.mutation_rate else child
-            for child in children
-        ]
+                children.made_by["crossover"] += i - 1, i
+        for i, child in enumerate(children):
+            if rng.random() < self.mutation_rate:
+                children[i] = self.mutate(child, rng)
+                children.made_by["mutation"].append(i)
+        return children
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class AdaptiveVariation(Generic[Genome]):
     ) -> None:
         check_number("replication_rate", replication_rate, 0, 1)
         self.crossover, self.mutate, self.replication_rate = crossover, mutate, replication_rate
-        self._origins: list[str] = []
+        self._children = Children[Genome]([], ["crossover", "mutation"])
         self._record: Score = ()
         self.credit = {"crossover": 0.0, "mutation": 0.0}
 
@@ -155,30 +158,25 @@ class AdaptiveVariation(Generic[Genome]):
         share = (self.credit["crossover"] + _PRIOR) / (sum(self.credit.values()) + 2 * _PRIOR)
         return _LEAST_RATE + (1 - 2 * _LEAST_RATE) * share
 
-    def __call__(self, parents: Sequence[Genome], rng: Random) -> list[Genome]:
-        children, self._origins = [], []
-        for parent in parents:
+    def __call__(self, parents: Sequence[Genome], rng: Random) -> Children[Genome]:
+        children = self._children = Children(parents, self.credit)
+        for place, parent in enumerate(parents):
             if rng.random() < self.replication_rate:
-                origin, child = "replication", parent
-            elif rng.random() < self.crossover_rate:
+                continue
+            if rng.random() < self.crossover_rate:
                 mate = deepcopy(rng.choice(parents))  # crossover may work in place
-                origin, child = "crossover", self.crossover(parent, mate, rng)[0]
+                origin, children[place] = "crossover", self.crossover(parent, mate, rng)[0]
             else:
-                origin, child = "mutation", self.mutate(parent, rng)
-            children.append(child)
-            self._origins.append(origin)
+                origin, children[place] = "mutation", self.mutate(parent, rng)
+            children.made_by[origin].append(place)
         return children
 
     def observe(self, state: Evolution[Genome]) -> None:
         """Adapt to the scores of the last children, and note the new rate in the logbook."""
-        elite = len(state.scores) - len(self._origins)
+        elite = len(state.scores) - len(self._children)
         record, scores = max(state.scores[:elite], default=self._record), state.scores[elite:]
-        for name in self.credit:
-            wins = [
-                score > record
-                for origin, score in zip(self._origins, scores, strict=True)
-                if origin == name
-            ]
+        for name, places in self._children.made_by.items():
+            wins = [scores[place] > record for place in places]
             self.credit[name] = _MEMORY * self.credit[name] + sum(wins) / max(1, len(wins))
         self._record = state.best_score
         state.logbook[-1]["crossover_rate"] = self.crossover_rate

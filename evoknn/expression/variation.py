@@ -39,7 +39,7 @@ class TreeVariation:
 
     Methods
     -------
-    grow, half_and_half, crossover, point_mutation, subtree_mutation, mutate, allows
+    grow, full, half_and_half, crossover, point_mutation, subtree_mutation, mutate, allows
 
     Examples
     --------
@@ -81,6 +81,14 @@ class TreeVariation:
     def grow(self, rng: Random) -> Tree:
         """A random tree: below the root, each operator and each leaf is equally likely."""
         return self._grow(self.pset.ret, self.max_depth, rng)
+
+    def full(self, rng: Random) -> Tree:
+        """A random tree in which every node is an operator, as far as the limits allow."""
+        return self._grow(self.pset.ret, self.max_depth, rng, operator_rate=1.0)
+
+    def branch(self, kind: type, rng: Random) -> Tree:
+        """A random subtree of this type, up to 3 levels deep."""
+        return self._grow(kind, rng.randint(0, 3), rng, 0.5)
 
     def half_and_half(self, rng: Random, max_depth: int = 6) -> Tree:
         """A random tree by ramped half-and-half, with a depth limit from 2 to `max_depth`."""
@@ -129,7 +137,7 @@ class TreeVariation:
         """Replace a random subtree by a new one, up to 3 levels deep."""
         for _ in range(_TRIES):
             index = rng.randrange(len(tree))
-            child = graft(tree, index, self._grow(tree[index].ret, rng.randint(0, 3), rng, 0.5))
+            child = graft(tree, index, self.branch(tree[index].ret, rng))
             if self.allows(child):
                 return _child_of(tree, child)
         return _child_of(tree, tree)

@@ -7,13 +7,12 @@ from random import Random
 from time import monotonic, time
 from typing import Any, NamedTuple
 
-from deap.tools import Logbook
-
 from ..common import Floats, Integers
 from ..distance.model import SearchRecord
 from ..distance.rules import Rule
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
+from ..evolution.history import new_logbook
 from ..evolution.loop import Limits, stops
 from ..evolution.progress import progress_bar
 from ..fused import choose_engine
@@ -68,9 +67,11 @@ def grow_forest(
     budget.require(grown)
 
     def make_model() -> ForestModel:
-        history = Logbook()
-        for number, each in enumerate(grown):
-            history.extend({"member": number, **record} for record in each.search.history)
+        history = new_logbook(
+            {"member": number, **record}
+            for number, each in enumerate(grown)
+            for record in each.search.history
+        )
         shares = share_out([each.held_out for each in grown], rows.take(grown[0].rows))
         members = [
             each.member.in_forest(recipe.engine, share)

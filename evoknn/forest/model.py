@@ -12,8 +12,8 @@ from ..common import Floats, Integers
 from ..distance import DistanceSet
 from ..distance.model import DistanceModel
 from ..distance.rules import Kernel
+from ..evolution.history import read_history, write_history
 from ..expression.trees import Panel
-from ..json_values import read_history, write_history
 from ..model import Model
 from ..training import TrainingSet
 from ..views import Ranks, View

@@ -10,33 +10,20 @@ from .. import settings
 from ..distance.primitive_set import DistanceSet
 from ..distance.rules import Rule
 from ..distance.scan import InvalidDistance
+from ..evolution.deap_functions import TreeFunction
+from ..evolution.history import Children
 from ..evolution.learner import Learner
 from ..evolution.loop import Evolution, Genome, Map
+from ..evolution.refine import MOVES, Refine
 from ..evolution.search import Outcome
 from ..expression.trees import Tree
 from ..parallel.threads import one_thread
+from .edits import Edits
 from .formula import Formula, tunable_powers
 from .moves import Moves, ScreenedMoves
 
 Move: TypeAlias = Callable[[Any], Any]  # from a `ScreenedMoves`, a child or None
 
-# They take turns in this order, so that any two generations try them all.
-MOVES: tuple[Move, ...] = (
-    Moves.product_for_neighbours,
-    Moves.apply_operators,
-    Moves.sum_for_neighbours,
-    Moves.other_power,
-    Moves.sum_for_classes,
-    Moves.product_for_classes,
-    Moves.add_term,
-    Moves.cut,
-    Moves.apply_operators,
-    Moves.adjust_feature,
-    Moves.cross,
-    Moves.retune,
-    Moves.edit_at_random,
-    Moves.enclose_terms,
-)
 _SPARES = 4  # how many others are drawn, in case the first has nothing to try
 
 
@@ -69,7 +56,12 @@ class ScreenedSearch(Learner[Genome]):
         for turn, parent in enumerate(parents, state.generation * len(parents)):
             moves = [self.moves[turn % len(self.moves)], *rng.choices(self.moves, k=_SPARES)]
             jobs.append(Job(parent, rng.choice(state.population), moves, rng.getrandbits(64)))
-        return list(map(partial(_child, self.family, objective), jobs))
+        made = list(map(partial(_child, self.family, objective), jobs))
+        children = Children([child for child, _ in made], [move.__name__ for move in self.moves])
+        for place, (_, name) in enumerate(made):
+            if name is not None:
+                children.made_by[name].append(place)
+        return children
 
     def vary(self, parents: list[Genome], rng: Random) -> list[Genome]:
         raise TypeError("These children are made with a look at the rows: use breed.")
@@ -78,15 +70,23 @@ class ScreenedSearch(Learner[Genome]):
 class Breeding(ScreenedSearch[Formula]):
     """The search for formulas. It notes the best of each size, for the front."""
 
-    tournament_size = 8
-    family, moves = Moves, MOVES
+    family = Moves
 
-    def __init__(self, pset: DistanceSet, rule: Rule) -> None:
+    def __init__(self, pset: DistanceSet, rule: Rule, search: Refine | None = None) -> None:
+        (search := search or Refine()).check()
         self.pset, self.rule = pset, rule
+        self.elite, self.tournament_size = search.elite, search.tournament_size
+        usual: Sequence[str] = ("measure_anew", *MOVES) if pset.arrays else MOVES
         if not tunable_powers(pset.operators):  # there are no weights, and so no slopes
-            self.moves = (Moves.edit_at_random,)
-        elif pset.arrays:
-            self.moves = (Moves.measure_anew, *MOVES)
+            usual = ["edit_at_random"]
+            if blind := {move for move in search.moves or () if not callable(move)} - {*usual}:
+                raise ValueError(
+                    f"The move {min(blind)!r} needs WEIGHT, and mean or rms, among the operators."
+                )
+        self.moves = [
+            _Mutation(move, pset) if callable(move) else getattr(Moves, move)
+            for move in search.moves or usual
+        ]
 
     def trees(self, genome: Formula) -> list[Tree]:
         return genome.trees
@@ -114,8 +114,19 @@ class Breeding(ScreenedSearch[Formula]):
         return [self.from_json(record["genome"]) for record in best.values()]
 
 
-def _child(family: type[ScreenedMoves[Any]], objective: Any, job: Job) -> Any:
-    """The child of the first move that finds something to try; or else the parent itself."""
+class _Mutation:
+    """A user's function of a tree, as a move."""
+
+    def __init__(self, function: Callable[..., Any], pset: DistanceSet) -> None:
+        self.function = TreeFunction(function, 1, Edits(pset))
+        self.__name__ = self.function.name
+
+    def __call__(self, moves: Moves) -> Formula | None:
+        return moves.edited(self.function)
+
+
+def _child(family: type[ScreenedMoves[Any]], objective: Any, job: Job) -> tuple[Any, str | None]:
+    """The child of the first move that finds something to try, and its name; or else the parent."""
     moves = family(objective, job.parent, job.mate, Random(job.seed))
     for move in job.moves:
         try:
@@ -127,5 +138,5 @@ def _child(family: type[ScreenedMoves[Any]], objective: Any, job: Job) -> Any:
             # A little more tuning is no reason for the search to go on.
             gain = objective.nats(job.parent) - objective.nats(child)
             is_slight = 0 <= gain < settings.CHILD_GAIN and child.size >= job.parent.size
-            return job.parent if is_slight else child
-    return job.parent
+            return (job.parent if is_slight else child), move.__name__
+    return job.parent, None

@@ -17,8 +17,8 @@ from ..distance.rules import Rule
 from ..distance.rules.scoring import Scoring
 from ..distance.scaling import Spreads
 from ..evolution.budget import Budget
+from ..evolution.history import first_generation
 from ..evolution.learner import Learner
-from ..evolution.loop import new_logbook, statistics
 from ..evolution.search import Outcome, Search
 from ..fused import choose_engine
 from ..held_out import with_own_folds
@@ -72,14 +72,15 @@ def learn_distance(data: TrainingSet, recipe: Recipe, budget: Budget) -> Distanc
 
     def make_model() -> DistanceModel:
         genome = outcome.genome if outcome else first[0]
-        if isinstance(genome, Formula) and shortlist and budget.seconds_left:
+        is_searched_in_part = isinstance(genome, Formula) and rule.at_full_size != rule
+        if is_searched_in_part and shortlist and budget.seconds_left:
             rivals = min(shortlist, key=sample.nats), max(shortlist, key=sample.size)
             genome = _best_at_full_size([genome, *rivals], objective)
-        record = _record(genome, outcome, sample)
+        record = _record(genome, outcome, sample, budget)
         if recipe.with_front:
             record = replace(record, front=front_of(genome, shortlist, outcome, sample, budget))
-        trees, rule = objective.trees(genome), objective.rule_of(genome)
-        return DistanceModel(data, learner.pset, trees, rule, recipe.engine, record).fitted()
+        trees, own = objective.trees(genome), objective.rule_of(genome)
+        return DistanceModel(data, learner.pset, trees, own, recipe.engine, record).fitted()
 
     return budget.finish(make_model)
 
@@ -132,8 +133,8 @@ def _best_at_full_size(formulas: list[Formula], objective: Objective) -> Formula
     """A kernel is searched within blocks, where a cut or a feature may gain what it loses among all
     the rows. So its winner meets the best start and the longest again there.
     """
-    distinct, rule = list(dict.fromkeys(formulas)), formulas[0].rule
-    if rule.at_full_size == rule or len(objective.data) <= settings.BLOCK_ROWS or not distinct[1:]:
+    distinct = list(dict.fromkeys(formulas))
+    if len(objective.data) <= settings.BLOCK_ROWS or not distinct[1:]:
         return formulas[0]
     whole = objective.on(objective.index.spread_evenly(settings.TUNING_ROWS))
     nats = np.array([whole.nats(replace(each, rule=each.rule.at_full_size)) for each in distinct])
@@ -147,10 +148,12 @@ def _cut_to(formula: Formula, size: float) -> Formula:
     return shared.heaviest(int(size))
 
 
-def _record(genome: Any, outcome: Outcome[Any] | None, objective: Objective) -> SearchRecord:
+def _record(
+    genome: Any, outcome: Outcome[Any] | None, objective: Objective, budget: Budget
+) -> SearchRecord:
     if outcome is None:
         score = objective(genome)
-        history = new_logbook([{"gen": 0, "nevals": 1, **statistics([score])}])
+        history = first_generation([score], budget.seconds_spent)
         return SearchRecord(history, score[0], genome=genome)
     last, score = (
         outcome.evolution,

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from random import Random
@@ -17,7 +17,7 @@ from ..distance.operators import MEAN, RMS
 from ..evolution.loop import Genome
 from ..expression.arrays import is_measure
 from ..expression.features import columns_of, is_bracket, is_leaf, pieces
-from ..expression.trees import Nodes, identity
+from ..expression.trees import Nodes, Tree, identity
 from .edits import Edits, edited_feature, snapped
 from .formula import Formula, tunable_powers
 from .leaf_pool import LeafPool
@@ -194,6 +194,8 @@ class Moves(ScreenedMoves[Formula]):
 
     def measure_anew(self) -> Formula | None:
         """Breed a leaf for a signal or a vector: one more, or in place of one that it has."""
+        if not self.objective.pset.arrays:
+            return None
         parent, arrays, terms = self.parent, set(self.objective.pset.arrays), self.parent.terms
         own = [at for at, term in enumerate(terms) if is_leaf(term) and columns_of(term) <= arrays]
         pool, new = LeafPool(self.objective, self.rng), len(terms)
@@ -228,17 +230,20 @@ class Moves(ScreenedMoves[Formula]):
 
     def edit_at_random(self) -> Formula | None:
         """Make any small edit to a tree, which may nest its means."""
-        parent, powers = self.parent, tunable_powers(self.operators)
-        shapes, place = list(parent.shapes), self.rng.randrange(len(parent.shapes))
-        shapes[place] = self.edits.edit(shapes[place], self.rng)
-        rule = parent.rule if powers else self.rng.choice([parent.rule, *parent.rule.choices()])
-        child = Formula.of_shapes(shapes, parent.factors, rule, powers)
+        parent, child = self.parent, self.edited(self.edits.edit)
         # Where features can be screened, one that was not is almost never of use.
         has_new_feature = _features(child.terms).keys() - _features(parent.terms).keys()
         # Nor is a leaf of arrays, which may also take long.
-        return (
-            None if powers and (has_new_feature or _measures(child) - _measures(parent)) else child
-        )
+        is_unscreened = has_new_feature or _measures(child) - _measures(parent)
+        return None if is_unscreened and tunable_powers(self.operators) else child
+
+    def edited(self, edit: Callable[[Tree, Random], Tree]) -> Formula:
+        """The parent with one of its trees edited."""
+        parent, powers = self.parent, tunable_powers(self.operators)
+        shapes, place = list(parent.shapes), self.rng.randrange(len(parent.shapes))
+        shapes[place] = edit(shapes[place], self.rng)
+        rule = parent.rule if powers else self.rng.choice([parent.rule, *parent.rule.choices()])
+        return Formula.of_shapes(shapes, parent.factors, rule, powers)
 
 
 def _measures(formula: Formula) -> set[Hashable]:

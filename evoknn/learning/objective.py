@@ -1,10 +1,10 @@
 """What learning lowers: the rule's loss on held-out rows, plus the formula's length, in nats."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,9 +18,10 @@ from ..distance.neighbours import NeighbourIndex
 from ..distance.primitive_set import DistanceSet
 from ..distance.rules import Rule
 from ..distance.rules.loss import Assessment, as_score
-from ..distance.rules.scoring import Scoring, score_of
+from ..distance.rules.scoring import Scoring, behaviour_of, score_of
 from ..distance.scaling import Spreads, in_units
 from ..distance.scan import InvalidDistance
+from ..evolution.history import described
 from ..evolution.learner import Learner
 from ..evolution.selection import Score
 from ..expression.features import columns_of
@@ -30,6 +31,14 @@ from ..views import informative
 from .formula import Formula
 
 _RECENT = 3  # assessments: a parent's, and those of a new term's two places
+
+
+class _HeldOut(NamedTuple):
+    loss: float  # in nats, or minus the user's score
+    behaviour: Hashable
+
+
+_INVALID = _HeldOut(math.inf, None)
 
 
 def _recent() -> Cache[Assessment]:
@@ -56,7 +65,7 @@ class Objective:
     max_size: int | None = None
     shares_length: bool = False  # whether a tree for each class costs only as much as one
     check_time: Callable[[], None] = _no_deadline  # raises when there is no time left
-    _losses: Cache[float] = field(default_factory=Cache)
+    _losses: Cache[_HeldOut] = field(default_factory=Cache)
     _gradients: Cache[Gradient] = field(default_factory=Cache)
     _assessments: Cache[Assessment] = field(default_factory=_recent)
     _lengths: Cache[float] = field(default_factory=Cache)
@@ -75,9 +84,13 @@ class Objective:
     def __call__(self, genome: Any) -> Score:
         """The objective as a fitness, of which more is better, and what breaks its ties."""
         tie_break = self.learner.tie_break(genome) if self.learner else ()
-        if self.size(genome) > (self.max_size or math.inf):
-            return -math.inf, *tie_break
-        return self._as_score(self._held_out(genome), self.length(genome)), *tie_break
+        trees = genome.trees if isinstance(genome, Formula) else self._own_trees(genome)
+        size = genome.size if isinstance(genome, Formula) else size_of(trees)
+        if size > (self.max_size or math.inf):
+            return described((-math.inf, *tie_break), trees, size, None)
+        loss, behaviour = self._held_out(genome)
+        score = self._as_score(loss, self.length(genome))
+        return described((score, *tie_break), trees, size, behaviour)
 
     # The loss
 
@@ -99,26 +112,26 @@ class Objective:
         return found
 
     def loss(self, genome: Any) -> float:
-        return self._nats_each * self._held_out(genome)
+        return self._nats_each * self._held_out(genome).loss
 
     def score(self, genome: Any) -> float:
         """The loss alone, on the scale of a fitness."""
-        return self._as_score(self._held_out(genome), 0)
+        return self._as_score(self._held_out(genome).loss, 0)
 
-    def _held_out(self, genome: Any) -> float:
-        """The loss in nats, or minus the user's score."""
+    def _held_out(self, genome: Any) -> _HeldOut:
         key = genome.key if isinstance(genome, Formula) else None
         if key is None or (found := self._losses.get(key)) is None:
             try:
                 found = self._judged(self.assess(genome))
             except InvalidDistance:
-                found = math.inf
+                found = _INVALID
             self._losses.put(key, found, 0)
         return found
 
-    def _judged(self, assessment: Assessment) -> float:
+    def _judged(self, assessment: Assessment) -> _HeldOut:
         found = assessment.loss if self.scoring is None else -score_of(assessment, self.scoring)
-        return math.inf if math.isnan(found) else found
+        behaviour = behaviour_of(assessment, self.scoring)
+        return _INVALID if math.isnan(found) else _HeldOut(found, behaviour)
 
     @property
     def _nats_each(self) -> float:
@@ -139,7 +152,7 @@ class Objective:
         except InvalidDistance:
             return formula
         # Of equally good numbers, the smallest is the quickest.
-        loss, rule = min(zip(losses[::-1], rules[::-1], strict=True), key=lambda pair: pair[0])
+        loss, rule = min(zip(losses[::-1], rules[::-1], strict=True), key=lambda pair: pair[0].loss)
         self._losses.put((formula := replace(formula, rule=rule)).key, loss, 0)
         return formula
 
@@ -164,7 +177,7 @@ class Objective:
         each = self.size_penalty * settings.NATS_PER_ROW
         if not isinstance(genome, Formula):
             assert self.learner is not None
-            return each * self.learner.cost(genome, self.size(genome))
+            return each and each * self.learner.cost(genome, self.size(genome))
         copies = len(set(map(id, genome.shapes))) if self.shares_length else 1
         if (length := self._lengths.get(genome.key)) is None:
             length = description_length(genome.trees, self.choices) + self._unused_leaves(genome)
@@ -208,8 +221,11 @@ class Objective:
         """The genome's trees in the data's own units."""
         if isinstance(genome, Formula):
             return genome.in_units(self.spreads)
+        return [in_units(tree, self.spreads) for tree in self._own_trees(genome)]
+
+    def _own_trees(self, genome: Any) -> list[Tree]:
         assert self.learner is not None
-        return [in_units(tree, self.spreads) for tree in self.learner.trees(genome)]
+        return self.learner.trees(genome)
 
     def rule_of(self, genome: Any) -> Rule:
         if isinstance(genome, Formula):
@@ -217,10 +233,7 @@ class Objective:
         return self.rule.with_k(self.learner.k(genome) if self.learner else None)
 
     def size(self, genome: Any) -> int:
-        if isinstance(genome, Formula):
-            return genome.size
-        assert self.learner is not None
-        return size_of(self.learner.trees(genome))
+        return genome.size if isinstance(genome, Formula) else size_of(self._own_trees(genome))
 
     @property
     def data(self) -> TrainingSet:

@@ -33,12 +33,9 @@ def starts(
     Unless `every_size` is wanted, each cut halves the formula.
     """
     pset, data, rule = objective.pset, objective.data, objective.rule
-    count = data.n_outputs if per_class and rule.has_class_trees else 1
+    count = _factor_count(objective, per_class)
     if not (powers := start_powers(pset.operators)):
-        edits = Edits(pset)
-        for _ in range(_RANDOM_STARTS):
-            tree = edits.grow(rng)
-            yield Formula.of_shapes([tree], np.ones(count), rng.choice(rule.choices()), [])
+        yield from random_starts(objective, per_class, rng)
         return
 
     if pset.arrays:  # choosing leaves takes a while, and the time may run out first
@@ -74,6 +71,29 @@ def starts(
     cuts = list(line(choices))
     if min(map(objective.nats, cuts)) < min(map(objective.nats, first)) - chance:
         yield from cuts
+
+
+def plain_starts(objective: Objective, per_class: bool | str, rng: Random) -> Iterator[Formula]:
+    """The even means of the columns."""
+    pset, count = objective.pset, _factor_count(objective, per_class)
+    for power in start_powers(pset.operators) or [MEAN]:
+        formula = Formula.of_columns(power, pset, objective.informative, count, objective.rule)
+        yield objective.with_best_k(formula)
+
+
+def random_starts(objective: Objective, per_class: bool | str, rng: Random) -> Iterator[Formula]:
+    edits, factors = Edits(objective.pset), np.ones(_factor_count(objective, per_class))
+    powers = tunable_powers(objective.pset.operators)
+    for _ in range(_RANDOM_STARTS):
+        tree = edits.grow(rng)
+        yield Formula.of_shapes([tree], factors, rng.choice(objective.rule.choices()), powers)
+
+
+STARTS = {"tuned": starts, "plain": plain_starts, "random": random_starts}
+
+
+def _factor_count(objective: Objective, per_class: bool | str) -> int:
+    return objective.data.n_outputs if per_class and objective.rule.has_class_trees else 1
 
 
 def _tuned_and_cut(

@@ -21,12 +21,10 @@ def find(folder: Path, estimator: Any, data: TrainingSet, seed: int) -> Path | N
     """The file in which an earlier release saved this fit, if it had another name then."""
 
     def with_old_default(own: Any) -> dict[str, Any]:
-        """A name leaves out defaults, and these scores were the defaults of format 2."""
-        return {
-            k: v for k, v in settings_of(own).items() if k != "scoring" or v not in old_defaults
-        }
+        """A name leaves out defaults, and these were the defaults of format 2."""
+        return {k: v for k, v in settings_of(own).items() if (k, v) not in old_defaults}
 
-    old_defaults = "brier", "r2"
+    old_defaults = ("scoring", "brier"), ("scoring", "r2"), ("size_penalty", 0.1)
     path = folder / f"{run_name(estimator, data, seed, with_old_default)}.json"
     if path.exists() and read_checkpoint(path)["began_in"] == 2:
         return path

@@ -42,7 +42,8 @@ _PARAMETERS = """categorical_features components costs cv differences distance e
     per_class population_size pos_label random_state recipe regions rule sample_size scale scoring
     search size_penalty sizes"""
 _VOTE_KEYS = "k", "scaling", "projection", "arguments", "description", "seed"
-_DEFAULTS = {"population_size": 20, "generations": 50, "cv": 10}  # of those that are now None
+# Of those that are now None.
+_DEFAULTS = {"population_size": 20, "generations": 50, "cv": 10, "size_penalty": 0.1}
 
 
 def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) -> dict[str, Any]:
@@ -62,8 +63,8 @@ def upgrade_model(saved: dict[str, Any], data: TrainingSet, names: list[str]) ->
 
 def find_checkpoint(folder: Path, estimator: Any, data: TrainingSet, seed: int) -> Path | None:
     """The checkpoint that 0.1.0 would have resumed for this fit, if the folder has it."""
-    if data.weights is not None:
-        return None
+    if data.weights is not None or (hasattr(estimator, "recipe") and estimator.scoring):
+        return None  # it had no weights, and its composites no scoring
     encoding = estimator.encoding_
     settings = {name: v for name, v in _settings(estimator).items() if name not in RESUMABLE}
     settings["random_state"] = None if estimator.random_state is None else seed
@@ -76,7 +77,7 @@ def find_checkpoint(folder: Path, estimator: Any, data: TrainingSet, seed: int) 
     elif "scoring" in settings:
         settings["scoring"] = scoring or "brier"
     if settings.get("search", "refine") != "refine":
-        del settings["size_penalty"]
+        settings.pop("size_penalty", None)
     values, codes = np.unique(data.target, return_inverse=True)
     table = [data.features, encoding.names, codes, values.tolist(), data.groups]
     if encoding.categories:
@@ -111,8 +112,10 @@ def _settings(estimator: Any) -> dict[str, Any]:
     if getattr(estimator, "takes_any_table", False):
         given = estimator.get_params(deep=False)
         settings = {name: given[name] for name in _PARAMETERS.split() if name in given} | settings
-        if settings.get("rule", "") is None:  # forests had no such parameter
-            del settings["rule"]
+        # Forests had no rule, and composites no search or scoring.
+        for name in ["search", "scoring"] if "recipe" in given else ["rule"]:
+            if settings.get(name, "") is None:
+                del settings[name]
         if settings.get("rule") == "density":  # the default, as "mean" was then
             settings["rule"] = "mean"
         for name, default in _DEFAULTS.items():

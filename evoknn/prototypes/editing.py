@@ -12,6 +12,7 @@ from ..common import Floats, Integers, Mask
 from ..distance.length import Choices, term_length
 from ..distance.primitive_set import DistanceSet
 from ..distance.scaling import in_units
+from ..evolution.history import described
 from ..evolution.selection import Score
 from ..expression.features import columns_of
 from ..expression.trees import Nodes, Tree
@@ -38,7 +39,9 @@ class DesignObjective:
     check_time: Callable[[], None] = lambda: None
 
     def __call__(self, design: Design) -> Score:
-        return (-self.nats(design) / self.cases.data.counts.sum(),)
+        trial = Trial(self.cases, design)
+        score = -self.cost(trial) / self.cases.data.counts.sum()
+        return described([score], [design.tree], design.size, f"{trial.cost:.6g}")
 
     def cost(self, trial: Trial) -> float:
         return trial.cost + self.price(trial.design)

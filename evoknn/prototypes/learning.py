@@ -11,7 +11,7 @@ from ..data.encoding import Encoding
 from ..distance.primitive_set import DistanceSet
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import VERSION
-from ..evolution.loop import new_logbook, statistics
+from ..evolution.history import first_generation
 from ..evolution.search import Search
 from ..expression.nodes import rounded
 from ..repeats import merge_repeats, merged_and_stored
@@ -69,7 +69,7 @@ def learn_prototypes(
             design, history = outcome.genome, outcome.evolution.logbook
         else:
             design = starts[0] if starts else rough_start(sample, rng)
-            history = new_logbook([{"gen": 0, "nevals": 1, **statistics([sample(design)])}])
+            history = first_generation([sample(design)], budget.seconds_spent)
         factor, own = 1.0, objective
         if budget.checkpoint.ended_in(0) < VERSION:
             own = as_it_ended(objective)

@@ -15,9 +15,10 @@ from ..distance.leaves import MISMATCH
 from ..distance.pairs import Rows
 from ..distance.primitive_set import DistanceSet
 from ..distance.scan import all_distances
+from ..evolution.history import read_history, write_history
 from ..expression.features import columns_of
 from ..expression.trees import Nodes, Panel
-from ..json_values import floats, integers, read_history, write_history, write_labels, write_table
+from ..json_values import floats, integers, write_labels, write_table
 from ..model import Model
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet

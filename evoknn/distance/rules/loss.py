@@ -133,6 +133,10 @@ class Assessment:
         return self.reading.scores.T if self.data.classes is None else self.reading.proba(self.beta)
 
     @cached_property
+    def winners(self) -> Integers:
+        return self.reading.winners(lambda: self.beta)
+
+    @cached_property
     def _loss(self) -> tuple[float, Floats]:
         return loss_of(self.outputs, self.data)
 
