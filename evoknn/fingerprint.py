@@ -19,8 +19,10 @@ from sklearn.frozen import FrozenEstimator
 
 from .common import Floats
 from .distance import Difference
+from .distance.leaves import FunctionDifference
 from .evolution.learner import SearchSettings
 from .expression import Measure, Step
+from .expression.functions import UserFunction
 from .expression.operators import Infix, Operator, Reduction
 from .training import TrainingSet
 
@@ -128,8 +130,12 @@ def _parts(value: Any, settings: Settings) -> Sequence[Any]:
             return [value.name]
         case Step() | Measure():
             return [value.name, value.function, value.constants]
+        case Operator(code=UserFunction(function=function)):
+            return [value.name, function, value.constants, value.takes, value.returns]
         case Operator():
             return [value.name, value.template, value.constants, value.takes, value.returns]
+        case FunctionDifference():
+            return [value.code.function, value.is_symmetric]
         case Difference():
             return [value.template]
         case FunctionType():

@@ -2,9 +2,10 @@
 
 import base64
 import copyreg
+import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
 from functools import cache
 from os import PathLike, fspath
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from .common import Floats, Integers
 from .expression import Operator
 from .expression.features import FEATURE_OPERATORS, Exponent, Feature
+from .expression.functions import UserFunction, name_of
 from .expression.operators import CodeOperator
 from .labels import plain_labels
 
@@ -57,12 +59,23 @@ def write_value(value: Any) -> Any:
             return fspath(value)
         case tuple():
             return {"tuple": list(map(write_value, value))}
-        case list() | range() | set():
+        case set() | frozenset():  # in an order that is the same in every process
+            kind = "set" if isinstance(value, set) else "frozenset"
+            return {kind: sorted(map(write_value, value), key=json.dumps)}
+        case list() | range():
             return list(map(write_value, value))
         case Mapping():
             return {"dict": [[write_value(key), write_value(part)] for key, part in value.items()]}
         case CodeOperator() if value not in BUILT_IN.values():
             return {"function": value.name}
+        case Operator(code=UserFunction(function=function)):
+            return {
+                "function": value.name,
+                "calls": name_of(function),
+                "operator": _write_operator(value),
+            }
+        case object(code=UserFunction(name=name), is_symmetric=symmetric):
+            return {"function": name, "symmetric": symmetric}
         case Operator():
             names = [name for name, known in BUILT_IN.items() if known == value]
             return {"operator": names[0] if names else _write_operator(value)}
@@ -89,6 +102,10 @@ def read_value(data: Any) -> Any:
             return timedelta(microseconds=count)
         case {"tuple": parts}:
             return tuple(map(read_value, parts))
+        case {"set": parts}:
+            return set(map(read_value, parts))
+        case {"frozenset": parts}:
+            return frozenset(map(read_value, parts))
         case {"dict": pairs}:
             return dict(map(read_value, pairs))
         case {"difference": template}:
@@ -96,19 +113,66 @@ def read_value(data: Any) -> Any:
         case {"column": parts}:
             name, sources, options = read_value(parts)
             return BUILT_IN[name](*sources, **options)
+        case {"function": str(name), "calls": str(own)}:
+            raise MissingCode(
+                f"It uses your own operator {name}, which calls {own}: give that Operator to load, "
+                "in functions=[...]."
+            )
         case {"function": str(name)}:
             raise MissingCode(f"It uses your own {name}: give that to load, in functions=[...].")
         case {"operator": str(name)}:
             return BUILT_IN[name]
         case {"operator": parts}:
-            return Operator(
-                parts["name"],
-                parts["template"],
-                constants=parts["constants"],
-                takes=parts["takes"] and list(map(_type, parts["takes"])),
-                returns=parts["returns"] and _type(parts["returns"]),
-            )
+            return _read_operator(parts)
     return data
+
+
+def by_name(functions: Any) -> dict[str, UserFunction]:
+    """What a user gives to `load`: functions, or the differences and operators made of them."""
+    if not isinstance(functions, list | tuple):
+        raise TypeError(f"functions must be a list, not {functions!r:.80}.")
+    given: dict[str, UserFunction] = {}
+    for code in map(_as_code, functions):
+        if given.setdefault(code.name, code).function != code.function:
+            raise ValueError(f"functions has two that are called {code.name}.")
+    return given
+
+
+def with_functions(saved: Any, given: Mapping[str, UserFunction]) -> Any:
+    """A file's data, with the user's own differences and operators in place of their names."""
+    takers: dict[str, str] = {}
+
+    def found(data: Any) -> Any:
+        match data:
+            case {"function": str(name), "symmetric": symmetric} if name in given:
+                function = given[name].function
+                return BUILT_IN["Difference"](function=function, symmetric=symmetric, name=name)
+            case {"function": str(name), "calls": own, "operator": parts}:
+                # Its bare function will do, unless that has the name of another operator's.
+                is_clear = takers.setdefault(own, name) == name
+                if code := given.get(name) or (is_clear and given.get(own)):
+                    return _read_operator(parts, code.function)
+            case {"function": str(name)} if isinstance(given.get(name), CodeOperator):
+                return given[name]
+        return data
+
+    return json.loads(json.dumps(saved), object_hook=found) if given else saved
+
+
+def _as_code(given: Any) -> UserFunction:
+    code = getattr(given, "code", None) or given
+    return code if isinstance(code, UserFunction) else UserFunction(given)
+
+
+def _read_operator(parts: Any, function: Callable[..., Any] | None = None) -> Operator:
+    return Operator(
+        parts["name"],
+        parts["template"],
+        function=function,
+        constants=parts["constants"],
+        takes=parts["takes"] and list(map(_type, parts["takes"])),
+        returns=parts["returns"] and _type(parts["returns"]),
+    )
 
 
 def _write_operator(operator: Operator) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -25,12 +25,19 @@ from .distance.model import DistanceModel
 from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
 from .evolution import GP, GroupingGA, Refine
-from .expression import Operator
-from .expression.arrays import reads_arrays
+from .expression.functions import FunctionError
 from .files import check_writable, digest_of, write_atomically
 from .forest.model import ForestModel
 from .fused import choose_engine
-from .json_values import MissingCode, Unsavable, read_labels, read_value, write_value
+from .json_values import (
+    MissingCode,
+    Unsavable,
+    by_name,
+    read_labels,
+    read_value,
+    with_functions,
+    write_value,
+)
 from .migration import format1
 from .model import Model
 from .prototypes.model import PrototypeModel
@@ -85,15 +92,16 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     write_atomically(Path(path), text + "\n")
 
 
-def load(path: str | PathLike[str], functions: Sequence[Operator] = ()) -> Any:
+def load(path: str | PathLike[str], functions: Sequence[Any] = ()) -> Any:
     """Read the model that `save` wrote, in this release or an earlier one.
 
     Parameters
     ----------
     path : path
         The file. A bad one raises `ModelFileError`.
-    functions : list of Step or Measure, default=()
-        Those of your own that the model was given. A file names them, and never holds their code.
+    functions : list, default=()
+        The Python functions that the model was given, or the Differences and Operators made of
+        them; and your own Steps and Measures. A file names them, and never holds their code.
 
     Returns
     -------
@@ -107,6 +115,7 @@ def load(path: str | PathLike[str], functions: Sequence[Operator] = ()) -> Any:
     >>> load("model.json").predict([[1]]).tolist()
     ['low']
     """
+    given = by_name(functions)
     if not Path(path).exists():
         raise FileNotFoundError(f"There is no model file {str(path)!r}.")
     try:
@@ -122,19 +131,14 @@ def load(path: str | PathLike[str], functions: Sequence[Operator] = ()) -> Any:
         )
     if version not in range(1, VERSION + 1) or file.get("sha256") != digest_of(file.get("model")):
         raise ModelFileError(f"{path} is damaged: it has changed since it was written.")
-    if not (isinstance(functions, Sequence) and all(map(reads_arrays, functions))):
-        raise TypeError(f"functions must be a list of Steps and Measures, not {functions!r:.80}.")
-    if functions:
-        own = {operator.name: operator for operator in functions}
-        file = json.loads(json.dumps(file), object_hook=lambda d: own.get(d.get("function", ""), d))
     try:
-        model = _read_estimator(file["version"], file["model"])
+        model = _read_estimator(file["version"], with_functions(file["model"], given))
         # Parts that do not fit together show here.
         if isinstance(model.model_, PrototypeModel):
             model.model_.predict(model.model_.references, None)
         else:
             model.predict(stored_table(model)[:1])
-    except MissingCode as error:
+    except (MissingCode, FunctionError) as error:
         raise ModelFileError(f"{path} cannot be opened yet. {error}") from None
     except Exception as error:  # whatever is wrong inside, the cause is the file
         raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
@@ -173,11 +177,9 @@ def _read_estimator(version: int, saved: Any) -> Any:
         attach(estimator, PrototypeModel.from_json(saved, classes, encoding, estimator.engine))
         return estimator
     data = TrainingSet.from_json(saved)
-    data = replace(data, arrays=list(encoding.arrays), signals=encoding.signals)
     check_table(data.X, names, allow_nan=True)
-    if saved.get("uses_flags"):
-        X, names = encoding.add_indicator_columns(data.X), [*names, *encoding.indicators]
-        data = replace(data, X=X, n_indicators=len(encoding.indicators))
+    data = encoding.completed(data, with_indicators := bool(saved.get("uses_flags")))
+    names += list(encoding.indicators) * with_indicators
     for inner in _inner_models(saved):
         if "rows_at" in inner:
             inner["rows"] = [saved["rows"][place] for place in inner["rows_at"]]

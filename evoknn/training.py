@@ -44,7 +44,7 @@ class TrainingSet:
     weights: Floats | None = None  # how many rows each one counts as, if not all as one
     given_at: Integers | None = None  # positions in the user's table, if rows were dropped
     class_weights: Floats | None = None  # by class, the part of `weights` that is only a cost
-    arrays: Sequence[int] = ()  # the columns whose numbers are only hashes of arrays
+    arrays: Sequence[int] = ()  # the columns whose numbers are only hashes, of arrays or objects
     signals: Sequence[int] = ()  # those of them that are signals
     clusters: Integers | None = None  # rows that seem to be one subject's, by the user's folds
     # `repeats.py` sets the rest.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..common import Floats
 from ..distance.arrays import ArrayLeaf, Arrays
 from ..distance.leaves import Leaf
+from ..distance.store import Store
 from ..expression import Operator
 from ..expression.arrays import Measure
 from ..json_values import BUILT_IN, pack, unpack
@@ -86,12 +88,37 @@ class ArrayKind(ColumnKind, ABC):
         return ()
 
 
-class ArrayColumn:
-    """A fitted column of arrays: it reads them, holds the training rows', and gives their leaf."""
+class StoredColumn(ABC):
+    """A fitted column of codes: it reads the values, stores the training rows', and has a leaf."""
+
+    name: str
+    store: Store[Any]
+    leaf: Leaf
+
+    @abstractmethod
+    def _read(self, cells: Iterable[Any]) -> list[Any]:
+        """A copy of each cell's value, which the user cannot change later; or None for missing."""
+
+    def keep(self, cells: Iterable[Any]) -> None:
+        self.store.keep(self._read(cells))
+
+    def codes(self, cells: Iterable[Any]) -> Floats:
+        return self.store.codes(self._read(cells))
+
+    def cells(self, codes: Floats) -> Any:
+        """The inverse of `codes`, with None for a missing value."""
+        values = (deepcopy(self.store[code]) if code == code else None for code in codes.tolist())
+        return np.fromiter(values, object, len(codes))
+
+
+class ArrayColumn(StoredColumn):
+    """A fitted column of arrays."""
+
+    leaf: ArrayLeaf
 
     def __init__(self, name: str, kind: ArrayKind, length: int, lengths_vary: bool) -> None:
         self.name, self.kind, self.lengths_vary = name, kind, lengths_vary
-        self.arrays = Arrays(length)
+        self.store = self.arrays = Arrays(length)
         self.leaf = ArrayLeaf(
             self.arrays, kind.measure, kind.operators, kind.ideas(length, lengths_vary)
         )
@@ -104,12 +131,6 @@ class ArrayColumn:
         column = cls(name, kind, *kind.usual_length(known))
         column.keep(given)
         return column
-
-    def keep(self, cells: Iterable[Any]) -> None:
-        self.arrays.keep(self._read(cells))
-
-    def codes(self, cells: Iterable[Any]) -> Floats:
-        return self.arrays.codes(self._read(cells))
 
     def _read(self, cells: Iterable[Any]) -> list[Floats | None]:
         found, usual = [], self.arrays.length
@@ -126,11 +147,6 @@ class ArrayColumn:
                     raise ValueError(f"Column {self.name!r}, row {row}: {error}") from None
             found.append(array)
         return found
-
-    def cells(self, codes: Floats) -> Any:
-        """The inverse of `codes`, with None for a missing array."""
-        arrays = (self.arrays[code].copy() if code == code else None for code in codes.tolist())
-        return np.fromiter(arrays, object, len(codes))
 
     def to_json(self) -> dict[str, Any]:
         kept = list(self.arrays.kept.values())

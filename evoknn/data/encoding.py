@@ -1,7 +1,7 @@
 """From a table of numbers, categories and gaps to an array of numbers."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import time
 from numbers import Integral
@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from ..columns.kind import ArrayColumn, ArrayKind, NumberKind
+from ..columns.kind import ArrayColumn, ArrayKind, NumberKind, StoredColumn
+from ..columns.objects import ObjectColumn
 from ..common import Floats, Integers, check_names, fresh_name, suggest
-from ..distance.arrays import keeping_alive
-from ..distance.leaves import Leaf
+from ..distance.leaves import FunctionDifference, Leaf
+from ..distance.store import keeping_alive
 from ..expression import Operator
-from ..json_values import read_value, write_value
+from ..json_values import Unsavable, read_value, write_value
 from ..labels import unified
+from ..training import TrainingSet
 from ..values import MISSING, TRUTHS, finder, identity
 from .frames import Reading, holds_arrays
 from .gathering import Gathering
@@ -40,7 +42,7 @@ _MOST_INDICATORS = 16  # for one column
 
 @dataclass
 class Encoding:
-    """Turns a table into numbers: a category or a signal into its code, a time into days.
+    """Turns a table into numbers: a category, signal or object into its code, a time into days.
 
     Categories are numbered as they first appear, so their names do not matter. A missing category
     is one more of them. A column of three or more categories also has indicator columns, named as
@@ -58,6 +60,7 @@ class Encoding:
     coverage: dict[int, float] = field(default_factory=dict)
     gathering: Gathering = field(default_factory=Gathering)  # it made the table that `names` are of
     arrays: dict[int, ArrayColumn] = field(default_factory=dict)  # by column
+    objects: dict[int, ObjectColumn] = field(default_factory=dict)  # those that functions compare
 
     @classmethod
     def learn(
@@ -69,6 +72,7 @@ class Encoding:
         weights: Floats | None = None,
         identifiers: Collection[int] = (),
         gathering: Gathering | None = None,
+        functions: Mapping[int, FunctionDifference] | None = None,
     ) -> Self:
         """Find the categories in `table`. The `marked` columns hold them whatever their type."""
         reading = Reading.of(table)
@@ -80,10 +84,18 @@ class Encoding:
             if place in identifiers:
                 continue
             kind, _ = encoding.gathering.columns.get(names[place], (None, None))
-            if kind is not None and place in marked:
-                raise ValueError(f"{names[place]!r} is {kind!r}, so it cannot hold categories too.")
+            function = (functions or {}).get(place)
+            if (own := kind or function) and place in marked:
+                raise ValueError(f"{names[place]!r} is {own!r}, so it cannot hold categories too.")
+            if kind and function:
+                raise ValueError(
+                    f"{names[place]!r} cannot be in differences: its kind has its own."
+                )
             if isinstance(kind, ArrayKind):
                 encoding.arrays[place] = ArrayColumn.learn(names[place], kind, column.to_numpy())
+            elif function:
+                encoding.objects[place] = ObjectColumn(names[place], function)
+                encoding.objects[place].keep(_objects(column))
             elif kind is None and (place in marked or _holds_categories(column, typed)):
                 encoding._learn_categories(place, column, weights)
                 if place not in marked and not isinstance(column.dtype, pd.CategoricalDtype):
@@ -93,11 +105,24 @@ class Encoding:
         return encoding
 
     @property
+    def stored(self) -> dict[int, StoredColumn]:
+        """The columns whose numbers are only hashes of their values."""
+        return {**self.arrays, **self.objects}
+
+    def completed(self, data: TrainingSet, with_indicators: bool) -> TrainingSet:
+        """Rows of codes, told which of their columns are hashes; and with indicators, if wanted."""
+        data = replace(data, arrays=list(self.stored), signals=self.signals)
+        if not with_indicators:
+            return data
+        X = self.add_indicator_columns(data.X)
+        return replace(data, X=X, n_indicators=len(self.indicators))
+
+    @property
     def leaves(self) -> dict[str, Leaf]:
         """By name, how the columns differ that are more than a number or a category."""
         kinds = ((name, kind) for name, (kind, _) in self.gathering.columns.items())
         numbers = {name: kind.leaf for name, kind in kinds if isinstance(kind, NumberKind)}
-        return numbers | {column.name: column.leaf for column in self.arrays.values()}
+        return numbers | {column.name: column.leaf for column in self.stored.values()}
 
     @property
     def signals(self) -> list[int]:
@@ -128,8 +153,8 @@ class Encoding:
 
     def extend(self, table: pd.DataFrame) -> None:
         """Give codes to new categories. Those so far, and the indicators, stay as they are."""
-        for place, arrays in self.arrays.items():
-            arrays.keep(table.iloc[:, place].to_numpy())
+        for place, stored in self.stored.items():
+            stored.keep(_objects(table.iloc[:, place]))
         for place, known in self.categories.items():
             column = table.iloc[:, place]
             unseen = unified(_plain(column)[self._category_codes(place, column) >= len(known)])
@@ -172,7 +197,7 @@ class Encoding:
         """
         changed = set(self.identifiers) - set(spared)
         if len(self._marks_in(table)):
-            changed |= set(range(len(self.names))) - {*self.categories, *self.arrays, *spared}
+            changed |= set(range(len(self.names))) - {*self.categories, *self.stored, *spared}
         codes = self.codes(table) if changed else np.empty(0)
         table = self.marked_as_read(table)
         for place in changed:
@@ -189,8 +214,8 @@ class Encoding:
         for place, known in self.categories.items():
             if places is None or place in places:
                 table[self.names[place]] = known.to_numpy()[codes[:, place].astype(int)]
-        for place, arrays in self.arrays.items():
-            table[self.names[place]] = arrays.cells(codes[:, place])
+        for place, stored in self.stored.items():
+            table[self.names[place]] = pd.Series(stored.cells(codes[:, place]), dtype=object)
         return table if places is None else table.iloc[:, list(places)]
 
     def describe(self, place: int, code: int) -> str:
@@ -199,12 +224,12 @@ class Encoding:
 
     def codes(self, table: pd.DataFrame) -> Floats:
         """The table as floats: each category's code, each time's days, and each number as it is."""
-        values, marks = np.zeros(table.shape), self._marks_in(table)
+        values, marks, stored = np.zeros(table.shape), self._marks_in(table), self.stored
         for place, (_, column) in enumerate(table.items()):
             if place in self.categories:
                 values[:, place] = self._category_codes(place, column)
-            elif place in self.arrays:
-                values[:, place] = own = self.arrays[place].codes(column.to_numpy())
+            elif place in stored:
+                values[:, place] = own = stored[place].codes(_objects(column))
                 keeping_alive(values, own)
             elif place not in self.identifiers:
                 values[:, place] = self._amounts(place, column, marks)
@@ -275,9 +300,16 @@ class Encoding:
         if not columns:
             return codes
         widened = np.column_stack([codes, *columns])
-        return keeping_alive(widened, codes) if self.arrays else widened
+        return keeping_alive(widened, codes) if self.stored else widened
 
     def to_json(self) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for code in (column.leaf.code for column in self.objects.values()):
+            if named.setdefault(code.name, code.function) != code.function:
+                raise Unsavable(
+                    f"Two functions in differences are called {code.name}, and a model file knows "
+                    "them only by name: give each Difference a name= of its own."
+                )
         categories = [
             {
                 "column": place,
@@ -296,6 +328,7 @@ class Encoding:
             "reading": self.reading.to_json(),
             "gathered": self.gathering.to_json(),
             "arrays": [{"column": place, **own.to_json()} for place, own in self.arrays.items()],
+            "objects": [{"column": at, **own.to_json()} for at, own in self.objects.items()],
         }
 
     @classmethod
@@ -313,6 +346,9 @@ class Encoding:
         for column in saved.get("arrays", ()):
             kind: Any = encoding.gathering.columns[name := encoding.names[column["column"]]].kind
             encoding.arrays[column["column"]] = ArrayColumn.from_json(column, name, kind)
+        for column in saved.get("objects", ()):
+            name = encoding.names[column["column"]]
+            encoding.objects[column["column"]] = ObjectColumn.from_json(column, name)
         encoding.indicators = {name: (place, code) for name, place, code in saved["flags"]}
         return encoding
 
@@ -387,12 +423,12 @@ class Imputer:
 
     Each of the commonest categories gets a column of 0 and 1, so an unseen one matches none. A
     missing number becomes its column's mean. That would be near every row, so a column that is
-    `incomplete` in the training rows gets another that marks where. Arrays are left out.
+    `incomplete` in the training rows gets another that marks where. Hashes are left out.
     """
 
     def __init__(self, encoding: Encoding, means: Floats, incomplete: list[int]) -> None:
         self.means, self.incomplete = means, incomplete
-        others = {*encoding.categories, *encoding.arrays}
+        others = {*encoding.categories, *encoding.stored}
         self.numbers = [place for place in range(len(means)) if place not in others]
         self.one_hot = [
             (place, code) for place in encoding.categories for code in encoding.commonest[place]

@@ -1,7 +1,7 @@
 """Gather a table's columns into the signals, places and others that a user has named."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -32,8 +32,10 @@ class Gathering:
     columns: Mapping[str, Gathered] = field(default_factory=dict)
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, given: Any) -> Self:
-        """From the user's `columns`. Any other column that holds arrays is a signal."""
+    def learn(cls, table: pd.DataFrame, given: Any, spared: Collection[Any] = ()) -> Self:
+        """From the user's `columns`. Any other column that holds arrays is a signal, unless it is
+        `spared`, by its name or by its position in the gathered table.
+        """
         given = {} if given is None else given
         if not isinstance(given, Mapping) or not all(
             isinstance(name, str) and isinstance(kind, ColumnKind) for name, kind in given.items()
@@ -46,6 +48,9 @@ class Gathering:
         found = {name: Gathered(kind, _sources(name, kind, table)) for name, kind in given.items()}
         used = {source for _, sources in found.values() for source in sources}
         check_distinct("column", [*found, *(name for name in table.columns if name not in used)])
+        if spared:
+            names = enumerate(cls(found)(table[:1]).columns)
+            used |= {name for place, name in names if place in spared or name in spared}
         for name in table.columns[table.dtypes.map(lambda kind: kind.kind == "O")]:
             if name not in used and holds_arrays(table[name]):
                 found[name] = Gathered(Signal(), [name])

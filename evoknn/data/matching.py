@@ -84,7 +84,7 @@ def _notes(sheet: Sheet, table: pd.DataFrame, encoding: Encoding, training: Floa
         return notes
     codes, ranges = encoding.codes(table), Ranges.of(training)
     for place, name in enumerate(encoding.names):
-        if place in (*encoding.identifiers, *encoding.arrays):
+        if place in (*encoding.identifiers, *encoding.stored):
             continue
         if (known := encoding.categories.get(place)) is not None:
             strange = table[name][codes[:, place] >= len(known)].dropna()
@@ -128,7 +128,7 @@ def mostly_unseen(
         if known is not None:
             is_new, chance = values >= len(known), 1 - encoding.coverage.get(place, 1)
             what = "rare or never seen" if chance else what
-        elif place not in (*encoding.times, *encoding.arrays) and lows[place] < highs[place]:
+        elif place not in (*encoding.times, *encoding.stored) and lows[place] < highs[place]:
             is_new = (values < lows[place]) | (values > highs[place])
             chance = 2 / (rows + 1)
         else:

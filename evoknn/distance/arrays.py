@@ -1,11 +1,5 @@
-"""Columns that hold an array in each row, such as a signal, and the leaves that compare those.
+"""Columns that hold an array in each row, such as a signal, and the leaves that compare those."""
 
-A table holds only numbers, so in it an array is a code: a hash of its values. Rows are then
-sampled, merged, swapped and fingerprinted as any others are. The column's kind has the arrays.
-"""
-
-import hashlib
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
@@ -22,7 +16,8 @@ from ..expression.features import LARGEST
 from ..expression.nodes import Variable
 from ..expression.operators import Operator
 from ..expression.trees import Nodes, identity
-from .leaves import Leaf
+from .leaves import Leaf, places_among
+from .store import Store
 
 _Groups: TypeAlias = list[
     tuple[Integers, Floats]
@@ -48,39 +43,16 @@ def resampled(arrays: Floats, points: int) -> Floats:
     return np.asarray(sums * (points / length))
 
 
-def keeping_alive(owner: Floats, needed: object) -> Floats:
-    """The `owner`, whose codes stand for arrays that only `needed` holds."""
-    weakref.finalize(owner, id, needed)  # it holds its arguments until the owner goes; id is idle
-    return owner
-
-
-class Arrays:
-    """One column's arrays by their codes, and what steps and measures have made of them.
-
-    It keeps those of training rows. A new row's lasts as long as the table that has its code.
-    """
+class Arrays(Store[Floats]):
+    """One column's arrays by their codes, and what steps and measures have made of them."""
 
     def __init__(self, length: int) -> None:
+        super().__init__()
         self.length = length  # the usual one, to which the others are stretched
-        self.kept: dict[float, Floats] = {}
-        self._visiting = weakref.WeakValueDictionary[float, Floats]()
         self.token = uuid4().hex  # under which a process caches what it makes of them
 
-    def __getitem__(self, code: float) -> Floats:
-        return self.kept[code] if code in self.kept else self._visiting[code]
-
-    def keep(self, arrays: Iterable[Floats | None]) -> None:
-        self.kept.update((_code(array), array) for array in arrays if array is not None)
-
-    def codes(self, arrays: Sequence[Floats | None]) -> Floats:
-        """A code for each, or NaN for None. They can be looked up while the result exists."""
-        codes, needed = np.full(len(arrays), np.nan), []
-        for row, array in enumerate(arrays):
-            if array is not None:
-                codes[row] = code = _code(array)
-                if code not in self.kept:
-                    needed.append(self._visiting.setdefault(code, array))
-        return keeping_alive(codes, needed)
+    def content(self, value: Floats) -> bytes:
+        return (value + 0.0).astype("<f8").tobytes()
 
     def remembered(self, key: Hashable, codes: Floats, compute: Callable[[], Any]) -> Any:
         """An array or groups of them, computed for these codes unless the cache still has it."""
@@ -132,11 +104,6 @@ class Arrays:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Arrays, (self.length,), {"kept": self.kept, "token": self.token}
-
-
-def _code(array: Floats) -> float:
-    digest = hashlib.sha256((array + 0.0).astype("<f8").tobytes()).digest()
-    return (int.from_bytes(digest[:7]) >> 4) / 2**52
 
 
 def _key(nodes: Nodes) -> Hashable:
@@ -198,7 +165,10 @@ class ArrayLeaf(Leaf):
 
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         is_all_pairs = a.ndim == 2 or a.size == 1
-        if (places := self._places(a, b, a.size * b.size if is_all_pairs else a.size)) is not None:
+        is_worth = len(self._usual) ** 2 <= _WORTH_A_MATRIX * a.size * (
+            b.size if is_all_pairs else 1
+        )
+        if is_worth and (places := places_among(self._usual, a, b)) is not None:
             key = self.measure.name, *self.constants, _key(self.steps)
             matrix = self.arrays.remembered(key, self._usual, self._whole_matrix)
             if a.ndim == 2:
@@ -211,14 +181,6 @@ class ArrayLeaf(Leaf):
         seen, parts = self.seen(codes), 1 + which.size * self.arrays.length // 2**20
         pairs = np.array_split(which.reshape(2, -1), min(parts, a.size), axis=1)
         return np.concatenate([self.measure.of_pairs(*seen[p], *self.constants) for p in pairs])
-
-    def _places(self, a: Floats, b: Floats, pairs: int) -> tuple[Integers, Integers] | None:
-        """Where the rows lie in the whole matrix, if it has them and is worth having."""
-        if not 0 < len(usual := self._usual) ** 2 <= _WORTH_A_MATRIX * pairs:
-            return None
-        ours, theirs = (np.minimum(usual.searchsorted(codes), len(usual) - 1) for codes in (a, b))
-        is_known = all(((usual[p] == c) | (c != c)).all() for p, c in [(ours, a), (theirs, b)])
-        return (ours, theirs) if is_known else None
 
     def _whole_matrix(self) -> Floats:
         seen = self.seen(self._usual)

@@ -7,18 +7,24 @@ columns that it reads, and its kind, a `Leaf`, knows the rest.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from copy import copy
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..common import Floats
+from .. import settings
+from ..common import Floats, Integers
 from ..expression.features import compute, is_bracket
+from ..expression.functions import UserFunction
 from ..expression.kernels import Kernel
 from ..expression.nodes import Variable
 from ..expression.operators import try_kernel
 from ..expression.template import refuse, translate
 from ..expression.trees import Nodes
 from ..fused.instructions import Source
+from .calls import Calls
+from .store import Objects
 
 Spread: TypeAlias = Callable[[Floats, Floats], float]  # of values, and their rows' weights
 _ROUNDING = 1e-12  # of a feature's value: one so close differs only by how it was computed
@@ -119,6 +125,13 @@ class Difference(Leaf):
     template : str
         A numexpr template over the raw values: `{a}` of the row being predicted, and `{b}` of its
         candidate neighbour.
+    function : callable, optional
+        In place of a template, any function of those two values that gives a distance. They may be
+        text, sets or other objects, and are never missing. It is called once for each pair.
+    symmetric : bool, default=False
+        Whether the function is the same both ways, which then halves the calls.
+    name : str, optional
+        What model files and messages call the function, if not by its own name.
 
     Examples
     --------
@@ -127,12 +140,28 @@ class Difference(Leaf):
     >>> model = KMeanClassifier(1, differences={0: angle}).fit([[5], [180]], ["north", "south"])
     >>> model.predict([[350]]).tolist()
     ['north']
+    >>> unshared = Difference(function=lambda a, b: len(set(a) ^ set(b)), symmetric=True)
+    >>> model = KMeanClassifier(1, differences={0: unshared}).fit([["Ann"], ["Bob"]], ["f", "m"])
+    >>> model.predict([["Anna"]]).tolist()
+    ['f']
     """
 
     kernel: Kernel
     sample_size = 1024
 
-    def __init__(self, template: str) -> None:
+    def __new__(cls, *template: Any, function: Any = None, **options: Any) -> "Difference":
+        return super().__new__(cls if function is None else FunctionDifference)
+
+    def __init__(
+        self,
+        template: str = "",
+        *,
+        function: Callable[[Any, Any], float] | None = None,
+        symmetric: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if callable(template) or symmetric or name:
+            raise TypeError("Give a Python function by keyword, as in Difference(function=f).")
         self.template = template
         self.kernel = Kernel(translate(template, ["a", "b"]), 2)
         # A column's range is not known yet, so only what no range would excuse is refused.
@@ -147,7 +176,7 @@ class Difference(Leaf):
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         return self.kernel(a, b, out=out)
 
-    def with_missing(self, gap: float) -> "Difference":
+    def with_missing(self, gap: float) -> Leaf:
         # Not a copy, since a subclass's shortcuts would skip the test for NaN.
         known, other = self.kernel.source, object.__new__(Difference)
         source = f"where({{0}} == {{0}}, where({{1}} == {{1}}, {known}, {gap!r}), "
@@ -163,6 +192,83 @@ class Difference(Leaf):
 
     def __repr__(self) -> str:
         return f"Difference({self.template!r})"
+
+
+class FunctionDifference(Difference):
+    """What `Difference(function=...)` makes. It compares numbers, unless it is `over` a store."""
+
+    kernel = None  # type: ignore[assignment]
+    sample_size = Leaf.sample_size
+    _usual = np.empty(0)  # the codes that it will compare again and again
+
+    def __init__(
+        self,
+        template: str = "",
+        *,
+        function: Callable[[Any, Any], float],
+        symmetric: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if template:
+            raise TypeError("Give a Difference a template or a function, and not both.")
+        self.code = UserFunction(function, None if name is None else str(name))
+        self.is_symmetric = bool(symmetric)
+        self._calls = Calls(self.code, self.is_symmetric, None)
+
+    def over(self, store: Objects) -> Self:
+        """The same function, of the values that this store has for codes."""
+        other = copy(self)
+        other._calls = Calls(self.code, self.is_symmetric, store)
+        return other
+
+    def among(self, values: Floats) -> Self:
+        """The same, with a matrix for these values if they are few. It is quicker to look in."""
+        if len(usual := np.unique(values)) > settings.ARRAY_MATRIX_ROWS:
+            return self
+        other = copy(self)
+        other._usual = usual
+        vars(other).pop("_matrix", None)
+        return other
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        """Each entry is negative until its pair is asked for."""
+        return np.full((len(self._usual),) * 2, -1.0)
+
+    def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        if (places := places_among(self._usual, a, b)) is None:
+            return self._calls.between(a, b)
+        entries = places[0] * len(self._usual) + places[1]
+        if (is_new := (found := self._matrix.take(entries)) < 0).any():
+            firsts, seconds = self._usual[np.array(np.divmod(entries[is_new], len(self._usual)))]
+            found[is_new] = self._matrix.flat[entries[is_new]] = self._calls.between(
+                firsts, seconds
+            )
+        return np.asarray(found)
+
+    def with_missing(self, gap: float) -> Leaf:
+        return _WithMissing(self, gap)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FunctionDifference) and self._calls.token == other._calls.token
+
+    def __hash__(self) -> int:
+        return hash(self.code)
+
+    def __repr__(self) -> str:
+        return f"Difference(function={self.code.name}{', symmetric=True' * self.is_symmetric})"
+
+
+def places_among(usual: Floats, a: Floats, b: Floats) -> tuple[Integers, Integers] | None:
+    """Where two arrays' codes lie among some that are in order; or None, if any is not there."""
+    if not len(usual):
+        return None
+    ours, theirs = (np.minimum(usual.searchsorted(codes), len(usual) - 1) for codes in (a, b))
+    is_known = all(
+        np.array_equal(usual[places], codes, equal_nan=True)
+        for places, codes in [(ours, a), (theirs, b)]
+    )
+    return (ours, theirs) if is_known else None
 
 
 class Number(Difference):

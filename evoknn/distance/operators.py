@@ -16,6 +16,8 @@ class Distance:
     >>> pick = Operator("pick", "where({0}, {1}, {2})", takes=[bool, Distance, Distance])
     """
 
+    is_never_negative = True
+
 
 class Weight:
     """The type of a number that scales a distance. It evolves from 0.01 to 100.

@@ -20,7 +20,7 @@ from ..expression.program import Program, compile_tree, write_stages
 from ..expression.trees import Nodes, Tree
 from ..json_values import read_value, write_value
 from .arrays import ArrayLeaf, resampled
-from .leaves import ABSOLUTE, MISMATCH, Leaf, as_built_in, kind_of
+from .leaves import ABSOLUTE, MISMATCH, FunctionDifference, Leaf, as_built_in, kind_of
 from .operators import POWER_MEANS, WEIGHT, WEIGHTS, Distance
 from .pairs import Rows, TreeOnTiles, features_as_columns
 
@@ -98,14 +98,9 @@ class DistanceSet(ExpressionSet):
         return np.array([kind == MISMATCH for kind in self.differences.values()])
 
     def as_amounts(self, X: Floats) -> Floats:
-        """A table in which near rows have near numbers: a few points stand for each array."""
+        """A table in which near rows have near numbers, as they do not have near codes."""
         columns = zip(X.T, self.differences.values(), strict=False)
-        return np.column_stack(
-            [
-                resampled(kind.seen(x), _POINTS) if isinstance(kind, ArrayLeaf) else x
-                for x, kind in columns
-            ]
-        )
+        return np.column_stack([_amounts(x, kind) for x, kind in columns])
 
     def kind_of(self, leaf: Nodes) -> Leaf:
         return kind_of(leaf, list(self.differences.values()))
@@ -144,8 +139,9 @@ class DistanceSet(ExpressionSet):
         lines: list[str] = []
 
         def write(leaf: Nodes) -> Nodes:
-            if not self.kind_of(leaf).kernel:
-                raise ValueError(f"{self.format(leaf)} compares arrays, and has no numexpr form.")
+            if not (kind := self.kind_of(leaf)).kernel:
+                does = "compares arrays" if isinstance(kind, ArrayLeaf) else "calls a function"
+                raise ValueError(f"{self.format(leaf)} {does}, and has no numexpr form.")
             if isinstance(leaf[0], Variable):
                 return leaf
             program = compile_tree(leaf[1:])
@@ -174,6 +170,13 @@ class DistanceSet(ExpressionSet):
         """The leaves are copied too, so that a copied model's look in its own arrays."""
         make, arguments = self.__reduce__()
         return make(*arguments, differences=deepcopy(self.differences, memo))
+
+
+def _amounts(column: Floats, kind: Leaf) -> Floats:
+    """A few points stand for an array, and for an object its distances to a few others."""
+    if isinstance(kind, FunctionDifference):
+        return kind.between(column[:, None], np.unique(column)[:_POINTS])
+    return resampled(kind.seen(column), _POINTS) if isinstance(kind, ArrayLeaf) else column
 
 
 def _takes_measures(kind: Leaf) -> bool:

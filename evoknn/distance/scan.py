@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..common import Floats, Integers
 from ..expression.grammar import format_tree
 from ..expression.kernels import Kernel, single_threaded
-from ..expression.program import compile_tree
+from ..expression.program import calls_python, compile_tree
 from ..expression.trees import Nodes
 from ..fused import choose_engine
 from ..fused.assembly import assemble
@@ -67,7 +67,7 @@ class Scan:
 
         If `traced`, it gives their rows too, the first of equals.
         """
-        fused = _is_fused(engine, self.references)
+        fused = _is_fused(engine, self.tree, self.references)
         found = (_nearest_fused if fused else nearest_with_numexpr)(self, k, traced)
         if found is None:
             raise InvalidDistance.of(self.tree)
@@ -83,7 +83,8 @@ class Scan:
         `bounds` has a line of lowest distances and one of highest. `amounts` and the result have
         a line for each kind of amount.
         """
-        add_up = _totals_fused if _is_fused(engine, self.references) else _totals_with_numexpr
+        fused = _is_fused(engine, self.tree, self.references)
+        add_up = _totals_fused if fused else _totals_with_numexpr
         return add_up(self, self.edges[place : place + 2], asking, bounds, amounts)
 
     @cached_property
@@ -101,7 +102,7 @@ def all_distances(tree: Nodes, queries: Rows, references: Rows, engine: str) -> 
     """Every distance, by query and reference."""
     flat, queries, references = features_as_columns(tree, queries, references)
     measure = TreeOnTiles(flat, queries, references)
-    if _is_fused(engine, references):
+    if _is_fused(engine, flat, references):
         from ..fused.scans import all_values  # needs numba
 
         distances = all_values(_assemble(measure), queries.columns, references.columns).T
@@ -119,7 +120,7 @@ def distances_within(tree: Nodes, rows: Rows, edges: Integers, engine: str) -> l
     """
     scan = Scan(tree, rows, rows, edges, rough=True).with_features_as_columns()
     parts = [slice(*ends) for ends in pairwise(edges.tolist())]
-    if _is_fused(engine, scan.references):
+    if _is_fused(engine, scan.tree, scan.references):
         from ..fused.scans import all_values  # needs numba
 
         code, (table, _), _, symmetric = scan.for_interpreter
@@ -132,9 +133,9 @@ def distances_within(tree: Nodes, rows: Rows, edges: Integers, engine: str) -> l
     return found if symmetric else [part / 2 + part.T / 2 for part in found]
 
 
-def _is_fused(engine: str, rows: Rows) -> bool:
-    """The fused engine runs only kernels, so a leaf of arrays leaves its tree to numexpr."""
-    return choose_engine(engine) == "fused" and rows.has_kernels
+def _is_fused(engine: str, tree: Nodes, rows: Rows) -> bool:
+    """The fused engine runs only templates, so arrays or a function leave their tree to numexpr."""
+    return choose_engine(engine) == "fused" and rows.has_kernels and not calls_python(tree)
 
 
 def _tiles(scan: Scan, mirror: bool) -> Iterator[tuple[Floats, slice, slice]]:

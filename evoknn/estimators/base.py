@@ -22,7 +22,7 @@ from ..data.gathering import Gathering
 from ..data.matching import Ranges, mostly_unseen
 from ..distance import MISMATCH, DistanceSet
 from ..distance.inspection import error_growth, nearest_rows
-from ..distance.leaves import ABSOLUTE
+from ..distance.leaves import ABSOLUTE, FunctionDifference
 from ..explanation import Explanation
 from ..explanation.account import explain
 from ..expression import Operator
@@ -227,7 +227,10 @@ class Estimator(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a failed fit must not leave half of an older model
         table = _as_table(X)
-        gathering = Gathering.learn(table, self._setting("columns"))
+        functions = {
+            c: d for c, d in self._differences().items() if isinstance(d, FunctionDifference)
+        }
+        gathering = Gathering.learn(table, self._setting("columns"), spared=functions)
         table = self._checked(gathering(table), X, bool(gathering.columns), reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
@@ -245,6 +248,11 @@ class Estimator(BaseEstimator):
         rows = GivenRows(
             table, names, is_frame, target, has_classes, groups, weights, marked, gathering
         )
+        if functions:
+            kinds = enumerate(DistanceSet(names, differences=functions).differences.values())
+            rows = replace(
+                rows, functions={p: d for p, d in kinds if isinstance(d, FunctionDifference)}
+            )
         self.encoding_, data = self._encoded(rows, indicators)
         if class_weight is None or not self._learns_unbalanced(data):
             return data
@@ -261,10 +269,13 @@ class Estimator(BaseEstimator):
 
     def _kept_columns(self, names: list[str]) -> set[int]:
         """The columns that the user has named, which are features whatever they look like."""
-        differences = self._setting("differences")
-        own = differences if isinstance(differences, Mapping) else ()
+        own = self._differences()
         named = {place for place, name in enumerate(names) if place in own or name in own}
         return named | places_of("keep", self._setting("keep"), names)
+
+    def _differences(self) -> Mapping[Any, Any]:
+        """The user's. What is no mapping is refused later."""
+        return given if isinstance(given := self._setting("differences"), Mapping) else {}
 
     def _setting(self, name: str) -> Any:
         return getattr(self, name, None)
@@ -312,7 +323,7 @@ class Estimator(BaseEstimator):
         """The vocabulary of distances between these rows."""
         names = self.encoding_.names
         kinds = DistanceSet(names, differences=self._setting("differences")).differences
-        if both := [name for name in self.encoding_.leaves if kinds[name] != ABSOLUTE]:
+        if both := [name for name in self.encoding_.gathering.columns if kinds[name] != ABSOLUTE]:
             raise ValueError(f"{listing(both)} cannot be in differences: its kind has its own.")
         kinds |= self.encoding_.leaves
         for name in (names[place] for place in self.encoding_.categories):
@@ -460,7 +471,7 @@ def _table_of_one(row: Any, names: list[str]) -> Any:
     if isinstance(row, Mapping | pd.Series):
         table = pd.DataFrame([dict(row.items())])
         return table[names] if set(table) == set(names) else table
-    shape = np.shape(row)
+    shape = np.shape(np.array(row, object) if isinstance(row, list | tuple) else row)
     if len(shape) == 1:
         if names and len(row) != len(names):
             raise ValueError(f"The model takes {len(names)} values, but the row has {len(row)}.")

@@ -162,9 +162,10 @@ class _Embedding:
 
     def _leaf_axes(self, leaf: Nodes) -> list[_Axis]:
         pset, data = self.model.pset, self.model.data
-        if isinstance(pset.kind_of(leaf), ArrayLeaf):
+        if not (kind := pset.kind_of(leaf)).kernel:
+            cause = "holds an array in each row" if isinstance(kind, ArrayLeaf) else f"has {kind!r}"
             raise ValueError(
-                f"Column {pset.features[column_of(leaf)]!r} holds an array in each row, so the "
+                f"Column {pset.features[column_of(leaf)]!r} {cause}, so the "
                 f"leaf {format_tree(leaf)} is a distance between rows and no coordinate of one: "
                 "use pairwise or kneighbors."
             )

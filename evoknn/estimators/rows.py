@@ -1,8 +1,8 @@
 """From the arguments of `fit` to the rows that a model learns from."""
 
 import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..data.encoding import Encoding
 from ..data.gathering import Gathering
 from ..data.identifiers import find_identifiers, find_subjects
 from ..data.notation import TIME_TYPES
+from ..distance.leaves import FunctionDifference
 from ..labels import as_counts, check_weights, encode, encode_groups, unified
 from ..training import TrainingSet
 
@@ -37,6 +38,7 @@ class GivenRows:
     marked: Collection[int]  # the columns that hold categories, whatever their type
     gathering: Gathering  # that made the table
     identifiers: Collection[int] = ()
+    functions: Mapping[int, FunctionDifference] = field(default_factory=dict)  # by column
 
     def judged(self, kept: Collection[int]) -> Self:
         """The rows with their weights as counts, and with a frame's identifiers and subjects found.
@@ -70,6 +72,7 @@ class GivenRows:
             place
             for place, kind in enumerate(kinds)
             if kind == "string" and self.names[place] not in self.gathering.columns
+            if place not in self.functions
         ]
         return replace(self, marked={*self.marked, *texts})
 
@@ -83,16 +86,19 @@ class GivenRows:
             weights = check_weights(weights[kept], len(kept))
             groups = None if groups is None else groups[kept]
         encoding = Encoding.learn(
-            table, self.names, self.marked, self.is_frame, weights, self.identifiers, self.gathering
+            table,
+            self.names,
+            self.marked,
+            self.is_frame,
+            weights,
+            self.identifiers,
+            self.gathering,
+            self.functions,
         )
         codes = check_table(encoding.codes(table), self.names, allow_nan=True)
         make = TrainingSet.of_classes if self.has_classes else TrainingSet.of_numbers
         data = replace(make(codes, target, groups), weights=weights, given_at=kept)
-        data = replace(data, arrays=list(encoding.arrays), signals=encoding.signals)
-        if with_indicators:
-            X, count = encoding.add_indicator_columns(codes), len(encoding.indicators)
-            data = replace(data, X=X, n_indicators=count)
-        return encoding, data
+        return encoding, encoding.completed(data, with_indicators)
 
 
 def class_labels(y: Any, rows: int) -> NDArray[Any]:

@@ -42,9 +42,10 @@ def percent(share: float) -> str:
 
 
 def cell(value: Any) -> str:
-    if isinstance(value, tuple):  # a place, to within a hundred metres
+    if isinstance(value, tuple) and list(map(type, value)) == [float, float]:
+        # A place, to within a hundred metres.
         return ", ".join(f"{degrees:z.3f}" for degrees in value)
-    if pd.isna(value):
+    if pd.isna(value) is True:
         return "?"
     return (
         number(float(value))

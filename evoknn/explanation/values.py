@@ -77,6 +77,8 @@ class Reader:
         if is_bracket(leaf[0]):
             return compute(leaf[1:], X.T)
         kind, codes = self._kind(leaf), X[:, place := column_of(leaf)]
+        if place in self.encoding.objects:
+            return self.encoding.objects[place].cells(codes)
         if isinstance(kind, Place):
             cells = self.encoding.arrays[place].cells(codes)
             pairs = (np.nan if cell is None else tuple(cell.tolist()) for cell in cells)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from uuid import uuid4
 
-import cloudpickle
 import numpy as np
 
 from ..common import Floats
 from .features import finite
+from .functions import FunctionError, UserFunction
 from .nodes import Constant, Node
 from .operators import CodeOperator, LeafRoot, check_name
 from .trees import Nodes, branches
@@ -22,7 +21,7 @@ class Array:
     """The type of a row's signal or vector, before or after some steps."""
 
 
-class _OnArrays(CodeOperator):
+class _OnArrays(UserFunction, CodeOperator):
     """A Python function of arrays, and then of its constants."""
 
     def __init__(
@@ -32,11 +31,8 @@ class _OnArrays(CodeOperator):
         constants: Mapping[str, tuple[float, float]] | None,
         returns: type | None,
     ) -> None:
-        if not callable(function):
-            raise TypeError(f"{name}: function must be callable, not {function!r}.")
-        super().__init__(check_name(name), [Array], constants, returns)
-        # A worker's copy of a lambda equals no other, so copies are known by this instead.
-        self.function, self.token = function, uuid4().hex
+        UserFunction.__init__(self, function, check_name(name))
+        CodeOperator.__init__(self, name, [Array], constants, returns)
         self.whole = {n for n, ends in (constants or {}).items() if set(map(type, ends)) == {int}}
 
     def _called(self, arrays: Sequence[Floats], constants: Sequence[float]) -> Floats:
@@ -47,7 +43,7 @@ class _OnArrays(CodeOperator):
                 return np.asarray(self.function(*arrays, *numbers), float)
         except Exception as error:  # a user's function may raise anything
             given = ", ".join([f"arrays of {arrays[0].shape[-1]} points", *map(str, numbers)])
-            raise ValueError(f"{self.name} failed on {given}: {error}") from error
+            raise FunctionError(f"{self.name} failed on {given}: {error}") from error
 
     def _tried(self, *arrays: Floats) -> Floats:
         """Its result on made-up arrays; or nothing if it fails, as it may need another length."""
@@ -55,19 +51,6 @@ class _OnArrays(CodeOperator):
             return self._called(arrays, [sum(ends) / 2 for ends in self.constants.values()])
         except ValueError:
             return np.empty(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Workers send trees back by plain pickle, which cannot take a lambda."""
-        return vars(self) | {"function": cloudpickle.dumps(self.function)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, function=cloudpickle.loads(state["function"]))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _OnArrays) and self.token == other.token
-
-    def __hash__(self) -> int:
-        return hash(self.name)
 
 
 class Step(_OnArrays):

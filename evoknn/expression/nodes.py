@@ -125,7 +125,8 @@ class Call(gp.Primitive):
         takes = operator.takes or [returns if operator.variadic else kind] * children
         super().__init__(operator.name, [*takes, *constants], returns)
         self.operator = operator
-        self.key: Hashable = (operator.name, operator.kernel.source, children)
+        self.key: Hashable = (operator.name, *operator.kernel, children)
+        self.steps_after = operator.returning(returns).steps_after
         self._call_arguments = (operator, kind, children)
 
     def format(self, *arguments: str) -> str:

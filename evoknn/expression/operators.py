@@ -1,15 +1,18 @@
-"""Operators, each defined once by a template from which both engines compute it."""
+"""Operators, each defined once by a template from which both engines compute it, or a function."""
 
 import math
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import product
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from ..common import Floats
+from .functions import FunctionKernel, UserFunction, count_arguments, name_of
 from .kernels import Kernel, Load
 from .template import placeholders, refuse, translate
 
@@ -18,9 +21,9 @@ MAX_INPUTS = 30
 
 
 class Operator:
-    """An inner node of a tree, defined by a numexpr template.
+    """An inner node of a tree, defined by a numexpr template or by a NumPy function.
 
-    The template is tried on a few inputs at once, so that a mistake shows before a long run.
+    It is tried on a few inputs at once, so that a mistake shows before a long run.
 
     Parameters
     ----------
@@ -28,6 +31,9 @@ class Operator:
         What formulas call it: one word, such as `"soft_or"`.
     template : str
         A numexpr expression, in which `{0}`, `{1}`, ... are the children.
+    function : callable, default=None
+        In place of a template. It takes an array for each child and then for each constant, all of
+        one shape, and works element by element. NaN or a negative distance from it is an error.
     constants : dict, default=None
         For each named placeholder, such as `{c}`, the range `(low, high)` in which it evolves.
         Formulas list the constants after the children.
@@ -43,16 +49,20 @@ class Operator:
     >>> model = KMeanClassifier(k=1, distance="cap(x0, 2)", operators=[cap])
     >>> model.fit([[0], [1], [8], [9]], list("aabb")).pairwise([[0]], [[1], [9]]).ravel().tolist()
     [1.0, 2.0]
+    >>> import numpy as np
+    >>> soft = Operator("soft", function=np.logaddexp)
     """
 
     variadic = False
     whole: Collection[str] = ()  # the constants that are whole numbers
+    code: UserFunction | None = None  # its function, if it has no template
 
     def __init__(
         self,
         name: str,
-        template: str,
+        template: str = "",
         *,
+        function: Callable[..., Any] | None = None,
         constants: Mapping[str, tuple[float, float]] | None = None,
         takes: Sequence[type] | None = None,
         returns: type | None = None,
@@ -60,22 +70,42 @@ class Operator:
         self.name = check_name(name)
         self.template = template
         self.constants = {key: _check_range(key, pair) for key, pair in (constants or {}).items()}
-        self.arity = _count_children(template, self.constants)
+        if function is None:
+            self.arity = _count_children(template, self.constants)
+        elif template:
+            raise TypeError(f"{name}: give a template or a function, and not both.")
+        else:
+            self.code = UserFunction(function, name)
+            self.arity = _count_taken(name, function, takes, self.constants)
         self.takes = _child_types(name, takes, self.arity)
         if returns is not None and not isinstance(returns, type):
             raise TypeError(f"{name}: returns must be a type, not {returns!r}.")
         self.returns = returns
         fields = [*map(str, range(self.arity)), *self.constants]
-        self.kernel = Kernel(translate(template, fields), len(fields))
+        self.kernel = (
+            FunctionKernel(self.code, len(fields), self.arity)
+            if self.code
+            else Kernel(translate(template, fields), len(fields))
+        )
         self._check_finite()
+
+    def returning(self, kind: type) -> Self:
+        """As it runs where it gives this type. A function that gives a distance is held to that."""
+        if not (self.code and getattr(kind, "is_never_negative", False)):
+            return self
+        other = copy(self)
+        other.kernel = FunctionKernel(self.code, self.kernel.arity, self.arity, True)
+        return other
 
     def steps_after(self, done: int, total: int) -> Sequence[Load | Kernel]:
         """The steps to run when `done` of a node's `total` arguments have been computed."""
         return [self.kernel] if done == total else []
 
     def _check_finite(self) -> None:
-        """Refuse a template that is not finite at all 0s or all 1s; warn of other test inputs."""
-        count = self.arity
+        """Refuse it unless it is finite at all 0s and all 1s; warn of other test inputs."""
+        count, is_made_finite = self.arity, getattr(self.returns, "is_made_finite", False)
+        if self.code and is_made_finite:  # the range of its columns is not known yet
+            return
         uniform = [[0.0] * count, [1.0] * count]
         mixed = [
             [one if place == child else others for place in range(count)]
@@ -84,15 +114,25 @@ class Operator:
         ranges = np.array(list(self.constants.values())).reshape(-1, 2)
         settings = [ranges[:, 0], ranges.mean(axis=1), ranges[:, 1]]
         cases = np.array([[*case, *setting] for case in uniform + mixed for setting in settings])
-        results = try_kernel(self.template, self.kernel, *cases.T)
+        if self.code:
+            results, alone = self.kernel(*cases.T), [self.kernel(*case) for case in cases]
+            if not np.allclose(results, alone):
+                self._refuse("its result for one element depends on the others.")
+        else:
+            results = try_kernel(self.template, self.kernel, *cases.T)
         faults = np.flatnonzero(~np.isfinite(results))
-        if not faults.size or getattr(self.returns, "is_made_finite", False):
+        if not faults.size or is_made_finite:
             return
         arguments = ", ".join(f"{value:g}" for value in cases[faults[0]])
         fault = f"{self.name}({arguments}) gives {results[faults[0]]}"
         if faults[0] < len(uniform) * len(settings):
-            refuse(self.template, f"{fault}; guard it with where(...) or by adding 1e-12.")
+            self._refuse(f"{fault}; guard it with where(...) or by adding 1e-12.")
         warnings.warn(f"{fault}; a tree that yields NaN gets the worst fitness.", stacklevel=3)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        if self.code:
+            raise ValueError(f"Bad function for {self.name}: {reason}")
+        refuse(self.template, reason)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (type(self) is type(other) and vars(self) == vars(other))
@@ -103,7 +143,8 @@ class Operator:
     def __repr__(self) -> str:
         options = {"constants": self.constants, "takes": self.takes, "returns": self.returns}
         given = "".join(f", {key}={value!r}" for key, value in options.items() if value)
-        return f"Operator({self.name!r}, {self.template!r}{given})"
+        body = f"function={name_of(self.code.function)}" if self.code else repr(self.template)
+        return f"Operator({self.name!r}, {body}{given})"
 
 
 class Infix(Operator):
@@ -244,6 +285,22 @@ def _count_children(template: str, constants: Mapping[str, object]) -> int:
     if len(fields) > MAX_INPUTS:
         refuse(template, f"it has more than {MAX_INPUTS} placeholders.")
     return len(children)
+
+
+def _count_taken(
+    name: str, function: Callable[..., Any], takes: object, constants: Collection[str]
+) -> int:
+    """The number of children of an operator that is a function."""
+    if isinstance(takes, Sequence):
+        count = len(takes)
+    else:
+        count = count_arguments(function, constants) - len(constants)
+    if not 1 <= count <= MAX_INPUTS - len(constants):
+        raise ValueError(
+            f"{name}: its function must take 1 to {MAX_INPUTS} arrays, the children and then the "
+            "constants. If it takes any number, list the children's types in takes."
+        )
+    return count
 
 
 def _child_types(name: str, takes: Sequence[type] | None, arity: int) -> tuple[type, ...] | None:

@@ -31,11 +31,16 @@ def compile_tree(tree: Nodes) -> Program:
         program.append(Load(node.index) if isinstance(node, Variable) else node.value)
         while waiting:
             parent, done = waiting.pop()
-            program.extend(parent.operator.steps_after(done + 1, parent.arity))
+            program.extend(parent.steps_after(done + 1, parent.arity))
             if done + 1 < parent.arity:
                 waiting.append((parent, done + 1))
                 break
     return program
+
+
+def calls_python(tree: Nodes) -> bool:
+    """Whether an operator is a Python function, so that only `run` can compute the tree."""
+    return any(node.operator.code for node in tree if node.arity)
 
 
 class _Scratch(threading.local):
