@@ -101,7 +101,8 @@ def test_any_values_are_compared_as_they_were_given(kind):
     for same in model, deepcopy(model), pickle.loads(pickle.dumps(model)):
         assert_array_equal(same.pairwise(new, X), expected)
     why = model.explain(new.iloc[3])
-    assert set(why.leaves.loc["v"].iloc[0]) == set(cells[3]) and "v" in str(why)
+    assert set(why.leaves.loc["v"].iloc[0]) == set(cells[3])
+    assert "v" in str(why)
 
 
 def test_numbers_keep_their_type_and_the_order_of_the_pair():
@@ -125,7 +126,8 @@ def test_each_pair_is_asked_for_once_and_none_is_missing(symmetric):
     own = Difference(function=counting(tally), symmetric=symmetric)
     model = DistanceTreeClassifier(differences={"name": own}, generations=1, random_state=0)
     model.fit(X, y).predict(new), model.kneighbors(new), model.explain(new.iloc[1])
-    assert set(tally.values()) == {1} and all(type(a) is type(b) is str for a, b in tally)
+    assert set(tally.values()) == {1}
+    assert all(type(a) is type(b) is str for a, b in tally)
     assert any(a != b and (b, a) in tally for a, b in tally) != symmetric
 
 
@@ -141,7 +143,8 @@ def test_listed_pairs_alone_are_asked_for():
         )
         found = leaf.between(codes[a % most], codes[b % most])
         assert found.tolist() == [unshared(*pair) for pair in pairs]
-        assert set(tally) == before | set(pairs) and set(tally.values()) == {1}
+        assert set(tally) == before | set(pairs)
+        assert set(tally.values()) == {1}
 
 
 def test_past_the_bound_pairs_are_asked_for_again(monkeypatch):
@@ -149,7 +152,8 @@ def test_past_the_bound_pairs_are_asked_for_again(monkeypatch):
     expected = model.pairwise(X)
     monkeypatch.setattr(calls, "_KNOWN", small := LRUCache(3000, calls._KNOWN.getsizeof))
     assert_array_equal(model.pairwise(X), expected)
-    assert max(tally.values()) > 1 and 0 < small.currsize <= 3000
+    assert max(tally.values()) > 1
+    assert 0 < small.currsize <= 3000
 
 
 def test_a_model_keeps_its_own_copies_and_only_of_training_values():
@@ -227,7 +231,8 @@ def test_codes_are_alike_in_every_process(run_script, monkeypatch):
     for seed in "12":
         monkeypatch.setenv("PYTHONHASHSEED", seed)
         printed.add(run_script(script).stdout)
-    assert len(printed) == 1 and len(set(json.loads(*printed))) == 3
+    assert len(printed) == 1
+    assert len(set(json.loads(*printed))) == 3
 
 
 @pytest.mark.parametrize(
@@ -314,7 +319,8 @@ def test_a_function_computes_what_numpy_does(engine, tmp_path):
     evoknn.save(model, path := tmp_path / "model.json")
     for same in model, evoknn.load(path, functions=[np.logaddexp, cap, np.arctan2]):
         assert_allclose(same.pairwise(X, X), expected)
-    assert "soft" in report.to_latex(model) and "angle" in str(model.explain(X[0]))
+    assert "soft" in report.to_latex(model)
+    assert "angle" in str(model.explain(X[0]))
     with pytest.raises(ValueError, match="is a Python function, so it has no form"):
         report.to_sympy(model)
 
