@@ -49,14 +49,18 @@ def check_names(what: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def check_table(table: ArrayLike, names: Sequence[str], *, allow_nan: bool = False) -> Floats:
-    """The values of `table`, which must have the columns `names` and be finite."""
+def check_columns(table: ArrayLike, names: Sequence[str]) -> None:
     given = list(getattr(table, "columns", names))
     if given != list(names) and set(given) & set(names):  # unrelated names go by position
         raise ValueError(f"The columns are {listing(given)}, but must be {listing(names)}.")
+    if len(shape := np.shape(table)) != 2 or shape[1] != len(names):
+        raise ValueError(f"Expected rows of {len(names)} columns, not shape {shape}.")
+
+
+def check_table(table: ArrayLike, names: Sequence[str], *, allow_nan: bool = False) -> Floats:
+    """The values of `table`, which must have the columns `names` and be finite."""
+    check_columns(table, names)
     values = np.asarray(table, dtype=float)
-    if values.ndim != 2 or values.shape[1] != len(names):
-        raise ValueError(f"Expected rows of {len(names)} columns, not shape {values.shape}.")
     if (faults := np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))).size:
         row, column = faults[0]
         fault = "NaN, a missing value," if np.isnan(values[row, column]) else "infinity"

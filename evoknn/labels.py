@@ -149,18 +149,24 @@ def check_classes(classes: list[Any]) -> None:
         raise ValueError(f"At least 2 classes are needed, but y has {found}.")
 
 
-def check_not_continuous(y: ArrayLike, conflict: str, remedy: str) -> None:
-    """Refuse numbers that are not whole, or that mostly differ. Each would be a class."""
+def looks_continuous(y: ArrayLike) -> bool:
+    """Whether it holds numbers that are not whole, or that mostly differ."""
     values = np.ravel(y)
     values = np.array(values.tolist()) if values.dtype == object else values
     if values.dtype.kind not in "iuf":
-        return
+        return False
     distinct = np.unique(values[np.isfinite(values)])
-    if (distinct % 1).any() or len(distinct) > max(_FEW_CLASSES, len(values) / 2):
+    return bool((distinct % 1).any() or len(distinct) > max(_FEW_CLASSES, len(values) / 2))
+
+
+def check_not_continuous(y: ArrayLike, conflict: str, remedy: str) -> None:
+    """Refuse such numbers, of which each would be a class."""
+    if looks_continuous(y):
+        values = np.ravel(y).astype(float)
         raise ValueError(
-            f"y looks continuous, with {len(distinct)} different numbers in {len(values)} rows, "
-            f"but {conflict}. To predict a number, use {remedy}. If these are classes, give them "
-            "as text."
+            f"y looks continuous, with {len(np.unique(values[np.isfinite(values)]))} different "
+            f"numbers in {len(values)} rows, but {conflict}. To predict a number, use {remedy}. "
+            "If these are classes, give them as text."
         )
 
 

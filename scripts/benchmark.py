@@ -24,10 +24,11 @@ from threadpoolctl import threadpool_limits
 from evoknn import DistanceTreeClassifier, KMeanClassifier, read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance import DistanceSet, KMeanFitness
-from evoknn.evolution import ProcessMap
+from evoknn.evolution import ProcessMap, loop
 from evoknn.expression import TreeVariation
+from evoknn.learning import objective
 
-PARTS = "fitness", "workers", "combiners", "prediction", "fits", "overhead"
+PARTS = "fitness", "workers", "combiners", "prediction", "fits", "history", "overhead"
 VEHICLE, THYROID, LETTER = "suite/vehicle.csv", "uci/ann-train.data", "large/letter.csv"
 ENGINES = "numexpr", "fused"
 SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), harmonic(x9, x10),
@@ -35,6 +36,7 @@ SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), ha
 # With these, glibc keeps the memory that is freed. So the first round warms the allocator, and the
 # baseline's large arrays then cost it no page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+KEEP_HISTORY = {objective: ["described", "behaviour_of"], loop: ["tallies", "record_generation"]}
 
 
 def random_formula(leaves: int, features: int, rng: Random) -> str:
@@ -54,7 +56,7 @@ class Problem:
         self.y = np.unique(labels, return_inverse=True)[1]
         self.pset, self.rng = DistanceSet(X.shape[1]), Random(0)
 
-    def fitness(self, engine: str) -> KMeanFitness:
+    def fitness(self, engine: str) -> Any:
         return KMeanFitness(self.X, self.y, self.pset, k=K, engine=engine, random_state=0)
 
     def trees(self, count: int) -> list[Any]:
@@ -102,7 +104,7 @@ def against_numpy(problem: Problem, trees: int, rounds: int) -> None:
 def against_one_worker(problem: Problem, engine: str, trees: int, rounds: int) -> None:
     fitness = problem.fitness(engine)
     with ProcessMap(1) as one, ProcessMap(2) as two:
-        contests = (
+        contests: Iterable[dict[str, Any]] = (
             {
                 "one worker": partial(one, fitness, batch),
                 "two workers": partial(two, fitness, batch),
@@ -177,6 +179,29 @@ def against_random_forest(title: str, paths: list[Path]) -> None:
         )
 
 
+def history(paths: list[Path]) -> None:
+    """Time the functions that keep a history, within whole fits."""
+    spent = [0.0]
+
+    def timed(function: Callable[..., Any], *arguments: Any) -> Any:
+        start, found = time.thread_time(), function(*arguments)
+        spent[0] += time.thread_time() - start
+        return found
+
+    for module, names in KEEP_HISTORY.items():
+        for name in names:
+            setattr(module, name, partial(timed, getattr(module, name)))
+    DistanceTreeClassifier(generations=0).fit(*read_table("iris"))  # loads the compiled engine
+    print("The history's share of a fit: the median table's, and the largest")
+    for search in "refine", "gp", "ga":
+        shares = []
+        for X, y in map(read_table, paths):
+            start, spent[0] = time.thread_time(), 0
+            DistanceTreeClassifier(search=search, random_state=0).fit(X, y)
+            shares.append(spent[0] / (time.thread_time() - start))
+        print(f"  {search:<10}{median(shares):8.1%}{max(shares):8.1%}", flush=True)
+
+
 def overhead() -> None:
     """What a map costs when its items cost nothing. Two items are one task for each worker."""
     from distributed import Client, LocalCluster  # only this part needs Dask
@@ -219,6 +244,8 @@ def run_part(part: str, data: Path, rounds: int) -> None:
     elif part == "fits":
         against_random_forest("suite", sorted((data / VEHICLE).parent.glob("*.csv")))
         against_random_forest("letter", [data / LETTER])
+    elif part == "history":
+        history(sorted((data / VEHICLE).parent.glob("*.csv")))
     else:
         overhead()
 

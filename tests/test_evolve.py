@@ -1,4 +1,3 @@
-import itertools
 import math
 from random import Random
 
@@ -39,9 +38,9 @@ def test_patience_counts_generations_since_the_last_improvement():
 
 
 def test_max_time_ends_the_run(monkeypatch):
-    clock = itertools.count()
-    monkeypatch.setattr(loop, "monotonic", lambda: next(clock))
-    result = one_max(max_time=3)
+    seen = []  # each generation takes a second
+    monkeypatch.setattr(loop, "monotonic", lambda: len(seen))
+    result = one_max(max_time=3, callbacks=[seen.append])
     assert (result.generation, result.stopped_by) == (2, "max_time")
 
 

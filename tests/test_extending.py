@@ -164,7 +164,7 @@ def test_lexicase_breeds_specialists_and_not_the_best_on_average():
         (tree(selection="nsga"), "selection must be one of"),
         (tree(selection=tools.selTournament), "tournsize.*partial"),
         (tree(selection=lambda found, k: [0, 1]), "selection must return"),
-        (tree(search=Nudge), "instance of a Learner"),
+        (tree(search=Nudge), "an instance of .* another Learner"),
     ],
 )
 def test_a_bad_selection_or_search_names_its_cause(model, reason, wine):
@@ -266,8 +266,9 @@ def test_a_roulette_wheel_takes_positive_scores_as_they_are_and_equal_ones_alike
         np.arange(60.0).astype(object),
     ],
 )
-def test_the_fitness_for_classes_refuses_a_continuous_target(y):
+def test_a_fitness_that_is_asked_for_classes_refuses_a_continuous_target(y):
     X, pset = np.arange(60.0)[:, None], DistanceSet(["x"])
-    with pytest.raises(ValueError, match=r"y looks continuous.* use DistanceTreeRegressor"):
-        KMeanFitness(X, y, pset)
+    with pytest.raises(ValueError, match=r"y looks continuous.* use rule='plane'"):
+        KMeanFitness(X, y, pset, scoring="accuracy")
+    assert KMeanFitness(X, y, pset).classes is None
     assert KMeanFitness(X, np.arange(60.0) // 20, pset).classes.tolist() == [0, 1, 2]

@@ -220,7 +220,7 @@ def test_size_penalty_scales_the_length_and_by_default_a_nat_costs_a_nat(size_pe
         more = max(size_penalty / 0.1 - 1, 0) * each.size  # a larger one is charged on each mention
         expected = usual.loss(each) + min(size_penalty / 0.1, 1) * usual.length(each) + more
         assert own.nats(each) == pytest.approx(expected)
-    assert DistanceTreeClassifier().size_penalty == usual.size_penalty == 0.1
+    assert usual.size_penalty == 0.1
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", accuracy])

@@ -15,8 +15,10 @@ MISMATCH : Difference
     The leaf for codes of categories: 0 if they are equal, and else 1.
 """
 
+from importlib import import_module
+from typing import Any
+
 from ..expression.features import FEATURE_OPERATORS, Feature
-from .fitness import KMeanFitness
 from .leaves import MISMATCH, Difference
 from .operators import NOT, POWER_MEANS, WEIGHT, Distance, Weight
 from .primitive_set import DistanceSet
@@ -36,3 +38,10 @@ __all__ = [
     "MatrixRule",
     "Weight",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The fitness reads tables as the estimators do, and workers must start without those."""
+    if name == "KMeanFitness":
+        return import_module("evoknn.estimators.fitness").KMeanFitness
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from .composite import CompositeClassifier
 from .distance_tree import DistanceTreeClassifier, DistanceTreeRegressor
 from .forest import DistanceForestClassifier, DistanceForestRegressor
-from .kmean import KMeanClassifier
+from .kmean import KMeanClassifier, KMeanRegressor
 from .prototype import PrototypeClassifier
 from .regional import RegionalClassifier
 from .weighted_knn import WeightedKNNClassifier
@@ -15,6 +15,7 @@ __all__ = [
     "DistanceTreeClassifier",
     "DistanceTreeRegressor",
     "KMeanClassifier",
+    "KMeanRegressor",
     "PrototypeClassifier",
     "RegionalClassifier",
     "WeightedKNNClassifier",

@@ -1,4 +1,4 @@
-"""A neighbour classifier with a distance of the user's choosing."""
+"""Neighbour models with a distance of the user's choosing."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
+from sklearn.base import RegressorMixin, TransformerMixin
 
+from .. import settings
 from ..common import check_integer, listing
 from ..distance import (
     FEATURE_OPERATORS,
@@ -24,19 +25,78 @@ from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
+from ..training import TrainingSet
 from ..values import finder
 from . import embedding
-from .base import Classifier, attach
+from .base import Classifier, Estimator, attach
 from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
 
 _NAMED = {"euclidean": RMS, "manhattan": MEAN}
+_PARAMETERS = """
+operators : list of Operator
+    Operators that the formulas use, besides the power means, weights, `not` and
+    `FEATURE_OPERATORS`.
+n_jobs : int
+    Threads that predict; -1 is one for each core.
+"""
 
 
-@with_shared_parameters()
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Fixed(TransformerMixin, Estimator):
+    """What the models for classes and for numbers share."""
+
+    operators: Sequence[Operator] | None = None
+    differences: Mapping[Any, Difference] | None = None
+    engine: str = "auto"
+    n_jobs: int | None = None
+
+    transform = embedding.transform
+    get_feature_names_out = embedding.get_feature_names_out
+
+    def _fit(self, data: TrainingSet) -> Self:
+        check_integer("k", self.k, 1)
+        own = check_operators(self.operators, Distance) if self.operators else ()
+        known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS, *self.encoding_.operators
+        operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
+        pset = self._distance_set(data, operators.values())
+        trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
+        rule = rule_of(self.rule, self, data)
+        attach(self, DistanceModel(data, pset, trees, rule, self.engine).fitted())
+        return self
+
+    def _kept_columns(self, names: list[str]) -> set[int]:
+        text = str(self.distance)
+        named = [p for p, n in enumerate(names) if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]
+        return {*named, *super()._kept_columns(names)}
+
+    def _formulas(self, classes: list[Any]) -> Sequence[str]:
+        if not classes and not isinstance(self.distance, str):
+            raise ValueError(
+                f"distance must be {listing(_NAMED)} or a formula, not {self.distance!r}."
+            )
+        if isinstance(self.distance, Mapping):
+            places = list(map(finder(list(self.distance)), classes))
+            if missing := [label for label, at in zip(classes, places, strict=True) if at < 0]:
+                raise ValueError(
+                    f"distance has no formula for class {listing(missing)}; "
+                    f"it has them for {listing(self.distance)}."
+                )
+            formulas: Any = [list(self.distance.values())[place] for place in places]
+        else:
+            formulas = [self.distance] if isinstance(self.distance, str) else self.distance
+        if not isinstance(formulas, Sequence) or not all(isinstance(f, str) for f in formulas):
+            raise ValueError(
+                f"distance must be {listing(_NAMED)}, a formula, or one for each class, "
+                f"not {self.distance!r}."
+            )
+        return formulas
+
+
+@with_shared_parameters(_PARAMETERS)
 @dataclass(repr=False, eq=False)
-class KMeanClassifier(TransformerMixin, Classifier):
+class KMeanClassifier(Classifier, _Fixed):
     """Classify by a fixed distance, on the features as they are given: it never scales.
 
     Parameters
@@ -46,11 +106,6 @@ class KMeanClassifier(TransformerMixin, Classifier):
     distance : str, dict or list
         "euclidean", "manhattan" or a formula; or one of these for each class, by label or in the
         order of `classes_`.
-    operators : list of Operator
-        Operators that the formulas use, besides the power means, weights, `not` and
-        `FEATURE_OPERATORS`.
-    n_jobs : int
-        Threads that predict; -1 is one for each core.
 
     Attributes
     ----------
@@ -71,13 +126,6 @@ class KMeanClassifier(TransformerMixin, Classifier):
     _: KW_ONLY
     distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
     rule: str | MatrixRule = "density"
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
-    engine: str = "auto"
-    n_jobs: int | None = None
-
-    transform = embedding.transform
-    get_feature_names_out = embedding.get_feature_names_out
 
     def fit(
         self,
@@ -88,39 +136,52 @@ class KMeanClassifier(TransformerMixin, Classifier):
         groups: Groups = None,
     ) -> Self:
         """Store the rows, and calibrate the probabilities by leaving out each row or group."""
-        data = self._read(X, y, groups, sample_weight, indicators=True)
-        check_integer("k", self.k, 1)
-        own = check_operators(self.operators, Distance) if self.operators else ()
-        known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS, *self.encoding_.operators
-        operators = {(o.name, o.returns or Distance): o for o in (*known, *own)}
-        pset = self._distance_set(data, operators.values())
-        trees = [_tree(text, pset, self.n_features_in_) for text in self._formulas(data.labels)]
-        rule = rule_of(self.rule, self, data)
-        attach(self, DistanceModel(data, pset, trees, rule, self.engine).fitted())
-        return self
+        return self._fit(self._read(X, y, groups, sample_weight, indicators=True))
 
-    def _kept_columns(self, names: list[str]) -> set[int]:
-        text = str(self.distance)
-        named = [p for p, n in enumerate(names) if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]
-        return {*named, *super()._kept_columns(names)}
 
-    def _formulas(self, classes: list[Any]) -> Sequence[str]:
-        if isinstance(self.distance, Mapping):
-            places = list(map(finder(list(self.distance)), classes))
-            if missing := [label for label, at in zip(classes, places, strict=True) if at < 0]:
-                raise ValueError(
-                    f"distance has no formula for class {listing(missing)}; "
-                    f"it has them for {listing(self.distance)}."
-                )
-            formulas: Any = [list(self.distance.values())[place] for place in places]
-        else:
-            formulas = [self.distance] if isinstance(self.distance, str) else self.distance
-        if not isinstance(formulas, Sequence) or not all(isinstance(f, str) for f in formulas):
-            raise ValueError(
-                f"distance must be {listing(_NAMED)}, a formula, or one for each class, "
-                f"not {self.distance!r}."
-            )
-        return formulas
+@with_shared_parameters(_PARAMETERS)
+@dataclass(repr=False, eq=False)
+class KMeanRegressor(RegressorMixin, _Fixed):
+    """Predict a number by a fixed distance, on the features as they are given: it never scales.
+
+    Parameters
+    ----------
+    k : int
+        The number of neighbours. Nearer ones count for more.
+    distance : str
+        "euclidean", "manhattan" or a formula.
+    rule : {"plane", "kernel"} or MatrixRule
+        As in `DistanceTreeRegressor`.
+
+    Attributes
+    ----------
+    formulas_, k_, size_, feature_importances_, width_, ridge_, coefficients_, intercept_
+        As in `DistanceTreeRegressor`.
+
+    Examples
+    --------
+    >>> from evoknn import KMeanRegressor
+    >>> X = [[area, floor] for area in range(20, 120, 5) for floor in range(3)]
+    >>> model = KMeanRegressor(distance="mean(x0, 3 * x1)").fit(X, [2 * a + 9 * f for a, f in X])
+    >>> round(model.predict([[62, 1]]).item())
+    133
+    """
+
+    k: int = settings.PLANE_NEIGHBOURS
+    _: KW_ONLY
+    distance: str = "euclidean"
+    rule: str | MatrixRule = "plane"
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
+    ) -> Self:
+        """Store the rows, and fit the rule by leaving out each row or group."""
+        return self._fit(self._read(X, y, groups, sample_weight, indicators=True))
 
 
 def _tree(formula: str, pset: DistanceSet, width: int) -> Tree:
