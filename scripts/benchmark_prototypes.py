@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +13,48 @@ import loky
 import numpy as np
 import pandas as pd
 from benchmark_scaling import peak_megabytes
-from reliability import MESSY, slope
+from reliability import MESSY, coded, slope
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
-from evoknn import PrototypeClassifier, read_table
+from evoknn import PrototypeClassifier, compare, read_table
 from evoknn.comparison.methods import CLASSIFIERS
+from evoknn.comparison.records import learner_of
+from evoknn.comparison.results import FIT
 from evoknn.distance import POWER_MEANS, WEIGHT
 
 _TWO_CLASSES = *MESSY, "labor.arff"  # of the files in messy/
-Make = Callable[[int], Any]  # from a seed to an unfitted model
+Make = Callable[[int | None], Any]  # from a seed to an unfitted model
 
 
-def ours(seed: int, **settings: Any) -> PrototypeClassifier:
+def ours(seed: int | None, **settings: Any) -> PrototypeClassifier:
     return PrototypeClassifier(random_state=seed, **settings)
 
 
-def decision_tree(seed: int) -> Any:
+def decision_tree(seed: int | None) -> Any:
     sizes = {"max_leaf_nodes": [4, 8, 16, 32]}
     return GridSearchCV(DecisionTreeClassifier(random_state=seed), sizes)
 
 
-def gmlvq(seed: int, each: int) -> Any:
-    model = import_module("sklvq").GMLVQ(prototype_n_per_class=each, random_state=seed)
+def gmlvq(seed: int | None, each: int) -> Any:
+    def predict(model: Any, X: Any) -> Any:  # sklvq's own fails on NumPy 2
+        return model.classes_[model.predict_proba(X).argmax(axis=1)]
+
+    kind = type("GMLVQ", (import_module("sklvq").GMLVQ,), {"predict": predict})
+    model = kind(prototype_n_per_class=each, random_state=seed)
     cost = {"activation_type": "swish", "activation_params": {"beta": 2}}
     solver = {"solver_type": "lbfgs", "solver_params": {"options": {"maxiter": 100}}}
     return make_pipeline(StandardScaler(), model.set_params(**cost, **solver))
 
 
-def figs(seed: int) -> Any:
+def figs(seed: int | None) -> Any:
     model = import_module("imodels").FIGSClassifier(random_state=seed)
     return GridSearchCV(model, {"max_rules": [4, 8, 16, 32]}, cv=3, error_score="raise")
 
@@ -69,8 +74,6 @@ METHODS: dict[str, Make] = {
 
 def size_of(model: Any) -> dict[str, float]:
     """The mentions of columns in a model's formula or splits, and its prototypes for each class."""
-    model = model[-1] if isinstance(model, Pipeline) else model
-    model = getattr(model, "best_estimator_", model)
     if hasattr(model, "prototypes_"):
         mentions = model.size_ if hasattr(model, "size_") else model.omega_.size
         return {"mentions": mentions, "each": len(model.prototypes_) / len(model.classes_)}
@@ -79,47 +82,44 @@ def size_of(model: Any) -> dict[str, float]:
     return {"mentions": model.complexity_ if hasattr(model, "trees_") else model.get_n_leaves() - 1}
 
 
-def cross_validate(path: Path, method: str, seed: int, split: int) -> list[dict[str, Any]]:
-    """A record for each of five folds. The calibration slope is of all their rows together."""
-    X, labels = read_table(path)
-    classes, y = np.unique(labels, return_inverse=True)
-    records, proba = [], np.zeros((len(y), len(classes)))
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=split).split(X, y):
-        began = time.process_time()
-        model = METHODS[method](seed).fit(X.iloc[train], y[train])
-        record = {"seconds": time.process_time() - began, **size_of(model)}
-        proba[test] = model.predict_proba(X.iloc[test])  # sklvq's predict fails on NumPy 2
-        record["accuracy"] = 100 * np.mean(proba[test].argmax(axis=1) == y[test])
-        records.append(record | {"data": path.stem, "method": method, "seed": seed})
-    if len(classes) > 2:
-        return records
-    risks = {"log loss": log_loss(y, proba[:, 1]), "slope": slope(y, proba[:, 1])}
-    return [record | risks for record in records]
+def held_out(model: Any, X: Any, y: Any) -> dict[str, Any]:
+    return {"y": y, "risk": model.predict_proba(X)[:, 1], **size_of(learner_of(model))}
 
 
 def accuracy(options: argparse.Namespace) -> None:
-    suite = sorted(options.data.glob("suite/*.csv"))
-    messy = [path for name in _TWO_CLASSES if (path := options.data / "messy" / name).exists()]
-    records = []
-    for method in options.methods:
-        paths = suite + messy * (method in ("prototypes", "logistic"))
+    suite = {path.stem: coded(path) for path in sorted(options.data.glob("suite/*.csv"))}
+    paths = (options.data / "messy" / name for name in _TWO_CLASSES)
+    messy = {path.stem: coded(path) for path in paths if path.exists()}
+    folds, runs = StratifiedKFold(5, shuffle=True, random_state=options.split), []
+    for name in options.methods:
+        data = suite | messy if name in ("prototypes", "logistic") else suite
         try:
-            for path, seed in product(paths, options.seeds):
-                records += cross_validate(path, method, seed, options.split)
-        except (ImportError, AttributeError) as error:  # a peer is absent, or too old for sklearn
-            print(f"{method} does not run here: {error}")
-    if not records:
+            method = {name: METHODS[name](None)}
+        except ImportError as error:
+            print(f"{name} does not run here: {error}")
+            continue
+        run = compare(method, data, cv=folds, seeds=options.seeds, collect=held_out)
+        runs += [run] * run.failures.empty  # as when a peer is too old for scikit-learn
+    if not runs:
         return
-    results = pd.DataFrame(records)
-    on_suite = results[results["data"].isin([path.stem for path in suite])]
-    _show("Accuracy (%)", on_suite.pivot_table("accuracy", "data", "method", sort=False), 1)
-    _show("By seed", on_suite.pivot_table("accuracy", "seed", "method", sort=False), 2)
-    sizes = on_suite.groupby("method", sort=False)[["mentions", *{"each"} & {*results}, "seconds"]]
+    rows = pd.concat(run.collected for run in runs)
+    fits = pd.concat(run.scores for run in runs).merge(rows.drop_duplicates(FIT))
+    fits = fits[fits["data"].isin(suite)].assign(accuracy=lambda fits: 100 * fits["accuracy"])
+    _show("Accuracy (%)", fits.pivot_table("accuracy", "data", "method", sort=False), 1)
+    _show("By seed", fits.pivot_table("accuracy", "seed", "method", sort=False), 2)
+    sizes = fits.groupby("method", sort=False)[["mentions", *{"each"} & {*fits}, "seconds"]]
     print(
         "\nSizes, and seconds a fit\n" + sizes.agg(["median", "max", "mean"]).round(2).to_string()
     )
-    for score in sorted({"log loss", "slope"} & {*results}):
-        _show(f"Two classes: {score}", results.pivot_table(score, "data", "method", sort=False), 3)
+    for score, measure in ("log loss", log_loss), ("slope", slope):  # of all five folds' rows
+        values = [
+            {"data": data, "method": method, score: measure(own["y"], own["risk"])}
+            for (data, method, _), own in rows.groupby(FIT[:3], sort=False)
+            if own["y"].max() == 1
+        ]
+        if values:
+            table = pd.DataFrame(values).pivot_table(score, "data", "method", sort=False)
+            _show(f"Two classes: {score}", table, 3)
 
 
 def _show(title: str, table: pd.DataFrame, digits: int) -> None:
@@ -157,7 +157,7 @@ def _fit_large(make: Make, seed: int, rows: int) -> tuple[float, float, float]:
         return seconds, peak_megabytes(), model.score(X[1_000_000:], y[1_000_000:])
 
 
-def _boosting(seed: int) -> Any:
+def _boosting(seed: int | None) -> Any:
     return HistGradientBoostingClassifier(random_state=seed)
 
 

@@ -1,7 +1,6 @@
 """Measure how well the default tree's probabilities hold, beside a tuned logistic regression."""
 
 import argparse
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +9,27 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
 
-from evoknn import DistanceTreeClassifier, read_table, report
+from evoknn import DistanceTreeClassifier, compare, read_table, report
 from evoknn.comparison.methods import CLASSIFIERS
 
 MESSY = "breast-cancer.arff", "credit-g.arff", "crx.data", "vote.arff"
 MODELS = "tree", "5 leaves", "logistic"
 
 
-def held_out(case: tuple[Path, int]) -> pd.DataFrame:
-    """Each row's class, and each model's probability of it from the other four of five folds."""
-    path, seed = case
+def risks(model: Any, X: Any, y: Any) -> dict[str, Any]:
+    """Each held-out row's class and probability: by a tree, also that of its short formula."""
+    models = {"logistic": model}
+    if isinstance(model, DistanceTreeClassifier):
+        models = {"tree": model, "5 leaves": model.select(max_size=5)}
+    columns = {name: each.predict_proba(X)[:, 1] for name, each in models.items()}
+    return {"row": X.index.get_level_values(0), "y": y, **columns}
+
+
+def coded(path: Path) -> tuple[pd.DataFrame, Any, bool]:
+    """A data set whose classes are 0, 1, ..., and whose rows are held out one by one."""
     X, labels = read_table(path)
-    y = np.unique(labels, return_inverse=True)[1]
-    risks = np.empty((len(y), len(MODELS)))
-    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-        tree = DistanceTreeClassifier(random_state=seed).fit(X.iloc[train], y[train])
-        logistic = CLASSIFIERS["logistic"](seed, len(train)).fit(X.iloc[train], y[train])
-        for place, model in enumerate([tree, tree.select(max_size=5), logistic]):
-            risks[test, place] = model.predict_proba(X.iloc[test])[:, 1]
-    return pd.DataFrame(risks, columns=list(MODELS)).assign(y=y, data=path.stem, seed=seed)
+    return X, np.unique(labels, return_inverse=True)[1], False
 
 
 def slope(y: Any, risk: Any) -> float:
@@ -64,22 +63,22 @@ def main(argv: list[str] | None = None) -> None:
         *(options.data / "messy" / n for n in MESSY),
         *sorted(options.data.glob("suite/*.csv")),
     ]
-    paths = [path for path in paths if path.exists() and read_table(path)[1].nunique() == 2]
-    if not paths:
+    data = {path.stem: coded(path) for path in paths if path.exists()}
+    if not (data := {name: parts for name, parts in data.items() if parts[1].max() == 1}):
         parser.error(f"{options.data} has no table of two classes in suite/ or messy/")
-    with loky.ProcessPoolExecutor(options.jobs) as pool:
-        runs = list(pool.map(held_out, product(paths, options.seeds)))
+    methods = {"tree": DistanceTreeClassifier(), "logistic": CLASSIFIERS["logistic"](None, 0)}
+    results = compare(methods, data, seeds=options.seeds, collect=risks, n_jobs=options.jobs)
+    if len(results.failures):
+        parser.exit(1, "A method failed, as said above.\n")
+    rows = results.collected.groupby(["data", "seed", "row"], sort=False).first()
     measures = {"log loss": log_loss, "slope": slope}
-    lines = [
-        {(name, m): measure(run["y"], run[m]) for name, measure in measures.items() for m in MODELS}
-        for run in runs
-    ]
-    table = (
-        pd.DataFrame(lines, [run["data"][0] for run in runs]).groupby(level=0, sort=False).mean()
-    )
+    lines = {
+        key: {(name, m): how(run["y"], run[m]) for name, how in measures.items() for m in MODELS}
+        for key, run in rows.groupby(["data", "seed"], sort=False)
+    }
+    table = pd.DataFrame(lines).T.groupby(level=0, sort=False).mean()
     print(pd.concat([table, table.agg(["mean", "median"])]).round(3).to_string())
     if options.picture:
-        rows = pd.concat(runs)
         ax = report.plot_reliability({name: Recorded(name) for name in MODELS}, rows, rows["y"])
         ax.get_figure(root=True).savefig(options.picture, dpi=110)  # type: ignore[union-attr]
 

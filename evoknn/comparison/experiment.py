@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import product
@@ -13,23 +13,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import is_list_like, is_numeric_dtype
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, despite the underscore
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ..common import check_distinct, check_integer, listing
+from ..common import check_distinct, check_integer, fresh_name, listing
 from ..data.frames import as_frame
 from ..data.identifiers import find_identifiers
 from ..evolution import ProcessMap
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
+from ..json_values import read_history, write_history
 from ..routing import fit_with, takes
 from .folds import DataSet, hold_out
-from .results import COSTS, FIT, Results
+from .records import Records, learner_of, records_of
+from .results import COSTS, FIT, FRAMES, PARTS, Results
 from .scores import Scorer, scorers_for
 from .seeding import set_seed
 
@@ -43,6 +44,7 @@ def compare(
     cv: Any = 5,
     seeds: Iterable[int] = (0,),
     scoring: Any = None,
+    collect: Callable[[Any, Any, Any], Any] | None = None,
     checkpoint: str | Path | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -62,17 +64,21 @@ def compare(
         Groups and weights go to each `fit` that takes them, and the weights weigh the scores too.
         With a time, each fold is tested on later rows than it is trained on.
         `X` may hold signals in any form that the methods take, and reaches them as it is given.
-    cv : int or splitter, default=5
+    cv : int, splitter, list or dict, default=5
         A number of folds, shuffled with the seed 0 and stratified for classifiers. Where the
         weights are the counts of a contingency table, each row's count is dealt among them. Or a
-        scikit-learn splitter, whose folds are taken as they are. They are the same for every seed.
+        scikit-learn splitter, or a list of `(train, test)` positions, which are taken as they are.
+        Or a dict with one of these for each data set. The folds are the same for every seed.
     seeds : iterable of int, default=(0,)
         Each in turn replaces every `random_state` that is None, in nested estimators too.
     scoring : str, scorer, or a list or dict of them, optional
         scikit-learn's scorers or their names, "brier" or "auch". Higher is better. By default
         "accuracy" for classifiers and "r2" for regressors.
+    collect : callable, optional
+        Called as `collect(model, X, y)` with each fitted model and its test rows, to keep anything
+        else, such as predictions. It returns a frame, or a dict of columns or of single values.
     checkpoint : str or Path, optional
-        A folder that keeps each fit's scores, so that a later call does only the fits it lacks.
+        A folder that keeps each fit's results, so that a later call does only the fits it lacks.
     n_jobs : int, optional
         How many fits run at once; -1 for one on each core.
     verbose : bool, default=False
@@ -81,7 +87,7 @@ def compare(
     Returns
     -------
     Results
-        With the frames `scores` and `failures`, and `summary()`.
+        Each fit's scores, history and formulas, with their means and tests.
 
     Examples
     --------
@@ -100,7 +106,12 @@ def compare(
     scorers = scorers_for(scoring)
     check_distinct("column of scores", [*FIT, *scorers, *COSTS])
     seeds = _checked_seeds(seeds)
-    sets = {name: _data_set(name, parts, cv, classification) for name, parts in data.items()}
+    if collect is not None and not callable(collect):
+        raise ValueError(f"collect must be a function of (model, X, y), not {collect!r:.80}.")
+    cvs = cv if isinstance(cv, Mapping) else dict.fromkeys(data, cv)
+    if lacking := [name for name in data if name not in cvs]:
+        raise ValueError(f"cv has no folds for {listing(lacking)}, only for {listing(cvs)}.")
+    sets = {name: _data_set(name, parts, cvs[name], classification) for name, parts in data.items()}
     unweighted = [name for name in methods if not takes(methods[name], "sample_weight")]
     if unweighted and any(one.weights is not None for one in sets.values()):
         warnings.warn(
@@ -108,7 +119,7 @@ def compare(
             stacklevel=2,
         )
 
-    experiment = _Experiment(dict(methods), sets, scorers)
+    experiment = _Experiment(dict(methods), sets, scorers, collect)
     fits = [
         _Fit(name, method, seed, fold)
         for name, method, seed in product(sets, methods, seeds)
@@ -128,7 +139,7 @@ def compare(
                 reported.add((fit.data, fit.method))
                 error = next(iter(outcome.errors.values()))
                 warnings.warn(f"{fit.method!r} failed on {fit.data!r}: {error}", stacklevel=2)
-    return _collect({fit: outcomes[fit] for fit in fits}, list(scorers))
+    return _results({fit: outcomes[fit] for fit in fits}, list(scorers))
 
 
 def _are_classifiers(methods: Mapping[str, Any]) -> bool:
@@ -186,14 +197,6 @@ def _without_row_numbers(name: str, X: Any) -> Any:
     return frame
 
 
-def _size(model: Any) -> float:
-    if isinstance(model, Pipeline):
-        return _size(model[-1])
-    if hasattr(model, "best_estimator_"):
-        return _size(model.best_estimator_)
-    return float(getattr(model, "size_", np.nan))
-
-
 class _Fit(NamedTuple):
     data: str
     method: str
@@ -203,6 +206,7 @@ class _Fit(NamedTuple):
 
 class _Outcome(NamedTuple):
     values: dict[str, float]  # the scores, size and seconds
+    frames: dict[str, Any]  # its rows for each of `FRAMES`, as JSON data
     errors: dict[str, str]  # by the score that each one cost
 
 
@@ -213,7 +217,9 @@ class _Experiment:
     methods: dict[str, Any]
     sets: dict[str, DataSet]
     scorers: dict[str, Scorer]
+    collect: Callable[[Any, Any, Any], Any] | None
     keys: dict[str, str] = field(default_factory=dict)  # each value's name in a checkpoint
+    frame_keys: dict[str, str] = field(default_factory=dict)  # and each frame's
     config: dict[str, Any] = field(default_factory=get_config)  # scikit-learn's, which workers lack
 
     def files(self, fits: list[_Fit], folder: Path) -> dict[_Fit, Path]:
@@ -224,6 +230,9 @@ class _Experiment:
         check_writable(folder / "scores.json")
         self.keys = {name: fingerprint([name, scorer]) for name, scorer in self.scorers.items()}
         self.keys |= {name: name for name in COSTS}
+        self.frame_keys = {name: name for name in FRAMES if name != "collected"}
+        if self.collect is not None:
+            self.frame_keys["collected"] = fingerprint(["collect", self.collect])
         methods = {name: fingerprint([name, method]) for name, method in self.methods.items()}
         sets = {
             name: fingerprint(list(map(_content, (one.X, one.y, _array(one.groups), one.weights))))
@@ -237,11 +246,12 @@ class _Experiment:
         return files
 
     def saved(self, file: Path) -> _Outcome | None:
-        """The outcome in `file`, if it has every score."""
+        """The outcome in `file`, if it has every score and frame."""
         stored = _read(file)
-        if stored.keys() >= set(self.keys.values()):
-            return _Outcome({name: stored[key] for name, key in self.keys.items()}, {})
-        return None
+        if not stored.keys() >= {*self.keys.values(), *self.frame_keys.values()}:
+            return None
+        values = {name: stored[key] for name, key in self.keys.items()}
+        return _Outcome(values, {name: stored[key] for name, key in self.frame_keys.items()}, {})
 
     def run(self, fit: _Fit, file: Path | None) -> _Outcome:
         """Do one fit. The worker saves it, so that it is kept though an earlier one is slow."""
@@ -249,9 +259,10 @@ class _Experiment:
             try:
                 outcome = self._measure(fit)
             except Exception as error:
-                return _Outcome({}, dict.fromkeys(self.scorers, _message(error)))
+                return _Outcome({}, {}, dict.fromkeys(self.scorers, _message(error)))
         if file is not None:
             stored = {self.keys[name]: value for name, value in outcome.values.items()}
+            stored |= {self.frame_keys[name]: rows for name, rows in outcome.frames.items()}
             write_atomically(file, json.dumps(_read(file) | stored))
         return outcome
 
@@ -271,13 +282,37 @@ class _Experiment:
         began = perf_counter()
         fit_with(model, _safe_indexing(X, train), _safe_indexing(y, train), **metadata)
         model.predict(X_test)
-        outcome = _Outcome({"seconds": perf_counter() - began, "size": _size(model)}, {})
+        seconds, learner = perf_counter() - began, learner_of(model)
+        size = float(getattr(learner, "size_", np.nan))
+        outcome = _Outcome({"seconds": seconds, "size": size}, {}, {})
         for name, scorer in self.scorers.items():
             try:
                 outcome.values[name] = float(scorer(model, X_test, y_test, **score_arguments))
             except Exception as error:  # a model without probabilities still has an accuracy
                 outcome.errors[name] = _message(error)
+        frames = records_of(learner)
+        try:
+            if self.collect is not None:
+                frames["collected"] = _rows(self.collect(model, X_test, y_test))
+        except Exception as error:
+            outcome.errors["collect"] = _message(error)
+        outcome.frames.update({name: write_history(rows) for name, rows in frames.items()})
         return outcome
+
+
+def _rows(collected: Any) -> Records:
+    if collected is None:
+        return []
+    if not isinstance(collected, Mapping | pd.DataFrame):
+        raise ValueError(f"collect must return a dict or a frame, not {collected!r:.80}.")
+    # Columns go by position, whatever index each has, and a single value is repeated.
+    columns = {
+        str(name): list(value) if is_list_like(value) else value
+        for name, value in collected.items()
+    }
+    is_one_row = not any(map(is_list_like, columns.values()))
+    table = pd.DataFrame([columns] if is_one_row else columns).astype(object)
+    return [dict(zip(columns, row, strict=True)) for row in table.where(table.notna(), None).values]
 
 
 def _array(values: Any) -> Any:
@@ -295,7 +330,7 @@ def _content(table: Any) -> Any:
     return table
 
 
-def _read(file: Path) -> dict[str, float]:
+def _read(file: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(file.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):  # a damaged file costs one fit
@@ -307,9 +342,9 @@ def _message(error: Exception) -> str:
     return text if isinstance(error, ValueError) else f"{type(error).__name__}: {text}"
 
 
-def _collect(outcomes: dict[_Fit, _Outcome], scores: list[str]) -> Results:
+def _results(outcomes: dict[_Fit, _Outcome], scores: list[str]) -> Results:
     rows, failures, undefined = [], [], set()
-    for fit, (values, errors) in outcomes.items():
+    for fit, (values, _, errors) in outcomes.items():
         rows.append([*fit, *(values.get(name, np.nan) for name in [*scores, *COSTS])])
         failures += [[*fit, name, error] for name, error in errors.items()]
         undefined |= {(fit.data, name) for name in scores if np.isnan(values.get(name, 0))}
@@ -318,4 +353,19 @@ def _collect(outcomes: dict[_Fit, _Outcome], scores: list[str]) -> Results:
     return Results(
         pd.DataFrame(rows, columns=[*FIT, *scores, *COSTS]),
         pd.DataFrame(failures, columns=[*FIT, "score", "error"]),
+        **{name: _frame(name, outcomes) for name in FRAMES},
     )
+
+
+def _frame(name: str, outcomes: dict[_Fit, _Outcome]) -> pd.DataFrame:
+    """All fits' rows. A column of the user's that is named like one of `FIT` gets a prime."""
+    rows = [
+        fit._asdict() | {fresh_name(key, FIT): value for key, value in record.items()}
+        for fit, outcome in outcomes.items()
+        for record in read_history(outcome.frames.get(name, []))
+    ]
+    table = pd.DataFrame(rows, columns=None if rows else [*FIT, *FRAMES[name]])
+    parts = [part for part in PARTS if part in table]
+    for part in parts:  # beside a method that has none, integers would become floats
+        table[part] = pd.Series([row.get(part) for row in rows], dtype=object)
+    return table[[*FIT, *parts, *table.columns.drop([*FIT, *parts])]]

@@ -1,4 +1,4 @@
-"""Pictures of models and runs, and formulas as LaTeX, Graphviz DOT, SymPy and code."""
+"""Pictures of models and runs, tables for papers, and formulas as LaTeX, DOT, SymPy and code."""
 
 from .curves import plot_reliability, plot_roc
 from .exports import to_dot, to_latex
@@ -7,9 +7,11 @@ from .history import plot_front, plot_history
 from .ranks import plot_ranks
 from .signals import plot_explanation
 from .symbolic import to_code, to_sympy
+from .tables import latex_table
 from .trees import plot_trees
 
 __all__ = [
+    "latex_table",
     "plot_decision_regions",
     "plot_explanation",
     "plot_front",

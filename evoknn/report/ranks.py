@@ -22,7 +22,7 @@ def plot_ranks(
     ax : Axes, optional
         By default a new figure's.
     score : str, optional
-        The score to rank by. By default the first.
+        The score to rank by. By default the first. Of `size` and `seconds`, the least is best.
     alpha : float, default=0.05
         The level of the signed-rank tests, which are corrected for all pairs by Holm's method.
         They are over the data sets, or on a single one over its seeds.
