@@ -59,7 +59,7 @@ def test_histories_and_formulas_are_each_fits_own_through_pipelines_and_searches
         assert dict(formulas.loc[key, ["label", "formula"]].to_numpy()) == model.formulas_
 
 
-def test_a_resumed_comparison_has_every_frame_and_refits_files_that_lack_them(tmp_path):
+def test_a_resumed_comparison_has_every_frame(tmp_path):
     def run():
         options = {"cv": SPLIT, "seeds": [0, 1], "checkpoint": tmp_path}
         return compare({"gp": GP}, DATA, collect=lambda m, X, y: {"y": y, "no": np.nan}, **options)
@@ -68,18 +68,42 @@ def test_a_resumed_comparison_has_every_frame_and_refits_files_that_lack_them(tm
     for name in "scores", "histories", "formulas", "leaves", "collected":
         assert len(getattr(first, name))
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name))
-    file = next(tmp_path.iterdir())
+    assert (second.histories.groupby("seed")["seconds"].diff().dropna() > 0).sum() == 4
+
+
+def test_a_fit_that_was_saved_with_only_its_scores_is_kept(tmp_path, caplog):
+    def run(**options):
+        return compare({"gp": GP}, DATA, cv=SPLIT, checkpoint=tmp_path, **options)
+
+    first, (file,) = run(), tmp_path.iterdir()
     saved = json.loads(file.read_text())
     file.write_text(json.dumps({k: v for k, v in saved.items() if isinstance(v, float)}))
-    third = run()
-    assert sorted(third.scores["seconds"] == first.scores["seconds"]) == [False, True]
-    assert third.histories["max"].equals(first.histories["max"])
+    second = run(seeds=[0, 1])
+    assert second.scores[:1].equals(first.scores)  # with the same seconds
+    assert set(second.histories["seed"]) == {1}
+    assert "An earlier release saved 1 of these fits" in caplog.text
+    assert list(run(collect=lambda m, X, y: {"n": len(X)}).collected["n"]) == [20]
+
+
+def test_callbacks_reach_the_workers():
+    callbacks = [lambda state: {"twice": 2 * state.generation}, lambda state: state.generation == 1]
+    method = clone(GP).set_params(callbacks=callbacks)
+    methods = {"plain": GP, "own": method, "nested": GridSearchCV(make_pipeline(method), {}, cv=2)}
+    one, two = (compare(methods, DATA, cv=SPLIT, seeds=[0, 1], n_jobs=n) for n in (1, 2))
+    for name in "scores", "histories", "formulas":
+        ours, theirs = (
+            getattr(r, name).drop(columns="seconds", errors="ignore") for r in (one, two)
+        )
+        pd.testing.assert_frame_equal(ours, theirs)
+    last = two.histories.groupby("method")[["gen", "twice"]].max().fillna(-1)
+    assert last.T.to_dict("list") == {"plain": [2, -1], "own": [1, 2], "nested": [1, 2]}
 
 
 def test_a_forest_counts_by_its_members_weights():
     forest = evoknn.DistanceForestRegressor(n_estimators=3)
     methods = {"forest": forest, "tree": evoknn.DistanceTreeRegressor(generations=0)}
-    results, model = compare(methods, {"d": (X, X["a"])}, cv=SPLIT), alone(forest, y=X["a"])
+    y = X["a"] + X["b"] - X["c d"]
+    results, model = compare(methods, {"d": (X, y)}, cv=SPLIT), alone(forest, y=y)
     assert list(results.formulas["member"]) == [0, 1, 2, None]
     assert list(results.formulas["formula"][:3]) == model.formulas_
     assert list(results.histories["member"].unique()) == [0, 1, 2, None]
@@ -95,7 +119,7 @@ def test_composites_prototypes_and_regions():
     methods = {
         "composite": evoknn.CompositeClassifier(components={"nb": GaussianNB()}, generations=1),
         "prototypes": evoknn.PrototypeClassifier(generations=0),
-        "regions": evoknn.RegionalClassifier(KMeanClassifier()),
+        "regions": evoknn.RegionalClassifier(evoknn.DistanceTreeClassifier(generations=0)),
     }
     results = compare(methods, DATA, cv=SPLIT)
     assert list(results.histories["label"].unique()) == [1, None]
@@ -185,6 +209,23 @@ def test_each_data_set_may_have_its_own_fixed_or_repeated_splits():
         compare({"nb": GaussianNB()}, data, cv={"fixed": 2})
 
 
+def test_each_seed_may_draw_its_own_table_or_split(tmp_path):
+    def run(shift):
+        data = {"split": (X, Y), "table": lambda seed: (X[seed + shift :], Y[seed + shift :])}
+        cv = {"split": lambda seed: ShuffleSplit(1, random_state=seed)}
+        cv["table"] = [(range(30), range(30, 32))]
+        options = {"seeds": [2, 5], "checkpoint": tmp_path, "cv": cv}
+        results = compare(
+            {"nb": GaussianNB()}, data, collect=lambda m, X, y: {"row": X.index}, **options
+        )
+        return list(results.collected.groupby(["data", "seed"])["row"].agg(list))
+
+    splits = [list(next(ShuffleSplit(random_state=seed).split(X))[1]) for seed in (2, 5)]
+    assert run(0) == [*splits, [32, 33], [35, 36]]
+    assert run(1) == [*splits, [33, 34], [36, 37]]
+    assert len(list(tmp_path.iterdir())) == 6
+
+
 @pytest.mark.parametrize(("score", "sign"), [("r2", 1), ("size", -1), ("seconds", -1)])
 def test_tests_and_effect_sizes_over_seeds_and_over_data_sets(score, sign):
     values = np.random.default_rng(1).integers(0, 8, (2, 2, 12)) + np.array([[3], [0]])
@@ -259,9 +300,9 @@ def test_each_data_set_has_a_panel_and_each_method_one_colour():
 
 def test_one_logbook_takes_the_same_arguments():
     logbook = tools.Logbook()
-    logbook.record(gen=0, evaluations=5, max=0.5, mine=3, depth={"avg": 2})
-    logbook.record(gen=1, evaluations=8, max=0.6, depth={"avg": 4})
-    logbook.record(gen=2, evaluations=9, max=0.7, mine=1, depth={"avg": 5})
+    logbook.record(gen=0, evaluations=5, mine=3, depth={"avg": 2})
+    logbook.record(gen=1, evaluations=8, depth={"avg": 4})
+    logbook.record(gen=2, evaluations=9, mine=1, depth={"avg": 5})
     for statistic, points in ("mine", [[5, 3], [9, 1]]), ("depth", [[5, 2], [8, 4], [9, 5]]):
         ax = report.plot_history(logbook, statistic=statistic, x="evaluations")
         assert [line.get_xydata().tolist() for line in ax.lines] == [points]

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 from pathlib import Path
 from time import perf_counter
@@ -23,18 +24,20 @@ from tqdm import tqdm
 from ..common import check_distinct, check_integer, fresh_name, listing
 from ..data.frames import as_frame
 from ..data.identifiers import find_identifiers
+from ..estimators.base import Estimator
 from ..evolution import ProcessMap
+from ..evolution.history import read_history, write_records
 from ..files import check_writable, write_atomically
 from ..fingerprint import fingerprint
-from ..json_values import read_history, write_history
 from ..routing import fit_with, takes
 from .folds import DataSet, hold_out
 from .records import Records, learner_of, records_of
 from .results import COSTS, FIT, FRAMES, PARTS, Results
 from .scores import Scorer, scorers_for
-from .seeding import set_seed
+from .seeding import parts_of, set_seed
 
 logger = logging.getLogger(__name__)
+Say = Callable[..., None]  # as `logger.warning`
 
 
 def compare(
@@ -57,18 +60,20 @@ def compare(
     ----------
     methods : dict of str to estimator
         All classifiers, or all regressors. They are cloned.
-    data : dict of str to tuple
+    data : dict of str to tuple or callable
         `(X, y)`, and then perhaps `groups`, `weights` and `time`, of which any may be None. A group
         is never split between training and test rows. With no groups, a frame's own id of subjects
         is used, or else copies of a row stay together; False takes every row as independent.
         Groups and weights go to each `fit` that takes them, and the weights weigh the scores too.
         With a time, each fold is tested on later rows than it is trained on.
         `X` may hold signals in any form that the methods take, and reaches them as it is given.
-    cv : int, splitter, list or dict, default=5
+        A function of the seed may return the tuple, to draw a table for each run.
+    cv : int, splitter, list, callable or dict, default=5
         A number of folds, shuffled with the seed 0 and stratified for classifiers. Where the
         weights are the counts of a contingency table, each row's count is dealt among them. Or a
         scikit-learn splitter, or a list of `(train, test)` positions, which are taken as they are.
-        Or a dict with one of these for each data set. The folds are the same for every seed.
+        The folds are the same for every seed, unless `cv` is a function of the seed that returns
+        one of these. A dict has a `cv` for each data set.
     seeds : iterable of int, default=(0,)
         Each in turn replaces every `random_state` that is None, in nested estimators too.
     scoring : str, scorer, or a list or dict of them, optional
@@ -111,7 +116,7 @@ def compare(
     cvs = cv if isinstance(cv, Mapping) else dict.fromkeys(data, cv)
     if lacking := [name for name in data if name not in cvs]:
         raise ValueError(f"cv has no folds for {listing(lacking)}, only for {listing(cvs)}.")
-    sets = {name: _data_set(name, parts, cvs[name], classification) for name, parts in data.items()}
+    sets = _data_sets(data, cvs, seeds, classification)
     unweighted = [name for name in methods if not takes(methods[name], "sample_weight")]
     if unweighted and any(one.weights is not None for one in sets.values()):
         warnings.warn(
@@ -122,11 +127,17 @@ def compare(
     experiment = _Experiment(dict(methods), sets, scorers, collect)
     fits = [
         _Fit(name, method, seed, fold)
-        for name, method, seed in product(sets, methods, seeds)
-        for fold in range(len(sets[name].folds))
+        for name, method, seed in product(data, methods, seeds)
+        for fold in range(len(sets[name, seed].folds))
     ]
     files = {} if checkpoint is None else experiment.files(fits, Path(checkpoint))
     outcomes = {fit: saved for fit in files if (saved := experiment.saved(files[fit]))}
+    if older := sum("histories" not in outcome.frames for outcome in outcomes.values()):
+        logger.warning(
+            "An earlier release saved %d of these fits, with no history or formula: for those, "
+            "give another folder as checkpoint.",
+            older,
+        )
     tasks = [(fit, files.get(fit)) for fit in fits if fit not in outcomes]
     reported = set()
     with ProcessMap(n_jobs) as pmap, closing(pmap.stream(experiment.run, tasks, True)) as stream:
@@ -163,34 +174,48 @@ def _checked_seeds(seeds: Iterable[int]) -> list[int]:
     return [int(seed) for seed in listed]
 
 
-def _data_set(name: str, parts: Any, cv: Any, classification: bool) -> DataSet:
+def _data_sets(
+    data: Mapping[str, Any], cvs: Mapping[str, Any], seeds: list[int], classification: bool
+) -> dict[tuple[str, int], DataSet]:
+    """A table with its folds for each name and seed. Seeds share one, unless it is drawn anew."""
+    sets, say_once = {}, cache(logger.warning)
+    for name, seed in product(data, seeds):
+        given = data[name], cvs[name]
+        if seed == seeds[0] or any(map(_is_drawn, given)):
+            parts, cv = (each(seed) if _is_drawn(each) else each for each in given)
+            latest = _data_set(name, parts, cv, classification, say_once)
+        sets[name, seed] = latest
+    return sets
+
+
+def _is_drawn(given: Any) -> bool:
+    return callable(given) and not isinstance(given, type)  # `KFold` would take a seed as a count
+
+
+def _data_set(name: str, parts: Any, cv: Any, classification: bool, say: Say) -> DataSet:
     if isinstance(parts, DataSet):  # the command draws its folds with a seed of its own
         return parts
     if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 5:
         raise ValueError(f"{name!r} must be (X, y), and then perhaps groups, weights and time.")
     if (*parts, None)[2] is not False:
-        parts = _without_row_numbers(name, parts[0]), *parts[1:]
+        parts = _without_row_numbers(name, parts[0], say), *parts[1:]
     try:
         data = hold_out(*parts, cv=cv, classification=classification, seed=0)
     except ValueError as error:
         raise ValueError(f"Data set {name!r}: {error}") from error
     if data.groups is not None and (*parts, None)[2] is None:
-        logger.warning(
-            "In %s, rows are held out %s; False as groups turns that off.", name, data.how
-        )
+        say("In %s, rows are held out %s; False as groups turns that off.", name, data.how)
     return data
 
 
-def _without_row_numbers(name: str, X: Any) -> Any:
+def _without_row_numbers(name: str, X: Any, say: Say) -> Any:
     """The table with 0 in place of any numbers that name its rows, which would flatter a method."""
     if (frame := as_frame(X)) is None:
         return X
     columns = [frame.iloc[:, place] for place in find_identifiers(frame)]
     if not (names := [c.name for c in columns if c.is_unique and is_numeric_dtype(c)]):
         return X
-    logger.warning(
-        "In %s, no method sees %s; False as groups turns that off.", name, listing(names)
-    )
+    say("In %s, no method sees %s; False as groups turns that off.", name, listing(names))
     frame = frame.copy()
     for each in names:
         frame[each] = 0
@@ -215,12 +240,19 @@ class _Experiment:
     """All that a worker needs, which is sent to it once."""
 
     methods: dict[str, Any]
-    sets: dict[str, DataSet]
+    sets: dict[tuple[str, int], DataSet]  # by name and seed
     scorers: dict[str, Scorer]
     collect: Callable[[Any, Any, Any], Any] | None
     keys: dict[str, str] = field(default_factory=dict)  # each value's name in a checkpoint
     frame_keys: dict[str, str] = field(default_factory=dict)  # and each frame's
     config: dict[str, Any] = field(default_factory=get_config)  # scikit-learn's, which workers lack
+
+    def __post_init__(self) -> None:
+        # A pickled estimator drops its callbacks, though they may stop its fit or add statistics.
+        self.callbacks = {
+            name: [part.callbacks for part in _with_callbacks(method)]
+            for name, method in self.methods.items()
+        }
 
     def files(self, fits: list[_Fit], folder: Path) -> dict[_Fit, Path]:
         """A file for each fit, named after its method, seed, data and rows."""
@@ -234,24 +266,26 @@ class _Experiment:
         if self.collect is not None:
             self.frame_keys["collected"] = fingerprint(["collect", self.collect])
         methods = {name: fingerprint([name, method]) for name, method in self.methods.items()}
-        sets = {
-            name: fingerprint(list(map(_content, (one.X, one.y, _array(one.groups), one.weights))))
-            for name, one in self.sets.items()
+        tables = {
+            key: fingerprint(list(map(_content, (one.X, one.y, _array(one.groups), one.weights))))
+            for key, one in {id(one): one for one in self.sets.values()}.items()
         }
         files = {}
         for fit in fits:
-            rows = self.sets[fit.data].folds[fit.fold]
-            name = fingerprint([methods[fit.method], fit.seed, sets[fit.data], rows])
+            one = self.sets[fit.data, fit.seed]
+            rows = one.folds[fit.fold]
+            name = fingerprint([methods[fit.method], fit.seed, tables[id(one)], rows])
             files[fit] = folder / f"{name}.json"
         return files
 
     def saved(self, file: Path) -> _Outcome | None:
-        """The outcome in `file`, if it has every score and frame."""
+        """The outcome in `file`, if it has every score and what `collect` gave."""
         stored = _read(file)
-        if not stored.keys() >= {*self.keys.values(), *self.frame_keys.values()}:
+        frames = {name: stored[key] for name, key in self.frame_keys.items() if key in stored}
+        if {*self.keys.values()} - stored.keys() or (self.collect and "collected" not in frames):
             return None
         values = {name: stored[key] for name, key in self.keys.items()}
-        return _Outcome(values, {name: stored[key] for name, key in self.frame_keys.items()}, {})
+        return _Outcome(values, frames, {})
 
     def run(self, fit: _Fit, file: Path | None) -> _Outcome:
         """Do one fit. The worker saves it, so that it is kept though an earlier one is slow."""
@@ -267,10 +301,12 @@ class _Experiment:
         return outcome
 
     def _measure(self, fit: _Fit) -> _Outcome:
-        data = self.sets[fit.data]
+        data = self.sets[fit.data, fit.seed]
         X, y, weights, (train, test) = data.X, data.y, data.weights, data.folds[fit.fold]
         model = clone(self.methods[fit.method])
         set_seed(model, fit.seed)
+        for part, callbacks in zip(_with_callbacks(model), self.callbacks[fit.method], strict=True):
+            part.callbacks = callbacks
         given = {"groups": data.groups, "sample_weight": weights}
         metadata = {name: _array(v)[train] for name, v in given.items() if v is not None}
         score_arguments = {}
@@ -296,8 +332,12 @@ class _Experiment:
                 frames["collected"] = _rows(self.collect(model, X_test, y_test))
         except Exception as error:
             outcome.errors["collect"] = _message(error)
-        outcome.frames.update({name: write_history(rows) for name, rows in frames.items()})
+        outcome.frames.update({name: write_records(rows) for name, rows in frames.items()})
         return outcome
+
+
+def _with_callbacks(method: Any) -> list[Any]:
+    return [p for p in parts_of(method) if isinstance(p, Estimator) and hasattr(p, "callbacks")]
 
 
 def _rows(collected: Any) -> Records:

@@ -190,7 +190,7 @@ def _check_splitter(held: HeldOut, folds: list[Fold], has_groups: bool) -> None:
         warnings.warn(
             "cv puts copies, or rows of one subject, among both the training and the test rows, "
             "so the scores will be too high: give a number of folds.",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

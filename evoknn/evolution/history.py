@@ -136,7 +136,10 @@ def first_generation(scores: Sequence[Score], seconds: float) -> Logbook:
 
 def write_history(history: Logbook) -> list[Any]:
     """For a model file. It has no seconds, so that a seed fixes the file."""
-    records = (Record(record).timeless() for record in history)
+    return write_records(Record(record).timeless() for record in history)
+
+
+def write_records(records: Iterable[Mapping[str, Any]]) -> list[Any]:
     return [{key: _or_text(value) for key, value in record.items()} for record in records]
 
 
