@@ -4,6 +4,7 @@ A checkpoint holds the search's leaders, but not the last steps that made a mode
 that goes on needs none of this.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +23,8 @@ from ..learning.breeding import Breeding
 from ..learning.fit import Recipe, objective_of
 from ..prototypes.design import Design
 from ..prototypes.editing import DesignObjective
+from ..prototypes.rounding import Rounding, rounded_at
+from ..prototypes.tuning import Trial
 from .blending import blended
 
 
@@ -40,8 +43,31 @@ class _DensityOfFormat2(Density):
         return found
 
 
+class _RoundingOfFormat2(Rounding):
+    """It rounded only the prototypes' values, a column at a time, and then calibrated."""
+
+    rows = 20_000
+
+    def shrunk(self, design: Design, factor_of: Callable[[Design], float]) -> Design:
+        trial, columns = Trial(self.cases, design), self.cases.numeric_columns(design)
+        for column, scale in zip(columns, self.cases.scales(columns).tolist(), strict=True):
+            allowed = 1.002 * trial.loss(trial.pulls) + 0.05
+            values, rows = trial.design.rows[:, column].tolist(), trial.design.rows.copy()
+            for digits in range(1, 6):
+                rows[:, column] = [rounded_at(value, scale, digits) for value in values]
+                trial = Trial(self.cases, replace(design, rows=rows))
+                if trial.loss(trial.pulls) <= allowed:
+                    break
+        return trial.design.times(factor_of(trial.design))
+
+    def with_round_strengths(self, design: Design) -> Design:
+        return design
+
+
 class _ObjectiveOfFormat2(DesignObjective):
     """Its prices decided how far a prototype model's distance was shrunk."""
+
+    rounding = _RoundingOfFormat2
 
     def price(self, design: Design) -> float:
         nodes = [node for leaf in design.leaves for node in leaf]

@@ -55,6 +55,9 @@ class Design:
         weights = (self.weights * np.sqrt(len(self.leaves))).tolist()
         return over(RMS, list(map(weighted, weights, self.leaves)))
 
+    def times(self, factor: float) -> Self:
+        return replace(self, weights=factor * self.weights, biases=factor * self.biases)
+
     def with_leaves(self, places: Sequence[int] | Integers) -> Self:
         return replace(self, leaves=[self.leaves[p] for p in places], weights=self.weights[places])
 

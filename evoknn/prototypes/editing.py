@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..evolution.selection import Score
 from ..expression.features import columns_of
 from ..expression.trees import Nodes, Tree
 from .design import Cases, Design
+from .rounding import Rounding
 from .tuning import Trial
 
 # Lengths are in nats, as is the log loss summed over the rows.
@@ -37,6 +38,7 @@ class DesignObjective:
     most_each: int  # the number of prototypes that a class may have
     is_count_fixed: bool  # whether it must have so many
     check_time: Callable[[], None] = lambda: None
+    rounding: ClassVar[type[Rounding]] = Rounding
 
     def __call__(self, design: Design) -> Score:
         trial = Trial(self.cases, design)

@@ -17,13 +17,11 @@ from .design import Cases, Design
 from .editing import DesignObjective, one_of_each_class
 from .model import BLOCK_ROWS, LEAST_PEOPLE, PrototypeModel
 from .people import People, with_other_categories
+from .rounding import rounded_at
 from .tuning import Trial
 
 _MOST_PAIRS = 2**23  # of a row and a prototype, in the last tuning: 32 MB to an array
 _STEPS = 60
-_ROUNDING_ROWS = 20_000
-_ROUNDING_LOSS, _ROUNDING_NATS = 0.002, 0.05  # what one column may add: a share, and a little more
-_MOST_DIGITS = 5  # counting from the first of the column's deviation
 
 
 def finished(
@@ -35,7 +33,7 @@ def finished(
     most_factor: float,
     budget: Budget,
 ) -> PrototypeModel:
-    """Tune on as many rows as memory allows, round the prototypes, and calibrate.
+    """Tune on as many rows as memory allows, calibrate, and round.
 
     Calibration shrinks the distance to at most `most_factor` of itself.
 
@@ -48,18 +46,20 @@ def finished(
         objective.on(objective.cases.data.sample(rows, rng)), check_time=budget.check_time
     )
     cases = objective.cases
-    fewer_cases = cases.on(cases.data.sample(_ROUNDING_ROWS, rng))
+    rounding = objective.rounding(cases, rng)
     budget.allow_overtime()
+
+    def factor_of(design: Design) -> float:
+        return min(factor_by_price(objective, design), most_factor)
+
     while True:
         design = people.without_rare_categories(design, cases, encoding)
         with budget.interruptible():
             design = objective.tuned(design, _STEPS).design
-        final = _with_round_rows(fewer_cases, people.without_extremes(design, cases))
-        factor = min(factor_by_price(objective, final), most_factor)
-        final = replace(final, weights=factor * final.weights, biases=factor * final.biases)
+        final = rounding.shrunk(people.without_extremes(design, cases), factor_of)
         with budget.interruptible():
             final = Trial(cases, final).tuned(_STEPS, budget.check_time, biases_only=True)
-        model = _model_of(final, cases, people, encoding, fills)
+        model = _model_of(rounding.with_round_strengths(final), cases, people, encoding, fills)
         if len(kept := _well_supported(model, people)) == len(design.codes):
             return model.take(np.lexsort((-model.supports, model.codes))).without_the_rest()
         design = _merged(cases, design, kept)
@@ -91,25 +91,6 @@ def _merged(cases: Cases, design: Design, kept: Integers) -> Design:
     return replace(fewer, rows=np.where(has_lost[:, None], centres, fewer.rows))
 
 
-def _with_round_rows(cases: Cases, design: Design) -> Design:
-    """Give each column of the prototypes the fewest digits that cost next to nothing."""
-    trial, columns = Trial(cases, design), cases.numeric_columns(design)
-    for column, scale in zip(columns, cases.scales(columns).tolist(), strict=True):
-        allowed = (1 + _ROUNDING_LOSS) * trial.loss(trial.pulls) + _ROUNDING_NATS
-        values, rows = trial.design.rows[:, column].tolist(), trial.design.rows.copy()
-        for digits in range(1, _MOST_DIGITS + 1):
-            rows[:, column] = [_rounded_at(value, scale, digits) for value in values]
-            trial = Trial(cases, replace(design, rows=rows))
-            if trial.loss(trial.pulls) <= allowed:
-                break
-    return trial.design
-
-
-def _rounded_at(value: float, scale: float, digits: int) -> float:
-    """Round at the place of so many significant digits of `scale`. Never give -0.0."""
-    return round(value, digits - 1 - math.floor(math.log10(scale))) + 0.0
-
-
 def fill_value(column: Floats, weights: Floats) -> float:
     """The median of the known values, rounded at the second digit of it or of their deviation."""
     if not (known := ~np.isnan(column)).any():
@@ -117,7 +98,7 @@ def fill_value(column: Floats, weights: Floats) -> float:
     values, weights = column[known], weights[known]
     median = float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
     scale = min(deviation(values, weights) or math.inf, abs(median))
-    return _rounded_at(median, scale, 2) if median else 0.0
+    return rounded_at(median, scale, 2) if median else 0.0
 
 
 def _model_of(
