@@ -1,6 +1,7 @@
 """The commands, their flags, and checks of the paths that they are to write."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from ..files import check_writable
@@ -99,6 +100,41 @@ def _add_pictures(command: argparse.ArgumentParser) -> None:
     add("--format", choices=["png", "svg", "pdf"], default="png", help="of the pictures (png)")
 
 
+def _add_use(command: argparse.ArgumentParser, title: str) -> None:
+    add = command.add_argument_group(title).add_argument
+    add(
+        "--threshold",
+        type=_threshold,
+        metavar="CLASS=P",
+        help="of two classes, predict this one from this probability on, as in ill=0.2",
+    )
+    add(
+        "--units",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=_unit,
+        metavar="NAME=UNIT",
+        help="what columns are measured in, as in age=years",
+    )
+
+
+def _threshold(given: str) -> str:
+    label, _, least = given.rpartition("=")
+    with suppress(ValueError):
+        if label and 0 <= float(least) <= 1:
+            return given
+    raise argparse.ArgumentTypeError(
+        f"give a class and a probability, as in ill=0.2, not {given!r}"
+    )
+
+
+def _unit(given: str) -> str:
+    if all(map(str.strip, given.rpartition("="))):
+        return given
+    raise argparse.ArgumentTypeError(f"give a column and a unit, as in age=years, not {given!r}")
+
+
 def _add_predict(predict: argparse.ArgumentParser) -> None:
     predict.add_argument("model", metavar="MODEL", help="a file from fit --out")
     _add_table(predict)
@@ -132,6 +168,7 @@ def _add_export(export: argparse.ArgumentParser) -> None:
         "latex has any model's formulas",
     )
     export.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    _add_use(export, "for the export")
 
 
 def _add_compare(compare: argparse.ArgumentParser) -> None:
@@ -192,6 +229,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         choices=["auto", "numexpr", "fused"],
         help="what computes the formulas; auto is fused if numba works, else numexpr",
     )
+    _add_use(fit, "for the page of --report; the saved model keeps neither")
     composite = fit.add_argument_group("for --method composite, on two classes")
     composite.add_argument("--positive", metavar="LABEL", help="the positive class (the last)")
     add = composite.add_mutually_exclusive_group().add_argument

@@ -8,16 +8,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..comparison.methods import PLAIN_K, plain_linear
+from ..comparison.methods import PLAIN_K, methods_for, plain_linear
 from ..data.encoding import Encoding
 from ..data.frames import Reading
 from ..data.tables import Table, is_numeric
 from ..files import write_atomically
 from ..report.page import Evidence, to_page
+from ..report.scores import scores_at
+from ..report.threshold import unwrapped
 from ..version import __version__
 from .arguments import parser
 from .scores import Scorecard, held_out_scores
 from .splitting import Split, spelled_out
+from .use import units_of, with_threshold
 
 # These do not shape the model, and some would publish the user's folders.
 _INCIDENTAL = "data", "out", "report", "pictures", "format", "checkpoint", "jobs", "quiet"
@@ -36,6 +39,12 @@ def write_page(
             linear, test
         ),
     }
+    source = with_threshold(model, arguments)
+    if threshold := unwrapped(source)[1]:
+        plain = methods_for(train.y)["knn"](0, len(train.y)).fit(train.X, train.y)
+        for name, each in zip(scores, (model, plain, linear), strict=True):
+            decided = scores_at(threshold, each, test.X, test.y, test.weights)
+            scores[name] = decided | {score: scores[name][score] for score in ("AUC", "log loss")}
     evidence = Evidence(
         f"A model of {train.y.name} in {Path(arguments.data).name}",
         scores,
@@ -44,14 +53,17 @@ def write_page(
         _making(arguments, model, split, is_cut_short),
         shlex.join(["evoknn", "fit", Path(arguments.data).name, *_flags(arguments)]),
     )
-    write_atomically(arguments.report, to_page(model, evidence))
+    units = units_of(arguments, model.encoding_.names)
+    write_atomically(arguments.report, to_page(source, evidence, units))
     print(f"\nWrote {arguments.report}")
 
 
 def _remarks(
     arguments: Namespace, split: Split, card: Scorecard, encoding: Encoding
 ) -> Iterator[str]:
-    if card.uncertainty:
+    if arguments.threshold:  # the card's interval is for the most probable class
+        yield "Each model predicts by the same threshold."
+    elif card.uncertainty:
         yield card.uncertainty.replace("model's", f"model's {next(iter(card.ours))}")
     yield (
         f"The rivals are not tuned: kNN has k = {min(PLAIN_K, len(split.train.y))}, and both see "
@@ -99,8 +111,9 @@ def _columns(table: Table, encoding: Encoding) -> str:
     *firsts, last = (
         f"{count} of {kind}"
         for kind, count in {"numbers": numbers, "categories": categories, **others}.items()
+        if count
     )
-    kinds = f"{', '.join(firsts)} and {last}"
+    kinds = f"{', '.join(firsts)} and {last}" if firsts else last
     return f"Columns: {kinds}. {gaps} missing in training.{''.join(dates)}"
 
 

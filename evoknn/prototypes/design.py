@@ -1,5 +1,6 @@
 """A prototype model while it is being learned, and the table that it is learned from."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from ..columns import Cycle
 from ..common import Floats, Integers
 from ..distance.algebra import mentions, weighted
-from ..distance.leaves import deviation
+from ..distance.leaves import BUILT_IN_LEAVES, deviation
 from ..distance.neighbours import NeighbourIndex
 from ..distance.operators import RMS
 from ..distance.primitive_set import DistanceSet
@@ -22,7 +24,7 @@ from ..views import informative
 if TYPE_CHECKING:  # it loads pandas, which workers do without
     from ..data.encoding import Encoding
 
-_MOST_CATEGORIES = 64  # of one column, that a prototype may choose among
+_MOST_CATEGORIES = 64  # of one column, that a prototype may choose among; or points on a cycle
 _TIE_BREAK = 1e-3
 
 
@@ -82,6 +84,7 @@ class Cases:
     bounds: Floats  # the least value of each column, and the greatest
     # For a column of categories and for each of its indicators: all these columns, the first
     # being the categories'; and their values for each category that a prototype may have.
+    # A cycle is a family of one, whose categories are round points on it.
     families: dict[int, tuple[list[int], Floats]]
 
     @classmethod
@@ -95,6 +98,10 @@ class Cases:
             commonest = np.lexsort((firsts, -np.bincount(codes, data.counts)))[:_MOST_CATEGORIES]
             families |= dict.fromkeys(family, (family, data.X[firsts[commonest]][:, family]))
         bounds = np.array([data.X.min(axis=0), data.X.max(axis=0)])
+        for name, (kind, _) in encoding.gathering.columns.items():
+            place = encoding.names.index(name)
+            ends = (0, kind.period) if isinstance(kind, Cycle) else bounds[:, place]
+            families[place] = [place], _round_points(*ends)[:, None]
         return cls(data, pset, Spreads.measure(data, pset, deviation), bounds, families)
 
     def on(self, rows: Integers) -> Self:
@@ -126,15 +133,22 @@ class Cases:
 
     def differences(self, leaf: Nodes, prototypes: Floats) -> Floats:
         """A scaled leaf, by prototype and row."""
-        steps = values_of(leaf, self.data.X) - values_of(leaf, prototypes)[:, None]
-        return np.asarray(
-            (abs(steps) if self.is_numeric(leaf) else steps != 0) / self.spreads.of(leaf)
-        )
+        own, theirs = values_of(leaf, self.data.X), values_of(leaf, prototypes)[:, None]
+        steps = abs(own - theirs) if self.is_numeric(leaf) else self.apart(leaf[0].index, theirs)
+        return np.asarray(steps / self.spreads.of(leaf))
+
+    def apart(self, column: int, values: Floats) -> Floats:
+        """How each row differs from some values in a family's column. Rows are the last axis."""
+        kind = self.spreads.kinds[column]
+        if kind in BUILT_IN_LEAVES:
+            return np.asarray(self.data.X[:, column] != values, float)
+        return kind.between(self.data.X[:, column], values)
 
     def typical(self, leaves: Sequence[Nodes], members: Floats) -> Floats:
         """For each line of weights on the rows, a prototype in the columns of these leaves.
 
-        It has the members' means, and the categories that most set them apart from all rows.
+        It has the members' means, and the categories that most set them apart from all rows. On a
+        cycle, it is at the point nearest to them.
         """
         X, counts = self.data.X, self.data.counts
         shares = members + 1e-9 * counts / counts.sum()  # a prototype may have lost every member
@@ -144,8 +158,9 @@ class Cases:
         rows[:, columns] = shares @ X[:, columns]
         for column in self.category_columns(columns):
             own = {c: 1.0 for c in columns if c in self.families[column][0]}
-            best = self.best_categories(column, own, shares - counts / counts.sum())
-            rows[:, self.families[column][0]] = best
+            is_cycle = self.spreads.kinds[column] not in BUILT_IN_LEAVES
+            wishes = shares if is_cycle else shares - counts / counts.sum()
+            rows[:, self.families[column][0]] = self.best_categories(column, own, wishes)
         return rows
 
     def category_columns(self, columns: Iterable[int]) -> list[int]:
@@ -160,8 +175,17 @@ class Cases:
         family, options = self.families[column]
         gains = np.zeros((len(wishes), len(options)))
         for leaf, weight in ({column: _TIE_BREAK * max(weights.values())} | weights).items():
-            gains += weight * wishes @ (self.data.X[:, [leaf]] == options[:, family.index(leaf)])
+            matches = 1 - self.apart(leaf, options[:, [family.index(leaf)]]) ** 2
+            gains += weight * wishes @ np.ascontiguousarray(matches.T)
         return np.asarray(options[gains.argmax(axis=1)])
+
+
+def _round_points(low: float, high: float) -> Floats:
+    """The multiples of a power of ten from `low` on, as finely as a prototype may choose."""
+    power = math.ceil(math.log10((high - low) / _MOST_CATEGORIES or 1))
+    first = math.floor(low / 10.0**power)
+    counts = range(first, max(math.ceil(high / 10.0**power), first + 1))
+    return np.array([float(f"{count}e{power}") for count in counts])
 
 
 def values_of(leaf: Nodes, rows: Floats) -> Floats:

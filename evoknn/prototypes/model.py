@@ -11,7 +11,6 @@ import pandas as pd
 from ..common import Floats, Integers, fresh_name, listing
 from ..data.encoding import Encoding
 from ..distance.algebra import mentions
-from ..distance.leaves import MISMATCH
 from ..distance.pairs import Rows
 from ..distance.primitive_set import DistanceSet
 from ..distance.scan import all_distances
@@ -34,9 +33,9 @@ class PrototypeModel(Model):
 
     1. A missing number is replaced by its column's entry in `fills`.
     2. `tree` gives the row's distance to each prototype. A column of numbers, or a feature in
-       brackets, gives its absolute difference. A column of categories gives 0 for the same
-       category and else 1; a missing one is a category like any other, and an unseen one matches
-       no prototype. An indicator such as `colour=red` is a number, 1 or 0.
+       brackets, gives its absolute difference, and a cycle the shorter way round. A column of
+       categories gives 0 for the same category and else 1; a missing one is a category like any
+       other, and an unseen one matches no prototype. An indicator such as `colour=red` is 1 or 0.
     3. Each prototype pulls with `strength * exp(-distance)`. A class's probability is its
        prototypes' share of the total pull. Of equally probable classes, the first is predicted.
     """
@@ -80,14 +79,16 @@ class PrototypeModel(Model):
         distances = self.to_prototypes(X)
         # Shares are the same without the least distance, and then not every pull can underflow.
         pulls = self.strengths * np.exp(distances.min(axis=1, keepdims=True) - distances)
-        return np.asarray(pulls / pulls.sum(axis=1, keepdims=True))
+        # They are added in turn, as exported code adds them: the last bit can decide a tie.
+        return np.asarray(pulls / pulls.cumsum(axis=1)[:, -1:])
 
     def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         """By row, a probability for each class."""
         firsts = np.unique(self.codes, return_index=True)[1]
 
         def predict(block: Integers) -> Floats:
-            return np.add.reduceat(self.shares(X[block]), firsts, axis=1)
+            # A sum can round to just over 1, which scikit-learn's scores refuse.
+            return np.minimum(np.add.reduceat(self.shares(X[block]), firsts, axis=1), 1)
 
         return np.concatenate(in_blocks(predict, len(X), BLOCK_ROWS, n_jobs))
 
@@ -191,7 +192,7 @@ class PrototypeModel(Model):
                 if at == place:
                     encoding.indicators[name] = place, kept.index(code)
         names: Sequence[str] = [*old.names, *encoding.indicators]
-        kinds = dict.fromkeys(old.categories, MISMATCH)
+        kinds = {name: self.pset.differences[name] for name in old.names}
         pset = DistanceSet(names, operators=self.pset.operators, differences=kinds)
         no_rows, count = np.empty((0, len(names))), len(encoding.indicators)
         data = TrainingSet(no_rows, self.codes[:0], self.data.classes, n_indicators=count)

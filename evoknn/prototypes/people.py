@@ -42,7 +42,8 @@ class People:
         # Where every class is smaller than that, so are the categories that tell them apart.
         least = np.clip(self.by_class.max(), 2, LEAST_PEOPLE)
         rows, barred = design.rows.copy(), set()
-        for place in (places := cases.category_columns(design.columns)):
+        places = [p for p in cases.category_columns(design.columns) if p in encoding.categories]
+        for place in places:
             size, (_, *indicators) = len(encoding.categories[place]), cases.families[place][0]
             is_common = self.count(self.data.X[:, place].astype(np.intp), size) >= least
             is_rare = ~is_common[rows[:, place].astype(np.intp)]

@@ -44,7 +44,8 @@ class _Squares:
     """The squared distances as a product: factors of the prototypes, times `terms` of the rows.
 
     For a leaf of numbers, (z - c)² is z² - 2cz + c². A leaf of categories has a line of mismatches
-    for each value that some prototype has. The last line of `terms` is all ones.
+    for each value that some prototype has, and a cycle a line of squared differences. The last
+    line of `terms` is all ones.
     """
 
     def __init__(self, cases: Cases, design: Design) -> None:
@@ -65,7 +66,7 @@ class _Squares:
         mismatches, holders, self.owners = [], [], 2 * numeric  # the leaf of each line
         for place, leaf in enumerate(design.leaves):
             for value in () if place in numeric else np.unique(values_of(leaf, design.rows)):
-                mismatches.append(values_of(leaf, X) != value)
+                mismatches.append(cases.apart(leaf[0].index, np.array(value)) ** 2)
                 holders.append(
                     (values_of(leaf, design.rows) == value) / cases.spreads.of(leaf) ** 2
                 )

@@ -3,14 +3,16 @@
 from itertools import count
 from typing import Any
 
-from .style import one_line
+from .style import needing, one_line
+from .threshold import unwrapped
 from .trees import Box, outline, panels_of
 from .typesetting import Latex, latex_text
+from .units import Units, checked_units, units_in_words
 
 _DOT = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-def to_latex(source: Any) -> str:
+def to_latex(source: Any, *, units: Units | None = None) -> str:
     r"""Write formulas as LaTeX paragraphs, which need the package `amsmath`.
 
     The mathematics is inline, so that a long formula breaks over lines.
@@ -18,7 +20,10 @@ def to_latex(source: Any) -> str:
     Parameters
     ----------
     source : estimator or deap.gp.PrimitiveTree
-        A fitted model, or one tree.
+        A fitted model, or one tree. A model may be within scikit-learn's
+        `FixedThresholdClassifier` or `TunedThresholdClassifierCV`, whose threshold is then stated.
+    units : dict, default=None
+        The units of a model's columns, by name, to state after the formulas.
 
     Returns
     -------
@@ -32,12 +37,17 @@ def to_latex(source: Any) -> str:
     >>> print(report.to_latex(tree), end="")
     $\text{max}(\text{age},\allowbreak \text{height})$
     """
-    paragraphs = []
+    (source, threshold), paragraphs = unwrapped(source), []
     for panel in panels_of(source):
         title = panel.title and f"{latex_text(panel.title)}:"
         paragraphs.append(
             f"{title} ${Latex().formula(panel.tree)}$ {latex_text(panel.footnote)}".strip()
         )
+    if units:
+        encoding = needing(source, "encoding_", "columns")
+        paragraphs.append(latex_text(units_in_words(checked_units(units, encoding))))
+    if threshold:
+        paragraphs.append(latex_text(threshold.in_words(source.classes_)))
     return "\n\n".join(paragraphs) + "\n"
 
 
@@ -47,7 +57,7 @@ def to_dot(source: Any) -> str:
     Parameters
     ----------
     source : estimator or deap.gp.PrimitiveTree
-        A fitted model, or one tree.
+        A fitted model, or one tree. A threshold around a model, as for `to_latex`, is the caption.
 
     Returns
     -------
@@ -62,6 +72,9 @@ def to_dot(source: Any) -> str:
     True
     """
     lines, numbers = ["digraph model {", "  rankdir=LR", "  edge [arrowhead=none]"], count()
+    source, threshold = unwrapped(source)
+    if threshold:
+        lines.append(f"  label={_dot_string(threshold.in_words(source.classes_))}")
 
     def write(box: Box) -> int:
         number, shape = next(numbers), "ellipse" if box.children else "box"

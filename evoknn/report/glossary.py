@@ -1,10 +1,12 @@
 """What a page says of the leaves that are more than the difference of two numbers."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ..columns import SIGNAL_OPERATORS, VECTOR_OPERATORS, Cycle, Place, Signal, Vector
 from ..columns.kind import ColumnKind
 from ..data.encoding import Encoding
+from ..distance.leaves import MISMATCH
 from ..expression.arrays import reads_arrays
 from ..expression.features import is_leaf, pieces
 from ..expression.nodes import Call, Variable
@@ -36,6 +38,18 @@ def column_meanings(trees: Sequence[Nodes], encoding: Encoding) -> Iterator[tupl
     for name, (kind, _) in encoding.gathering.columns.items():
         if name in read:
             yield name, _meaning(kind, name in bare)
+
+
+def own_differences(trees: Sequence[Nodes], estimator: Any) -> Iterator[tuple[str, str]]:
+    """The name of each column whose difference the user has given, and what that is."""
+    bare = {part[0].name for tree in trees for part in pieces(tree) if is_leaf(part)}
+    for key, difference in (getattr(estimator, "differences", None) or {}).items():
+        if (name := key if isinstance(key, str) else estimator.encoding_.names[key]) not in bare:
+            continue
+        if difference == MISMATCH:
+            yield name, "counts as categories."
+        else:
+            yield name, f"has its own Δ, {difference!r}, where a is the row and b its neighbour."
 
 
 def _meaning(kind: ColumnKind, is_bare: bool) -> str:

@@ -7,7 +7,9 @@ import warnings
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 
 import matplotlib
@@ -19,16 +21,22 @@ from matplotlib.figure import Figure
 
 from ..data.encoding import Encoding
 from ..distance import operators as means
+from ..distance.model import DistanceModel
 from ..expression import features
 from ..expression.grammar import format_tree
 from ..expression.nodes import Call
 from ..expression.trees import Nodes
 from ..prototypes.model import LEAST_PEOPLE, PrototypeModel
+from ..version import __version__
 from .curves import plot_reliability
-from .glossary import array_meanings, column_meanings
+from .glossary import array_meanings, column_meanings, own_differences
+from .scores import own_scores
 from .signals import SignalPage
-from .style import colour
+from .style import colour, needing
+from .threshold import Threshold, unwrapped
 from .typesetting import MathML
+from .units import Units, checked_units, heading, units_in_words
+from .words import leaves_in_words
 
 # The operators whose names do not say all.
 _MEANINGS = {
@@ -41,7 +49,7 @@ _MEANINGS = {
     features.LOG: "log is the natural logarithm, and counts all below 1e-300 as 1e-300.",
     features.SQRT: "The square root of a negative number is 0.",
 }
-_TABLE_WIDTH = 95  # characters that fit across a sheet of paper
+_TABLE_WIDTH = 105  # characters that fit across a sheet of paper
 _BINS = 10
 _CANDIDATES = 10  # held-out rows among which to find one that has its signals
 
@@ -71,30 +79,90 @@ class Evidence:
     command: str
 
 
-def to_page(estimator: Any, evidence: Evidence) -> str:
+def to_html(
+    model: Any, X: Any, y: Any, *, units: Units | None = None, title: str = "A model"
+) -> str:
+    """Write a model and its scores as one printable page, as `evoknn fit --report` does.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model. It may be within scikit-learn's `FixedThresholdClassifier` or
+        `TunedThresholdClassifierCV`, and the page then predicts and scores by that threshold.
+    X : array or DataFrame
+        Rows to score it on, which played no part in learning it or in choosing its threshold.
+    y : array
+        Their targets.
+    units : dict, default=None
+        The units of columns, by name. A name such as "bilirubin (mg/dl)" needs no entry.
+    title : str, default="A model"
+        The page's heading.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from evoknn import PrototypeClassifier, read_table
+    >>> X, y = read_table("iris")
+    >>> model = PrototypeClassifier(prototypes=1, random_state=0).fit(X[::2], y[::2])
+    >>> "cm of petal" in to_html(model, X[1::2], y[1::2])
+    True
+    """
+    estimator, threshold = unwrapped(model)
+    needing(estimator, "model_", "formula")
+    if np.shape(y) != (len(X),):
+        raise ValueError(f"y must have one value for each of {len(X)} rows, not {np.shape(y)}.")
+    y = pd.Series(np.asarray(y))
+    making = {
+        "Learned": f"{type(estimator).__name__}.",
+        "Tested": f"{len(y)} rows, which were given as held out.",
+        "Software": f"evoknn {__version__}",
+    }
+    if hasattr(model, "best_threshold_"):
+        making["Threshold"] = "Tuned by scikit-learn's TunedThresholdClassifierCV."
+    scores = {"this model": own_scores(estimator, threshold, X, y)}
+    return to_page(model, Evidence(title, scores, [], (X, y), making, ""), units)
+
+
+def to_page(source: Any, evidence: Evidence, units: Units | None = None) -> str:
+    estimator, threshold = unwrapped(source)
     model, scores = estimator.model_, evidence.scores
+    units = checked_units(units, estimator.encoding_) if units else {}
     is_whole = isinstance(model, PrototypeModel)
     names = next(iter(scores.values()))
     return _TEMPLATES.get_template("page.html.jinja").render(
-        _prototype_facts(model) if is_whole else _other_facts(estimator),
+        _prototype_facts(model, units, threshold) if is_whole else _other_facts(estimator),
         estimator=estimator,
         evidence=evidence,
         is_whole=is_whole,
+        threshold=threshold,
+        units=units_in_words(units),
+        in_words=partial(_in_words, estimator, units),
         scores=[
             ["", *scores],
             *zip(names, *(own.values() for own in scores.values()), strict=True),
         ],
-        reliability=_reliability(estimator, *evidence.held_out),
+        reliability=_reliability(estimator, threshold, *evidence.held_out),
         signals=_signals(estimator, evidence.held_out[0]),
     )
 
 
-def _prototype_facts(model: PrototypeModel) -> dict[str, Any]:
+def _in_words(estimator: Any, units: Units, tree: Nodes) -> list[str]:
+    """Not for the parts of a larger model, whose formulas may read ranks or axes."""
+    if not isinstance(model := estimator.model_, PrototypeModel | DistanceModel):
+        return []
+    return leaves_in_words(tree, model, estimator.encoding_, units)
+
+
+def _prototype_facts(model: PrototypeModel, units: Units, threshold: Threshold | None) -> dict[str, Any]:
+    shown = threshold.positive if threshold else -1
     encoding, named, first = model.encoding, features.columns_of(model.tree), model.references[:1]
     return {
         "model": model,
         "count": len(model.rows),
-        "tables": list(_prototype_tables(model)),
+        "tables": list(_prototype_tables(model, units)),
         "least_people": LEAST_PEOPLE,
         "has_numbers": bool(set(model.columns) - set(encoding.categories)),
         "times": [encoding.names[p] for p in model.columns if p in encoding.times],
@@ -104,8 +172,8 @@ def _prototype_facts(model: PrototypeModel) -> dict[str, Any]:
         "meanings": _meanings([model.tree]),
         "check": {
             "distance": model.to_prototypes(first)[0, -1],
-            "probability": model.predict(first, None)[0, -1],
-            "label": str(model.data.labels[-1]),
+            "probability": model.predict(first, None)[0, shown],
+            "label": str(model.data.labels[shown]),
         },
     }
 
@@ -121,8 +189,9 @@ def _other_facts(estimator: Any) -> dict[str, Any]:
     trees = [panel.tree for panel in panels]
     return {
         "panels": panels,
-        "kinds": list(column_meanings(trees, estimator.encoding_)),
+        "kinds": [*column_meanings(trees, estimator.encoding_), *own_differences(trees, estimator)],
         "meanings": _meanings(trees),
+        "has_plain_leaves": len(estimator.encoding_.leaves) < len(estimator.encoding_.names),
         "kernel_share": sum(getattr(estimator, "kernel_weights_", ())),
     }
 
@@ -140,13 +209,14 @@ def _exact(value: Any) -> str | None:
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _prototype_tables(model: PrototypeModel) -> Iterator[list[Cells]]:
+def _prototype_tables(model: PrototypeModel, units: Units) -> Iterator[list[Cells]]:
     """The lines of one table, or of several if its columns would not fit across the paper."""
     table, fills = model.table(), model.fills[model.columns].tolist()
     table.isetitem(1, model.supports.round(1))
     numbers = ["prototype", *map(str, range(1, len(table) + 1)), "if missing"]
     last = ["", "", "", *(_exact(fill) or "" for fill in fills)]
-    names = ["class", "support", "strength", *(model.encoding.names[p] for p in model.columns)]
+    columns = (heading(model.encoding.names[p], units) for p in model.columns)
+    names = ["class", "support", "strength", *columns]
     parts: list[list[Cells]] = [[numbers]]
     width = len(numbers[-1])
     for name, (_, values), fill in zip(names, table.items(), last, strict=True):
@@ -156,8 +226,8 @@ def _prototype_tables(model: PrototypeModel) -> Iterator[list[Cells]]:
             parts, width = [*parts, [numbers]], len(numbers[-1])
         parts[-1].append([name, *cells])
         width += needed
-    for columns in parts:
-        lines: list[Cells] = list(zip(*columns, strict=True))
+    for part in parts:
+        lines: list[Cells] = list(zip(*part, strict=True))
         yield lines if any(lines[-1][1:]) else lines[:-1]
 
 
@@ -180,13 +250,21 @@ def _signals(estimator: Any, X: pd.DataFrame) -> str | None:
     return None
 
 
-def _reliability(estimator: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> str | None:
+def _reliability(estimator: Any, threshold: Threshold | None, X: pd.DataFrame, y: "pd.Series[Any]") -> str | None:
     """An SVG picture in base 64, or None if no held-out row is of a known class."""
-    figure = Figure((5.2, 2.9), layout="constrained")
+    figure = Figure((5.2, 2.4), layout="constrained")
     if not hasattr(estimator, "classes_"):
         _plot_means(estimator.predict(X), y.to_numpy(float), figure.subplots())
     elif y.isin(estimator.classes_).any():
-        plot_reliability({"this model": estimator}, X, y, figure.subplots())
+        shown, ax = estimator, figure.subplots()
+        if threshold:
+            order = [threshold.negative, threshold.positive]  # the second is drawn
+            shown = SimpleNamespace(
+                classes_=estimator.classes_[order],
+                predict_proba=lambda X: estimator.predict_proba(X)[:, order],
+            )
+            ax.axvline(threshold.least, color="0.3", lw=0.8, ls=":")
+        plot_reliability({"this model": shown}, X, y, ax)
     else:
         return None
     return _as_svg(figure)

@@ -7,6 +7,8 @@ from typing import Any
 from ...common import listing
 from ...prototypes.model import PrototypeModel
 from ..style import needing
+from ..threshold import unwrapped
+from ..units import Units, checked_units
 
 _LANGUAGES = "python", "c", "sql"
 
@@ -22,12 +24,14 @@ def to_sympy(source: Any) -> Any:
     Parameters
     ----------
     source : estimator or deap.gp.PrimitiveTree
-        A fitted model, or one tree, whose leaves are then absolute differences.
+        A fitted model, or one tree, whose leaves are then absolute differences. A model may be
+        within scikit-learn's `FixedThresholdClassifier` or `TunedThresholdClassifierCV`.
 
     Returns
     -------
-    sympy.Expr, dict or list
+    sympy.Expr, dict, list or tuple
         The model's `formulas_`, with an expression in place of each text; for a tree, just one.
+        With a threshold, a pair: those, and when to predict the positive class, as `p(ill) >= 0.2`.
 
     Examples
     --------
@@ -36,10 +40,12 @@ def to_sympy(source: Any) -> Any:
     >>> report.to_sympy(DistanceSet(["age", "height"]).parse("mean(3 * age, height)"))
     3*Abs(age_a - age_b)/2 + Abs(height_a - height_b)/2
     """
-    return _module("formulas").expressions(source)
+    (model, threshold), formulas = unwrapped(source), _module("formulas")
+    found = formulas.expressions(model)
+    return (found, formulas.condition(threshold, model.classes_)) if threshold else found
 
 
-def to_code(model: Any, language: str) -> str:
+def to_code(model: Any, language: str, *, units: Units | None = None) -> str:
     """Write a prototype model as source code that needs neither evoknn nor any other package.
 
     The code opens with a comment on how to call it. Writing it needs the extra `export`.
@@ -47,9 +53,12 @@ def to_code(model: Any, language: str) -> str:
     Parameters
     ----------
     model : PrototypeClassifier
-        A fitted model.
+        A fitted model. It may be within scikit-learn's `FixedThresholdClassifier` or
+        `TunedThresholdClassifierCV`, and the code then predicts by that threshold.
     language : {"python", "c", "sql"}
         A Python module, a C99 file, or one query for SQLite or DuckDB over a table named `data`.
+    units : dict, default=None
+        The units of columns, by name, for the opening comment.
 
     Returns
     -------
@@ -66,6 +75,7 @@ def to_code(model: Any, language: str) -> str:
     """
     if language not in _LANGUAGES:
         raise ValueError(f"language must be 'python', 'c' or 'sql', not {language!r}.")
+    model, threshold = unwrapped(model)
     fitted = needing(model, "model_", "formula")
     arrays = model.encoding_.arrays
     read = fitted.columns if isinstance(fitted, PrototypeModel) else arrays
@@ -79,7 +89,8 @@ def to_code(model: Any, language: str) -> str:
             f"A {type(model).__name__} needs its training rows to predict, so it cannot be written "
             "as code: fit a PrototypeClassifier, or give evoknn fit --method prototypes."
         )
-    return str(_module(language).write(fitted))
+    plan = _module("steps").Plan(fitted, threshold, checked_units(units, model.encoding_))
+    return str(_module(language).write(plan))
 
 
 def _module(name: str) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sympy import S
 from sympy.printing.c import C99CodePrinter
 
-from ...prototypes.model import PrototypeModel
 from ...values import TRUTHS
+from ..threshold import Threshold
 from .matching import SPACES, Matches, by_code, gaps, is_long, matches
 from .steps import IN_DAYS, InOrder, Input, Plan, lines
 from .translation import Expression
@@ -58,7 +58,6 @@ int evoknn_predict(const double numbers[], const char *const categories[],
 {values}
     }};
     double distances[EVOKNN_PROTOTYPES], pulls[EVOKNN_PROTOTYPES], least = INFINITY, total = 0;
-    int best = 0;
     (void)numbers, (void)categories;  // a model may read only one kind
     for (int i = 0; i < {width}; i++) if (isinf(values[i])) return -1;
     for (int i = 0; i < EVOKNN_PROTOTYPES; i++) {{
@@ -74,10 +73,13 @@ int evoknn_predict(const double numbers[], const char *const categories[],
     }}
     for (int i = 0; i < EVOKNN_PROTOTYPES; i++)
         probabilities[prototypes[order[i]].place] += pulls[order[i]] / total;
-    for (int i = 0; i < EVOKNN_CLASSES; i++) if (probabilities[i] > probabilities[best]) best = i;
-    return best;
+{choice}
 }}
 """
+_MOST_PROBABLE = """\
+    int best = 0;
+    for (int i = 0; i < EVOKNN_CLASSES; i++) if (probabilities[i] > probabilities[best]) best = i;
+    return best;"""
 
 # C's own fmin and fmax pass over a NaN, where the model passes it on.
 _HELPERS = {
@@ -165,8 +167,8 @@ class _Printer(InOrder, C99CodePrinter):
         return f"fabs({self._print(value.args[0])})"  # SymPy would take 0.0 for an integer
 
 
-def write(model: PrototypeModel) -> str:
-    plan, printer = Plan(model), _Printer()
+def write(plan: Plan) -> str:
+    printer = _Printer()
     plan.refuse_nul("C")
     numbers = [column for column in plan.inputs if column.categories is None]
     categories = [column for column in plan.inputs if column.categories is not None]
@@ -201,7 +203,15 @@ def write(model: PrototypeModel) -> str:
         helpers="".join([*helpers, *_category_functions(tables)]),
         steps=lines(steps, 4),
         values=lines(values, 8),
+        choice=_choice(plan.threshold),
     )
+
+
+def _choice(threshold: Threshold | None) -> str:
+    if threshold is None:
+        return _MOST_PROBABLE
+    positive, least = threshold
+    return f"    return probabilities[{positive}] >= {least!r} ? {positive} : {threshold.negative};"
 
 
 def _number(given: str, column: Input, marks: list[float]) -> str:

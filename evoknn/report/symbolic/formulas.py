@@ -15,6 +15,7 @@ from ...expression.nodes import Call, Node, Variable
 from ...expression.trees import Nodes
 from ...prototypes.model import PrototypeModel
 from ..style import needing
+from ..threshold import Threshold
 from .translation import Expression, Translator
 
 
@@ -30,6 +31,11 @@ def expressions(source: Any) -> Any:
     if hasattr(model, "combiners"):
         return {label: _expression(part.unguarded, {}) for label, part in model.combiners.items()}
     return _distances(model, model.data.labels)
+
+
+def condition(threshold: Threshold, labels: Any) -> Expression:
+    """When the positive class is predicted, in a symbol for its probability."""
+    return _symbol(f"p({labels[threshold.positive]})") >= sympy.Float(threshold.least)
 
 
 def _distances(model: Any, labels: list[Any]) -> Any:

@@ -5,7 +5,7 @@ import inspect
 from sympy.printing.pycode import PythonCodePrinter
 
 from ... import values
-from ...prototypes.model import PrototypeModel
+from ..threshold import Threshold
 from .steps import IN_DAYS, InOrder, Input, Plan, lines
 
 _USAGE = """predict(row) gives a label, and predict_proba(row) a list of probabilities in the order
@@ -45,7 +45,7 @@ ORDER = {order}
 
 def predict(row):
     probabilities = predict_proba(row)
-    return CLASSES[probabilities.index(max(probabilities))]
+    return CLASSES[{choice}]
 
 
 def predict_proba(row):
@@ -159,13 +159,14 @@ class _Printer(InOrder, PythonCodePrinter):
         return self.invoke("unfailing", f"math.{name}", *arguments)
 
 
-def write(model: PrototypeModel) -> str:
-    plan, printer = Plan(model), _Printer()
+def write(plan: Plan) -> str:
+    printer = _Printer()
     steps = [*printer.assignments(plan, "{} = {}"), f"return {printer.text(plan.distance)}"]
     module = _MODULE.format(
         introduction=plan.introduction(_USAGE, "# "),
         labels=plan.labels,
         marks=plan.marks,
+        choice=_choice(plan.threshold),
         order=[place for places in plan.sums() for place in places],
         matching=_matching(),
         columns=lines(map(_column, plan.inputs), 4),
@@ -174,6 +175,13 @@ def write(model: PrototypeModel) -> str:
         steps=lines(steps, 4),
     )
     return "\n".join([module, *(_HELPERS[name] for name in sorted(printer.called))])
+
+
+def _choice(threshold: Threshold | None) -> str:
+    if threshold is None:
+        return "probabilities.index(max(probabilities))"
+    positive, least = threshold
+    return f"{positive} if probabilities[{positive}] >= {least!r} else {threshold.negative}"
 
 
 def _matching() -> str:

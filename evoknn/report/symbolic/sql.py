@@ -4,12 +4,11 @@ NULL stands for NaN throughout, since SQLite has no other.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from ...common import fresh_name
-from ...prototypes.model import PrototypeModel
 from .sql_values import double, read_inputs, text
 from .steps import InOrder, Plan, lines
 from .translation import Expression
@@ -134,15 +133,15 @@ class _Printer(InOrder):
         return f"coalesce(NOT ({self._print(negation.args[0])}), TRUE)"
 
 
-def write(model: PrototypeModel) -> str:
-    plan, printer = Plan(model), _Printer()
+def write(plan: Plan) -> str:
+    printer = _Printer()
     plan.refuse_nul("SQL")
     read = [column.name for column in plan.inputs]
-    _refuse_twins(read, model.encoding.names)
+    _refuse_twins(read, plan.names)
     own = ["row", "prediction", *(f"p({label})" for label in plan.labels)]
-    number, prediction, *headings = (_heading(name, model.encoding.names) for name in own)
+    number, prediction, *headings = (_heading(name, plan.names) for name in own)
     # SQLite renames a subquery's column that is called true or false, so a copy of it is read.
-    copies = {n: _heading(n, model.encoding.names) for n in read if n.lower() in ("true", "false")}
+    copies = {n: _heading(n, plan.names) for n in read if n.lower() in ("true", "false")}
     places, layers = range(len(plan.labels)), _layers(plan)
     steps = (
         f"step{depth + 1} AS MATERIALIZED (SELECT\n"
@@ -154,7 +153,10 @@ def write(model: PrototypeModel) -> str:
         f"    ({place}, {', '.join(map(double, [strength, *row]))})"
         for place, (_, strength, row) in enumerate(plan.prototypes)
     )
-    weight, pulls = "max(CASE WHEN prototype = {0} THEN pull END) AS w{0},", range(len(model.rows))
+    weight, pulls = (
+        "max(CASE WHEN prototype = {0} THEN pull END) AS w{0},",
+        range(len(plan.prototypes)),
+    )
     shares = (
         f"max({_sum([f'w{term} / total' for term in terms])}) AS p{place},"
         for place, terms in enumerate(plan.sums())
@@ -174,7 +176,7 @@ def write(model: PrototypeModel) -> str:
         weights=lines(map(weight.format, pulls), 4),
         total=_sum([f"w{place}" for place in pulls]),
         shares=lines(shares, 4),
-        choices=lines((_choice(place, plan.labels) for place in places), 8),
+        choices=lines(_choices(plan), 8),
         prediction=prediction,
         probabilities=",\n".join(probabilities),
     )
@@ -197,11 +199,18 @@ def _sum(terms: list[str], most: int = 100) -> str:
     return _sum([f"({_sum(terms[i : i + most])})" for i in range(0, len(terms), most)])
 
 
-def _choice(place: int, labels: list[Any]) -> str:
-    """The first class that no later one beats is the first of the most probable."""
-    later = (f"shares.p{place} >= shares.p{other}" for other in range(place + 1, len(labels)))
-    condition = " AND ".join(later) or f"shares.p{place} IS NOT NULL"
-    return f"WHEN {condition} THEN {_label(labels[place])}"
+def _choices(plan: Plan) -> Iterator[str]:
+    """The first that holds gives the label. None does for a row with no probabilities."""
+    labels = list(map(_label, plan.labels))
+    if threshold := plan.threshold:
+        share, least = f"shares.p{threshold.positive}", double(threshold.least)
+        yield f"WHEN {share} >= {least} THEN {labels[threshold.positive]}"
+        yield f"WHEN {share} < {least} THEN {labels[threshold.negative]}"
+        return
+    for place, label in enumerate(labels):
+        # The first class that no later one beats is the first of the most probable.
+        later = (f"shares.p{place} >= shares.p{other}" for other in range(place + 1, len(labels)))
+        yield f"WHEN {' AND '.join(later) or f'shares.p{place} IS NOT NULL'} THEN {label}"
 
 
 def _label(label: Any) -> str:

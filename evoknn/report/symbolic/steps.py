@@ -21,6 +21,8 @@ from ...expression.nodes import Variable
 from ...expression.trees import Nodes
 from ...prototypes.model import PrototypeModel
 from ...version import __version__
+from ..threshold import Threshold
+from ..units import Units, units_in_words
 from .translation import MATHEMATICS, Expression, Translator
 
 _MODULO = Kernel("{0} - floor({0} / {1}) * {1}", 2)  # as numexpr computes `%`
@@ -52,7 +54,8 @@ class Plan:
     The `steps` give values to further symbols in turn, and then `distance` can be computed.
     """
 
-    def __init__(self, model: PrototypeModel) -> None:
+    def __init__(self, model: PrototypeModel, threshold: Threshold | None, units: Units) -> None:
+        self.threshold, self.units, self.names = threshold, units, model.encoding.names
         self.labels = list(map(_plain, pd.Index(np.asarray(model.data.classes))))
         self.formula = model.pset.format(model.tree)
         self.marks = list(model.encoding.marks)
@@ -86,7 +89,7 @@ class Plan:
                 )
 
     def introduction(self, usage: str, prefix: str) -> str:
-        """The opening comment. The formula quotes odd names, so none can end or extend its line."""
+        """The opening comment. Odd names are escaped, so none can end or extend its line."""
         paragraphs = [
             f"A prototype model, written by evoknn {__version__}.",
             usage,
@@ -96,7 +99,12 @@ class Plan:
             "from 0, and any other is -1.",
         ]
         text = "\n\n".join(textwrap.fill(" ".join(part.split()), 96) for part in paragraphs)
-        text += f"\n\nThe distance is {self.formula.encode('ascii', 'backslashreplace').decode()}."
+        # Each of these ends with a full stop, and so never with a backslash.
+        facts = [f"The distance is {self.formula}.", units_in_words(self.units)]
+        if self.threshold:
+            facts.append(self.threshold.in_words(list(map(repr, self.labels))))
+        for fact in filter(None, facts):
+            text += f"\n\n{fact.encode('ascii', 'backslashreplace').decode()}"
         return "\n".join((prefix + line).rstrip() for line in text.splitlines())
 
 
