@@ -156,7 +156,9 @@ def _in_words(estimator: Any, units: Units, tree: Nodes) -> list[str]:
     return leaves_in_words(tree, model, estimator.encoding_, units)
 
 
-def _prototype_facts(model: PrototypeModel, units: Units, threshold: Threshold | None) -> dict[str, Any]:
+def _prototype_facts(
+    model: PrototypeModel, units: Units, threshold: Threshold | None
+) -> dict[str, Any]:
     shown = threshold.positive if threshold else -1
     encoding, named, first = model.encoding, features.columns_of(model.tree), model.references[:1]
     return {
@@ -250,7 +252,9 @@ def _signals(estimator: Any, X: pd.DataFrame) -> str | None:
     return None
 
 
-def _reliability(estimator: Any, threshold: Threshold | None, X: pd.DataFrame, y: "pd.Series[Any]") -> str | None:
+def _reliability(
+    estimator: Any, threshold: Threshold | None, X: pd.DataFrame, y: "pd.Series[Any]"
+) -> str | None:
     """An SVG picture in base 64, or None if no held-out row is of a known class."""
     figure = Figure((5.2, 2.4), layout="constrained")
     if not hasattr(estimator, "classes_"):
