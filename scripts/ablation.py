@@ -2,12 +2,11 @@
 
 import argparse
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,7 +16,6 @@ import numpy as np
 import pandas as pd
 import peers
 import synthetic
-from runs import joined
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
@@ -27,14 +25,17 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from evoknn import compare, read_table, settings
 from evoknn.comparison import Results
 from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS
-from evoknn.comparison.scores import Scorer, scorers_for
 from evoknn.distance import POWER_MEANS, WEIGHT
-from evoknn.expression.features import columns_of
-from evoknn.forest.members import KINDS
-from evoknn.learning.breeding import MOVES, Breeding
+from evoknn.evolution import MOVES, Refine
+
+
+def without(*words: str) -> dict[str, Any]:
+    """The default search, less the moves that have one of these words in their names."""
+    return {"search": Refine(moves=[m for m in MOVES if not any(word in m for word in words)])}
+
 
 SHORT = 5
-SHORT_TREE, COLUMNS = f"max_size={SHORT}", [f"column {place}" for place in range(SHORT)]
+SHORT_TREE = f"max_size={SHORT}"
 START = "start alone"
 TREES: dict[str, dict[str, Any]] = {
     START: {"generations": 0},
@@ -45,22 +46,20 @@ TREES: dict[str, dict[str, Any]] = {
     SHORT_TREE: {"max_size": SHORT},
     "kernel": {"rule": "kernel"},
     "kernel, start alone": {"rule": "kernel", "generations": 0},
+    "no operators": without("operators"),
+    "no directions for neighbours": without("neighbours"),
+    "no directions for classes": without("classes"),
+    "no crossover": without("cross"),
+    "no cuts": without("cut"),
+    "no adjusting": without("adjust", "retune", "power"),
+    "no other terms or edits": without("add_term", "random"),
 }
 FORESTS: dict[str, dict[str, Any]] = {
     "forest": {},
     "forest, no evolution": {"generations": 0},
+    "forest, only kernels": {"rule": "kernel"},
 }
-# Each of these leaves out the moves that have one of these words in their names.
-LEFT_OUT = {
-    "no operators": ["operators"],
-    "no directions for neighbours": ["neighbours"],
-    "no directions for classes": ["classes"],
-    "no crossover": ["cross"],
-    "no cuts": ["cut"],
-    "no adjusting": ["adjust", "retune", "power"],
-    "no other terms or edits": ["add_term", "random"],
-}
-# Each of these sets one of the default learning's settings otherwise.
+# Each of these changes a constant of the default learning, which is no parameter.
 CHANGED: dict[str, dict[str, Any]] = {
     "free leaves": {"LEAF_LENGTH": 0},
     "dear leaves": {"LEAF_LENGTH": 1},
@@ -74,14 +73,6 @@ NUMERIC = "regression", "numbers", "values"  # how the kinds with numeric target
 BASELINE = "random-forest"
 RIVALS = BASELINE, "tuned-knn"
 PEERS = "gplearn", "catboost", "xrfm"  # these must be installed by hand
-PARTS = "neighbours", "kernels", *(f"kind {kind}" for kind in range(len(KINDS)))
-# The measure behind each figure, and the offset and factor that show it in our units.
-CLASS_SCORES = {
-    "score": ("accuracy", 0, 100),
-    "brier": ("brier", 100, -100),
-    "log loss": ("neg_log_loss", 0, -1),
-}
-NUMBER_SCORES = {"score": ("r2", 0, 100)}
 
 Table = tuple[pd.DataFrame, Any]
 
@@ -90,28 +81,38 @@ def files(kind: str, roots: Sequence[Path]) -> list[Path]:
     return [path for root in roots for path in sorted((root / kind).glob("*.csv"))]
 
 
-def tables(kind: str, roots: Sequence[Path], seed: int) -> Iterator[tuple[str, Table]]:
-    """Real tables are the same for every seed, and made-up ones are drawn from it."""
+def tables(kind: str, options: argparse.Namespace) -> Iterator[tuple[str, Any]]:
+    """Real tables are the same for every seed, and a made-up one is a function of it."""
     if kind in FOLDERS:
-        for path in files(kind, roots):
+        for path in files(kind, options.data):
             X, y = read_table(path)
             values = y.to_numpy(float) if kind.endswith(NUMERIC) else pd.factorize(y, sort=True)[0]
-            yield path.stem, (X, values)
+            yield path.stem, (synthetic.with_noise(X) if options.noise else X, values)
     elif kind == "noise":
-        for rows in 100, 300, 1000:
-            X, _ = synthetic.planted(synthetic.LAWS[0], seed, rows)
-            yield f"{rows} rows", (X, np.random.default_rng([seed, 1]).integers(0, 2, rows))
+        yield from ((f"{rows} rows", partial(noise, rows)) for rows in (100, 300, 1000))
     elif kind == "large":
-        X, values = synthetic.planted(synthetic.OTHER_LAWS[1], seed, 12_500, columns=20)
-        noisy = values + np.random.default_rng([seed, 1]).normal(size=len(X))
-        yield "a noisy law", (X, (noisy > 0).astype(int))
         (points, classes), _ = synthetic.blobs(12_500, 20, 4)
+        yield "a noisy law", noisy_law
         yield "blobs", (pd.DataFrame(points).add_prefix("x"), classes)
     else:
         for law in synthetic.OTHER_LAWS if kind.startswith("other") else synthetic.LAWS:
-            X, values = synthetic.planted(law, seed)
-            target = values if kind.endswith(NUMERIC) else 1 * (values > np.median(values))
-            yield law.value, (X, pd.Series(target, name=law.value))
+            yield law.value, partial(planted, law, kind.endswith(NUMERIC), options.noise)
+
+
+def noise(rows: int, seed: int) -> Table:
+    X, _ = synthetic.planted(synthetic.LAWS[0], seed, rows)
+    return X, np.random.default_rng([seed, 1]).integers(0, 2, rows)
+
+
+def noisy_law(seed: int) -> Table:
+    X, values = synthetic.planted(synthetic.OTHER_LAWS[1], seed, 12_500, columns=20)
+    return X, 1 * (values + np.random.default_rng([seed, 1]).normal(size=len(X)) > 0)
+
+
+def planted(law: Any, is_numeric: bool, with_noise: bool, seed: int) -> Table:
+    X, values = synthetic.planted(law, seed)
+    target = values if is_numeric else 1 * (values > np.median(values))
+    return synthetic.with_noise(X) if with_noise else X, pd.Series(target, name=law.value)
 
 
 @dataclass
@@ -130,55 +131,32 @@ class Folds:
 
 
 class Method(Pipeline):  # type: ignore[misc]
-    """One named step. Its fit is timed, and lacks the part that the name leaves out."""
+    """One named step, whose fit is timed."""
 
     def fit(self, X: Any, y: Any) -> Any:
-        with without_part(self.steps[0][0]):
+        changed = CHANGED.get(self.steps[0][0])
+        with patch.multiple(settings, **changed) if changed else nullcontext():
             began = time.process_time()
             super().fit(X, y)
             self.seconds_ = time.process_time() - began
         return self
 
 
-def model_for(method: str, is_numeric: bool, rows: int, seed: int) -> Any:
+def model_for(method: str, is_numeric: bool, rows: int) -> Any:
     known = REGRESSORS if is_numeric else CLASSIFIERS
     if method == "gplearn":
         from gplearn.genetic import SymbolicTransformer
 
         # Its own defaults breed seven times as many, and this takes longer than our search.
-        evolved = SymbolicTransformer(population_size=300, generations=10, random_state=seed)
+        evolved = SymbolicTransformer(population_size=300, generations=10)
         both = make_union(FunctionTransformer(), evolved)
-        return make_pipeline(both, StandardScaler(), known["tuned-knn"](seed, rows)[-1])
+        return make_pipeline(both, StandardScaler(), known["tuned-knn"](None, rows)[-1])
     if method in PEERS:
-        return (peers.catboost if method == "catboost" else peers.XRFM)(is_numeric, seed)
+        return (peers.catboost if method == "catboost" else peers.XRFM)(is_numeric, 0)
     if method in RIVALS:
-        return known[method](seed, rows)
-    ours = known["forest" if method in FORESTS else "tree"](seed, rows)
+        return known[method](None, rows)
+    ours = known["forest" if method in FORESTS else "tree"](None, rows)
     return ours.set_params(**(TREES | FORESTS).get(method, {}))
-
-
-def without_part(method: str) -> Any:
-    """A context in which the part that the method's name leaves out is gone."""
-    if words := LEFT_OUT.get(method):
-        moves = [move for move in MOVES if not any(word in move.__name__ for word in words)]
-        return patch.object(Breeding, "moves", moves)
-    return patch.multiple(settings, **CHANGED[method]) if method in CHANGED else nullcontext()
-
-
-def without_share(part: str, scorer: Scorer, forest: Any, X: Any, y: Any) -> float:
-    """The score of a fitted forest in which a rule or a kind of member has no share."""
-    places, kernels = np.arange(len(members := forest.model_.members)), forest.kernel_weights_ > 0
-    kinds = [places % len(KINDS) == kind for kind in range(len(KINDS))]
-    masks = dict(zip(PARTS, [~kernels, kernels, *kinds], strict=True))
-    left, rest = np.where(masks[part], 0, forest.weights_), copy(forest)
-    shares = (left / left.sum()).tolist()
-    members = [replace(member, shares=[s]) for member, s in zip(members, shares, strict=True)]
-    rest.model_ = replace(forest.model_, members=members)
-    return scorer(rest, X, y)
-
-
-def shown(name: str, offset: int, factor: int, model: Any, X: Any, y: Any) -> float:
-    return offset + factor * scorers_for(name)[name](model, X, y)
 
 
 def cpu_seconds(method: Any, X: Any, y: Any) -> float:
@@ -188,62 +166,33 @@ def cpu_seconds(method: Any, X: Any, y: Any) -> float:
     return float(method.seconds_ + time.process_time() - began)
 
 
-def law_found(seed: int, tree: Any, X: Any, y: Any) -> float:
-    """Whether the formula holds the law that `y` is named after, on all of the table's rows."""
+def law_found(method: Any, X: Any, y: Any) -> dict[str, bool] | None:
+    """Whether a tree holds the law that `y` is named after, on all of the table's rows."""
+    if not hasattr(tree := method[0], "front_"):
+        return None
     (law,) = (law for law in synthetic.LAWS + synthetic.OTHER_LAWS if law.value == y.name)
-    whole = synthetic.with_noise(synthetic.planted(law, seed)[0])[X.columns]
+    whole = synthetic.with_noise(synthetic.planted(law, tree.random_state)[0])[X.columns]
     leaves = tree.set_output(transform="pandas").transform(whole)
-    return 100 * synthetic.is_found(law, leaves, whole)
+    return {"found": bool(synthetic.is_found(law, leaves, whole))}
 
 
-def nth_column(place: int, tree: Any, *_: Any) -> float:
-    """The number of one of a formula's columns, since a scorer cannot return a set."""
-    columns = sorted(set().union(*map(columns_of, tree.model_.trees)))
-    return columns[place] if place < len(columns) else np.nan
-
-
-def only(names: Container[str], scorer: Scorer, method: Any, X: Any, y: Any) -> float:
-    return scorer(method[0], X, y) if method.steps[0][0] in names else np.nan
-
-
-def scoring(kind: str, seed: int) -> dict[str, Scorer]:
-    """They do not depend on the methods, so that a resumed run may add one."""
-    scores = NUMBER_SCORES if kind.endswith(NUMERIC) else CLASS_SCORES
-    found: dict[str, Scorer] = {name: partial(shown, *how) for name, how in scores.items()}
-    for part, name in product(PARTS, scores):
-        scorer = partial(without_share, part, found[name])
-        found[f"{name} without {part}"] = partial(only, ["forest"], scorer)
-    for place, name in enumerate(COLUMNS):
-        found[name] = partial(only, [SHORT_TREE], partial(nth_column, place))
-    trees = [*TREES, *LEFT_OUT, *CHANGED]
-    found["has a feature"] = partial(only, trees, lambda t, *_: 100 * ("[" in str(t.formulas_)))
-    if kind in LAWS:
-        found["law found"] = partial(only, trees, partial(law_found, seed))
-    return found | {"CPU seconds": cpu_seconds}
-
-
-def measure(kind: str, options: argparse.Namespace, seed: int) -> Results:
-    """Each seed has a call of its own, since it also draws the made-up tables."""
-    data = {
-        name: (synthetic.with_noise(X) if options.noise else X, y)
-        for name, (X, y) in tables(kind, options.data, seed)
-    }
-    is_numeric, rows = kind.endswith(NUMERIC), min(len(y) for _, y in data.values()) // 2
+def measure(kind: str, options: argparse.Namespace) -> Results:
+    data, is_numeric = dict(tables(kind, options)), kind.endswith(NUMERIC)
+    rows = min(len((each(0) if callable(each) else each)[1]) for each in data.values()) // 2
+    scores = {"score": "r2" if is_numeric else "accuracy", "CPU seconds": cpu_seconds}
     return compare(
-        {
-            name: Method([(name, model_for(name, is_numeric, rows, seed))])
-            for name in options.methods
-        },
+        {name: Method([(name, model_for(name, is_numeric, rows))]) for name in options.methods},
         data,
         cv=Folds(options.folds, options.split),
-        seeds=[seed],
-        scoring=scoring(kind, seed),
+        seeds=options.seeds,
+        scoring=scores | ({} if is_numeric else {"brier": "brier", "-log loss": "neg_log_loss"}),
+        collect=law_found if kind in LAWS else None,
         checkpoint=options.results,
         n_jobs=options.jobs,
     )
 
 
-def overlap(sets: Sequence[set[int]]) -> float:
+def overlap(sets: Sequence[set[Any]]) -> float:
     """The mean Jaccard index of every two of the sets."""
     return float(np.mean([len(a & b) / len(a | b) for a, b in combinations(sets, 2)]))
 
@@ -263,13 +212,13 @@ def lasso_columns(X: pd.DataFrame, y: Any) -> set[int]:
 
 def stability(results: Results, options: argparse.Namespace) -> pd.DataFrame:
     """How far the folds agree on their columns, in the sets that have more than ten."""
-    fits = results.scores[results.scores["method"] == SHORT_TREE].set_index(["data", "seed"])
-    columns = fits[COLUMNS].apply(lambda row: set(row.dropna()), axis=1)
+    used = results.leaves.query("method == @SHORT_TREE and kind == 'column'")
+    columns = used.groupby(["data", "seed", "fold"])["name"].agg(set)
     ours = columns.groupby(["data", "seed"]).agg(overlap).groupby("data").mean()
     folds = Folds(5, options.split)
     theirs = {
         name: overlap([lasso_columns(X.iloc[train], y[train]) for train, _ in folds.split(X, y)])
-        for name, (X, y) in tables("suite", options.data, 0)
+        for name, (X, y) in tables("suite", options)
         if X.shape[1] > 10
     }
     table = pd.DataFrame({"L1 logistic": theirs}).assign(ours=ours)
@@ -277,14 +226,16 @@ def stability(results: Results, options: argparse.Namespace) -> pd.DataFrame:
 
 
 def summary(results: Results, methods: Sequence[str]) -> pd.DataFrame:
-    """Each method's means and record, and on how many sets its Brier score is below the start's."""
+    """Each method's means and record, and on how many sets its Brier score beats the start's."""
     table = results.summary(against=BASELINE if BASELINE in methods else None)
     if "brier" in table and START in methods:
         tests = results.tests("brier", against=START).set_index("method")
-        table["lower"], table["higher"] = tests["losses"], tests["wins"]
+        table["better"], table["worse"] = tests["wins"], tests["losses"]
     if BASELINE in methods:
         table["time ratio"] = table["CPU seconds"] / table["CPU seconds"][BASELINE]
-    return table.drop(columns=COLUMNS).dropna(axis=1, how="all").astype(float)
+    if len(results.collected):
+        table["law found"] = results.collected.groupby("method")["found"].mean()
+    return table.dropna(axis=1, how="all").astype(float)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -292,10 +243,7 @@ def main(argv: list[str] | None = None) -> None:
     add = parser.add_argument
     add("kinds", nargs="+", choices=[*FOLDERS, *LAWS, "noise", "large"])
     add("--data", type=Path, nargs="+", default=[Path()], help="where suite/ and the others are")
-    known, usual = (
-        [*TREES, *LEFT_OUT, *CHANGED, *FORESTS, *RIVALS, *PEERS],
-        [START, "default", *RIVALS],
-    )
+    known, usual = [*TREES, *CHANGED, *FORESTS, *RIVALS, *PEERS], [START, "default", *RIVALS]
     add("--methods", nargs="+", choices=known, default=usual, help="some need other packages")
     add("--noise", action="store_true", help="add as many random columns as there are features")
     add("--out", type=Path, metavar="FOLDER", help="write a CSV file of every fit for each kind")
@@ -312,19 +260,18 @@ def main(argv: list[str] | None = None) -> None:
 
     summaries = {}
     for kind in options.kinds:
-        results = joined(measure(kind, options, seed) for seed in options.seeds)
+        results = measure(kind, options)
         if options.out:
             (path := options.out / f"{kind}.csv").parent.mkdir(parents=True, exist_ok=True)
             results.scores.to_csv(path, index=False)
         summaries[kind] = summary(results, options.methods)
         show(kind, summaries[kind].round(4).T.to_string())
-        for value in "score", "brier", "CPU seconds", "law found":
-            if value in summaries[kind]:
-                show(value, results.means(value).round(2).to_string())
+        for value in results.scores.filter(["score", "brier", "CPU seconds"]):
+            show(value, results.means(value).round(4).to_string())
         if kind == "suite" and SHORT_TREE in options.methods:
             show("columns shared by folds", stability(results, options).round(2).to_string())
-    overview = pd.concat(summaries).filter(["score", "log loss", "time ratio"])
-    show("means", overview.round(3).to_string())
+    overview = pd.concat(summaries).filter(["score", "-log loss", "time ratio"])
+    show("means", overview.round(4).to_string())
 
 
 if __name__ == "__main__":

@@ -11,29 +11,30 @@ from typing import Any
 import loky
 import pandas as pd
 import synthetic
-from runs import joined
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from evoknn import compare, read_table
 from evoknn.comparison import Results
-from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS, methods_for
+from evoknn.comparison.methods import CLASSIFIERS, REGRESSORS
 from evoknn.data.tables import is_numeric
 
 Table = tuple[pd.DataFrame, "pd.Series[Any]"]
 
 
-def measure(name: str, table: Table, options: argparse.Namespace) -> Results:
-    """One table's scores. The rivals' k depends on its size."""
-    X, y = table
-    kind = KFold if is_numeric(y) else StratifiedKFold  # the folds on which the peers were scored
-    folds = list(kind(options.folds, shuffle=True, random_state=options.split).split(X, y))
-    rows, known = min(len(train) for train, _ in folds), methods_for(y)
+def measure(tables: dict[str, Table], has_numbers: bool, options: argparse.Namespace) -> Results:
+    """The folds are those on which the peers were scored. The rivals' k suits the least table."""
+    splitter = (KFold if has_numbers else StratifiedKFold)(
+        options.folds, shuffle=True, random_state=options.split
+    )
+    folds = {name: list(splitter.split(*table)) for name, table in tables.items()}
+    rows = min(len(train) for own in folds.values() for train, _ in own)
+    known = REGRESSORS if has_numbers else CLASSIFIERS
     return compare(
         {method: known[method](None, rows) for method in options.methods if method in known},
-        {name: table},
+        tables,
         cv=folds,
         seeds=options.seeds,
-        scoring={"score": "r2" if is_numeric(y) else "accuracy"},
+        scoring={"score": "r2" if has_numbers else "accuracy"},
         checkpoint=options.results,
         n_jobs=options.jobs,
         verbose=sys.stderr.isatty(),
@@ -107,12 +108,12 @@ def main(argv: list[str] | None = None) -> None:
     if len(tasks := {is_numeric(y) for _, y in tables.values()}) > 1:
         parser.error("some targets are classes and some are numbers: choose with --sets")
     peers = options.peers and pd.read_csv(options.peers, index_col=0)
-    results = joined(measure(name, table, options) for name, table in tables.items())
+    results = measure(tables, has_numbers := tasks.pop(), options)
     if len(results.failures):
         sys.exit(
             "A method failed, as said above. The other results are kept: run again without it."
         )
-    print(report(results, peers, *((1, 3) if tasks.pop() else (100, 1))))
+    print(report(results, peers, *((1, 3) if has_numbers else (100, 1))))
 
 
 if __name__ == "__main__":

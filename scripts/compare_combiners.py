@@ -10,7 +10,6 @@ import loky
 import numpy as np
 import pandas as pd
 import synthetic
-from runs import joined
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, StratifiedShuffleSplit
@@ -63,23 +62,19 @@ def blend(name: str, seen: pd.DataFrame, positive: Any, unseen: pd.DataFrame) ->
     return unseen[greedy_sum(left, positive)].sum(axis=1)
 
 
-def blend_auc(name: str, model: Any, X: Any, y: Any) -> float:
-    """With several classes it is the mean of each against the rest."""
+def blends(model: Any, X: Any, y: Any) -> dict[str, float] | None:
+    """Each blend's AUC, and the formulas' components, as means over the classes that have one."""
     if not isinstance(model, Composite):
-        return np.nan
-    areas = []
+        return None
+    lines = []
     for label, unseen in model.component_scores(X).items():
         if label in y:
             seen = model.training_scores_[label]
-            output = blend(name, seen, model.labels_[seen.index].to_numpy() == label, unseen)
-            areas.append(auc(y == label, np.asarray(output)))
-    return float(np.mean(areas))
-
-
-def terms(model: Any, X: Any, y: Any) -> float:
-    if not isinstance(model, Composite):
-        return np.nan
-    return float(np.mean([text.count("(T)") for c, text in model.formulas_.items() if c in y]))
+            positive = model.labels_[seen.index].to_numpy() == label
+            outputs = {name: blend(name, seen, positive, unseen) for name in [*BLENDS, *ABLATED]}
+            areas = {name: auc(y == label, np.asarray(own)) for name, own in outputs.items()}
+            lines.append(areas | {"terms": model.formulas_[label].count("(T)")})
+    return dict(pd.DataFrame(lines).mean())
 
 
 def real_tables(options: argparse.Namespace) -> dict[str, Any]:
@@ -92,19 +87,24 @@ def real_tables(options: argparse.Namespace) -> dict[str, Any]:
     return tables
 
 
-def measure(real: dict[str, Any], options: argparse.Namespace, seed: int) -> Results:
+def one_split(seed: int) -> Any:
+    return StratifiedShuffleSplit(1, train_size=1000, random_state=seed)
+
+
+def measure(real: dict[str, Any], options: argparse.Namespace) -> Results:
     """Made-up tables have 1,000 rows to learn from and 2,000 to test on."""
     data, cv = real, StratifiedKFold(options.folds, shuffle=True, random_state=options.fold_seed)
     if options.planted:
-        data = {f"switched by {by}": synthetic.switched(seed, by, 3000) for by in PLANTED}
-        cv = StratifiedShuffleSplit(1, train_size=1000, random_state=seed)
+        data = {
+            f"switched by {by}": partial(synthetic.switched, by=by, rows=3000) for by in PLANTED
+        }
+        cv = one_split
     methods: dict[str, Any] = {"composite": Composite()}
     if options.gates:
         methods["with gates"] = CompositeClassifier(operators=[ADD, WHERE, *FEATURE_OPERATORS])
     methods["random forest"] = RandomForestClassifier(300)
-    blends = {name: partial(blend_auc, name) for name in [*BLENDS, *ABLATED]}
-    scoring = {"AUC": "roc_auc", **blends, "terms": terms}
-    return compare(methods, data, cv=cv, seeds=[seed], scoring=scoring, n_jobs=options.jobs)
+    how: dict[str, Any] = {"seeds": options.seeds, "scoring": "roc_auc", "n_jobs": options.jobs}
+    return compare(methods, data, cv=cv, collect=blends, **how)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -125,9 +125,9 @@ def main(argv: list[str] | None = None) -> None:
     real = {} if options.planted else real_tables(options)
     if not (real or options.planted):
         parser.error(f"{options.folder} has no such CSV file, or none of two classes")
-    results = joined(measure(real, options, seed) for seed in options.seeds)
-    own = [*BLENDS, *ABLATED, "terms", "seconds"]
-    table = results.means().assign(**{name: results.means(name)["composite"] for name in own})
+    results = measure(real, options)
+    own = results.collected.groupby("data")[[*BLENDS, *ABLATED, "terms"]].mean()
+    table = results.means().join(own).assign(seconds=results.means("seconds")["composite"])
     table.loc["mean"] = table.mean(skipna=False)
     print("Test AUC; the components in the composite's formula, and its seconds to fit and predict")
     print(table.drop(columns=ABLATED).round(4).to_string())

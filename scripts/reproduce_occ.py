@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import loky
 import matplotlib.pyplot as plt
@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.neighbors import KDTree
 from uci import add_source_options, locate
 
-from evoknn import CompositeClassifier
+from evoknn import CompositeClassifier, compare
 from evoknn.combiner import AuchFitness, CombinerSet, hull_area, roc_hull
 
 Array = NDArray[Any]
@@ -33,71 +33,76 @@ CLAIMS = [
 ]
 
 
-class Result(NamedTuple):
-    model: str
-    points: Array  # on the test rows
-    scores: Array
+def shuffled(table: Array, features: int, seed: int) -> tuple[Array, Array, bool]:
+    """As in the paper, every row counts as independent."""
+    rows = np.random.default_rng(seed).permutation(table)
+    return rows[:, -1 - features : -1], rows[:, -1] < 3, False
 
 
-def contestants(X: Array, y: Array, seed: int, generations: int) -> Iterator[Result]:
-    """Train on the first two thirds of the rows, and give each model's results on the last."""
-    train, test = np.split(np.arange(len(y)), [2 * len(y) // 3])
-    for name, sizes in COMBINATIONS.items():
-        model = CompositeClassifier.paper(sizes, generations=generations, random_state=seed)
-        model.fit(X[train], y[train])
-        points = model.roc_points(X[test], y[test])[True]
-        yield Result(name, points, model.predict_proba(X[test])[:, 1])
-
-    # The last model has every component, and 1-NN gets the rows that they were drawn from.
-    best = model.component_scores(X[test])[True][model.best_component_[True]].to_numpy()
-    first = np.setdiff1d(train, model.training_scores_[True].index)
+def curves(table: Array, model: Any, X: Array, y: Array) -> Iterator[tuple[str, Array, Array]]:
+    """A name, ROC points and scores on the test rows: the model's, and those of its baselines."""
+    scores = model.predict_proba(X)[:, 1]
+    if getattr(model, "recipe", None) != "paper":
+        yield "", full_curve(y, scores), scores
+        return
+    yield "", model.roc_points(X, y)[True], scores
+    if len(model.sizes) == 1:
+        return
+    # This model has every component, and 1-NN gets the rows that they were drawn from.
+    best = model.component_scores(X)[True][model.best_component_[True]].to_numpy()
+    rows, labels, _ = shuffled(table, X.shape[1], model.random_state)
+    first = np.setdiff1d(np.arange(len(rows) - len(X)), model.training_scores_[True].index)
     negative, positive = (
-        KDTree(X[first][y[first] == label]).query(X[test])[0][:, 0] for label in (False, True)
+        KDTree(rows[first][labels[first] == label]).query(X)[0][:, 0] for label in (False, True)
     )
-    total = negative + positive
-    nearest = np.divide(negative, total, out=np.full(len(test), 0.5), where=total > 0)
-    alone = CombinerSet(["score"])
+    total, alone = negative + positive, CombinerSet(["score"])
+    nearest = np.divide(negative, total, out=np.full(len(X), 0.5), where=total > 0)
     for name, scores in ("best component", best), ("1-NN", nearest):
-        points = AuchFitness(scores[:, None], y[test], alone).roc_points(alone.parse("score(T)"))
-        yield Result(name, points, scores)
+        yield (
+            name,
+            AuchFitness(scores[:, None], y, alone).roc_points(alone.parse("score(T)")),
+            scores,
+        )
         # GP can stretch T to suit the scores, so a lone score on 11 fixed thresholds is at a loss.
-        yield Result(f"{name}{FULL}", full_curve(y[test], scores), scores)
-
-    for name, other in {
-        "our default": CompositeClassifier(random_state=seed),
-        "random forest": RandomForestClassifier(300, random_state=seed),
-    }.items():
-        scores = other.fit(X[train], y[train]).predict_proba(X[test])[:, 1]
-        yield Result(f"{name}{FULL}", full_curve(y[test], scores), scores)
+        yield f"{name}{FULL}", full_curve(y, scores), scores
 
 
 def full_curve(y: Array, scores: Array) -> Array:
     return np.column_stack(roc_curve(y, scores)[:2])
 
 
-def study(table: Array, generations: int, case: tuple[int, int]) -> list[dict[str, Any]]:
-    features, seed = case
-    shuffled = np.random.default_rng(seed).permutation(table)
-    X, y = shuffled[:, -1 - features : -1], shuffled[:, -1] < 3
-    return [
-        {
-            "features": features,
-            "split": seed,
-            "model": result.model,
-            "AUCH": hull_area(result.points),
-            "AUC": roc_auc_score(y[-len(result.scores) :], result.scores),
-            "hull": roc_hull(result.points),
-        }
-        for result in contestants(X, y, seed, generations)
-    ]
+def areas(table: Array, model: Any, X: Array, y: Array) -> pd.DataFrame:
+    lines = (
+        (X.shape[1], name, hull_area(points), roc_auc_score(y, scores), roc_hull(points).tolist())
+        for name, points, scores in curves(table, model, X, y)
+    )
+    return pd.DataFrame(lines, columns=["features", "model", "AUCH", "AUC", "hull"])
+
+
+def study(table: Array, options: argparse.Namespace) -> pd.DataFrame:
+    """Train on the first two thirds of the rows, and test on the last."""
+    paper = partial(CompositeClassifier.paper, generations=options.generations)
+    methods = {name: paper(sizes) for name, sizes in COMBINATIONS.items()} | {
+        f"our default{FULL}": CompositeClassifier(),
+        f"random forest{FULL}": RandomForestClassifier(300),
+    }
+    found = compare(
+        methods,
+        {f"{count} features": partial(shuffled, table, count) for count in (3, 5)},
+        cv=[np.split(np.arange(len(table)), [2 * len(table) // 3])],
+        seeds=range(options.splits),
+        collect=partial(areas, table),
+        n_jobs=options.jobs,
+    ).collected
+    return found.assign(model=found["model"].where(found["model"] != "", found["method"]))
 
 
 def print_tables(results: pd.DataFrame) -> None:
-    areas = results.groupby(["features", "model"])[["AUCH", "AUC"]].agg(["mean", "std"])
+    table = results.groupby(["features", "model"])[["AUCH", "AUC"]].agg(["mean", "std"])
     others = [name + FULL for name in ("1-NN", "best component", "our default", "random forest")]
-    print(areas.reindex([*PAPER, *others], level="model").round(4))
+    print(table.reindex([*PAPER, *others], level="model").round(4))
     for area in "AUCH", "AUC":
-        by_split = results.pivot(index=["features", "split"], columns="model", values=area)
+        by_split = results.pivot(index=["features", "seed"], columns="model", values=area)
         gains = pd.DataFrame({f"{a} over {b}": by_split[a] - by_split[b] for a, b in CLAIMS})
         summary = gains.groupby("features").agg(_summarise).T
         print(f"\nGain in {area}: mean ± deviation (splits won)\n{summary.to_string()}")
@@ -116,7 +121,7 @@ def draw_hulls(results: pd.DataFrame, path: Path) -> None:
     for ax, (features, runs) in zip(axes, results.groupby("features"), strict=True):
         for name in COMBINATIONS:
             own = runs[runs["model"] == name]
-            tpr = np.mean([np.interp(fpr, *hull.T) for hull in own["hull"]], axis=0)
+            tpr = np.mean([np.interp(fpr, *np.transpose(hull)) for hull in own["hull"]], axis=0)
             ax.plot(fpr, tpr, label=f"{name} (AUCH {own['AUCH'].mean():.3f})")
         ax.plot([0, 1], [0, 1], ":", color="grey")
         ax.set(title=f"{features} features: mean test hull", xlabel="false positive rate")
@@ -127,8 +132,8 @@ def draw_hulls(results: pd.DataFrame, path: Path) -> None:
 
 def draw_areas(results: pd.DataFrame, path: Path) -> None:
     """The paper's Figure 6, with the deviation over splits."""
-    areas = results.groupby(["model", "features"])["AUCH"]
-    means, deviations = (table.unstack().loc[PAPER] for table in (areas.mean(), areas.std()))
+    cells = results.groupby(["model", "features"])["AUCH"]
+    means, deviations = (table.unstack().loc[PAPER] for table in (cells.mean(), cells.std()))
     figure, ax = plt.subplots(figsize=(9, 3.8), layout="constrained")
     means.plot.bar(ax=ax, yerr=deviations, capsize=3, rot=0)
     ax.set(xlabel="", ylabel="test AUCH (0.5 is chance)", ylim=(0.5, 1))
@@ -152,11 +157,7 @@ def main(argv: list[str] | None = None) -> None:
     table = np.vstack(
         [np.loadtxt(locate(f"ann-{part}.data", options)) for part in ("train", "test")]
     )
-    cases = product((3, 5), range(options.splits))
-    with loky.ProcessPoolExecutor(options.jobs) as pool:
-        runs = pool.map(partial(study, table, options.generations), cases)
-        results = pd.DataFrame([line for run in runs for line in run])
-    print_tables(results)
+    print_tables(results := study(table, options))
     draw_hulls(results, options.out / "occ_hulls.png")
     draw_areas(results, options.out / "occ_areas.png")
     print(f"\nThe figures are in {options.out}. [{time.perf_counter() - start:.0f} s]")

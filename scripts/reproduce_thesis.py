@@ -3,9 +3,6 @@
 import argparse
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from functools import partial
-from itertools import count
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -13,13 +10,12 @@ import loky
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from runs import joined
 from sklearn.model_selection import RepeatedStratifiedKFold
 from uci import add_source_options, locate
 
 from evoknn import DistanceTreeClassifier, KMeanClassifier, Operator, WeightedKNNClassifier, compare
 from evoknn.comparison import Results
-from evoknn.distance import POWER_MEANS, DistanceSet, KMeanFitness
+from evoknn.distance import POWER_MEANS, KMeanFitness
 
 THESIS_3_1 = {(1, 1): 84.3, (1, 2): 77.0, (3, 1): 79.2, (3, 2): 74.2}
 # Mean, deviation and maximum: with one tree, then with one for each class.
@@ -52,11 +48,12 @@ def load(name: str, options: argparse.Namespace) -> Table:
     return Table((table.iloc[:, :-1] if monks else table).to_numpy(float), y.to_numpy())
 
 
-def run(learners: dict[str, Any], table: Table, fold: Any, seed: int) -> Results:
-    """Test accuracy and training fitness. Each fold has a seed of its own, and so a call."""
+def run(learners: Any, table: Table, cv: Any, runs: int, options: argparse.Namespace) -> Results:
+    """Test accuracy and training fitness."""
     scoring = {"test": "accuracy", "training": lambda model, *_: model.fitness_}
     # MONK's test rows are meant to repeat its training rows, so copies are not grouped.
-    return compare(learners, {"table": (*table, False)}, cv=[fold], seeds=[seed], scoring=scoring)
+    data = {"table": (*table, False)}
+    return compare(learners, data, cv=cv, seeds=range(runs), scoring=scoring, n_jobs=options.jobs)
 
 
 class PlainKNN(KMeanClassifier):
@@ -68,20 +65,21 @@ class PlainKNN(KMeanClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> "PlainKNN":
         super().fit(X, y)
-        pset = DistanceSet(X.shape[1])
-        fitness = KMeanFitness(X, y, pset, k=3, rule="mean", cv=10, random_state=self.random_state)
-        (self.fitness_,) = fitness([pset.parse(formula) for formula in self.formulas_.values()])
+        fitness = KMeanFitness(X, y, rule="mean", random_state=self.random_state)
+        (self.fitness_,) = fitness(list(map(fitness.pset.parse, self.formulas_.values())))
         return self
 
 
-def table_3_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+def table_3_1(options: argparse.Namespace) -> Iterator[Line]:
     """Wine, leave-one-out, majority vote"""
     X, y = load("wine.data", options)
     for (k, p), published in THESIS_3_1.items():
         total = " + ".join(f"{{{i}}} ** {p}" for i in range(X.shape[1]))
         minkowski = Operator("minkowski", f"({total}) ** (1 / {p})")
-        pset = DistanceSet(X.shape[1], operators=[*POWER_MEANS, minkowski])
-        fitness = KMeanFitness(X, y, pset, k=k, rule="vote", cv="loo")
+        fitness = KMeanFitness(
+            X, y, operators=[*POWER_MEANS, minkowski], k=k, rule="vote", cv="loo"
+        )
+        pset = fitness.pset
         mean, distance = (
             100 * fitness(pset.parse(f"{name}({', '.join(pset.features)})"))[0]
             for name in ("mean" if p == 1 else "rms", "minkowski")
@@ -94,22 +92,16 @@ def table_3_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
         }
 
 
-def table_4_1(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+def table_4_1(options: argparse.Namespace) -> Iterator[Line]:
     """MONK's problems, GA, test accuracy; z tests "one tree for each class is better" """
+    own = {"feature_groups": 3, "population_size": 50, "generations": options.generations}
     for problem, published in THESIS_4_1.items():
         train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
         table = Table(*map(np.concatenate, zip(train, test, strict=True)))
         fold, summaries = np.split(np.arange(len(table.y)), [len(train.y)]), []
         for per_class, theirs in zip((False, True), published, strict=True):
-            learner = DistanceTreeClassifier.thesis(
-                search="ga",
-                per_class=per_class,
-                feature_groups=3,
-                population_size=50,
-                generations=options.generations,
-            )
-            one_run = partial(run, {"GA": learner}, table, fold)
-            runs = joined(pool.map(one_run, range(options.runs))).scores
+            learner = DistanceTreeClassifier.thesis(search="ga", per_class=per_class, **own)
+            runs = run({"GA": learner}, table, [fold], options.runs, options).scores
             ours = tuple(100 * runs["test"].agg(["mean", "std", "max"], skipna=False))
             summaries.append(ours)
             line: Line = {"MONK": problem, "trees": 2 if per_class else 1}
@@ -131,7 +123,7 @@ def z_score(summaries: Sequence[tuple[float, ...]], runs: int) -> float:
     return (two[0] - one[0]) / error if error else np.nan
 
 
-def table_4_2(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+def table_4_2(options: argparse.Namespace) -> Iterator[Line]:
     """MONK's problems, Euclidean k-Mean, k = 3"""
     for problem, published in THESIS_4_2.items():
         train, test = (load(f"monks-{problem}.{part}", options) for part in ("train", "test"))
@@ -139,7 +131,7 @@ def table_4_2(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
         yield {"MONK": problem, "accuracy": f"{accuracy:.2f} ({published:.2f})"}
 
 
-def table_4_3(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
+def table_4_3(options: argparse.Namespace) -> Iterator[Line]:
     """Wine and iris, 3 runs of 3-fold cross-validation"""
     length = {"generations": options.generations}
     learners = {
@@ -151,8 +143,9 @@ def table_4_3(options: argparse.Namespace, pool: Executor) -> Iterator[Line]:
     }
     for name, published in THESIS_4_3.items():
         table = load(f"{name}.data", options)
-        folds = RepeatedStratifiedKFold(n_splits=3, n_repeats=3, random_state=0).split(*table)
-        means = joined(pool.map(partial(run, learners, table), folds, count())).summary()
+        splitter = RepeatedStratifiedKFold(n_splits=3, n_repeats=3, random_state=0)
+        by_seed = [[fold] for fold in splitter.split(*table)]  # each has a seed of its own
+        means = run(learners, table, by_seed.__getitem__, len(by_seed), options).summary()
         for label in learners:
             test, training, seconds = (means[one][label] for one in ("test", "training", "seconds"))
             theirs = published[label.split()[0]]
@@ -181,13 +174,12 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("--runs must be at least 2, --jobs at least 1 and --generations at least 0")
 
     print("Accuracy in percent, with the thesis's figures in brackets.")
-    with loky.ProcessPoolExecutor(options.jobs) as pool:
-        for number in options.tables:
-            start = time.perf_counter()
-            lines = pd.DataFrame(TABLES[number](options, pool)).fillna("")
-            title = str(TABLES[number].__doc__).strip()
-            print(f"\nTable {number}. {title} [{time.perf_counter() - start:.1f} s]")
-            print(lines.to_string(index=False), flush=True)
+    for number in options.tables:
+        start = time.perf_counter()
+        lines = pd.DataFrame(TABLES[number](options)).fillna("")
+        title = str(TABLES[number].__doc__).strip()
+        print(f"\nTable {number}. {title} [{time.perf_counter() - start:.1f} s]")
+        print(lines.to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":

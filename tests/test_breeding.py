@@ -13,8 +13,14 @@ from sklearn.base import clone
 
 from evoknn import DistanceTreeClassifier, DistanceTreeRegressor, KMeanClassifier, Operator
 from evoknn.cli import main
-from evoknn.distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, DistanceSet, Feature
-from evoknn.distance.fitness import KMeanFitness
+from evoknn.distance import (
+    FEATURE_OPERATORS,
+    POWER_MEANS,
+    WEIGHT,
+    DistanceSet,
+    Feature,
+    KMeanFitness,
+)
 from evoknn.distance.operators import MEAN
 from evoknn.distance.rules import Density
 from evoknn.expression.feature_algebra import simplify_feature
@@ -257,7 +263,7 @@ def test_the_ablation_sets_the_search_beside_its_start(capsys, monkeypatch):
     options = ["--seeds", "0", "--folds", "1", "--jobs", "1"]
     ablation.main(["laws", *options, "--methods", "start alone", "no cuts"])
     start, evolved = re.search(r"^score +(\S+) +(\S+)$", capsys.readouterr().out, re.M).groups()
-    assert float(start) < 97 < float(evolved)
+    assert float(start) < 0.97 < float(evolved)
     assert ablation.overlap([{1, 2}, {2, 3}, {1, 2}]) == pytest.approx((1 / 3 + 1 + 1 / 3) / 3)
 
 

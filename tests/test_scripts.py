@@ -24,8 +24,15 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import KFold, StratifiedKFold, cross_validate
 
-from evoknn import CompositeClassifier, DistanceTreeClassifier, DistanceTreeRegressor, read_table
+from evoknn import (
+    CompositeClassifier,
+    DistanceTreeClassifier,
+    DistanceTreeRegressor,
+    read_table,
+    settings,
+)
 from evoknn.combiner import AuchFitness, CombinerSet
+from evoknn.evolution import MOVES
 from evoknn.learning.thesis import THESIS_SETTINGS
 
 
@@ -170,28 +177,26 @@ def test_the_ablation_tables_several_folders_and_resumes(tmp_path, capsys, monke
         scoring=["accuracy", "neg_log_loss"],
     )
     seconds = pd.read_csv(tmp_path / "check/classes.csv").groupby("method")["CPU seconds"].mean()
-    expected = [100 * found["test_accuracy"].mean(), -found["test_neg_log_loss"].mean()]
+    expected = [found["test_accuracy"].mean(), found["test_neg_log_loss"].mean()]
     expected.append(seconds["start alone"] / seconds["random-forest"])
-    assert list(map(float, classes)) == pytest.approx(expected, abs=1e-3)
+    assert list(map(float, classes)) == pytest.approx(expected, abs=1e-4)
     found = cross_validate(DistanceTreeRegressor(**start), *read_table(paths[1]), cv=KFold(**folds))
-    assert float(numbers[0]) == pytest.approx(100 * found["test_score"].mean(), abs=1e-3)
+    assert float(numbers[0]) == pytest.approx(found["test_score"].mean(), abs=1e-4)
 
     monkeypatch.setattr(ablation.Method, "fit", None)
     ablation.main(command)
     assert capsys.readouterr().out == out
 
 
-def test_an_ablated_method_lacks_its_moves_only_while_it_is_fitted():
+def test_an_ablated_constant_is_changed_only_while_its_method_is_fitted():
     class Spy(DummyClassifier):
         def fit(self, X, y):
-            self.moves_ = {move.__name__ for move in ablation.Breeding.moves}
+            self.seen_ = settings.LEAF_LENGTH
 
-    whole, cut = (
-        ablation.Method([(name, Spy())]).fit([[0]], [0])[0].moves_
-        for name in ("default", "no cuts")
-    )
-    assert whole - cut == {name for name in whole if "cut" in name} != set()
-    assert {move.__name__ for move in ablation.Breeding.moves} == whole
+    usual = settings.LEAF_LENGTH
+    fits = [ablation.Method([(name, Spy())]).fit([[0]], [0]) for name in ("free leaves", "default")]
+    assert [fit[0].seen_ for fit in fits] == [0, usual]
+    assert set(MOVES) - set(ablation.TREES["no cuts"]["search"].moves) == {"cut"}
 
 
 def test_monks_first_problem_is_solved(data_folder, capsys):
