@@ -99,3 +99,8 @@ def seeded(random_state: Seed) -> Random:
         return Random()
     check_integer("random_state", random_state, 0)
     return Random(int(random_state))
+
+
+def to_digits(values: Floats, digits: int) -> Floats:
+    """Round to so many significant digits."""
+    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from os import PathLike
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,10 +22,12 @@ from .combiner.model import CompositeModel
 from .combiner.prototypes import Prototypes
 from .common import check_table
 from .data.encoding import Encoding
+from .data.row_labels import RowLabels
 from .distance import DistanceSet
 from .distance.model import DistanceModel
 from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
+from .estimators.stored_rows import KeepsRows
 from .evolution import GP, GroupingGA, Refine
 from .expression.functions import FunctionError
 from .files import check_writable, digest_of, write_atomically
@@ -38,6 +42,7 @@ from .json_values import (
     with_functions,
     write_value,
 )
+from .labels import with_class_weights
 from .migration import format1
 from .model import Model
 from .prototypes.model import PrototypeModel
@@ -162,6 +167,8 @@ def _write_estimator(estimator: Any) -> dict[str, Any]:
         case _:
             own = model.to_json() | {"uses_flags": bool(model.data.n_indicators)}
     saved = {**_write_settings(estimator), **own, "columns": columns, **model.data.to_json()}
+    if isinstance(estimator, KeepsRows):
+        saved["row_labels"] = estimator.row_labels_.to_json()
     _share_rows(saved)
     return saved
 
@@ -179,7 +186,11 @@ def _read_estimator(version: int, saved: Any) -> Any:
     data = TrainingSet.from_json(saved)
     check_table(data.X, names, allow_nan=True)
     data = encoding.completed(data, with_indicators := bool(saved.get("uses_flags")))
-    names += list(encoding.indicators) * with_indicators
+    names = encoding.column_names(with_indicators)
+    if isinstance(estimator, KeepsRows):
+        estimator.row_labels_ = _read_row_labels(
+            saved, data, getattr(estimator, "class_weight", None)
+        )
     for inner in _inner_models(saved):
         if "rows_at" in inner:
             inner["rows"] = [saved["rows"][place] for place in inner["rows_at"]]
@@ -200,6 +211,19 @@ def _read_estimator(version: int, saved: Any) -> Any:
         )
     attach(estimator, model)
     return estimator
+
+
+def _read_row_labels(saved: Any, data: TrainingSet, class_weight: Any) -> RowLabels:
+    if "row_labels" in saved:
+        return RowLabels.from_json(saved["row_labels"], len(data))
+    # Earlier files know rows only by position, and have the class weights within the rows'.
+    weights = data.unbalanced().weights
+    if class_weight is not None and data.class_weights is None:
+        with suppress(ValueError):  # the parameter may have been set after the fit
+            factors = with_class_weights(None, data.target, class_weight)
+            weights = weights if factors is None or not factors.all() else data.counts / factors
+    ids = np.arange(len(data)) if data.given_at is None else data.given_at
+    return RowLabels(pd.Index(ids), None, weights)
 
 
 def _inner_models(saved: Any) -> list[Any]:

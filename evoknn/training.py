@@ -240,6 +240,11 @@ class TrainingSet:
         """The same rows, with their `loss_weights` as weights."""
         return replace(self, weights=self.loss_weights, spare=None, independent=None)
 
+    def with_class_weights_apart(self, own: Floats | None) -> Self:
+        """Note which part of the weights is the classes', given the rows' `own` part."""
+        totals = np.bincount(self.y, self.counts)
+        return replace(self, class_weights=totals / np.bincount(self.y, own))
+
     def unbalanced(self) -> Self:
         """The rows without their class weights, which then only move the threshold."""
         if self.class_weights is None:

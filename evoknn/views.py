@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .common import Floats, Integers, Mask
+from .common import Floats, Integers, Mask, to_digits
 from .json_values import floats, integers
 from .training import TrainingSet
 
@@ -72,14 +72,8 @@ class Ranks:
 
     @classmethod
     def learn(cls, X: Floats, numeric: Mask) -> Self:
-        curves = {}
-        for place in np.flatnonzero(numeric).tolist():
-            values, counts = np.unique(X[~np.isnan(X[:, place]), place], return_counts=True)
-            if (count := len(values)) > 2:
-                knots = np.linspace(0, count - 1, min(count, _KNOTS)).round().astype(int)
-                ranks = (counts.cumsum() - counts / 2) / counts.sum()
-                curves[place] = values[knots], ranks[knots]
-        return cls(curves)
+        curves = {place: _curve(X[:, place]) for place in np.flatnonzero(numeric).tolist()}
+        return cls({place: curve for place, curve in curves.items() if len(curve[0]) > 2})
 
     def __call__(self, X: Floats) -> Floats:
         ranked = X.copy()
@@ -96,6 +90,13 @@ class Ranks:
     @classmethod
     def from_json(cls, saved: Any) -> Self:
         return cls({c["column"]: (floats(c["values"]), floats(c["ranks"])) for c in saved})
+
+
+def _curve(column: Floats) -> tuple[Floats, Floats]:
+    known = column[~np.isnan(column)]
+    values, counts = np.unique(known if known.size else 0.0, return_counts=True)
+    knots = np.linspace(0, len(values) - 1, min(len(values), _KNOTS)).round().astype(int)
+    return values[knots], ((counts.cumsum() - counts / 2) / counts.sum())[knots]
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,16 @@ class View:
         # einsum sums each row alike, however many there are, so equal rows stay equal.
         along = np.einsum("ij,jk->ik", self.standardiser(values), np.ascontiguousarray(self.axes))
         return np.hstack([values[:, self.columns], along])
+
+    def from_only(self, X: Floats) -> Self:
+        """Nearly the same view: with these rows' ranks and centres, and axes of two digits."""
+        ranks, old = Ranks({at: _curve(X[:, at]) for at in self.ranks.curves}), self.standardiser
+        if not (count := len(old.columns)):
+            return replace(self, ranks=ranks)
+        own = Standardiser.learn(ranks(X)[:, old.columns], old.categorical, np.ones(count), count)
+        standardiser = replace(old, centres=own.centres, weights=to_digits(old.weights, 2))
+        axes = to_digits(self.axes.ravel(), 2).reshape(self.axes.shape)
+        return replace(self, ranks=ranks, standardiser=standardiser, axes=axes)
 
     def of(self, data: TrainingSet) -> TrainingSet:
         """The training rows as they are seen."""

@@ -151,7 +151,7 @@ def model_for(method: str, is_numeric: bool, rows: int) -> Any:
         evolved = SymbolicTransformer(population_size=300, generations=10)
         both = make_union(FunctionTransformer(), evolved)
         return make_pipeline(both, StandardScaler(), known["tuned-knn"](None, rows)[-1])
-    if method in PEERS:
+    if method in PEERS:  # they keep one seed
         return (peers.catboost if method == "catboost" else peers.XRFM)(is_numeric, 0)
     if method in RIVALS:
         return known[method](None, rows)
@@ -267,7 +267,7 @@ def main(argv: list[str] | None = None) -> None:
         summaries[kind] = summary(results, options.methods)
         show(kind, summaries[kind].round(4).T.to_string())
         for value in results.scores.filter(["score", "brier", "CPU seconds"]):
-            show(value, results.means(value).round(4).to_string())
+            show(value, results.means(str(value)).round(4).to_string())
         if kind == "suite" and SHORT_TREE in options.methods:
             show("columns shared by folds", stability(results, options).round(2).to_string())
     overview = pd.concat(summaries).filter(["score", "-log loss", "time ratio"])

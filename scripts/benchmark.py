@@ -128,7 +128,7 @@ def against_gp_compile(nodes: int, trees: int, rounds: int, rows: int = 2400) ->
     scores, positive = generator.random((rows, len(names))), generator.random(rows) < 0.075
     baseline, serial = CompiledAuch(scores, positive, names), ProcessMap()
     ours = {engine: AuchFitness(scores, positive, pset, engine=engine) for engine in ENGINES}
-    contests = (
+    contests: Iterable[Mapping[str, Callable[[], object]]] = (
         {
             "gp.compile": partial(serial, baseline, list(map(baseline.translate, batch))),
             **{engine: partial(serial, fitness, batch) for engine, fitness in ours.items()},

@@ -133,7 +133,9 @@ def test_a_flag_that_cannot_apply_is_named(flags, reason, capsys):
     assert reason in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("step", ["print_formulas", "add_rows", "save", "print_importances"])
+@pytest.mark.parametrize(
+    "step", ["print_formulas", "_with_held_out_rows", "save", "print_importances"]
+)
 def test_ctrl_c_twice_after_the_fit_keeps_the_model(step, monkeypatch, capsys):
     real = getattr(fit, step)
 

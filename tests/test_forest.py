@@ -23,7 +23,6 @@ from evoknn import (
 from evoknn.distance import DistanceSet
 from evoknn.distance.model import DistanceModel
 from evoknn.distance.rules import Plane
-from evoknn.estimators.base import add_rows
 from evoknn.forest.shares import share_out
 from evoknn.labels import ranges_of
 from evoknn.migration.format1 import between_means
@@ -256,7 +255,7 @@ def test_added_rows_get_coefficients():
     y = np.sin(X["x"]).to_numpy()
     forest = DistanceForestRegressor(1, generations=0, random_state=0).fit(X[:40], y[:40])
     assert forest.kernel_weights_.sum() > 0.3
-    add_rows(forest, X[40:], y[40:])
+    forest = forest.add_rows(X[40:], y[40:])
     assert_allclose(forest.predict(X), y, atol=0.03)
 
 

@@ -33,7 +33,6 @@ from evoknn import (
 )
 from evoknn.combiner import PAPER_OPERATORS, AuchFitness, CombinerSet
 from evoknn.distance import POWER_MEANS, WEIGHT, DistanceSet, Feature, calls
-from evoknn.estimators.base import add_rows
 from evoknn.storage import ModelFileError
 
 SOFT = Operator("soft", function=np.logaddexp)
@@ -163,7 +162,7 @@ def test_a_model_keeps_its_own_copies_and_only_of_training_values():
     gc.collect()
     store = model.encoding_.objects[0].store
     assert (len(store.kept), len(store._visiting)) == (2, 0)
-    add_rows(model, X[:1], [0])
+    model = model.add_rows(X[:1], [0])
     assert model.kneighbors(X[:1])[0].item() == 0
 
 

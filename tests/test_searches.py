@@ -130,7 +130,7 @@ def test_the_default_search_makes_only_the_moves_that_it_is_given():
     assert usual.history_ == named.history_
 
 
-@pytest.mark.parametrize("search", SEARCHES, ids=repr)
+@pytest.mark.parametrize("search", SEARCHES, ids=range(len(SEARCHES)))
 def test_a_seed_fixes_a_run_whatever_the_workers_and_however_it_is_stopped(search, pool, tmp_path):
     before, whole = getstate(), tree(search).fit(X, y)
     tree(search, generations=2, checkpoint=tmp_path).fit(X, y)
@@ -171,7 +171,6 @@ def test_a_searchs_settings_work_in_a_grid_and_survive_copies_and_files(tmp_path
         (Refine(moves=["jump"]), "A move"),
         (Refine(moves=[]), "moves must be a list"),
     ],
-    ids=repr,
 )
 def test_a_bad_setting_is_named(search, cause):
     with pytest.raises(ValueError, match=cause):

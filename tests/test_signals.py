@@ -487,7 +487,7 @@ def test_a_composite_gives_signals_to_our_models_and_numbers_to_the_others():
     fitted = composite.fit(X, y).components_
     places = X[["lat", "lon"]].to_numpy()
     assert_allclose(
-        fitted["ours"].model_.distances(*[fitted["ours"].model_.data.X] * 2, None).max(),
+        fitted["ours"].model_.space().between(*[fitted["ours"].model_.data.X] * 2).max(),
         6371.0088 * haversine_distances(np.radians(places)).max(),
     )
     assert fitted["theirs"].feature_names_in_[:2].tolist() == ["hour", "age"]

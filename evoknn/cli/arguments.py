@@ -17,6 +17,7 @@ def parser() -> argparse.ArgumentParser:
     for name, add_flags, purpose in (
         ("fit", _add_fit, "evolve a model on three quarters of a table, and test it on the rest"),
         ("predict", _add_predict, "apply a saved model to a table, and write CSV"),
+        ("similar", _add_similar, "list a saved model's rows that are most like a table's, as CSV"),
         ("show", _add_show, "print a saved model, and draw it"),
         ("export", _add_export, "write a saved model as Python, C, SQL or LaTeX"),
         (
@@ -135,17 +136,34 @@ def _unit(given: str) -> str:
     raise argparse.ArgumentTypeError(f"give a column and a unit, as in age=years, not {given!r}")
 
 
-def _add_predict(predict: argparse.ArgumentParser) -> None:
-    predict.add_argument("model", metavar="MODEL", help="a file from fit --out")
-    _add_table(predict)
-    predict.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
-    predict.add_argument(
+def _add_model_and_table(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file from fit --out")
+    _add_table(command)
+    command.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    command.add_argument(
         "--copy",
         nargs="+",
         action="extend",
         default=[],
         metavar="NAME",
         help="columns to repeat, such as an id",
+    )
+
+
+def _add_similar(similar: argparse.ArgumentParser) -> None:
+    _add_model_and_table(similar)
+    add = similar.add_argument
+    add("-n", type=int, default=5, metavar="N", help="how many for each row (5)")
+    add("--one-per-group", action="store_true", help="list only the nearest row of each group")
+    add("--skip-own-group", action="store_true", help="pass over the group that a row is in")
+
+
+def _add_predict(predict: argparse.ArgumentParser) -> None:
+    _add_model_and_table(predict)
+    predict.add_argument(
+        "--novelty",
+        action="store_true",
+        help="add a p-value of being like the model's rows, and below 0.05 the strange columns",
     )
     predict.add_argument("--proba", action="store_true", help="add each class's probability")
     predict.add_argument(

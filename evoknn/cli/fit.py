@@ -4,16 +4,19 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
+from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..common import check_integer
-from ..data.tables import is_numeric
+from ..data.row_labels import as_groups
+from ..data.tables import Table, is_numeric
 from ..estimators import PrototypeClassifier
-from ..estimators.base import Estimator, add_rows
+from ..estimators.base import Estimator, attach
 from ..evolution.budget import on_ctrl_c
 from ..storage import save
 from .arguments import check_output, prepare_folder
@@ -22,7 +25,8 @@ from .methods import choose_model
 from .reading import read_test_table, read_training_table
 from .scores import print_scores, scorecard
 from .show import print_formulas, print_importances, write_pictures
-from .splitting import Split, counts_of, given_split, spelled_out, split_off, take, with_subjects
+from .splitting import Split, given_split, spelled_out, split_off, take, with_subjects
+from .use import check_use
 
 # Under --max-time a report may measure about so many distances for each second allowed.
 _PAIRS_A_SECOND, _LEAST_SECONDS = 5e7, 5
@@ -50,6 +54,7 @@ def fit(arguments: Namespace) -> None:
 
 def _fit(arguments: Namespace, faults: list[BaseException]) -> None:
     table = read_training_table(arguments)
+    check_use(arguments, table)
     if arguments.test:
         table = with_subjects(table, arguments)
         split = given_split(table, read_test_table(arguments, table), arguments)
@@ -96,28 +101,38 @@ def _save(arguments: Namespace, model: Estimator, split: Split) -> None:
     print(f"\nSaved {arguments.out}, which holds {holds}", flush=True)
 
 
-def _with_held_out_rows(model: Estimator, split: Split) -> tuple[Estimator, str]:
+def _with_held_out_rows(model: Any, split: Split) -> tuple[Estimator, str]:
     """The model with the held-out rows as neighbours too, and what it then holds."""
     train, others = split.train, split.others
-    rows = len(train.X.index.union(others.X.index).unique())
-    # The weights are scaled as in training, where a class may have had a factor of its own.
-    factors = pd.Series(model.model_.data.counts / counts_of(train))
-    holds, scales = f"all {rows} rows", np.full(len(others.y), factors[0])
-    if not is_numeric(train.y):
-        scales = others.y.map(factors.groupby(train.y).first()).to_numpy(float)
-        if (is_new := np.isnan(scales)).any():  # a class may have come only after training's time
-            holds += f" but the {is_new.sum()} of classes that training lacked,"
-            others, scales = take(others, ~is_new), scales[~is_new]
-    if others.y.empty:
-        return model, f"{holds} as neighbours"
+    holds = f"all {len(train.X.index.union(others.X.index).unique())} rows"
+    # A class may have come only after training's time, and the scores would say nothing of it.
+    if not is_numeric(train.y) and (is_new := ~others.y.isin(train.y).to_numpy()).any():
+        holds += f" but the {is_new.sum()} of classes that training lacked,"
+        others = take(others, ~is_new)
+    whole, parts = model, [train]
     try:
-        whole = deepcopy(model)
-        positions = np.append(train.X.index, others.X.index) if hasattr(model, "explain") else None
-        add_rows(whole, others.X, others.y, others.groups, counts_of(others) * scales, positions)
+        if not others.y.empty:
+            whole = model.add_rows(others.X, others.y, others.weights, groups=others.groups)
+            parts.append(others)
     except Exception as error:
         warnings.warn(f"The held-out rows could not join the model: {error}", stacklevel=1)
-        whole, holds = model, "only the training rows"
-    return whole, f"{holds} as neighbours"
+        holds = "only the training rows"
+    return _as_in_the_file(whole, parts), f"{holds} as neighbours"
+
+
+def _as_in_the_file(model: Any, parts: list[Table]) -> Estimator:
+    """A model of these parts of a table, whose rows have the file's positions, ids and groups."""
+    names, labels = pd.concat([part.names for part in parts]), model.row_labels_
+    own = (column for _, column in names.items() if column.notna().all())
+    ids = next((c for c in own if c.nunique() == names.index.nunique()), names.index)
+    labels = replace(labels, ids=pd.Index(ids))
+    if labels.groups is not None and labels.groups.name in names:  # the split only numbers them
+        labels = replace(labels, groups=as_groups(names[labels.groups.name], len(names)))
+    named = copy(model)
+    named.row_labels_, data = labels, replace(model.model_.data, given_at=names.index.to_numpy())
+    if hasattr(model, "explain"):
+        attach(named, replace(model.model_, data=data))
+    return named  # type: ignore[no-any-return]
 
 
 def _reports(

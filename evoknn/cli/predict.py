@@ -1,57 +1,41 @@
 """`evoknn predict`: apply a saved model to a table, and write CSV or explain each row."""
 
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from io import TextIOWrapper
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..data.files import PARQUET, WORKBOOKS
-from ..data.matching import match_columns
-from ..data.tables import find_column
-from ..explanation.display import as_printed, plain
-from ..files import write_atomically
+from ..distance.novelty import NOVEL
+from ..explanation.display import plain
 from ..prototypes.model import PrototypeModel
-from ..storage import load
-from .arguments import check_output
-from .reading import open_data
+from .applying import as_fitted, open_model, open_table, write_csv
 from .show import class_labels
 
-_PLAIN_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|-\d+,\d+")
 # A row is far at so many times the greatest distance between prototypes. Those of a weak model
 # almost coincide, so that span has a floor.
 _FAR_SPANS, _LEAST_SPAN = 10, 3
 
 
 def predict(arguments: Namespace) -> None:
-    if arguments.out:
-        check_output(arguments.out, arguments.model, arguments.data)
-        if arguments.out.suffix.lower() in (*WORKBOOKS, *PARQUET):
-            raise ValueError(f"Predictions are CSV: name the file .csv, not {arguments.out}.")
-    model = load(arguments.model)
+    model = open_model(arguments)
     if arguments.proba and not hasattr(model, "classes_"):
         raise ValueError(
             "This model predicts numbers, which have no probabilities: leave out --proba."
         )
     if arguments.explain and not hasattr(model, "explain"):
         raise ValueError("A composite has no neighbours to show: leave out --explain.")
-    encoding, training = model.encoding_, model.model_.data.features
-    typical = model.model_.rows if isinstance(model.model_, PrototypeModel) else training
-    sheet = open_data(arguments, arguments.data, encoding)
-    table, notes = match_columns(sheet, encoding, training, typical)
-    copied = sheet.cells[[find_column(list(sheet.cells.columns), name) for name in arguments.copy]]
-    if arrays := [name for name in copied.columns if name in sheet.arrays]:
-        raise ValueError(f"Column {arrays[0]!r} holds arrays, which --copy cannot write as CSV.")
+    if arguments.novelty and not hasattr(model, "score_samples"):
+        raise ValueError("--novelty needs a model with a distance to its rows: a tree or a forest.")
+    _, table, copied = open_table(arguments, model)
     if isinstance(model.model_, PrototypeModel):
-        notes += _unlike_the_prototypes(model.model_, table)
-    for note in notes:
-        print(f"evoknn: {note}.", file=sys.stderr)
-    X: Any = table if hasattr(model, "feature_names_in_") else table.to_numpy()
+        for note in _unlike_the_prototypes(model.model_, table):
+            print(f"evoknn: {note}.", file=sys.stderr)
+    X = as_fitted(model, table)
     if arguments.out or not arguments.explain:
-        _write_csv(arguments, model, X, copied)
+        write_csv(arguments, copied, _predictions(arguments, model, X), "predictions")
     if arguments.explain:
         _print_explanations(model, X, copied, arguments.proba)
 
@@ -83,28 +67,16 @@ def _print_explanations(model: Any, X: Any, copied: pd.DataFrame, with_proba: bo
             print("", *(f"p({plain(label)}) = {p:.4g}" for label, p in pairs), sep="\n")
 
 
-def _write_csv(arguments: Namespace, model: Any, X: Any, copied: pd.DataFrame) -> None:
+def _predictions(arguments: Namespace, model: Any, X: Any) -> pd.DataFrame:
     if arguments.proba:
         proba = model.predict_proba(X)
         result = pd.DataFrame(proba, columns=[f"p({label})" for label in class_labels(model)])
         result.insert(0, "prediction", model.classes_[proba.argmax(axis=1)])
     else:
         result = pd.DataFrame({"prediction": model.predict(X)})
-    result["prediction"] = result["prediction"].map(_escape_formula)
-    copied = copied.map(_escape_formula).rename(columns=_escape_formula).reset_index(drop=True)
-    result = pd.concat([copied, result], axis=1)
-    text = result.to_csv(index=False, lineterminator="\r\n" if arguments.out else "\n")
-    if arguments.out:
-        # Without a byte-order mark, a spreadsheet takes the file for one in its own code page.
-        write_atomically(arguments.out, text, "utf-8" if text.isascii() else "utf-8-sig")
-        print(f"Wrote {len(result)} predictions to {arguments.out}", file=sys.stderr)
-    else:
-        if isinstance(sys.stdout, TextIOWrapper) and as_printed(text) != text:
-            sys.stdout.reconfigure(encoding="utf-8")  # an escaped label would be another label
-        print(text, end="")
-
-
-def _escape_formula(label: Any) -> Any:
-    """The label, after an apostrophe if a spreadsheet would run it as a formula, as `=A1`."""
-    risky = isinstance(label, str) and len(label) > 1 and label.lstrip()[:1] in ("=", "+", "-", "@")
-    return f"'{label}" if risky and not _PLAIN_NUMBER.fullmatch(label) else label
+    if arguments.novelty:
+        p_values, strange = model.score_samples(X), np.full(len(X), "", object)
+        if (novel := np.flatnonzero(p_values < NOVEL)).size:
+            strange[novel] = list(map("; ".join, model.strange_columns(X.take(novel, axis=0))))
+        result["novelty p"], result["strange in"] = p_values, strange
+    return result

@@ -154,7 +154,7 @@ class ArrayColumn(StoredColumn):
             "length": self.arrays.length,
             "lengths_vary": self.lengths_vary,
             "lengths": list(map(len, kept)),
-            "values": pack(np.concatenate(kept)),
+            "values": pack(np.concatenate(kept or [np.empty(0)])),
         }
 
     @classmethod

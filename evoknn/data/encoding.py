@@ -160,6 +160,28 @@ class Encoding:
             unseen = unified(_plain(column)[self._category_codes(place, column) >= len(known)])
             self.categories[place] = pd.Index([*known, *pd.unique(unseen)], dtype=object)
 
+    def forget_all_but(self, codes: Floats) -> None:
+        """Drop the categories and stored values that these rows lack.
+
+        A category leaves a blank in its place, since formulas and axes know the others by position.
+        """
+        for place, stored in self.stored.items():
+            stored.store.keep_only(codes[:, place])
+        blanked = set()
+        for place, known in self.categories.items():
+            values = list(known)
+            for code in sorted(set(range(len(known))) - set(codes[:, place].tolist())):
+                values[code] = fresh_name(f"(removed {code})", known.astype(str))
+                blanked.add((place, code))
+            self.categories[place] = pd.Index(values, dtype=object)
+        self.indicators = {
+            self.describe(*own) if own in blanked else name: own
+            for name, own in self.indicators.items()
+        }
+
+    def column_names(self, with_indicators: bool) -> list[str]:
+        return [*self.names, *(self.indicators if with_indicators else ())]
+
     def as_channels(self, table: pd.DataFrame) -> pd.DataFrame:
         """An array's table, for a model of signals alone. One signal may come by case and time."""
         if len(self.arrays) < len(self.names):

@@ -1,7 +1,7 @@
 """Split a table into features and a target."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from os import PathLike
@@ -40,6 +40,12 @@ class Table:
     possible_ids: pd.DataFrame  # the identifiers, and the features that the user did not ask for
     notes: list[str]  # on what was left out or changed, or may be a slip
     kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # an estimator's `columns`
+    ignored: Collection[str] = ()
+
+    @property
+    def names(self) -> pd.DataFrame:
+        """The columns that name rows or subjects, and may be saved: no ignored one, or feature."""
+        return self.possible_ids.drop(columns=[*self.X, *self.ignored], errors="ignore")
 
     def encoding(self) -> Encoding:
         """How a model will read the features. What it would refuse is an error."""
@@ -223,6 +229,7 @@ def split_table(
         pd.DataFrame(possible_ids, X.index).reset_index(drop=True),
         notes,
         kinds or {},
+        ignored,
     )
 
 

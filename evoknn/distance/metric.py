@@ -61,10 +61,13 @@ class Metric:
         factors, shapes = factor_out(self.trees)
         return np.array(factors if all(shape is shapes[0] for shape in shapes) else [1.0])
 
+    def tree_of(self, code: int | None) -> Nodes:
+        """One class's tree, or the shared tree."""
+        return self.shared_tree if code is None else self.index.for_each_class(self.trees)[code]
+
     def between(self, queries: Rows, references: Rows, code: int | None = None) -> Floats:
-        """Every distance, by query and reference: by one class's tree, or by the shared tree."""
-        tree = self.shared_tree if code is None else self.index.for_each_class(self.trees)[code]
-        return all_distances(tree, queries, references, self.index.engine)
+        """Every distance, by query and reference."""
+        return all_distances(self.tree_of(code), queries, references, self.index.engine)
 
 
 @dataclass(frozen=True, eq=False)

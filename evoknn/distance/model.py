@@ -19,7 +19,7 @@ from ..parallel.process_map import in_blocks
 from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from ..twins import Twins, agreement_of
-from .algebra import averaged, factor_out, simplify, size_of, unweighted
+from .algebra import averaged, factor_out, scaled, simplify, size_of, unweighted
 from .leaves import deviation
 from .length import Choices, description_length
 from .metric import Metric
@@ -29,6 +29,7 @@ from .primitive_set import DistanceSet
 from .rules import Rule
 from .rules.loss import Assessment
 from .scaling import Spreads
+from .space import Space
 
 
 class Entry(NamedTuple):
@@ -120,8 +121,24 @@ class DistanceModel(Model):
         model.__dict__["index"] = self.index
         return model
 
-    def with_data(self, data: TrainingSet) -> Self:
-        return replace(self, data=data, row_weight=None).fitted()
+    def with_data(self, data: TrainingSet, pset: DistanceSet) -> Self:
+        """The same formulas on other rows, of other classes perhaps, under this set's names."""
+
+        def carried(trees: Sequence[Nodes]) -> list[Tree]:
+            if len(trees) > 1:
+                own, usual = dict(zip(self.data.labels, trees, strict=True)), averaged(trees)
+                trees = [own.get(label) or scaled(1, usual) for label in data.labels]
+            return list(map(pset.with_own_names, trees))
+
+        if (search := self.search) is not None:
+            front = [entry._replace(trees=carried(entry.trees)) for entry in search.front]
+            search = replace(search, front=front, genome=None, last_generation=None)
+        changes: dict[str, Any] = {"trees": carried(self.trees), "search": search}
+        return replace(self, data=data, pset=pset, row_weight=None, **changes).fitted()
+
+    def without_traces_of_others(self, kept: TrainingSet) -> Self:
+        """Beyond its formula, it has nothing of any row that `with_data` would not replace."""
+        return self
 
     @cached_property
     def index(self) -> NeighbourIndex:
@@ -160,9 +177,9 @@ class DistanceModel(Model):
         """The part that equal training rows have in one row's prediction."""
         return float(self.twins.find(row)[1][0]) if self.agreement else 0
 
-    def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
-        """Between all rows of A and B, by the tree of one class or else the mean of them all."""
-        return self.metric.between(self.index.queries(A), self.index.queries(B), code)
+    def space(self, code: int | None = None) -> Space:
+        """The distance by the tree of one class, or else by the mean of them all."""
+        return Space(self.metric.tree_of(code), self.index.queries, self.engine)
 
     def formulas(self, trees: Sequence[Nodes] | None = None) -> Any:
         """The text of these trees or its own: by class, or for a numeric target just the one."""

@@ -92,6 +92,14 @@ class Rows:
         no_exclusions = np.empty((0, len(values)), dtype=np.intp)
         return cls(columns, kinds, gaps, difference_decades(values), no_exclusions)
 
+    @classmethod
+    def side_by_side(cls, tables: Sequence["Rows"]) -> Self:
+        """The same rows, with the columns of all these tables."""
+        columns, first = np.vstack([table.columns for table in tables]), tables[0]
+        gaps = replace(first.gaps, by_column=[gap for t in tables for gap in t.gaps.by_column])
+        kinds = [kind for table in tables for kind in table.kinds]
+        return cls(columns, kinds, gaps, max(table.decades for table in tables), first.exclusions)
+
     def take(self, order: Integers) -> Self:
         columns, exclusions = self.columns.take(order, axis=1), self.exclusions.take(order, axis=1)
         return replace(self, columns=columns, exclusions=exclusions)

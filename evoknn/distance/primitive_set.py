@@ -105,6 +105,22 @@ class DistanceSet(ExpressionSet):
     def kind_of(self, leaf: Nodes) -> Leaf:
         return kind_of(leaf, list(self.differences.values()))
 
+    def renamed(self, names: Sequence[str]) -> Self:
+        """The same set, with other names for its columns."""
+        if tuple(names) == self.features:
+            return self
+        kinds = dict(zip(names, self.differences.values(), strict=True))
+        return type(self)(names, operators=self.operators, differences=kinds)
+
+    def with_own_names(self, tree: Nodes) -> Tree:
+        """A tree of a set that differs from this one only in its columns' names."""
+        return Tree(
+            Variable(node.index, self.features[node.index], node.ret)
+            if self.is_foreign(node)
+            else node
+            for node in tree
+        )
+
     def parse_each(self, formulas: Sequence[str]) -> list[Tree]:
         """Equal formulas become one object."""
         parsed = {formula: self.parse(formula) for formula in set(formulas)}
@@ -125,6 +141,8 @@ class DistanceSet(ExpressionSet):
     ) -> Self:
         """The `leaves` are those of the columns whose kinds a file holds with their values."""
         operators, differences = read_value(saved["operators"]), read_value(saved["differences"])
+        # Scaling writes weights into formulas, even where the search was to evolve none.
+        operators = list(dict.fromkeys([*operators, WEIGHT]))
         return cls(features, operators=operators, differences={**differences, **(leaves or {})})
 
     def to_numexpr(self, tree: Nodes) -> str:

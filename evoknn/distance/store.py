@@ -57,6 +57,9 @@ class Store(ABC, Generic[Value]):
     def keep(self, values: Iterable[Value | None]) -> None:
         self.kept.update((self.code(value), value) for value in values if value is not None)
 
+    def keep_only(self, codes: Floats) -> None:
+        self.kept = {code: self.kept[code] for code in codes.tolist() if code in self.kept}
+
     def codes(self, values: Sequence[Value | None]) -> Floats:
         """A code for each, or NaN for None. They can be looked up while the result exists."""
         codes, needed = np.full(len(values), np.nan), []

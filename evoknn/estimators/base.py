@@ -15,13 +15,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from ..columns.kind import ColumnKind
-from ..common import Floats, Integers, check_distinct, check_integer, check_table, listing
+from ..common import Floats, check_distinct, check_table, listing
 from ..data.encoding import Encoding, places_of
 from ..data.frames import as_frame
 from ..data.gathering import Gathering
 from ..data.matching import Ranges, mostly_unseen
+from ..data.row_labels import RowLabels
 from ..distance import MISMATCH, DistanceSet
-from ..distance.inspection import error_growth, nearest_rows
 from ..distance.leaves import ABSOLUTE, FunctionDifference
 from ..explanation import Explanation
 from ..explanation.account import explain
@@ -30,20 +30,15 @@ from ..labels import (
     as_counts,
     check_numbers,
     check_weights,
-    class_code,
     class_codes,
     with_class_weights,
 )
 from ..model import Model
 from ..parallel.process_map import count_workers
 from ..training import TrainingSet
-from .rows import GivenRows, Groups, class_labels
+from .rows import Encoded, GivenRows, Groups, class_labels
 
 _LIVE = "executor", "callbacks"  # parameters that cannot be copied
-
-
-def _has_distance(estimator: Any) -> bool:
-    return hasattr(estimator, "differences")
 
 
 def _explains(estimator: Any) -> bool:
@@ -99,74 +94,6 @@ class Estimator(BaseEstimator):
         """
         return self._outputs(X)
 
-    @available_if(_has_distance)
-    def pairwise(self, A: ArrayLike, B: ArrayLike | None = None, *, label: Any = None) -> Floats:
-        """Measure the learned distance between rows, for `metric="precomputed"`.
-
-        Parameters
-        ----------
-        A : array or DataFrame
-            The rows to measure from.
-        B : array or DataFrame, optional
-            The rows to measure to, by default `A`.
-        label : optional
-            Use this class's formula. By default it is the mean of the classes' formulas.
-
-        Returns
-        -------
-        array
-            A row for each of `A`, and a column for each of `B`.
-        """
-        first = self._encode(A)
-        second = first if B is None else self._encode(B)
-        distances = self.model_.distances(first, second, self._class_code(label))
-        if B is None:  # `not` and users' operators need not give 0 there
-            np.fill_diagonal(distances, 0)
-        return np.ascontiguousarray(distances)
-
-    @available_if(_has_distance)
-    def kneighbors(
-        self,
-        X: ArrayLike | None = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-        *,
-        label: Any = None,
-    ) -> Any:
-        """Find each row's nearest training rows. Of equally near rows, the earlier comes first.
-
-        Parameters
-        ----------
-        X : array or DataFrame, optional
-            The rows to look up. By default, each training row, among all the others.
-        n_neighbors : int, optional
-            By default the model's k, or 5 for a forest.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-        label : optional
-            Look only among this class's rows, by its own formula.
-
-        Returns
-        -------
-        distances : array
-            As `pairwise` measures them.
-        positions : array
-            Among the training rows.
-        """
-        check_is_fitted(self)
-        code, data = self._class_code(label), self.model_.data
-        pool = np.arange(len(data)) if code is None else np.flatnonzero(data.y == code)
-        most = len(pool) - (X is None)
-        count = max(1, min(getattr(self, "k_", 5), most)) if n_neighbors is None else n_neighbors
-        check_integer("n_neighbors", count, 1)
-        if count > most:
-            raise ValueError(f"n_neighbors is {count}, but there are only {most} rows to choose.")
-        queries = None if X is None else self._encode(X)
-        found = nearest_rows(self.model_, queries, pool, count, code, self.n_jobs)
-        distances, positions = found
-        positions = positions if data.given_at is None else data.given_at[positions]
-        return (distances, positions) if return_distance else positions
-
     @available_if(_explains)
     def explain(self, row: Any) -> Explanation:
         """Tell which neighbours or prototypes decided one row's prediction, and each leaf's part.
@@ -190,28 +117,6 @@ class Estimator(BaseEstimator):
     def _explain(self, X: Any) -> Explanation:
         given = self._frame(X).astype(object).iloc[0].tolist()
         return explain(self.model_, self.encoding_, self._encode(X), given)
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Each feature's share of the error that swapping its values between rows adds."""
-        return _shares(self._error_growth().sum(axis=0))
-
-    @property
-    def class_importances_(self) -> pd.DataFrame:
-        """By class and feature, the same as `feature_importances_` for that class's probability."""
-        classes, shares = self.classes_, list(map(_shares, self._error_growth()))
-        return pd.DataFrame(np.array(shares), index=classes, columns=list(self.encoding_.names))
-
-    def _error_growth(self) -> Floats:
-        if not _has_distance(self):
-            raise AttributeError(f"A {type(self).__name__} has no importances.")
-        check_is_fitted(self)
-        if "error growth" not in (memo := self.model_.memo):
-            memo["error growth"] = error_growth(self.model_, self._add_indicators, self.n_jobs)
-        return np.asarray(memo["error growth"])
-
-    def _class_code(self, label: Any) -> int | None:
-        return None if label is None else class_code("label", label, self.model_.data.labels)
 
     # Reading tables
 
@@ -245,26 +150,32 @@ class Estimator(BaseEstimator):
         names = list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(table.shape[1]))))
         marked = places_of("categorical_features", self._setting("categorical_features"), names)
         is_frame = hasattr(X, "columns")
+        labels = RowLabels.of(X, len(table), None if groups is False else groups, given)
         rows = GivenRows(
-            table, names, is_frame, target, has_classes, groups, weights, marked, gathering
+            table, names, is_frame, target, has_classes, groups, weights, marked, gathering, labels
         )
         if functions:
             kinds = enumerate(DistanceSet(names, differences=functions).differences.values())
             rows = replace(
                 rows, functions={p: d for p, d in kinds if isinstance(d, FunctionDifference)}
             )
-        self.encoding_, data = self._encoded(rows, indicators)
+        self.encoding_, data, labels = self._encoded(rows, indicators)
+        self._keep_labels(labels)
         if class_weight is None or not self._learns_unbalanced(data):
             return data
-        own = np.ones(len(table)) if (counts := as_counts(given)) is None else counts
-        totals = np.bincount(data.y, own if data.given_at is None else own[data.given_at])
-        return replace(data, class_weights=np.bincount(data.y, data.counts) / totals)
+        own = as_counts(given)
+        return data.with_class_weights_apart(
+            own if own is None or data.given_at is None else own[data.given_at]
+        )
+
+    def _keep_labels(self, labels: RowLabels) -> None:
+        """Only a model that holds the rows may hold their ids."""
 
     def _learns_unbalanced(self, data: TrainingSet) -> bool:
         """Whether class weights wait for prediction. A user's score must see them in the search."""
         return hasattr(self, "rule") and self._setting("scoring") is None
 
-    def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
+    def _encoded(self, rows: GivenRows, indicators: bool) -> Encoded:
         return rows.judged(self._kept_columns(list(rows.names))).encoded(indicators)
 
     def _kept_columns(self, names: list[str]) -> set[int]:
@@ -314,11 +225,6 @@ class Estimator(BaseEstimator):
         queries = self._encode(X)
         return np.asarray(self.model_.predict(queries, self.n_jobs))
 
-    def _with_data(self, data: TrainingSet) -> Model:
-        """The same formulas, with other rows as neighbours."""
-        model: Model = self.model_.with_data(data)
-        return model
-
     def _distance_set(self, data: TrainingSet, operators: Iterable[Operator] | None) -> DistanceSet:
         """The vocabulary of distances between these rows."""
         names = self.encoding_.names
@@ -333,8 +239,8 @@ class Estimator(BaseEstimator):
                     "categories, which only match or differ: give it as plain numbers."
                 )
             kinds[name] = MISMATCH
-        indicators = self.encoding_.indicators if data.n_indicators else ()
-        return DistanceSet([*names, *indicators], operators=operators, differences=kinds)
+        columns = self.encoding_.column_names(bool(data.n_indicators))
+        return DistanceSet(columns, operators=operators, differences=kinds)
 
     # What scikit-learn and Jupyter ask
 
@@ -353,16 +259,6 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: None if name in _LIVE else v for name, v in super().__getstate__().items()}
-
-    def __dir__(self) -> list[str]:
-        """scikit-learn's own would compute the importances, only to see whether they exist."""
-        has_importances = _has_distance(self) and self.__sklearn_is_fitted__()
-        costly = {
-            "feature_importances_": has_importances,
-            "class_importances_": has_importances and is_classifier(self),
-        }
-        names = object.__dir__(self)
-        return [name for name in names if (costly[name] if name in costly else hasattr(self, name))]
 
     def _get_fitted_attr_html(self, *arguments: Any, **options: Any) -> Any:
         """scikit-learn reads every attribute for its diagram, so it gets only the stored ones."""
@@ -410,34 +306,6 @@ def stored_table(estimator: Estimator, data: TrainingSet | None = None) -> Any:
     return table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
 
 
-def add_rows(
-    estimator: Estimator,
-    X: pd.DataFrame,
-    y: ArrayLike,
-    groups: ArrayLike | None = None,
-    weights: Floats | None = None,
-    given_at: Integers | None = None,
-) -> None:
-    """Keep an estimator's formulas, and make more rows its neighbours. They add no class.
-
-    Their `groups` are others than those so far, and their `weights` are above 0 and
-    include any class weights. `given_at` numbers the old rows and then the new, for the user.
-    """
-    estimator.encoding_.extend(X := estimator.encoding_.gathering(X))
-    data = estimator.model_.data
-    more = y if data.classes is None else np.searchsorted(data.classes, y)
-    rows = np.vstack([data.X, estimator._add_indicators(estimator.encoding_.codes(X))])
-    counts = np.ones(len(X)) if weights is None else weights
-    ids = None
-    if groups is not None:
-        ids = np.append(data.group_ids, len(data) + np.unique(groups, return_inverse=True)[1])
-    weights = check_weights(np.append(data.counts, counts), len(rows))
-    data = replace(data, X=rows, y=np.append(data.y, more), groups=ids, weights=weights)
-    attach(
-        estimator, estimator._with_data(replace(data, folds=None, clusters=None, given_at=given_at))
-    )
-
-
 def _as_table(X: Any) -> pd.DataFrame:
     if (table := as_frame(X)) is not None and not table.empty:
         check_distinct("column", map(str, table.columns))
@@ -480,7 +348,3 @@ def _table_of_one(row: Any, names: list[str]) -> Any:
         found = f"a table of shape {shape}" if shape else f"{row!r:.80}"
         raise ValueError(f"explain takes one row, such as X.iloc[0] or X[0], not {found}.")
     return row
-
-
-def _shares(values: Floats) -> Floats:
-    return values / (values.sum() or 1)

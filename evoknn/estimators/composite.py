@@ -43,6 +43,7 @@ from .distance_tree import DistanceTreeClassifier
 from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
+from .stored_rows import KeepsRows
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ _PAPER: dict[str, Any] = {
 
 @with_shared_parameters()
 @dataclass(repr=False, eq=False)
-class CompositeClassifier(Classifier, Evolving):
+class CompositeClassifier(Classifier, KeepsRows, Evolving):
     """Evolve a formula over the scores of several classifiers, one class against the rest.
 
     The defaults are our best advice; `paper()` has the published recipe.
@@ -429,6 +430,8 @@ class CompositeClassifier(Classifier, Evolving):
         return np.asarray(self.model_.predict(tables, self.n_jobs))
 
     def _with_data(self, data: TrainingSet) -> Model:
+        if new := [label for label in data.labels if label not in self.model_.data.labels]:
+            raise ValueError(f"A composite has no formula for the class {listing(new)}: fit again.")
         model: Model = self.model_.with_data(data, self._new_tables(stored_table(self, data)))
         return model
 

@@ -30,6 +30,7 @@ from ..parallel.threads import one_thread
 from ..training import TrainingSet
 from . import embedding
 from .base import Classifier, attach
+from .by_distance import ByDistance
 from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
@@ -58,7 +59,7 @@ k : int
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Tree(TransformerMixin, Evolving):
+class _Tree(TransformerMixin, ByDistance, Evolving):
     """What the trees for classes and for numbers share."""
 
     search: str | Refine | Learner[Any] = "refine"

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..common import Seed, seeded
-from ..data.encoding import Encoding
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import VERSION, Checkpoint, read_checkpoint
 from ..evolution.loop import Callback, Limits, check_callbacks
@@ -18,7 +17,7 @@ from ..parallel.process_map import ProcessMap
 from ..settings import BLIND_SEARCH, Effort
 from ..training import TrainingSet
 from .base import Estimator
-from .rows import GivenRows
+from .rows import Encoded, GivenRows
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -46,12 +45,12 @@ class Evolving(Estimator):
         super().set_params(**params)
         return self
 
-    def _encoded(self, rows: GivenRows, indicators: bool) -> tuple[Encoding, TrainingSet]:
+    def _encoded(self, rows: GivenRows, indicators: bool) -> Encoded:
         """A saved run carries on with the rows that it began with."""
         if self._has_saved_runs():
-            self.encoding_, data = rows.as_in_format_2().encoded(indicators)
+            self.encoding_, data, labels = rows.as_in_format_2().encoded(indicators)
             if self._source(data).exists():
-                return self.encoding_, data
+                return self.encoding_, data, labels
         return super()._encoded(rows, indicators)
 
     def _learns_unbalanced(self, data: TrainingSet) -> bool:

@@ -17,6 +17,7 @@ from ..learning.fit import Recipe
 from ..migration import format1
 from ..training import TrainingSet
 from .base import Classifier, attach
+from .by_distance import ByDistance
 from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
@@ -48,7 +49,7 @@ callbacks : list of callable
 
 
 @dataclass(repr=False, eq=False)
-class _Forest(Evolving):
+class _Forest(ByDistance, Evolving):
     """What the forests for classes and for numbers share."""
 
     n_estimators: int = _MEMBERS

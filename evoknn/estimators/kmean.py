@@ -28,7 +28,8 @@ from ..expression.trees import Tree, over
 from ..training import TrainingSet
 from ..values import finder
 from . import embedding
-from .base import Classifier, Estimator, attach
+from .base import Classifier, attach
+from .by_distance import ByDistance
 from .parameters import with_shared_parameters
 from .rows import Groups
 from .rules import rule_of
@@ -44,7 +45,7 @@ n_jobs : int
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Fixed(TransformerMixin, Estimator):
+class _Fixed(TransformerMixin, ByDistance):
     """What the models for classes and for numbers share."""
 
     operators: Sequence[Operator] | None = None

@@ -17,11 +17,13 @@ from ..data.encoding import Encoding
 from ..data.gathering import Gathering
 from ..data.identifiers import find_identifiers, find_subjects
 from ..data.notation import TIME_TYPES
+from ..data.row_labels import RowLabels, column_or_level
 from ..distance.leaves import FunctionDifference
 from ..labels import as_counts, check_weights, encode, encode_groups, unified
 from ..training import TrainingSet
 
 Groups: TypeAlias = ArrayLike | Literal[False] | None
+Encoded: TypeAlias = tuple[Encoding, TrainingSet, RowLabels]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class GivenRows:
     weights: Floats | None
     marked: Collection[int]  # the columns that hold categories, whatever their type
     gathering: Gathering  # that made the table
+    labels: RowLabels
     identifiers: Collection[int] = ()
     functions: Mapping[int, FunctionDifference] = field(default_factory=dict)  # by column
 
@@ -57,7 +60,8 @@ class GivenRows:
                 stacklevel=5,
             )
         if self.groups is None and (subjects := find_subjects(self.table, kept)) is not None:
-            rows = replace(rows, groups=subjects)
+            names = column_or_level(self.table, subjects.name)
+            rows = replace(rows, groups=subjects, labels=replace(self.labels, groups=names))
             warnings.warn(
                 f"Rows with the same {subjects.name!r} are taken for one subject's, and are held "
                 "out together. If they are independent, give fit groups=False.",
@@ -76,7 +80,7 @@ class GivenRows:
         ]
         return replace(self, marked={*self.marked, *texts})
 
-    def encoded(self, with_indicators: bool) -> tuple[Encoding, TrainingSet]:
+    def encoded(self, with_indicators: bool) -> Encoded:
         table, target, weights = self.table, self.target, self.weights
         groups = None if self.groups is False else encode_groups(self.groups, len(table))
         kept = None if weights is None or weights.all() else np.flatnonzero(weights)
@@ -98,7 +102,8 @@ class GivenRows:
         codes = check_table(encoding.codes(table), self.names, allow_nan=True)
         make = TrainingSet.of_classes if self.has_classes else TrainingSet.of_numbers
         data = replace(make(codes, target, groups), weights=weights, given_at=kept)
-        return encoding, encoding.completed(data, with_indicators)
+        labels = self.labels if kept is None else self.labels.take(kept)
+        return encoding, encoding.completed(data, with_indicators), labels
 
 
 def class_labels(y: Any, rows: int) -> NDArray[Any]:

@@ -16,6 +16,7 @@ from ..learning.fit import Recipe, learn_distance
 from ..learning.thesis import THESIS_SETTINGS, WeightGA
 from ..migration.endings import as_it_ended
 from .base import Classifier, attach
+from .by_distance import ByDistance
 from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
@@ -24,7 +25,7 @@ from .rules import rule_of
 
 @with_shared_parameters()
 @dataclass(kw_only=True, repr=False, eq=False)
-class WeightedKNNClassifier(Classifier, Evolving):
+class WeightedKNNClassifier(Classifier, ByDistance, Evolving):
     """Evolve the weights w of the distance `sqrt(sum(w * d ** 2))`, by the thesis's GA.
 
     Parameters

@@ -75,6 +75,10 @@ class Explanation:
         the row to the first near one. For a forest, they are its heaviest member's.
     caption : str
         What that picture says of itself.
+    novelty : float or None
+        What `score_samples` gives, for a model that has it.
+    strange : tuple of str
+        If that is below 0.05, the columns that set the row apart most.
     lead : float
         The sum of all the parts: the second of `distances` less the first. With the prototypes'
         strengths, it is the log odds of the prediction against its rival.
@@ -102,6 +106,8 @@ class Explanation:
     arrays: tuple[str, ...] = ()
     signals: tuple[SeenSignals, ...] = ()
     caption: str = ""
+    novelty: float | None = None
+    strange: tuple[str, ...] = ()
 
     @property
     def lead(self) -> float:
@@ -165,6 +171,11 @@ def _sentences(why: Explanation) -> list[str]:
     if why.distances:
         near, far = map(number, why.distances)
         sentences.append(f"The mean distance is {near} to {ours} and {far} to {theirs}.")
+    if why.strange:
+        columns = ", ".join(map(plain, why.strange))
+        sentences.append(
+            f"It is unlike the training rows (p = {why.novelty:.2g}), most in {columns}."
+        )
     return [*sentences, *why.notes]
 
 

@@ -12,7 +12,9 @@ from ..common import Floats, Integers
 from ..distance import DistanceSet
 from ..distance.model import DistanceModel
 from ..distance.rules import Kernel
+from ..distance.space import Space
 from ..evolution.history import read_history, write_history
+from ..expression.nodes import rounded
 from ..expression.trees import Panel
 from ..model import Model
 from ..training import TrainingSet
@@ -38,7 +40,7 @@ class Member:
     def of(cls, view: View, model: DistanceModel) -> Self:
         probe = model.data.X[:: math.ceil(len(model.data) / _PROBE_ROWS)]
         return cls(
-            view, [_emptied(model)], [1], float(model.distances(probe, probe, None).mean()) or 1
+            view, [_emptied(model)], [1], float(model.space().between(probe, probe).mean()) or 1
         )
 
     @property
@@ -53,6 +55,16 @@ class Member:
         """The same member, with the forest's rows in its models."""
         seen = self.view.of(data)
         return replace(self, models=[replace(model, data=seen) for model in self.models])
+
+    def with_data(self, data: TrainingSet, pset: DistanceSet) -> Self:
+        """The same member, with its rules fitted to other rows of the forest's."""
+        seen, own = self.view.of(data), vocabulary(self.view, pset)
+        return replace(self, models=[_emptied(model.with_data(seen, own)) for model in self.models])
+
+    def space(self, code: int | None) -> Space:
+        """Its distance between the forest's rows."""
+        own = self.distance.space(code)
+        return replace(own, rows=lambda X: own.rows(self.view(X)))
 
     @property
     def kernel(self) -> tuple[str | None, float]:
@@ -93,14 +105,19 @@ class ForestModel(Model):
     def shares(self) -> Floats:
         return np.array([sum(member.shares) for member in self.members])
 
-    def with_data(self, data: TrainingSet) -> Self:
+    def with_data(self, data: TrainingSet, pset: DistanceSet) -> Self:
         """The same formulas and shares, with each rule fitted to other rows."""
-        rows = self._stored(data)
+        rows = self.members[0].distance.rule.stored(data, pset)
+        members = [member.with_data(rows, pset) for member in self.members]
+        return replace(self, data=data, pset=pset, members=members)
+
+    def without_traces_of_others(self, kept: TrainingSet) -> Self:
+        """Ranks list values, and exact statistics would give a row away beside all the others."""
         members = [
-            replace(member, models=[_emptied(model.fitted()) for model in member.on(rows).models])
+            replace(member, view=member.view.from_only(kept.X), reach=rounded(member.reach))
             for member in self.members
         ]
-        return replace(self, data=data, members=members)
+        return replace(self, members=members)
 
     def _stored(self, data: TrainingSet) -> TrainingSet:
         """The rows as every member stores them."""
@@ -121,15 +138,10 @@ class ForestModel(Model):
                 total = total + (share and share * model.predict(seen, n_jobs, held_out))
         return total
 
-    def distances(self, A: Floats, B: Floats, code: int | None) -> Floats:
-        """Each member's counts in units of its typical distance."""
-        parts = (
-            sum(member.shares)
-            / member.reach
-            * member.distance.distances(member.view(A), member.view(B), code)
-            for member in self.in_use.values()
-        )
-        return sum(parts, np.zeros(1))
+    def space(self, code: int | None = None) -> Space:
+        """Each member's distance counts in units of its typical one."""
+        members = self.in_use.values()
+        return Space.sum_of([(sum(m.shares) / m.reach, m.space(code)) for m in members])
 
     def attributes(self) -> dict[str, Any]:
         import pandas as pd  # workers, which load this module, do without it

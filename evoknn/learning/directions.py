@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common import Floats, Integers
+from ..common import Floats, Integers, to_digits
 from ..distance.metric import Gradient
 
 _SHRINKAGE = 0.003
@@ -103,8 +103,3 @@ def roundings(direction: Floats, deviations: Floats, are_exponents: bool) -> Ite
             if miss @ miss < _ROUNDING_LOSS * (direction @ direction):
                 yield whole
                 return
-
-
-def to_digits(values: Floats, digits: int) -> Floats:
-    """Round to so many significant digits."""
-    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()])

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .. import settings
-from ..common import Floats, Integers, Mask
+from ..common import Floats, Integers, Mask, to_digits
 from ..distance.algebra import mentions
 from ..distance.length import Choices, term_length
 from ..distance.operators import Distance
@@ -33,7 +33,7 @@ from ..expression.features import (
 from ..expression.nodes import Call, Node, Variable, call
 from ..expression.operators import Operator
 from ..expression.trees import Nodes, identity, join, over, subtree
-from .directions import class_scatters, neighbour_scatters, roundings, sparse_directions, to_digits
+from .directions import class_scatters, neighbour_scatters, roundings, sparse_directions
 from .edits import Edits
 from .slopes import Slopes
 

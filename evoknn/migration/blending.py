@@ -44,7 +44,7 @@ def blended(model: DistanceModel, max_size: int | None) -> DistanceModel:
 
     def part(own: Nodes, share: float) -> Tree:
         return scaled(
-            share / _typical(model.changed(trees=[own]).distances(probe, probe, None)), own
+            share / _typical(model.changed(trees=[own]).space().between(probe, probe)), own
         )
 
     parts = [part(model.trees[0], 1 - _PLAIN_SHARE), part(_plain(model, weights), _PLAIN_SHARE)]

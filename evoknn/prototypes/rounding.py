@@ -43,7 +43,8 @@ class Rounding:
 
         def units(leaves: Sequence[Nodes]) -> Floats:
             """What takes a design's weights to the formula's."""
-            return factor * math.sqrt(len(leaves)) / np.array(list(map(cases.spreads.of, leaves)))
+            spreads = list(map(cases.spreads.of, leaves))
+            return np.divide(factor * math.sqrt(len(leaves)), spreads)
 
         def build(numbers: Numbers) -> Design:
             rest, rows = iter(numbers), design.rows.copy()

@@ -11,12 +11,21 @@ from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
 from ..common import check_integer, listing
-from .style import NothingToDraw, axes_for, colour, label, needing, side_legend
+from .style import (
+    DOTS,
+    MOST_DOTS,
+    NothingToDraw,
+    axes_for,
+    class_dots,
+    colour,
+    label,
+    needing,
+    side_legend,
+)
 
-_GRID_STEPS, _MAX_ROWS = 100, 1500
+_GRID_STEPS = 100
 _ARRAY_GRID_STEPS, _MEDOID_ROWS = 50, 200  # arrays are slow to compare
 _MAX_UNLABELLED = 6  # with more classes than this, each region has its name written on it
-_MARKERS = "os^"
 
 
 def plot_decision_regions(
@@ -81,9 +90,8 @@ def plot_decision_regions(
     )
     found = model.predict(grid if hasattr(model, "feature_names_in_") else grid.to_numpy())
 
-    ax, rows = axes_for(ax, 7.5, 5), np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS]
+    ax, rows = axes_for(ax, 7.5, 5), np.random.default_rng(0).permutation(len(table))[:MOST_DOTS]
     xs, ys = (table[name].to_numpy()[rows] for name in features)
-    dots: dict[str, Any] = {"s": 18, "edgecolors": "white", "linewidths": 0.4}
     if hasattr(model, "classes_"):
         count, codes = (
             len(model.classes_),
@@ -93,12 +101,7 @@ def plot_decision_regions(
         ax.pcolormesh(
             grid_x, grid_y, codes, cmap=pale, vmin=-0.5, vmax=count - 0.5, rasterized=True
         )
-        handles = [
-            ax.scatter(
-                xs[own], ys[own], color=colour(code), marker=_MARKERS[code // 10 % 3], **dots
-            )
-            for code, own in enumerate(model.model_.data.y[rows] == np.arange(count)[:, None])
-        ]
+        handles = class_dots(ax, xs, ys, model.model_.data.y[rows], count)
         for code in np.unique(codes) if count > _MAX_UNLABELLED else ():
             depths = distance_transform_edt(np.pad(codes == code, 1))[1:-1, 1:-1]
             if depths.max() > 3:  # in the middle of its widest part
@@ -110,7 +113,7 @@ def plot_decision_regions(
     else:
         limits = {"vmin": model.model_.data.y.min(), "vmax": model.model_.data.y.max()}
         mesh = ax.pcolormesh(grid_x, grid_y, found.reshape(grid_y.shape), rasterized=True, **limits)
-        ax.scatter(xs, ys, c=model.model_.data.y[rows], **limits, **dots)
+        ax.scatter(xs, ys, c=model.model_.data.y[rows], **limits, **DOTS)
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
     ax.set(xlabel=label(features[0], 60), ylabel=label(features[1], 50))
     if others := [name for name in ranked if name not in features]:

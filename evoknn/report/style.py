@@ -20,7 +20,9 @@ def needing(model: Any, attribute: str, what: str) -> Any:
     return getattr(model, attribute)
 
 
-_LONGEST = 40
+MOST_DOTS = 1500
+DOTS: dict[str, Any] = {"s": 18, "edgecolors": "white", "linewidths": 0.4}
+_LONGEST, _MARKERS = 40, "os^"
 _COLOURS = [colormaps["tab10"](place) for place in range(10)]
 _COLOURS += [colormaps["tab20b"](place) for place in (*range(0, 20, 4), *range(3, 20, 4))]
 _COLOURS += [colormaps["tab20"](place) for place in range(1, 20, 2)]
@@ -32,6 +34,16 @@ def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
 
 def colour(place: int) -> Any:
     return _COLOURS[place % len(_COLOURS)]
+
+
+def class_dots(ax: Axes, xs: Any, ys: Any, codes: Any, count: int) -> list[Any]:
+    """Draw rows in the colours of their classes, and return a handle for each class."""
+    return [
+        ax.scatter(
+            xs[codes == c], ys[codes == c], color=colour(c), marker=_MARKERS[c // 10 % 3], **DOTS
+        )
+        for c in range(count)
+    ]
 
 
 def one_line(name: object) -> str:

@@ -1,58 +1,16 @@
-"""What a fitted distance tells besides its predictions: neighbours, and each feature's worth."""
+"""What each feature is worth to a fitted model."""
 
 from collections.abc import Callable
 from random import Random
-from typing import Protocol
 
 import numpy as np
 
-from ..common import Floats, Integers
-from ..parallel.process_map import in_blocks
-from ..training import TrainingSet
+from ..common import Floats
+from .space import HasDistance
 
-_BLOCK_PAIRS = 2**23
 _DRAWS = 1000
 _ROUNDING = 1e-12
 _CELLS = 2**22  # in the tables that are predicted together
-
-
-class HasDistance(Protocol):
-    """One distance, or a forest of them."""
-
-    @property
-    def data(self) -> TrainingSet: ...
-
-    def predict(
-        self, X: Floats, n_jobs: int | None, held_out: Integers | None = None
-    ) -> Floats: ...
-
-    def distances(self, A: Floats, B: Floats, code: int | None) -> Floats: ...
-
-
-def nearest_rows(
-    model: HasDistance,
-    X: Floats | None,
-    pool: Integers,
-    count: int,
-    code: int | None,
-    n_jobs: int | None,
-) -> tuple[Floats, Integers]:
-    """The distances and positions of the `count` nearest of the training rows in `pool`.
-
-    With no `X`, they are each training row's nearest others.
-    """
-    queries, references = model.data.X if X is None else X, model.data.X[pool]
-
-    def nearest(block: Integers) -> tuple[Floats, Integers]:
-        distances = model.distances(queries[block], references, code)
-        if X is None:
-            distances[block[:, None] == pool] = np.nan  # which sorts last
-        order = np.argsort(distances, axis=1, kind="stable")[:, :count]
-        return np.take_along_axis(distances, order, axis=1), pool[order]
-
-    found = in_blocks(nearest, len(queries), max(64, _BLOCK_PAIRS // len(pool)), n_jobs)
-    distances, positions = map(np.concatenate, zip(*found, strict=True))
-    return distances, positions
 
 
 def error_growth(
