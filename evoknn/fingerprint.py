@@ -85,7 +85,8 @@ def run_name(estimator: Any, data: TrainingSet, seed: int, describe: Settings = 
         settings["scoring"] = ["partial_auc", estimator.max_fpr, estimator.min_sensitivity]
     encoding = estimator.encoding_
     columns = encoding.names, list(encoding.categories), list(encoding.indicators)
-    rows = data.features, data.y, data.labels, data.groups, data.weights
+    rows: tuple[Any, ...] = data.features, data.y, data.labels, data.groups, data.weights
+    rows += () if data.partners is None else (data.partners, data.independent)
     return fingerprint([_NAMING, type(estimator), columns, rows, sorted(settings.items())])
 
 

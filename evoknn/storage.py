@@ -24,6 +24,7 @@ from .common import check_table
 from .data.encoding import Encoding
 from .data.row_labels import RowLabels
 from .distance import DistanceSet
+from .distance.matcher import MatcherModel
 from .distance.model import DistanceModel
 from .distance.rules.rule import Rule
 from .estimators.base import Estimator, attach, stored_table
@@ -141,6 +142,8 @@ def load(path: str | PathLike[str], functions: Sequence[Any] = ()) -> Any:
         # Parts that do not fit together show here.
         if isinstance(model.model_, PrototypeModel):
             model.model_.predict(model.model_.references, None)
+        elif isinstance(model.model_, MatcherModel):
+            model.model_.distances(*np.full((2, 1, model.n_features_in_), np.nan))
         else:
             model.predict(stored_table(model)[:1])
     except (MissingCode, FunctionError) as error:
@@ -158,7 +161,7 @@ def _write_estimator(estimator: Any) -> dict[str, Any]:
     check_is_fitted(estimator)
     columns = estimator.encoding_.to_json() | {"named": hasattr(estimator, "feature_names_in_")}
     match model := estimator.model_:
-        case PrototypeModel():
+        case PrototypeModel() | MatcherModel():
             return {**_write_settings(estimator), **model.to_json(), "columns": columns}
         case CompositeModel():
             own = model.to_json(_write_component)
@@ -182,6 +185,10 @@ def _read_estimator(version: int, saved: Any) -> Any:
     if "prototypes" in saved:
         classes = read_labels(saved["classes"])
         attach(estimator, PrototypeModel.from_json(saved, classes, encoding, estimator.engine))
+        return estimator
+    if "gaps" in saved:
+        pset = DistanceSet.from_json(saved, names, encoding.leaves)
+        attach(estimator, MatcherModel.from_json(saved, pset))
         return estimator
     data = TrainingSet.from_json(saved)
     check_table(data.X, names, allow_nan=True)

@@ -24,7 +24,7 @@ from .labels import (
 )
 
 _BY_ROW = (
-    *("X", "y", "weights", "given_at"),
+    *("X", "partners", "y", "weights", "given_at"),
     *("groups", "folds", "clusters"),
     *("spare", "repeats", "independent"),
 )
@@ -47,6 +47,7 @@ class TrainingSet:
     arrays: Sequence[int] = ()  # the columns whose numbers are only hashes, of arrays or objects
     signals: Sequence[int] = ()  # those of them that are signals
     clusters: Integers | None = None  # rows that seem to be one subject's, by the user's folds
+    partners: Floats | None = None  # where each row is half of a pair, the other halves
     # `repeats.py` sets the rest.
     repeats: Floats | None = None  # how many equal rows each one stands for
     independent: Floats | None = None  # how many of those are separate observations, not copies

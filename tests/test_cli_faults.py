@@ -103,7 +103,7 @@ def test_weighted_scores_are_scikit_learns_and_the_file_keeps_the_weights(table,
     assert re.search(rf"AUC .* {metrics.roc_auc_score(y[test], proba, **weighted):.3f}\n", out)
     assert re.search(rf"log loss .* {metrics.log_loss(y[test], proba, **weighted):.3f}\n", out)
     assert re.search(rf"recall of ill .* {recall:.1%}\n", out)
-    model, totals = load("m.json"), n[~test].groupby(y).sum()
+    model, totals = load("m.json"), n.groupby(y).sum()
     expected = n * y.map(totals.mean() / totals)
     assert model.model_.data.weights == pytest.approx([*expected[~test], *expected[test]])
     assert model.scoring == "auch"
@@ -142,7 +142,7 @@ def test_ctrl_c_twice_after_the_fit_keeps_the_model(step, monkeypatch, capsys):
     def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
         signal.raise_signal(signal.SIGINT)
-        real(*arguments)
+        return real(*arguments)
 
     monkeypatch.setattr(fit, step, interrupted)
     assert main(SAVING) == 130

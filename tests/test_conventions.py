@@ -29,7 +29,7 @@ WEIGHTS, GROUPS = np.arange(75) % 3 + 1.0, np.arange(75) // 3
 QUICK = {"generations": 0, "random_state": 0}
 
 
-@pytest.mark.parametrize("name", estimators.__all__)
+@pytest.mark.parametrize("name", sorted({*estimators.__all__} - {"DistanceTreeMatcher"}))
 def test_the_third_argument_is_the_weights_and_groups_go_by_name(name):
     model = getattr(estimators, name)()
     model.set_params(**{key: QUICK[key] for key in QUICK.keys() & model.get_params()})

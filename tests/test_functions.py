@@ -192,6 +192,8 @@ def test_every_model_learns_from_names_and_is_saved(model, tmp_path):
     model = clone(model).fit(X, y)
     assert model.score(new, truth) > 0.7
     assert new["name"][0] in str(model.explain(new.iloc[0]))
+    if hasattr(getattr(model, "cv", None), "split"):  # a file holds no splitter
+        model.cv = 3
     evoknn.save(model, path := tmp_path / "model.json")
     assert_array_equal(evoknn.load(path, functions=[unshared]).predict(new), model.predict(new))
     with pytest.raises(ModelFileError, match="your own unshared: give that to load"):
@@ -203,7 +205,7 @@ def test_compare_takes_sets():
     methods = {"own": KMeanClassifier(distance="name", differences=NAMES["differences"])}
     for column in X["name"], X["name"].map(set), X["name"].map(tuple):
         results = evoknn.compare(methods, {"people": (X.assign(name=column), y)}, cv=2)
-        assert results.scores["score"].mean() > 0.8
+        assert results.scores["accuracy"].mean() > 0.8
 
 
 def test_a_checkpoint_is_found_by_the_function_and_the_values(tmp_path):

@@ -178,13 +178,14 @@ def test_a_script_with_no_guard_deaps_creator_and_light_workers(run_script):
         import multiprocessing, sys
         import evoknn
         from deap import base, creator, gp
-        from evoknn.distance import DistanceSet, KMeanFitness
+        from evoknn.distance import DistanceSet
         from evoknn.evolution import ProcessMap
 
         def heavy():
             return [name for name in ("sklearn", "pandas", "matplotlib") if name in sys.modules]
 
         print(heavy())
+        from evoknn.distance import KMeanFitness  # it reads tables, but workers get only its rows
         creator.create("Fitness", base.Fitness, weights=(1,))
         creator.create("Individual", gp.PrimitiveTree, fitness=creator.Fitness)
         pset = DistanceSet(1, operators=[evoknn.Operator("twice", "2 * {0}")])

@@ -135,7 +135,7 @@ def test_a_fitted_model_draws_itself_in_a_notebook(other):
 
 def test_showing_a_model_computes_no_importances(wine, monkeypatch):
     calls = []
-    monkeypatch.setattr("evoknn.estimators.base.error_growth", lambda *_: calls.append(1))
+    monkeypatch.setattr("evoknn.estimators.by_distance.error_growth", lambda *_: calls.append(1))
     model, regressor = KMeanClassifier(), DistanceTreeRegressor(generations=0, random_state=0)
     assert not {"feature_importances_", "class_importances_"} & set(dir(model))
     search = GridSearchCV(KMeanClassifier(), {"k": [1]}, cv=2)

@@ -1,6 +1,5 @@
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
@@ -34,12 +33,6 @@ from evoknn import (
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.evolution import MOVES
 from evoknn.learning.thesis import THESIS_SETTINGS
-
-
-@pytest.fixture(autouse=True)
-def one_thread_for_a_pool(monkeypatch):
-    """A worker process would spend longer on its imports than on these small jobs."""
-    monkeypatch.setattr("loky.ProcessPoolExecutor", lambda jobs: ThreadPoolExecutor(1))
 
 
 @pytest.fixture
@@ -79,7 +72,9 @@ def test_a_missing_file_names_the_flag(tmp_path):
 def test_every_table_is_printed(data_folder, capsys, monkeypatch):
     monkeypatch.setitem(THESIS_SETTINGS, "population_size", 2)
     monkeypatch.setattr(reproduce_thesis, "RepeatedStratifiedKFold", lambda **_: StratifiedKFold(2))
-    reproduce_thesis.main(["--data", str(data_folder), "--runs", "2", "--generations", "0"])
+    reproduce_thesis.main(
+        ["--data", str(data_folder), "--runs", "2", "--generations", "0", "--jobs", "1"]
+    )
     out = capsys.readouterr().out
     assert re.findall(r"Table (\d\.\d)", out) == ["3.1", "4.1", "4.2", "4.3"]
     assert "86.57 (83.10)" in out
@@ -145,7 +140,8 @@ def test_the_thyroid_study_prints_and_draws(tmp_path, capsys, monkeypatch):
         X = rng.random((90, 6))
         np.savetxt(tmp_path / f"ann-{part}.data", np.c_[X, np.where(X[:, -1] > 0.7, 2, 3)])
     folder = str(tmp_path)
-    reproduce_occ.main(["--data", folder, "--out", folder, "--splits", "2", "--generations", "0"])
+    short = ["--splits", "2", "--generations", "0", "--jobs", "1"]
+    reproduce_occ.main(["--data", folder, "--out", folder, *short])
     out = capsys.readouterr().out
     assert [float(area) > 0.9 for area in re.findall(r"our default, full curve +(\S+)", out)] == [
         True

@@ -12,6 +12,7 @@ from ..data.files import PARQUET, WORKBOOKS
 from ..data.matching import match_columns
 from ..data.sheet import Sheet
 from ..data.tables import find_column
+from ..estimators import DistanceTreeMatcher
 from ..explanation.display import as_printed
 from ..files import write_atomically
 from ..prototypes.model import PrototypeModel
@@ -27,7 +28,9 @@ def open_model(arguments: Namespace) -> Any:
         check_output(arguments.out, arguments.model, arguments.data)
         if arguments.out.suffix.lower() in (*WORKBOOKS, *PARQUET):
             raise ValueError(f"The output is CSV: name the file .csv, not {arguments.out}.")
-    return load(arguments.model)
+    if isinstance(model := load(arguments.model), DistanceTreeMatcher):
+        raise ValueError("A matcher takes pairs: use it in Python, or export it --to sql.")
+    return model
 
 
 def open_table(arguments: Namespace, model: Any) -> tuple[Sheet, pd.DataFrame, pd.DataFrame]:

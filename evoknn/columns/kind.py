@@ -160,7 +160,9 @@ class ArrayColumn(StoredColumn):
     @classmethod
     def from_json(cls, saved: Any, name: str, kind: ArrayKind) -> Self:
         column = cls(name, kind, saved["length"], saved["lengths_vary"])
-        column.arrays.keep(np.split(unpack(saved["values"]), np.cumsum(saved["lengths"])[:-1]))
+        column.arrays.keep(
+            np.split(unpack(saved["values"]), np.cumsum(saved["lengths"], dtype=int))[:-1]
+        )
         return column
 
 

@@ -179,6 +179,16 @@ class Encoding:
             for name, own in self.indicators.items()
         }
 
+    def forget_categories(self) -> None:
+        """Every category is then an unseen one, which matches only itself."""
+        self.categories = dict.fromkeys(self.categories, pd.Index([], dtype=object))
+        self.commonest, self.indicators = {place: [] for place in self.categories}, {}
+
+    def source_of(self, name: str) -> str:
+        """What a user's table calls a column of numbers, such as a cycle that was given a name."""
+        gathered = self.gathering.columns.get(name)
+        return name if gathered is None else str(gathered.sources[0])
+
     def column_names(self, with_indicators: bool) -> list[str]:
         return [*self.names, *(self.indicators if with_indicators else ())]
 

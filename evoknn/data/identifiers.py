@@ -49,6 +49,15 @@ def find_identifiers(X: pd.DataFrame, kept: Collection[int] = ()) -> list[int]:
     return found if found and any(column.astype(str).nunique() > 1 for column in others) else []
 
 
+def free_text(X: pd.DataFrame) -> list[int]:
+    """The places of the columns of text that are not called ids, however much they vary."""
+    return [
+        place
+        for place, (_, column) in enumerate(X.items())
+        if infer_dtype(column) == "string" and not _has_name_of_identifier(column)
+    ]
+
+
 def _are_numerals(column: "pd.Series[Any]") -> bool:
     values = column.iloc[:1000]
     return 2 * sum(isinstance(value, str) and is_number(value) for value in values) > len(values)

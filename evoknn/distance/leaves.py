@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, update_wrapper
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -149,9 +149,6 @@ class Difference(Leaf):
     kernel: Kernel
     sample_size = 1024
 
-    def __new__(cls, *template: Any, function: Any = None, **options: Any) -> "Difference":
-        return super().__new__(cls if function is None else FunctionDifference)
-
     def __init__(
         self,
         template: str = "",
@@ -173,6 +170,9 @@ class Difference(Leaf):
             a, b = values[negative[0]]
             refuse(template, f"it is negative for a = {a:g}, b = {b:g}; wrap it in abs(...).")
 
+    def __new__(cls, *template: Any, function: Any = None, **options: Any) -> "Difference":
+        return super().__new__(cls if function is None else FunctionDifference)
+
     def between(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         return self.kernel(a, b, out=out)
 
@@ -192,6 +192,9 @@ class Difference(Leaf):
 
     def __repr__(self) -> str:
         return f"Difference({self.template!r})"
+
+
+update_wrapper(Difference.__new__, Difference.__init__, ())  # so that help shows this signature
 
 
 class FunctionDifference(Difference):

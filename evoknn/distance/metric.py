@@ -1,6 +1,6 @@
 """What a rule measures with, and the form in which it gives a gradient back."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -98,21 +98,28 @@ class Pairs:
         return steps
 
     def leaf_differences(self, leaf: Nodes) -> Floats:
-        return self.index.references.differences(leaf, *self._places)
+        return self.index.differences(leaf, *self._places)
 
     def differences(self, tree: Nodes, spreads: Spreads | None) -> Floats:
         """The value on each pair of a tree whose leaves are divided by their `spreads`."""
-        if is_leaf(tree):
-            return self.leaf_differences(tree) / (spreads.of(tree) if spreads else 1)
-        leaves: list[Floats] = []
 
-        def measure(leaf: Nodes) -> Nodes:
-            leaves.append(self.differences(leaf, spreads))
-            return [Variable(len(leaves) - 1, "", Distance)]
+        def scaled(leaf: Nodes) -> Floats:
+            return self.leaf_differences(leaf) / (spreads.of(leaf) if spreads else 1)
 
-        program = compile_tree(map_leaves(tree, measure))
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(run(program, lambda place, _: leaves[place], self.rows.shape))
+        return scaled(tree) if is_leaf(tree) else np.nan_to_num(combined(tree, scaled))
+
+
+def combined(tree: Nodes, differences: Callable[[Nodes], Floats]) -> Floats:
+    """A tree's value on some pairs, given each leaf's."""
+    leaves: list[Floats] = []
+
+    def measure(leaf: Nodes) -> Nodes:
+        leaves.append(differences(leaf))
+        return [Variable(len(leaves) - 1, "", Distance)]
+
+    program = compile_tree(map_leaves(tree, measure))
+    with np.errstate(all="ignore"):
+        return np.array(run(program, lambda place, _: leaves[place], leaves[0].shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..cache import Cache
-from ..common import Floats, Integers
+from ..common import Floats, Integers, Mask
 from ..expression.nodes import Node
 from ..expression.trees import Nodes, identity
 from ..training import TrainingSet
@@ -121,6 +121,15 @@ class NeighbourIndex:
         part = copy(self)
         part._store(self.data.take(rows), self.references.take(self.places[rows]))
         return part
+
+    @property
+    def predictors(self) -> tuple[Floats, Mask]:
+        """By row and column, what the target depends on; and which columns are categories."""
+        return self.data.X, self.pset.categorical
+
+    def differences(self, leaf: Nodes, ours: Integers, theirs: Integers) -> Floats:
+        """A leaf, unscaled, between each of the references `ours` and one of `theirs`."""
+        return self.references.differences(leaf, ours, theirs)
 
     def queries(self, X: ArrayLike, held_out: Integers | None = None) -> Rows:
         """Prepare rows to be looked up.

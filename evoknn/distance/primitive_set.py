@@ -132,7 +132,7 @@ class DistanceSet(ExpressionSet):
             for name, kind in self.differences.items()
             if kind.kernel and kind != ABSOLUTE
         }
-        operators = [operator for operator in self.readable if operator != BRACKET]
+        operators = _with_weights(operator for operator in self.readable if operator != BRACKET)
         return {"operators": write_value(operators), "differences": write_value(own)}
 
     @classmethod
@@ -141,8 +141,7 @@ class DistanceSet(ExpressionSet):
     ) -> Self:
         """The `leaves` are those of the columns whose kinds a file holds with their values."""
         operators, differences = read_value(saved["operators"]), read_value(saved["differences"])
-        # Scaling writes weights into formulas, even where the search was to evolve none.
-        operators = list(dict.fromkeys([*operators, WEIGHT]))
+        operators = _with_weights(operators)
         return cls(features, operators=operators, differences={**differences, **(leaves or {})})
 
     def to_numexpr(self, tree: Nodes) -> str:
@@ -188,6 +187,11 @@ class DistanceSet(ExpressionSet):
         """The leaves are copied too, so that a copied model's look in its own arrays."""
         make, arguments = self.__reduce__()
         return make(*arguments, differences=deepcopy(self.differences, memo))
+
+
+def _with_weights(operators: Iterable[Operator]) -> list[Operator]:
+    """Scaling writes weights into formulas, even where the search was to evolve none."""
+    return list(dict.fromkeys([*operators, WEIGHT]))
 
 
 def _amounts(column: Floats, kind: Leaf) -> Floats:

@@ -4,6 +4,7 @@ from .composite import CompositeClassifier
 from .distance_tree import DistanceTreeClassifier, DistanceTreeRegressor
 from .forest import DistanceForestClassifier, DistanceForestRegressor
 from .kmean import KMeanClassifier, KMeanRegressor
+from .matcher import DistanceTreeMatcher
 from .prototype import PrototypeClassifier
 from .regional import RegionalClassifier
 from .weighted_knn import WeightedKNNClassifier
@@ -13,6 +14,7 @@ __all__ = [
     "DistanceForestClassifier",
     "DistanceForestRegressor",
     "DistanceTreeClassifier",
+    "DistanceTreeMatcher",
     "DistanceTreeRegressor",
     "KMeanClassifier",
     "KMeanRegressor",

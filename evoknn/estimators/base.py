@@ -109,10 +109,13 @@ class Estimator(BaseEstimator):
         evoknn.explanation.Explanation
             It prints as text, and draws itself in a notebook.
         """
+        return self._explain(self._table_of_one(row))
+
+    def _table_of_one(self, row: Any) -> Any:
         check_is_fitted(self)
         if self.encoding_.gathering.columns:
-            return self._explain(_gathered_table_of_one(row, self.encoding_))
-        return self._explain(_table_of_one(row, list(getattr(self, "feature_names_in_", ()))))
+            return _gathered_table_of_one(row, self.encoding_)
+        return _table_of_one(row, list(getattr(self, "feature_names_in_", ())))
 
     def _explain(self, X: Any) -> Explanation:
         given = self._frame(X).astype(object).iloc[0].tolist()

@@ -1,7 +1,5 @@
 """Neighbour models whose distance is an evolved tree."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,67 +11,24 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .. import settings
-from ..common import check_choice, check_flag, check_integer, check_number, listing
-from ..distance import FEATURE_OPERATORS, POWER_MEANS, WEIGHT, Difference, MatrixRule
-from ..distance.leaves import deviation
-from ..distance.rules.scoring import Scoring
-from ..evolution import GP, GroupingGA, Learner, Refine
-from ..expression import Operator
-from ..learning.breeding import Breeding
-from ..learning.fit import Recipe, learn_distance
-from ..learning.formula import tunable_powers
-from ..learning.starts import STARTS
+from ..common import check_choice, check_integer, listing
+from ..distance import MatrixRule
+from ..evolution import GP, GroupingGA
 from ..learning.thesis import THESIS_SETTINGS
-from ..migration.endings import as_it_ended
-from ..parallel.threads import one_thread
-from ..training import TrainingSet
 from . import embedding
 from .base import Classifier, attach
 from .by_distance import ByDistance
-from .evolving import Evolving
 from .parameters import with_shared_parameters
 from .rows import Groups
-from .rules import rule_of
-
-_SEARCHES: dict[str, Any] = {"refine": Refine, "gp": GP, "ga": GroupingGA}
-_TREE_PARAMETERS = """
-search : {"refine", "gp", "ga"}, Refine, GP, GroupingGA or Learner
-    Evolve features and weights from a tuned distance; or the thesis's genetic programming, its
-    grouping GA, or your own learner. A name stands for that object with its defaults.
-feature_groups : int
-    The GA's number of groups, clipped to half the number of features.
-max_size : int
-    The most mentions of columns that the formulas may have. A tree that classes share counts once.
-operators : list of Operator
-    The complete list. By default the power means, `WEIGHT`, `FEATURE_OPERATORS` and those of any
-    signals and vectors. The thesis's searches go without weights and features.
-population_size : int
-    The number of individuals in a generation: by default 8 for "refine", and else 20.
-generations : int
-    Stop after this generation. By default "refine" stops when 3 in a row bring nothing, or after
-    30; on signals alone, it stops at its start. Other searches stop after 50.
-k : int
-    The number of neighbours. By default "refine" evolves it, and other searches choose it first.
-"""
+from .tree_search import TREE_PARAMETERS, TreeSearch
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Tree(TransformerMixin, ByDistance, Evolving):
+class _Tree(TransformerMixin, ByDistance, TreeSearch):
     """What the trees for classes and for numbers share."""
 
-    search: str | Refine | Learner[Any] = "refine"
-    max_size: int | None = None
-    size_penalty: float | None = None
-    scale: bool = True
-    feature_groups: int = 5
-    operators: Sequence[Operator] | None = None
-    differences: Mapping[Any, Difference] | None = None
     k: int | None = None
     cv: Any = 10
-    selection: Any = "tournament"
-    population_size: int | None = None
-    generations: int | None = None
 
     transform = embedding.transform
     get_feature_names_out = embedding.get_feature_names_out
@@ -121,7 +76,7 @@ class _Tree(TransformerMixin, ByDistance, Evolving):
         return chosen
 
 
-@with_shared_parameters(_TREE_PARAMETERS)
+@with_shared_parameters(TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class DistanceTreeClassifier(Classifier, _Tree):
     """Evolve a distance for classes, as a tree of power means over feature differences.
@@ -165,7 +120,6 @@ class DistanceTreeClassifier(Classifier, _Tree):
 
     per_class: bool | str = "auto"
     rule: str | MatrixRule = "density"
-    scoring: Scoring = None
     sample_size: int | None = 3000
 
     @classmethod
@@ -197,11 +151,11 @@ class DistanceTreeClassifier(Classifier, _Tree):
         if not isinstance(self.per_class, bool | np.bool_) and self.per_class != "auto":
             raise ValueError(f"per_class must be True, False or 'auto', not {self.per_class!r}.")
         per_class = self.per_class if self.per_class == "auto" else bool(self.per_class)
-        _fit(self, partial(self._read, X, y, groups, sample_weight), per_class)
+        self._evolve(partial(self._read, X, y, groups, sample_weight), per_class)
         return self
 
 
-@with_shared_parameters(_TREE_PARAMETERS)
+@with_shared_parameters(TREE_PARAMETERS)
 @dataclass(kw_only=True, repr=False, eq=False)
 class DistanceTreeRegressor(RegressorMixin, _Tree):
     """Evolve one readable distance for a number, and predict by a plane through the neighbours.
@@ -235,7 +189,6 @@ class DistanceTreeRegressor(RegressorMixin, _Tree):
     """
 
     rule: str | MatrixRule = "plane"
-    scoring: Scoring = None
     sample_size: int | None = 1000
 
     def fit(
@@ -247,65 +200,5 @@ class DistanceTreeRegressor(RegressorMixin, _Tree):
         groups: Groups = None,
     ) -> Self:
         """Evolve the distance. Ctrl-C keeps the best model so far, and is raised again."""
-        _fit(self, partial(self._read, X, y, groups, sample_weight), per_class=False)
+        self._evolve(partial(self._read, X, y, groups, sample_weight), per_class=False)
         return self
-
-
-def _fit(tree: _Tree, given: Callable[..., TrainingSet], per_class: bool | str) -> None:
-    """Read the rows that were `given`, and evolve a distance."""
-    search = _search_of(tree)
-    is_thesiss = isinstance(search, GP | GroupingGA)
-    data = given(indicators=not is_thesiss)
-    check_flag("scale", tree.scale)
-    if (size_penalty := tree.size_penalty) is None:
-        size_penalty = 0 if is_thesiss else 1 / settings.NATS_PER_ROW
-    check_number("size_penalty", size_penalty, 0, 1e6)
-    if tree.max_size is not None:
-        check_integer("max_size", tree.max_size, 1)
-    if (operators := tree.operators) is None:
-        operators = POWER_MEANS if is_thesiss else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
-        operators += () if isinstance(search, GroupingGA) else tuple(tree.encoding_.operators)
-    pset, rule = tree._distance_set(data, operators), rule_of(tree.rule, tree, data)
-    if isinstance(search, GroupingGA) and (tree.max_size or math.inf) < len(pset.features):
-        raise ValueError(
-            f"The grouping GA uses all {len(pset.features)} columns, so it cannot keep to "
-            f"max_size={tree.max_size}: use another search."
-        )
-    learner: Learner[Any]
-    if isinstance(search, Refine):
-        learner, starts = Breeding(pset, rule, search), STARTS.get(search.init)
-    else:
-        learner = search.for_fit(pset, data.n_outputs if per_class is True else 1)
-        is_random = is_thesiss and getattr(search, "init", None) != "tuned"
-        starts = None if is_random else STARTS["tuned"]
-    recipe = Recipe(
-        rule,
-        learner,
-        cv=tree.cv,
-        scoring=tree.scoring,
-        size_penalty=size_penalty,
-        max_size=tree.max_size,
-        per_class=per_class,
-        engine=tree.engine,
-        spread=deviation if tree.scale else None,
-        starts=starts,
-        with_front=True,
-    )
-    is_screened = isinstance(search, Refine) and tunable_powers(pset.operators)
-    usual = settings.SCREENED_SEARCH if is_screened else settings.BLIND_SEARCH
-    with tree._budget(data, usual=usual) as budget, one_thread():
-        model = learn_distance(data, recipe, budget)
-        attach(tree, as_it_ended(model, recipe, budget))
-
-
-def _search_of(tree: _Tree) -> Refine | Learner[Any]:
-    check_integer("feature_groups", tree.feature_groups, 1)
-    search = _SEARCHES[name]() if (name := str(tree.search)) in _SEARCHES else tree.search
-    if not isinstance(search, Refine | Learner):
-        raise ValueError(
-            "search must be 'refine', 'gp', 'ga', or an instance of Refine, GP, GroupingGA or "
-            f"another Learner, not {tree.search!r}."
-        )
-    if isinstance(search, GroupingGA) and search.groups is None:
-        return replace(search, groups=tree.feature_groups)
-    return search

@@ -96,7 +96,7 @@ def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
     """Complete a class's Parameters section: every parameter, with its default.
 
     The class's own entries overrule those in `more`, and those the shared ones. `fit` gets its
-    section too.
+    section too, unless it has one.
     """
 
     def complete(cls: Class) -> Class:
@@ -111,8 +111,8 @@ def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
             default = "optional" if parameter.default is None else f"default={parameter.default!r}"
             lines.append(f"{name} : {kind}, {default}{text}")
         cls.__doc__ = _SECTION.sub(lambda _: "\n".join(lines), doc)
-        fit = vars(cls)["fit"]
-        fit.__doc__ = cleandoc(fit.__doc__ or "") + _FIT
+        if not _SECTION.search(own := cleandoc(vars(cls)["fit"].__doc__ or "") + "\n\n"):
+            vars(cls)["fit"].__doc__ = own.rstrip() + _FIT
         return cls
 
     return complete

@@ -169,7 +169,7 @@ def remove_rows(self: KeepsRows, ids: Any = None, *, groups: Any = None) -> Any:
         removed = np.sort(data.given_at[is_gone])
         kept = replace(kept, given_at=kept.given_at - removed.searchsorted(kept.given_at))
     smaller.encoding_.forget_all_but(kept.features)
-    vars(smaller)["model_"] = smaller.model_.without_traces_of_others(kept)
+    attach(smaller, smaller.model_.without_traces_of_others(kept))
     smaller._refit(kept, labels.take(~is_gone))
     return smaller
 

@@ -69,8 +69,8 @@ def share_out(near: Measured, far: Measured) -> Parts:
         changes = [(sum(factors) / 2, _changes(ours, near, far))]
     else:  # no leaf has a change to compare, so each side is set against an identical row
         changes = [
-            (1, _changes(far.tree, _identical(far), far)),
-            (1, _changes(near.tree, near, _identical(near))),
+            (1, _changes(far.tree, identical(far), far)),
+            (1, _changes(near.tree, near, identical(near))),
         ]
     return weighted_sum(changes)
 
@@ -83,7 +83,8 @@ def weighted_sum(weighted: list[tuple[float, Parts]]) -> Parts:
     return dict(totals)
 
 
-def _identical(side: Measured) -> Measured:
+def identical(side: Measured) -> Measured:
+    """A row that differs in no leaf, under the same formula."""
     zeros = {
         leaf: Terms(names, np.zeros((len(names), 1))) for leaf, (names, _) in side.leaves.items()
     }

@@ -74,7 +74,7 @@ def grow_forest(
         )
         shares = share_out([each.held_out for each in grown], rows.take(grown[0].rows))
         members = [
-            each.member.in_forest(recipe.engine, share)
+            each.member.in_forest(pset, recipe.engine, share)
             for each, share in zip(grown, shares.tolist(), strict=True)
         ]
         return ForestModel(data, pset, members, history)

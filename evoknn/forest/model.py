@@ -47,9 +47,13 @@ class Member:
     def distance(self) -> DistanceModel:
         return self.models[0]
 
-    def in_forest(self, engine: str, share: float) -> Self:
-        """With its share, and the engine that the user asked for in place of the one chosen."""
-        return replace(self, models=[replace(self.distance, engine=engine)], shares=[share])
+    def in_forest(self, pset: DistanceSet, engine: str, share: float) -> Self:
+        """With its share, the engine that the user asked for, and the forest's own leaves.
+
+        A worker had copies of those, which would not find the arrays and objects of new rows.
+        """
+        model = replace(self.distance, pset=vocabulary(self.view, pset), engine=engine)
+        return replace(self, models=[model], shares=[share])
 
     def on(self, data: TrainingSet) -> Self:
         """The same member, with the forest's rows in its models."""

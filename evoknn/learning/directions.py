@@ -14,6 +14,7 @@ import numpy as np
 
 from ..common import Floats, Integers, to_digits
 from ..distance.metric import Gradient
+from ..views import scatter
 
 _SHRINKAGE = 0.003
 _LONGEST_GROWN = 4
@@ -40,9 +41,15 @@ def class_scatters(Z: Floats, gradient: Gradient, rng: Random) -> Scatters:
     """Of the classes' means and of all rows, as for Fisher's discriminant.
 
     A numeric target's classes are ranges of it. Of many true classes, it is mostly two that count:
-    two that the distance confuses.
+    two that the distance confuses. Pairs have no classes, but the steps within matches are those
+    within a class.
     """
     index = (pairs := gradient.pairs).index
+    if index.data.partners is not None:
+        steps, y = pairs.steps(Z), index.data.y[pairs.rows]
+        weights = index.data.counts[pairs.rows]
+        apart, matched = (scatter(steps, weights * (y == code)) for code in (0, 1))
+        return Scatters(apart, apart + matched)
     strata = index.data.strata[index.sources]
     members = (strata == np.arange(strata.max() + 1)[:, None]) * index.weights
     ours, theirs = index.data.strata[pairs.rows], pairs.classes

@@ -12,6 +12,7 @@ from itertools import islice
 from random import Random
 
 import numpy as np
+from scipy.special import expit
 
 from .. import settings
 from ..common import Floats, Integers
@@ -19,7 +20,9 @@ from ..distance.arrays import ArrayLeaf
 from ..distance.leaves import Leaf, column_of
 from ..distance.metric import Metric
 from ..distance.operators import MEAN
+from ..distance.partners import PartnerIndex
 from ..distance.rules.kernel import similarity
+from ..distance.rules.match import Line
 from ..distance.rules.matrix import both_ways
 from ..distance.rules.ridge import Ridge
 from ..distance.scaling import in_units
@@ -40,7 +43,7 @@ def first_leaves(objective: Objective, rng: Random) -> tuple[list[Nodes], Intege
     """
     if not (pset := objective.pset).arrays:
         return [], objective.informative
-    pool, columns = LeafPool(objective, rng), objective.informative
+    pool, columns = LeafPool.of(objective, rng), objective.informative
     others: list[Nodes] = [[pset.variables[c]] for c in columns if c not in pset.arrays]
     leaves = pool.chosen_beside(others)
     needed = pool.needed(others, leaves) if leaves else others
@@ -64,6 +67,10 @@ class LeafPool:
         self._add(
             self.ideas.first([c for c in objective.pset.arrays if c in objective.informative])
         )
+
+    @staticmethod
+    def of(objective: Objective, rng: Random) -> "LeafPool":
+        return (LeafPool if objective.data.partners is None else _PoolOfPairs)(objective, rng)
 
     def has_room(self, leaves: Sequence[Nodes]) -> bool:
         """Several signals have more leaves than one has, but fewer for each."""
@@ -154,31 +161,32 @@ class LeafPool:
         kind = self.objective.pset.kind_of(leaf).among(codes)
         assert isinstance(kind, ArrayLeaf)
         seen = kind.seen(np.unique(codes))
-        compared: Leaf = kind
         if (np.abs(seen - seen[0]) <= _ROUNDING * np.abs(seen[0]).max()).all():
             return np.zeros(())
-        if np.isnan(codes).any():
-            compared = kind.with_missing(kind.missing_gap(codes, self.data.counts))
-        distances = compared.between(codes[:, None], codes)
+        distances = self._compared(leaf, kind, codes)
         # After some steps a measure may be out of its domain, but not on the signal itself.
         if len(kind.steps) == 1 and not distances.min() >= 0:
             raise InvalidDistance.of(leaf)
         return distances
 
+    def _compared(self, leaf: Nodes, kind: Leaf, codes: Floats) -> Floats:
+        if np.isnan(codes).any():
+            kind = kind.with_missing(kind.missing_gap(codes, self.data.counts))
+        return kind.between(codes[:, None], codes)
+
     def _distances_by(self, terms: Sequence[Nodes]) -> Floats:
         if not terms:
             return np.zeros(())
-        tree = in_units(over(MEAN, terms), self.objective.spreads)
+        return self._by_tree(in_units(over(MEAN, terms), self.objective.spreads))
+
+    def _by_tree(self, tree: Nodes) -> Floats:
         return both_ways(Metric(self.objective.index, [tree]), self.rows, self.rows)
 
     # The score
 
     def _fit(self, by_leaves: Floats, by_others: Floats) -> tuple[Ridge, Floats, Floats]:
         """A kernel's fit, its similarities, and its misses of the held-out rows."""
-        rest, data = _in_means(by_others), self.data
-        kernel = similarity(
-            by_leaves if rest is None else (by_leaves + rest) / 2, settings.LEAF_WIDTH
-        )
+        kernel, data = similarity(_together(by_leaves, by_others), settings.LEAF_WIDTH), self.data
         fit = Ridge(kernel.astype(float), data, settings.LEAF_RIDGE)
         return fit, kernel, (fit.held_out - data.outputs) / data.deviation
 
@@ -193,6 +201,34 @@ class LeafPool:
         fit, kernel, misses = self._fit(by_leaves, by_others)
         by_kernel = fit.gradient(self.data.loss_weights[:, None] * misses / self.data.deviation)[0]
         return np.asarray(-by_kernel * kernel, np.float32)
+
+
+class _PoolOfPairs(LeafPool):
+    """Distances are by labelled pair, and the score is a logistic regression's loss."""
+
+    def _compared(self, leaf: Nodes, kind: Leaf, codes: Floats) -> Floats:
+        return self._by_tree(leaf)
+
+    def _by_tree(self, tree: Nodes) -> Floats:
+        index = self.objective.index
+        assert isinstance(index, PartnerIndex)
+        return index.pairs.differences(tree, None)
+
+    def _odds(self, by_leaves: Floats, by_others: Floats) -> Floats:
+        distances = _together(by_leaves, by_others).astype(float)
+        return Line.fit(distances, self.objective.data)(distances)
+
+    def _loss(self, by_leaves: Floats, by_others: Floats) -> float:
+        odds, data = self._odds(by_leaves, by_others), self.objective.data
+        return float(data.loss_weights @ (np.logaddexp(0, odds) - data.y * odds))
+
+    def _slopes(self, by_leaves: Floats, by_others: Floats) -> Floats:
+        data = self.objective.data
+        return np.asarray(data.loss_weights * (data.y - expit(self._odds(by_leaves, by_others))))
+
+
+def _together(by_leaves: Floats, by_others: Floats) -> Floats:
+    return by_leaves if (rest := _in_means(by_others)) is None else (by_leaves + rest) / 2
 
 
 def _are_alike(first: Floats, second: Floats) -> bool:

@@ -198,7 +198,7 @@ class Moves(ScreenedMoves[Formula]):
             return None
         parent, arrays, terms = self.parent, set(self.objective.pset.arrays), self.parent.terms
         own = [at for at, term in enumerate(terms) if is_leaf(term) and columns_of(term) <= arrays]
-        pool, new = LeafPool(self.objective, self.rng), len(terms)
+        pool, new = LeafPool.of(self.objective, self.rng), len(terms)
         has_room = pool.has_room([terms[at] for at in own]) and parent.size < self.max_size
         replaced = self.rng.choice([*own, new] if has_room or not own else own)
         others = [term for at, term in enumerate(terms) if at not in own]

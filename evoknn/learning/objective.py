@@ -246,7 +246,7 @@ class Objective:
     @cached_property
     def informative(self) -> Integers:
         """The columns that could tell rows apart."""
-        return informative(self.data.X, self.pset.categorical)
+        return informative(*self.index.predictors)
 
     def __getstate__(self) -> dict[str, Any]:
         """What it has worked out stays behind, as its caches' contents do."""

@@ -111,7 +111,7 @@ def _tuned_and_cut(
         return objective.loss(formula) + objective.length(formula)
 
     has_weights, plain = bool(tunable_powers(pset.operators)), list[Formula]()
-    merits = relevance(data.X, pset.categorical, data.strata, data.weights)
+    merits = relevance(*objective.index.predictors, data.strata, data.weights)
     merits[[not kind.kernel for kind in pset.differences.values()]] = (
         merits.max()
     )  # codes tell nothing
@@ -167,7 +167,7 @@ def _lasso_columns(objective: Objective, count: int) -> Integers:
     data, useful = objective.data, objective.informative
     if len(numbers := useful[objective.pset.numeric[useful]]) <= count:
         return numbers[:0]
-    X, roots = data.X[:, numbers], np.sqrt(data.counts)[:, None]
+    X, roots = objective.index.predictors[0][:, numbers], np.sqrt(data.counts)[:, None]
     Z = Standardiser.learn(X, np.zeros(len(numbers), bool), np.ones(len(numbers)), len(numbers))(X)
     outputs = data.outputs - np.average(data.outputs, axis=0, weights=data.weights)
     outputs /= np.abs(outputs).max() or 1

@@ -57,7 +57,7 @@ def plot_map(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
         places, is_novel = points[pairwise(X, table).argmin(axis=1)], model.score_samples(X) < NOVEL
         for name, rows, colour in ("new", ~is_novel, "black"), ("new, and novel", is_novel, "red"):
             if rows.any():
-                handles.append(ax.scatter(*places[rows].T, 60, colour, marker="x"))
+                handles.append(ax.scatter(places[rows, 0], places[rows, 1], 60, colour, marker="x"))
                 names.append(name)
     if handles:
         side_legend(ax, handles, names)

@@ -5,6 +5,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from ...common import listing
+from ...distance.matcher import MatcherModel
+from ...expression.features import columns_of
+from ...expression.program import calls_python
 from ...prototypes.model import PrototypeModel
 from ..style import needing
 from ..threshold import unwrapped
@@ -46,17 +49,18 @@ def to_sympy(source: Any) -> Any:
 
 
 def to_code(model: Any, language: str, *, units: Units | None = None) -> str:
-    """Write a prototype model as source code that needs neither evoknn nor any other package.
+    """Write a prototype model or a matcher as source code that needs no other package.
 
     The code opens with a comment on how to call it. Writing it needs the extra `export`.
 
     Parameters
     ----------
-    model : PrototypeClassifier
+    model : PrototypeClassifier or DistanceTreeMatcher
         A fitted model. It may be within scikit-learn's `FixedThresholdClassifier` or
         `TunedThresholdClassifierCV`, and the code then predicts by that threshold.
     language : {"python", "c", "sql"}
         A Python module, a C99 file, or one query for SQLite or DuckDB over a table named `data`.
+        A matcher is only SQL, over a table named `pairs`.
     units : dict, default=None
         The units of columns, by name, for the opening comment.
 
@@ -78,12 +82,20 @@ def to_code(model: Any, language: str, *, units: Units | None = None) -> str:
     model, threshold = unwrapped(model)
     fitted = needing(model, "model_", "formula")
     arrays = model.encoding_.arrays
-    read = fitted.columns if isinstance(fitted, PrototypeModel) else arrays
+    read = columns_of(fitted.tree) if isinstance(fitted, PrototypeModel | MatcherModel) else arrays
     if names := [arrays[place].name for place in read if place in arrays]:
         raise ValueError(
             f"The model has an array in each row of {listing(names)}, so it cannot be written as "
             "code, which reads only numbers and categories."
         )
+    if calls_python(getattr(fitted, "tree", ())):
+        raise ValueError(
+            "An operator of the formula is a Python function, which has no other form."
+        )
+    if isinstance(fitted, MatcherModel):
+        if language != "sql":
+            raise ValueError(f"A matcher is written only as 'sql', and not as {language!r}.")
+        return str(_module("sql_pairs").write(fitted, model.encoding_))
     if not isinstance(fitted, PrototypeModel):
         raise ValueError(
             f"A {type(model).__name__} needs its training rows to predict, so it cannot be written "

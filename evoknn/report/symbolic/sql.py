@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from ...common import fresh_name
 from .sql_values import double, read_inputs, text
 from .steps import InOrder, Plan, lines
 from .translation import Expression
@@ -102,7 +101,7 @@ _FORMS = {
 }
 
 
-class _Printer(InOrder):
+class Printer(InOrder):
     _operators = {"and": "AND", "or": "OR"}  # noqa: RUF012 (as SymPy declares it)
 
     def number(self, value: float) -> str:
@@ -134,21 +133,15 @@ class _Printer(InOrder):
 
 
 def write(plan: Plan) -> str:
-    printer = _Printer()
+    printer = Printer()
     plan.refuse_nul("SQL")
     read = [column.name for column in plan.inputs]
-    _refuse_twins(read, plan.names)
+    refuse_twins(read, plan.names)
     own = ["row", "prediction", *(f"p({label})" for label in plan.labels)]
-    number, prediction, *headings = (_heading(name, plan.names) for name in own)
+    number, prediction, *headings = (heading(name, plan.names) for name in own)
     # SQLite renames a subquery's column that is called true or false, so a copy of it is read.
-    copies = {n: _heading(n, plan.names) for n in read if n.lower() in ("true", "false")}
-    places, layers = range(len(plan.labels)), _layers(plan)
-    steps = (
-        f"step{depth + 1} AS MATERIALIZED (SELECT\n"
-        + lines((f"nullif({printer.text(value)}, 'NaN') AS {name}," for name, value in layer), 4)
-        + f"\n    *\nFROM step{depth}),\n"
-        for depth, layer in enumerate(layers)
-    )
+    copies = {n: heading(n, plan.names) for n in read if n.lower() in ("true", "false")}
+    places, steps = range(len(plan.labels)), step_tables(plan.steps, printer)
     prototypes = (
         f"    ({place}, {', '.join(map(double, [strength, *row]))})"
         for place, (_, strength, row) in enumerate(plan.prototypes)
@@ -167,11 +160,13 @@ def write(plan: Plan) -> str:
         references=", ".join(f"b{i}" for i in range(len(plan.inputs))),
         prototypes=",\n".join(prototypes),
         number=number,
-        copies="".join(f', "data".{_name(name)} AS {copy}' for name, copy in copies.items()),
-        inputs=read_inputs(plan, number, [copies.get(name, _name(name)) for name in read]),
+        copies="".join(f', "data".{quoted(name)} AS {copy}' for name, copy in copies.items()),
+        inputs=read_inputs(
+            plan.inputs, plan.marks, number, [copies.get(name, quoted(name)) for name in read]
+        ),
         steps="".join(steps),
         distance=printer.text(plan.distance),
-        last=len(layers),
+        last=len(steps),
         count=len(plan.prototypes),
         weights=lines(map(weight.format, pulls), 4),
         total=_sum([f"w{place}" for place in pulls]),
@@ -182,14 +177,17 @@ def write(plan: Plan) -> str:
     )
 
 
-def _layers(plan: Plan) -> list[list[tuple[Expression, Expression]]]:
-    """The steps in groups that need only earlier groups: a SELECT cannot read its own results."""
+def step_tables(steps: Sequence[tuple[Expression, Expression]], printer: Printer) -> list[str]:
+    """From `step0` on, tables that each need only earlier ones: a SELECT cannot read itself."""
     depths: dict[Expression, int] = {}
     layers = defaultdict(list)
-    for symbol, value in plan.steps:
+    for symbol, value in steps:
         depths[symbol] = 1 + max((depths.get(used, 0) for used in value.free_symbols), default=0)
-        layers[depths[symbol]].append((symbol, value))
-    return [layers[depth] for depth in sorted(layers)]
+        layers[depths[symbol]].append(f"nullif({printer.text(value)}, 'NaN') AS {symbol},")
+    return [
+        f"step{depth} AS MATERIALIZED (SELECT\n{lines(layer, 4)}\n    *\nFROM step{depth - 1}),\n"
+        for depth, layer in sorted(layers.items())
+    ]
 
 
 def _sum(terms: list[str], most: int = 100) -> str:
@@ -219,17 +217,17 @@ def _label(label: Any) -> str:
     return text(label) if isinstance(label, str) else str(label).upper()
 
 
-def _heading(name: str, columns: Sequence[str]) -> str:
+def heading(name: str, columns: Sequence[str]) -> str:
     """A name for a column of the result that none of the table's has, in any letter case."""
     primes = fresh_name(name.lower(), [column.lower() for column in columns])[len(name.lower()) :]
-    return _name(name + primes)
+    return quoted(name + primes)
 
 
-def _name(name: str) -> str:
+def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _refuse_twins(read: list[str], columns: Sequence[str]) -> None:
+def refuse_twins(read: list[str], columns: Sequence[str]) -> None:
     """A database takes either name for whichever of the two comes first in the table."""
     for name, other in product(read, columns):
         if name != other and name.encode().lower() == other.encode().lower():

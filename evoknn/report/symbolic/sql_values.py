@@ -11,7 +11,15 @@ import numpy as np
 
 from ...values import TRUTHS, identity
 from .matching import SPACES, Matches, by_code, gaps, is_long, matches
-from .steps import IN_DAYS, Input, Plan, lines
+from .steps import IN_DAYS, Input, lines
+
+ABSENT = -1e308  # a fill that is no number of any table: the query then tests for it
+# A category that is known to no model is numbered among the values in the query's own table.
+_OWN_CODE = """dense_rank() OVER (ORDER BY CASE
+        WHEN number IS NULL OR is_text AND lower(trimmed) NOT IN ('true', 'false') AND (
+            trimmed GLOB '0[0-9]*' OR trimmed GLOB '*.*[1-9]*0' OR trimmed GLOB '*[eE]*')
+        THEN trimmed
+        WHEN abs(number) < 9e15 THEN CAST(number AS TEXT) ELSE trimmed END)"""
 
 _CELL = """\
 SELECT numbered.{number}, {place}, typeof({given}), CAST({given} AS TEXT),
@@ -90,10 +98,10 @@ inputs AS MATERIALIZED (SELECT
 FROM codes WHERE abs(code) < 9e999 GROUP BY id HAVING count(*) = {count}),"""
 
 
-def read_inputs(plan: Plan, number: str, names: list[str]) -> str:
+def read_inputs(inputs: list[Input], marks: list[str], number: str, names: list[str]) -> str:
     """Steps from `numbered` to `inputs`, which has `id`, `a0`, `a1`, ... for each readable row.
 
-    `number` and `names` are what `numbered` calls a row's number and the plan's inputs.
+    `number` and `names` are what `numbered` calls a row's number and the inputs.
     """
     # Without its table's name, a column that SQLite cannot find would be taken for a string.
     cells = (
@@ -106,24 +114,23 @@ def read_inputs(plan: Plan, number: str, names: list[str]) -> str:
         spaces=text(json.dumps(SPACES)),  # JSON has the only escapes that both databases read
         truths=lines(truths, 4),
     )
-    has_times, places = any(column.is_time for column in plan.inputs), range(len(plan.inputs))
-    cases = (line for place in places for line in _case(place, plan.inputs[place], plan.marks))
-    inputs = _INPUTS.format(
+    has_times, places = any(column.is_time for column in inputs), range(len(inputs))
+    cases = (line for place in places for line in _case(place, inputs[place], marks))
+    last = _INPUTS.format(
         cases=lines(cases, 4),
         source="times" if has_times else "numbers",
         columns=lines((f"max(CASE WHEN input = {i} THEN code END) AS a{i}," for i in places), 4),
         count=len(places),
     )
-    return numbers + _DATES * has_times + inputs
+    return numbers + _DATES * has_times + last
 
 
 def _case(place: int, column: Input, marks: list[str]) -> Iterator[str]:
     yield f"WHEN input = {place} THEN CASE  -- {column.name!a}" + f", {IN_DAYS}" * column.is_time
-    if column.categories is None:
+    if not column.categories and (column.categories is None or column.fill == ABSENT):
         tests = [(test, column.fill) for test, code in _tests(gaps(marks)) if code == 0]
-        otherwise = (
-            "coalesce(stored, number, days)" if column.is_time else "coalesce(stored, number)"
-        )
+        amount = f"coalesce(stored, number{', days' * column.is_time})"
+        otherwise = amount if column.categories is None else _OWN_CODE
     else:
         tests, otherwise = list(_tests(matches(column.categories, marks))), "-1e0"
     yield from (f"    WHEN {test} THEN {double(value)}" for test, value in tests)

@@ -62,7 +62,7 @@ class Plan:
         self.inputs = [_input(model, place) for place in model.columns]
         tables = model.codes, model.strengths, model.rows[:, model.columns]
         self.prototypes = list(map(Prototype, *(table.tolist() for table in tables)))
-        translator = _Stepwise(model)
+        translator = Stepwise(model)
         self.distance, self.steps = translator.distance(), translator.steps
 
     def sums(self) -> list[list[int]]:
@@ -111,8 +111,7 @@ class Plan:
 def _input(model: PrototypeModel, place: int) -> Input:
     encoding, categories = model.encoding, model.encoding.categories.get(place)
     known = None if categories is None else [None if pd.isna(c) else _plain(c) for c in categories]
-    if (name := encoding.names[place]) in encoding.gathering.columns:
-        (name,) = encoding.gathering.columns[name].sources  # a table has a cycle under this name
+    name = encoding.source_of(encoding.names[place])
     return Input(name, float(model.fills[place]), known, place in encoding.times)
 
 
@@ -123,14 +122,14 @@ def _plain(value: Any) -> Any:
     return value if is_number else str(value)
 
 
-class _Stepwise(Translator):
+class Stepwise(Translator):
     """Leaves sums, products and conditions to SymPy's printers, and names all else as C does.
 
     Languages differ on `1 / 0` or `log(0)`, so each spells such functions out for itself. Their
     arguments are steps of their own, which that spelling can repeat.
     """
 
-    def __init__(self, model: PrototypeModel) -> None:
+    def __init__(self, model: Any) -> None:
         self.model = model
         self._symbols: dict[Expression, Expression] = {}
 
@@ -234,7 +233,7 @@ class InOrder(CodePrinter):
         return [form.format(symbol, self.text(value)) for symbol, value in plan.steps]
 
     def call(self, name: str, arguments: list[str]) -> str:
-        """One of the functions that `_Stepwise` names. Its arguments are symbols or numbers."""
+        """One of the functions that `Stepwise` names. Its arguments are symbols or numbers."""
         raise NotImplementedError
 
     def invoke(self, name: str, *arguments: str) -> str:
