@@ -45,10 +45,10 @@ LEAST_SHARPNESS = 0.02
 SLOPE_PAIRS = 6000
 # While choices are made, a target stops this many times its central range beyond that range.
 FENCE = 1
-# The spread of the prior on a matcher's slope, in log odds over a mean distance.
-MATCH_SLOPE = 10
+# The spread of the weak prior on a fitted matcher's slope, in log odds over a mean distance.
+MATCH_SLOPE = 2.5
 # The correlation of the evidence of two pairs that share a record.
-SHARED_RECORD = 0.1
+SHARED_RECORD = 0.03
 
 # The search
 

@@ -94,7 +94,12 @@ def pairs(options: Options) -> Lines:
 def linkage(options: Options) -> Lines:
     """F1 on FEBRL's pairs that share a given name, surname or postcode, from 200 of them"""
     linking, jellyfish = import_module("recordlinkage"), import_module("jellyfish")
-    edits = Difference(function=lambda a, b: 1 - jellyfish.jaro_winkler_similarity(a, b))
+    alike, edits = jellyfish.jaro_winkler_similarity, jellyfish.levenshtein_distance
+    own = {
+        "edits": Difference(function=lambda a, b: edits(a, b) / max(len(a), len(b))),
+        "graded": Difference(function=lambda a, b: 1 - alike(a, b)),
+        "yes or no": Difference(function=lambda a, b: alike(a, b) < 0.85),
+    }
     for number in 1, 2, 3, 4:
         load = getattr(import_module("recordlinkage.datasets"), f"load_febrl{number}")
         *tables, links = load(return_links=True)
@@ -104,26 +109,27 @@ def linkage(options: Options) -> Lines:
         candidates = blocks.index(*tables)
         same = candidates.isin(links) | candidates.swaplevel().isin(links)
         ids = [candidates.get_level_values(side) for side in (0, 1)]
-        A, B = (records.loc[own] for own in ids)
+        A, B = (records.loc[side] for side in ids)
         by_hand = linking.Compare()
         for column in records:
             by_hand.string(column, column, method="jarowinkler")
         graded = by_hand.compute(candidates, *tables)
+        ours: dict[str, dict[str, Any]] = {
+            **{name: {"differences": dict.fromkeys(records, own[name])} for name in own},
+            "edits, 5 leaves": {"differences": dict.fromkeys(records, own["edits"]), "max_size": 5},
+            "equal or not": {"keep": list(records)},
+        }
         features = {"graded": graded, "yes or no": 1 * (graded >= 0.85)}
         for seed in options.seeds:
             rng = np.random.default_rng(seed)
             train = np.append(*(rng.choice(np.flatnonzero(same == v), 100, False) for v in (1, 0)))
             seen = ids[0][train].union(ids[1][train])
             test, line = ~(ids[0].isin(seen) | ids[1].isin(seen)), dict[str, Any]()
-            for method, own in {
-                "ours": {"differences": dict.fromkeys(records, edits)},
-                "ours, 5 leaves": {"differences": dict.fromkeys(records, edits), "max_size": 5},
-                "ours, equal or not": {"keep": list(records)},
-            }.items():
-                matcher = DistanceTreeMatcher(random_state=seed, **own)
+            for method, parameters in ours.items():
+                matcher = DistanceTreeMatcher(random_state=seed, **parameters)
                 matcher.fit(A.iloc[train], B.iloc[train], same[train])
-                line[method] = f1_score(same[test], matcher.predict(A[test], B[test]))
-                line[f"size of {method}"] = matcher.size_
+                line[f"ours, {method}"] = f1_score(same[test], matcher.predict(A[test], B[test]))
+                line[f"size, {method}"] = matcher.size_
             for kind, form in product(["LogisticRegression", "SVM", "NaiveBayes"], features):
                 if (kind, form) != ("NaiveBayes", "graded"):
                     peer = getattr(linking, f"{kind}Classifier")()

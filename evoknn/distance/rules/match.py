@@ -34,16 +34,19 @@ class Line(NamedTuple):
         return self.level - self.slope * distances
 
     @classmethod
-    def fit(cls, distances: Floats, data: TrainingSet, slope: float | None = None) -> Self:
+    def fit(
+        cls, distances: Floats, data: TrainingSet, spread: float = 1, slope: float | None = None
+    ) -> Self:
         """Logistic regression by Newton's method, of the level alone if the `slope` is given.
 
-        Where the distance parts the pairs, a prior keeps the slope finite, so a wider margin pays.
+        The slope over a mean distance has a normal prior of this `spread`. A search keeps it tight,
+        so that a wider margin pays even where every pair is told already.
         """
         weights, y = data.loss_weights, data.y
         unit = float(np.average(distances, weights=weights)) or 1
         inputs = np.array([np.ones(len(y)), 1 - distances / unit])
-        prior = np.array([0, settings.MATCH_SLOPE**-2])
-        numbers, free = np.array([0, (slope or 0) * unit]), slice(2 if slope is None else 1)
+        prior = np.array([0, spread**-2.0])
+        numbers, free = np.array([0.0, (slope or 0) * unit]), slice(2 if slope is None else 1)
 
         def loss(trial: Floats) -> float:
             odds = trial @ inputs
@@ -60,7 +63,7 @@ class Line(NamedTuple):
             if slopes @ step < _SETTLED:
                 break
         if slope is None and numbers[1] < _LEAST_SLOPE:
-            return cls.fit(distances, data, _LEAST_SLOPE / unit)
+            return cls.fit(distances, data, slope=_LEAST_SLOPE / unit)
         return cls(float(numbers.sum()), float(numbers[1] / unit))
 
 
@@ -120,8 +123,9 @@ class Match(Rule):
         assert isinstance(reading, _Matches)
         shares = np.bincount(data.y, data.loss_weights) / data.effective_size
         gain = max(data.effective_size * entr(shares).sum() - held_out.loss, 0) + 1
-        slope = rounded(reading.line.slope * max(1 - length / gain, settings.LEAST_SHARPNESS))
-        level = Line.fit(reading.distances, data, slope).level
+        slope = Line.fit(reading.distances, data, settings.MATCH_SLOPE).slope
+        slope = rounded(slope * max(1 - length / gain, settings.LEAST_SHARPNESS))
+        level = Line.fit(reading.distances, data, slope=slope).level
         return replace(self, beta=slope, threshold=rounded(level / slope))
 
     def proba(self, distances: Floats) -> Floats:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
+from ...common import fresh_name
 from .sql_values import double, read_inputs, text
 from .steps import InOrder, Plan, lines
 from .translation import Expression
