@@ -45,7 +45,8 @@ LEAST_SHARPNESS = 0.02
 SLOPE_PAIRS = 6000
 # While choices are made, a target stops this many times its central range beyond that range.
 FENCE = 1
-# The spread of the weak prior on a fitted matcher's slope, in log odds over a mean distance.
+# The spread of the prior on a matcher's slope, in log odds over a mean distance. A looser one would
+# not care for margins, and a tighter one would stake all on the one or two best columns.
 MATCH_SLOPE = 2.5
 # The correlation of the evidence of two pairs that share a record.
 SHARED_RECORD = 0.03

@@ -17,6 +17,7 @@ from evoknn import (
     Difference,
     DistanceTreeClassifier,
     KMeanClassifier,
+    KMeanRegressor,
     Operator,
     WeightedKNNClassifier,
 )
@@ -36,7 +37,7 @@ each_estimator = pytest.mark.parametrize("make", ALL.values(), ids=ALL)
 
 
 @parametrize_with_checks(
-    [ALL["fixed"](), ALL["vote"]()]
+    [ALL["fixed"](), ALL["vote"](), KMeanRegressor()]
     + [
         LEARNERS[name](population_size=size, generations=1)
         for name, size in {"tree": 2, "gp": 4, "ga": 4, "weights": 4}.items()

@@ -81,9 +81,9 @@ def test_the_line_is_scikit_learns_logistic_regression():
     rng = np.random.default_rng(0)
     distances = rng.exponential(size=300)
     y = 1 * (rng.random(300) < expit(2 - 3 * distances))
-    line = Line.fit(distances, TrainingSet(distances[:, None], y, np.arange(2)), spread=2)
+    line = Line.fit(distances, TrainingSet(distances[:, None], y, np.arange(2)))
     scaled = distances[:, None] / distances.mean()
-    expected = LogisticRegression(C=4, tol=1e-9).fit(scaled, y).decision_function(scaled)
+    expected = LogisticRegression(C=2.5**2, tol=1e-9).fit(scaled, y).decision_function(scaled)
     assert_allclose(line(distances), expected, atol=1e-3)
 
 
@@ -193,7 +193,7 @@ def test_an_explanations_parts_add_up_to_the_distance():
 
 
 def queried(model, A, B, database):
-    pairs, query = A.join(B, lsuffix="_a", rsuffix="_b"), report.to_code(model, "sql")
+    pairs, query = A.add_suffix("_a").join(B.add_suffix("_b")), report.to_code(model, "sql")
     if database == "duckdb":
         with duckdb.connect() as connection:
             connection.create_function("unshared", unshared, [str, str], float)

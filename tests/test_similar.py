@@ -75,7 +75,7 @@ def test_one_row_for_each_group_and_none_of_its_own():
         pd.DataFrame(cdist(X, NEW, "cityblock") / 3, columns=NEW.index).groupby(PATIENTS).min()
     )
     for query, group in zip(NEW.index, own, strict=True):
-        expected = by_patient[query].drop(group, errors="ignore").sort_values()
+        expected = by_patient[query].drop([group], errors="ignore").sort_values()
         rows = found[found["query"] == query]
         assert rows["group"].tolist() == expected.index.tolist()
         assert_allclose(rows["distance"], expected)
@@ -162,8 +162,10 @@ def test_the_graph_is_scikit_learns(mode):
 @pytest.mark.filterwarnings("error")
 def test_the_graph_feeds_a_clustering():
     table = X.assign(a=X["a"] + 100 * (Y == "ill"))
-    graph = manhattan().fit(table, Y).kneighbors_graph(n_neighbors=10, mode="distance")
-    assert_array_equal(DBSCAN(5, metric="precomputed").fit_predict(graph) == 0, Y == Y[0])
+    graph = manhattan().fit(table, Y).kneighbors_graph(n_neighbors=30, mode="distance")
+    assert_array_equal(
+        DBSCAN(5, min_samples=2, metric="precomputed").fit_predict(graph) == 0, Y == Y[0]
+    )
 
 
 def test_the_map_keeps_classes_apart_and_marks_new_rows():

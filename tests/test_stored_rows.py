@@ -76,7 +76,7 @@ def test_adding_a_class_is_a_fit_on_all_the_rows(settings, weights, groups, tmp_
     assert_array_equal(grown.classes_, whole.classes_)
     assert_allclose(grown.predict_proba(NEW), whole.predict_proba(NEW), atol=1e-6)
     assert grown.ids_.tolist() == whole.ids_.tolist()
-    assert_array_equal(grown.kneighbors(NEW)[1], whole.kneighbors(NEW)[1])
+    assert grown.similar(NEW)["id"].tolist() == whole.similar(NEW)["id"].tolist()
     assert (len(before.classes_), len(before.encoding_.categories[2])) == (3, 2)
 
 

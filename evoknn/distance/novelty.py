@@ -105,10 +105,17 @@ class Novelty:
 
     @np.errstate(over="ignore")
     def _in_spreads(self, distances: Floats, column: int) -> Floats:
-        """Were one of n rows alone off a constant column, it would be √n deviations away."""
-        if spread := float(self.spreads[column]):
+        """An unseen category, or a change in a constant column, has no size of its own.
+
+        It is as far as a normal number that is as unlikely. By Good and Turing, that chance is the
+        share of the training rows whose value is their own.
+        """
+        data, spread = self.index.data, float(self.spreads[column])
+        if spread and not self.index.pset.categorical[column]:
             return distances / spread
-        return np.where(distances > 0, np.sqrt(len(self.index.data)), 0)
+        sizes = np.bincount(np.unique(data.X[:, column], return_inverse=True)[1], data.observations)
+        chance = (np.count_nonzero(sizes == 1) + 1) / (sizes.sum() + 1)
+        return np.where(distances > (1 - TIE if spread else 0), np.sqrt(-2 * np.log(chance)), 0)
 
     def _by_class(self, tree: Nodes, queries: Rows, references: Rows, n_jobs: int | None) -> Floats:
         """By class and query, the mean distance to the nearest rows; infinite if there are none."""

@@ -35,17 +35,16 @@ class Line(NamedTuple):
 
     @classmethod
     def fit(
-        cls, distances: Floats, data: TrainingSet, spread: float = 1, slope: float | None = None
+        cls, distances: Floats, data: TrainingSet, slope: float | None = None
     ) -> Self:
         """Logistic regression by Newton's method, of the level alone if the `slope` is given.
 
-        The slope over a mean distance has a normal prior of this `spread`. A search keeps it tight,
-        so that a wider margin pays even where every pair is told already.
+        A prior holds the slope back, so a wider margin pays even where every pair is told already.
         """
         weights, y = data.loss_weights, data.y
         unit = float(np.average(distances, weights=weights)) or 1
         inputs = np.array([np.ones(len(y)), 1 - distances / unit])
-        prior = np.array([0, spread**-2.0])
+        prior = np.array([0, settings.MATCH_SLOPE**-2])
         numbers, free = np.array([0.0, (slope or 0) * unit]), slice(2 if slope is None else 1)
 
         def loss(trial: Floats) -> float:
@@ -123,8 +122,7 @@ class Match(Rule):
         assert isinstance(reading, _Matches)
         shares = np.bincount(data.y, data.loss_weights) / data.effective_size
         gain = max(data.effective_size * entr(shares).sum() - held_out.loss, 0) + 1
-        slope = Line.fit(reading.distances, data, settings.MATCH_SLOPE).slope
-        slope = rounded(slope * max(1 - length / gain, settings.LEAST_SHARPNESS))
+        slope = rounded(reading.line.slope * max(1 - length / gain, settings.LEAST_SHARPNESS))
         level = Line.fit(reading.distances, data, slope=slope).level
         return replace(self, beta=slope, threshold=rounded(level / slope))
 
