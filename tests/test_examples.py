@@ -58,6 +58,9 @@ def kernel():
 def test_notebooks_run_from_top_to_bottom(path, kernel, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(f"%reset -f\n%cd -q {tmp_path}"))
+    for cell in notebook.cells:  # the study of bloat takes minutes at its full size
+        cell.source = cell.source.replace("seeds=range(30)", "seeds=range(2)")
+        cell.source = cell.source.replace('"generations": 25', '"generations": 3')
     if "thyroid" in path.name:  # it would download these
         for file in (request.getfixturevalue("data_folder") / "uci").glob("ann-*.data"):
             shutil.copy(file, tmp_path)

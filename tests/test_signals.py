@@ -600,3 +600,12 @@ def test_a_faulty_operator_is_named(own, message):
     formula = "own(x0)" if isinstance(own, Measure) else "euclidean(own(x0))"
     with pytest.raises(ValueError, match=message):
         distances(formula, noise(4, 1, 5), operators=[own])
+
+
+def test_a_forest_that_workers_grew_predicts_on_new_signals(pool):
+    X, y = evoknn.read_table("cbf")
+    forests = (
+        evoknn.DistanceForestClassifier(2, executor=own, random_state=0) for own in (None, pool)
+    )
+    alone, shared = (forest.fit(X[:18], y[:18]).predict_proba(X[18:30]) for forest in forests)
+    assert (alone == shared).all()

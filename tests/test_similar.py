@@ -132,7 +132,8 @@ def test_a_model_with_no_rows_has_no_ids(tmp_path):
 def test_a_released_file_knows_its_rows_by_position(root):
     paths = sorted((root / "tests/release_2").rglob("*.json"))
     models = [load(path) for path in paths if b'"evoknn model"' in path.read_bytes()[:60]]
-    assert len(with_rows := [model for model in models if hasattr(model, "similar")]) > 3
+    with_rows = [model for model in models if hasattr(model, "similar")]
+    assert len(with_rows) > 3
     for model in with_rows:
         assert model.similar(n=2)["id"].tolist() == model.kneighbors(None, 2)[1].ravel().tolist()
         assert len(model.remove_rows(model.ids_[:1]).ids_) == len(model.ids_) - 1
@@ -164,7 +165,7 @@ def test_the_graph_feeds_a_clustering():
     table = X.assign(a=X["a"] + 100 * (Y == "ill"))
     graph = manhattan().fit(table, Y).kneighbors_graph(n_neighbors=30, mode="distance")
     assert_array_equal(
-        DBSCAN(5, min_samples=2, metric="precomputed").fit_predict(graph) == 0, Y == Y[0]
+        DBSCAN(5, min_samples=2, metric="precomputed").fit_predict(graph) == 0, Y[0] == Y
     )
 
 

@@ -168,7 +168,7 @@ def test_ids_that_only_count_go_on_from_the_last():
 
 
 def test_a_users_folds_still_hold_rows_out_together():
-    folds = [(np.flatnonzero(GROUPS % 4 != n), np.flatnonzero(GROUPS % 4 == n)) for n in range(4)]
+    folds = [(np.flatnonzero(n != GROUPS % 4), np.flatnonzero(n == GROUPS % 4)) for n in range(4)]
     model = DistanceTreeClassifier(cv=folds, generations=0).fit(X, Y).add_rows(NEW[:8], TRUTH[:8])
     assert_array_equal(model.model_.data.folds[:160], GROUPS % 4)
 

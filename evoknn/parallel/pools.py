@@ -12,6 +12,8 @@ from loky.backend import get_context
 from . import worker
 from .logs import Receiver
 
+_LEAK = "LOKY_MAX_MEMORY_LEAK_SIZE"
+
 
 class Workers:
     """The base of all pools: a user's `concurrent.futures` executor, which we never shut down."""
@@ -72,6 +74,8 @@ class LokyWorkers(Workers):
                 context=context,
                 initializer=worker.start,
                 initargs=(self.logs.queue, os.getpid()),
+                # loky would take our caches for a leak at 300 MB, and restart the worker.
+                env={_LEAK: os.environ.get(_LEAK, "2e9")},
             )
         )
 

@@ -34,9 +34,7 @@ class Line(NamedTuple):
         return self.level - self.slope * distances
 
     @classmethod
-    def fit(
-        cls, distances: Floats, data: TrainingSet, slope: float | None = None
-    ) -> Self:
+    def fit(cls, distances: Floats, data: TrainingSet, slope: float | None = None) -> Self:
         """Logistic regression by Newton's method, of the level alone if the `slope` is given.
 
         A prior holds the slope back, so a wider margin pays even where every pair is told already.
