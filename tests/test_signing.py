@@ -52,8 +52,8 @@ def page_text(*arguments, **options):
 def test_leaves_are_given_in_words_and_units():
     model = KMeanClassifier(distance='mean(0.13 * age, "bili (mg/dl)", 2 * sex)').fit(X, Y)
     text = page_text(model, NEW, TRUTH, units={"age": "years"})
-    assert "10 years of age count as much as 1.3 mg/dl of bili." in text
-    assert "A different sex counts as much as 2 mg/dl of bili." in text
+    assert "1 mg/dl of bili counts as much as about 7.7 years of age." in text
+    assert "A different sex counts as much as about 15 years of age." in text
     with pytest.raises(ValueError, match="weight"):
         report.to_html(model, NEW, TRUTH, units={"weight": "kg"})
 
