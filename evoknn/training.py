@@ -136,9 +136,7 @@ class TrainingSet:
 
     def within_fences(self, values: Floats) -> Floats:
         """Values of a numeric target, with the wild ones brought back to a fence."""
-        low, high = np.quantile(self.y, [0.02, 0.98], weights=self.weights, method="inverted_cdf")
-        margin = settings.FENCE * (high - low) or np.inf
-        return np.asarray(np.clip(values, low - margin, high + margin))
+        return np.asarray(np.clip(values, *fences(self.y, self.weights)))
 
     def winsorised(self) -> Self:
         """The rows as choices are made on them, so that one wild target cannot make those alone."""
@@ -286,6 +284,13 @@ class TrainingSet:
         given_at, folds, clusters = (saved.get(key) and integers(saved[key]) for key in keys)
         data = replace(data, class_weights=(own := saved.get("class_weights")) and floats(own))
         return replace(data, weights=weights, given_at=given_at, folds=folds, clusters=clusters)
+
+
+def fences(values: Floats, weights: Floats | None) -> tuple[float, float]:
+    """The bounds beyond which a value is wild."""
+    low, high = np.quantile(values, [0.02, 0.98], weights=weights, method="inverted_cdf")
+    margin = settings.FENCE * (high - low) or np.inf
+    return low - margin, high + margin
 
 
 def assign_folds(cv: Any, X: Any, y: Integers, groups: Integers | None, rng: Random) -> Integers:

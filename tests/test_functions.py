@@ -429,3 +429,21 @@ def test_a_fault_in_a_worker_ends_the_search(pool):
     with pytest.raises(ValueError, match=r"bad\(0\S*\) gives -") as caught:
         model.fit(X, y)
     assert "RemoteTraceback" in type(caught.value.__cause__).__name__
+
+
+def test_a_composite_hands_sets_to_the_component_that_compares_them():
+    (X, y), (new, truth) = people(60), people(30, 1)
+    X["name"], new["name"] = X["name"].map(set), new["name"].map(set)
+    parts = {"near": KMeanClassifier(distance="name", differences=NAMES["differences"])}
+    model = evoknn.CompositeClassifier(parts, generations=0, cv=2, random_state=0).fit(X, y)
+    assert model.score(new, truth) > 0.8
+    with pytest.raises(ValueError, match=r"Difference\(function=...\) for 'name'"):
+        KMeanClassifier(differences={"name": unshared}).fit(X, y)
+
+
+def test_prototypes_do_without_an_operator_on_distances():
+    X, y = evoknn.read_table("iris")
+    plain, own = [*POWER_MEANS, WEIGHT], Operator("hy", "hypot({0}, {1})")
+    with pytest.warns(UserWarning, match="does not use 'hy'"):
+        model = evoknn.PrototypeClassifier(operators=[own, *plain], random_state=0).fit(X, y)
+    assert model.formulas_ == clone(model).set_params(operators=plain).fit(X, y).formulas_

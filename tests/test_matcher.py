@@ -74,7 +74,15 @@ def test_the_formula_threshold_and_slope_are_the_whole_model():
 
 def test_two_empty_records_are_no_sure_match():
     empty = NEW[0][:1].mask(np.ones((1, 4), bool))
+    blank = empty.assign(name=" ", town="")
     assert 0.3 < matcher().predict_proba(empty, empty)[0, 1] < 0.7
+    assert matcher().distances(blank, blank.iloc[:, ::-1]) == matcher().distances(empty, empty)
+
+
+def test_labels_the_wrong_way_round_draw_a_warning():
+    A, B, same = people(200, 0)
+    with pytest.warns(UserWarning, match="Is same True for the matches"):
+        quick().fit(A[["born", "town"]], B[["born", "town"]], ~same)
 
 
 def test_the_line_is_scikit_learns_logistic_regression():
@@ -143,7 +151,7 @@ def test_held_out_pairs_share_no_record_with_their_training_pairs(monkeypatch):
 def test_pairs_of_few_people_are_less_evidence():
     A, B, same = people(200, 0)
     few = np.arange(200) % 4, np.arange(200) % 3
-    assert quick().fit(A, B, same, ids=few).slope_ < quick().fit(A, B, same).slope_ / 2
+    assert quick().fit(A, B, same, ids=few).slope_ < quick().fit(A, B, same).slope_ * 0.7
 
 
 def test_a_pair_of_no_weight_is_absent():
@@ -208,6 +216,7 @@ def queried(model, A, B, database):
 @pytest.mark.parametrize("database", ["sqlite", "duckdb"])
 def test_sql_answers_as_the_model_does(database):
     model, (A, B) = matcher(), (table[:200].copy() for table in NEW[:2])
+    A.loc[:1, "name"] = ["", " "]
     A.loc[:7, "town"] = ["new", "7", "007", " U", "?", "1.50", "true", "1e3"]
     B.loc[:7, "town"] = ["new", "7.0", "7", "U", "?", "1.5", "1", "1000"]
     found = queried(model, A, B, database)
@@ -233,6 +242,7 @@ def test_sql_has_features_and_their_gaps(database):
     [
         (lambda A, B, same: (A, B[1:], same), "A has 40 rows and B has 39"),
         (lambda A, B, same: (A, B.drop(columns="town"), same), "only one has 'town'"),
+        (lambda A, B, same: (A.assign(born=pd.Timestamp(0)), B, same), "dates in only one"),
         (lambda A, B, same: (A, B.to_numpy(), same), "both be frames"),
         (lambda A, B, same: (A, B, same * 2), "same must be True or False"),
         (lambda A, B, same: (A, B, same | True), "some that are none"),

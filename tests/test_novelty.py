@@ -95,3 +95,10 @@ def test_the_command_adds_a_p_value_and_the_columns(tmp_path, monkeypatch, capsy
     found = pd.read_csv(io.StringIO(capsys.readouterr().out), keep_default_na=False)
     assert found["strange in"].tolist() == ["", "x2"]
     assert found["novelty p"][1] == pytest.approx(1 / 121)
+
+
+def test_a_wild_training_value_hides_no_other():
+    X, y = table(200, 0)
+    X.loc[0, "x3"] = -999
+    model = KMeanClassifier(distance="x0").fit(X, y > 0)
+    assert model.score_samples(X[1:2].assign(x3=12.0)) < 0.02

@@ -226,3 +226,22 @@ def test_a_composite_of_three_classes_has_a_history_for_each():
 def test_a_composites_bad_setting_is_named(own, cause):
     with pytest.raises(ValueError, match=cause):
         composite(**own).fit(X, y)
+
+
+def test_a_variation_that_changes_nothing_never_succeeds():
+    def idle(tree):
+        return tree
+
+    history = tree(GP(mutate=[idle, "subtree"], mutation=1)).fit(X, y).history_
+    assert sum(history.select("idle_tries")) > 0 == sum(history.select("idle_successes"))
+    assert sum(history.select("crossover_successes")) > 0
+
+
+def test_setting_a_searchs_parameter_spares_the_object_that_was_given():
+    model = tree(shared := GP()).set_params(search__crossover=0.1)
+    assert (model.search.crossover, shared.crossover) == (0.1, 0.9)
+
+
+def test_a_callback_cannot_overwrite_a_statistic_of_ours():
+    with pytest.raises(ValueError, match="cannot be named 'size'"):
+        tree(GP()).set_params(callbacks=[lambda state: {"size": -1}]).fit(X, y)

@@ -56,6 +56,8 @@ def test_leaves_are_given_in_words_and_units():
     assert "A different sex counts as much as about 15 years of age." in text
     with pytest.raises(ValueError, match="weight"):
         report.to_html(model, NEW, TRUTH, units={"weight": "kg"})
+    with pytest.raises(ValueError, match="in mg/dl, not in umol/l"):
+        report.to_html(model, NEW, TRUTH, units={"bili (mg/dl)": "umol/l"})
 
 
 def test_a_prototype_models_numbers_are_round_and_cost_little(monkeypatch):

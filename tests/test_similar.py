@@ -197,3 +197,12 @@ def test_the_command_gives_the_files_own_ids_and_subjects(tmp_path, monkeypatch,
     found = similar("-n", "3", "--skip-own-group", "--one-per-group")
     assert (found["group"] != PATIENTS.repeat(3).to_numpy()).all()
     assert set(found.groupby("query")["group"].nunique()) == {3}
+
+
+def test_one_row_may_be_a_series_and_its_explanation_has_the_ids():
+    model = manhattan().fit(X, Y, np.arange(90) > 4, groups=PATIENTS)
+    found = model.similar(NEW.iloc[0], skip_groups="p3")
+    assert found.equals(model.similar(NEW[:1], skip_groups=["p3"]))
+    why = model.explain(NEW.iloc[0])
+    assert list(why.ids) == X.index[why.neighbours.index].tolist()
+    assert f"{why.neighbours.index[0]}: {why.ids[0]}" in str(why)

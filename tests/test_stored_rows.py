@@ -1,11 +1,13 @@
 """`add_rows` and `remove_rows` give what a fit of the same formula on those rows would."""
 
 import pickle
+import re
 import struct
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
@@ -202,3 +204,24 @@ def test_a_composite_takes_rows_but_no_class():
     assert len(model.add_rows(NEW[:1], ["ant"]).ids_) == 81
     with pytest.raises(ValueError, match="no formula for the class 'bee'"):
         model.add_rows(NEW[:2], ["ant", "bee"])
+
+
+def test_a_group_goes_whole_however_it_is_spelled_or_was_added():
+    rows = X[:40].assign(patient_id=GROUPS[:40])
+    with pytest.warns(UserWarning, match="patient_id"):
+        model = KMeanClassifier().fit(pl.DataFrame(rows.to_dict("list")), Y[:40])
+    grown = model.add_rows(pl.DataFrame(rows[:2].to_dict("list")), Y[:2])
+    grown = grown.add_rows(rows[9:10], Y[:1], groups=["0 "])
+    assert grown.remove_rows(groups=0).ids_.tolist() == list(range(5, 40))
+
+
+def test_counting_ids_never_clash_beside_names():
+    model = KMeanClassifier().fit(X[:4].set_axis(list("wxyz")), Y[:4])
+    assert model.add_rows(X[:1], Y[:1]).add_rows(X[:1], Y[:1]).ids_.tolist() == [*"wxyz", 0, 1]
+
+
+def test_no_parameter_names_what_was_removed():
+    gone = X.index[(Y == "bee") | (X["colour"] == "green")]
+    for distance in 'mean(a, "colour=green")', dict.fromkeys(Y.tolist(), 'mean(a, "colour=green")'):
+        model = KMeanClassifier(distance=distance, class_weight={"bee": 2}).fit(X, Y)
+        assert not re.search("bee|green", repr(model.remove_rows(gone).get_params()))

@@ -160,6 +160,8 @@ def _reports(
     def scores() -> None:
         _announce(arguments, f"scoring {count} held-out rows")
         print_scores(model, method, train, card())
+        if arguments.threshold:
+            print("These scores are for the most probable class; the page's follow --threshold.")
         if count < len(test.y):
             print(f"To keep to --max-time, only {count} of the held-out rows were scored.")
 

@@ -24,6 +24,7 @@ from tqdm import tqdm
 from ..common import check_distinct, check_integer, fresh_name, listing
 from ..data.frames import as_frame
 from ..data.identifiers import find_identifiers
+from ..estimators import DistanceTreeClassifier
 from ..estimators.base import Estimator
 from ..evolution import ProcessMap
 from ..evolution.history import read_history, write_records
@@ -315,6 +316,8 @@ class _Experiment:
             score_arguments["sample_weight"] = weights[test]
         X_test, y_test = _safe_indexing(X, test), _safe_indexing(y, test)
 
+        if any(getattr(part, "engine", "numexpr") != "numexpr" for part in _with_callbacks(model)):
+            _warm_up()
         began = perf_counter()
         fit_with(model, _safe_indexing(X, train), _safe_indexing(y, train), **metadata)
         model.predict(X_test)
@@ -334,6 +337,16 @@ class _Experiment:
             outcome.errors["collect"] = _message(error)
         outcome.frames.update({name: write_records(rows) for name, rows in frames.items()})
         return outcome
+
+
+@cache
+def _warm_up() -> None:
+    """A process's first fit loads the fused engine, which no method's seconds should include."""
+    X = np.random.default_rng(0).random((30, 2))
+    for search in "refine", "gp":
+        DistanceTreeClassifier(search=search, generations=0, random_state=0).fit(
+            X, X[:, 0] > 0.5
+        ).predict(X)
 
 
 def _with_callbacks(method: Any) -> list[Any]:

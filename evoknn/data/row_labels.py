@@ -1,6 +1,8 @@
 """What a user says of rows besides their values and target: their ids, groups and weights."""
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 from ..common import Floats, Integers, Mask
 from ..json_values import Unsavable, floats, read_value, write_value
 from ..labels import unified
+from .frames import as_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,8 @@ class RowLabels:
         """New ids that only count from 0 go on from the largest so far, if they would clash."""
         ids, groups, weights = more.ids, None, None
         is_counting = ids.name is None and ids.equals(pd.RangeIndex(len(ids)))
-        if is_counting and self.ids.dtype.kind in "iu" and self.ids.isin(ids).any():
-            ids = ids + (self.ids.max() + 1)
+        if is_counting and self.ids.to_flat_index().isin(ids).any():
+            ids = ids + max(math.floor(each) for each in self.ids if isinstance(each, Real)) + 1
         if named := [part.groups for part in (self, more) if part.groups is not None]:
             names = [
                 [None] * len(part) if part.groups is None else part.groups for part in (self, more)
@@ -79,9 +82,11 @@ def as_groups(groups: Any, count: int) -> "pd.Index[Any]":
 
 def column_or_level(X: Any, name: Any) -> "pd.Index[Any] | None":
     """The values of a frame's column, or of a level of its index, if it has one of that name."""
-    if name is None or not isinstance(X, pd.DataFrame) or name not in (*X.columns, *X.index.names):
+    if name is None or (table := as_frame(X)) is None or name not in (*table, *table.index.names):
         return None
-    return as_groups(X[name] if name in X.columns else X.index.get_level_values(name), len(X))
+    return as_groups(
+        table[name] if name in table else table.index.get_level_values(name), len(table)
+    )
 
 
 def group_codes(names: "pd.Index[Any]", own: Integers) -> Integers:

@@ -19,6 +19,7 @@ from .. import settings
 from ..common import Floats, Integers
 from ..expression.trees import Nodes, over
 from ..repeats import stored_rows
+from ..training import fences
 from .algebra import weighted
 from .leaves import deviation
 from .neighbours import TIE, NeighbourIndex, Neighbours
@@ -32,6 +33,11 @@ NOVEL = 0.05  # the p-value below which `explain` and the command say why
 _NEIGHBOURS, _MOST_NAMED = 3, 3
 
 
+def _tame_deviation(values: Floats, weights: Floats | None = None) -> float:
+    """One slip such as -999 in the training rows must not make all other values look alike."""
+    return deviation(np.clip(values, *fences(values, weights)), weights)
+
+
 class Novelty:
     """The strangeness of a model's training rows, each held out with its group and its copies."""
 
@@ -40,11 +46,11 @@ class Novelty:
         self.model, self.index = model, NeighbourIndex(data, model.pset, model.space().engine)
         width = data.features.shape[1]
         self.leaves: list[Nodes] = [[variable] for variable in model.pset.variables[:width]]
-        self.spreads = np.array(column_spreads(data, model.pset, deviation)[:width])
+        self.spreads = np.array(column_spreads(data, model.pset, _tame_deviation)[:width])
         rows = self.index.spread_evenly(settings.CALIBRATION_ROWS)
         parts = self._parts(data.X[rows], rows, n_jobs)
         # The first two have no unit of their own, and count as one between them.
-        self.units = np.array([*(2 * deviation(part) or 1 for part in parts[:2]), 1])
+        self.units = np.array([*(2 * _tame_deviation(part) or 1 for part in parts[:2]), 1])
         scores = (parts.T / self.units).sum(axis=1)
         order = np.argsort(scores)
         self.scores, weights = scores[order], data.counts[rows][order]

@@ -135,6 +135,8 @@ class Estimator(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a failed fit must not leave half of an older model
         table = _as_table(X)
+        if bare := [name for name, given in self._differences().items() if callable(given)]:
+            raise ValueError(f"differences needs Difference(function=...) for {listing(bare)}.")
         functions = {
             c: d for c, d in self._differences().items() if isinstance(d, FunctionDifference)
         }

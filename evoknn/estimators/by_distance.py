@@ -1,5 +1,6 @@
 """What a model with one distance offers besides predictions: similar rows, novelty, importances."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,18 +12,17 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from ..common import Floats, Integers, check_choice, check_flag, check_integer
+from ..data.frames import holds_arrays
 from ..data.row_labels import as_groups, column_or_level, group_codes
 from ..distance.importance import error_growth
 from ..distance.novelty import NOVEL, Novelty
 from ..explanation import Explanation
 from ..labels import class_code
-from .stored_rows import KeepsRows, group_names, remove_rows
+from .stored_rows import ForgetsRows, group_names
 
 
-class ByDistance(KeepsRows):
+class ByDistance(ForgetsRows):
     """An estimator whose model measures the distance from any row to its stored ones."""
-
-    remove_rows = remove_rows
 
     def pairwise(self, A: ArrayLike, B: ArrayLike | None = None, *, label: Any = None) -> Floats:
         """Measure the learned distance between rows, for `metric="precomputed"`.
@@ -98,7 +98,7 @@ class ByDistance(KeepsRows):
         Returns
         -------
         scipy.sparse.csr_matrix
-            A row for each of `X`, and a column for each of `ids_`.
+            A row for each of `X`, and a column for each of `ids_`. Rows of no weight have none.
         """
         check_choice("mode", mode, ["connectivity", "distance"])
         distances, rows = self._kneighbors(X, n_neighbors, None)
@@ -120,7 +120,7 @@ class ByDistance(KeepsRows):
         Parameters
         ----------
         X : array or DataFrame, optional
-            The queries. By default, each stored row, among all the others.
+            The queries, or one as a Series or a dict. By default each stored row, among the rest.
         n : int, default=5
             How many to list for each. There are fewer if the model has fewer to choose from.
         label : optional
@@ -154,6 +154,8 @@ class ByDistance(KeepsRows):
         data, labels, code = self.model_.data, self.row_labels_, self._class_code(label)
         if one_per_group and data.groups is None:
             raise ValueError("one_per_group needs groups: give fit the groups.")
+        if isinstance(X, Mapping) or (isinstance(X, pd.Series) and not holds_arrays(X)):
+            X = self._table_of_one(X).set_axis([getattr(X, "name", 0)])
         queries = data.X if X is None else self._encode(X)
         ours, theirs = self._groups_of(X, len(queries), skip_groups)
         exclusions = (np.arange(len(data)),) * 2 if X is None else None
@@ -195,6 +197,7 @@ class ByDistance(KeepsRows):
             raise ValueError(
                 f"The queries' groups are not known: give skip_groups an array{where}."
             )
+        own = own if np.ndim(own) else [own] * count
         apart = np.append(data.group_ids, data.group_ids.max() + 1 + np.arange(count))
         codes = group_codes(names.astype(object).append(as_groups(own, count)), apart)
         return codes[len(data) :], codes[: len(data)]
@@ -278,7 +281,10 @@ class ByDistance(KeepsRows):
     def _explain(self, X: Any) -> Explanation:
         why, p_value = super()._explain(X), float(self.score_samples(X)[0])
         strange = self.strange_columns(X)[0] if p_value < NOVEL else []
-        return replace(why, novelty=p_value, strange=tuple(strange))
+        given_at, positions = self.model_.data.given_at, why.neighbours.index
+        rows = positions if given_at is None else _first_places(given_at, positions.to_numpy())
+        ids = tuple(self.ids_.to_flat_index()[rows])
+        return replace(why, novelty=p_value, strange=tuple(strange), ids=ids)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -317,6 +323,11 @@ def _first_of_each(values: Integers) -> Any:
     is_first = np.zeros(values.size, bool)
     is_first[np.unique(lines + values, return_index=True)[1]] = True
     return is_first.reshape(values.shape)
+
+
+def _first_places(values: Integers, wanted: Integers) -> Integers:
+    distinct, firsts = np.unique(values, return_index=True)
+    return firsts[distinct.searchsorted(wanted)]
 
 
 def _shares(values: Floats) -> Floats:

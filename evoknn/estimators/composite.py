@@ -1,7 +1,7 @@
 """A classifier that is an evolved formula over other classifiers' scores."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -26,6 +26,7 @@ from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
 from ..combiner.scoring import Criterion, Scoring
 from ..common import Floats, Integers, listing
 from ..data.encoding import Imputer
+from ..distance.leaves import FunctionDifference
 from ..evolution import GP, GroupingGA, Learner
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
@@ -290,6 +291,21 @@ class CompositeClassifier(Classifier, KeepsRows, Evolving):
             for label, scores in self.model_.scores(tables, used_only=False).items()
         }
 
+    def _differences(self) -> Mapping[Any, Any]:
+        """A column that some component compares by a function may hold anything."""
+        parts = (
+            self.components.values() if isinstance(self.components, Mapping) else self.components
+        )
+        listed = parts if isinstance(parts, Collection) else ()
+        inner = (part[-1] if isinstance(part, tuple) and part else part for part in listed)
+        return {
+            column: difference
+            for part in inner
+            if isinstance(part, Estimator)
+            for column, difference in part._differences().items()
+            if isinstance(difference, FunctionDifference)
+        }
+
     def _targets(self, labels: list[Any], needs_two: bool) -> Sequence[int]:
         """The positions of the classes that get a formula."""
         if len(labels) == 2:
@@ -402,8 +418,8 @@ class CompositeClassifier(Classifier, KeepsRows, Evolving):
         frame = frame if kept is None else frame.iloc[kept]
         for place in categories:
             typed[place] = pd.Categorical(frame.iloc[:, place])
-        for place, arrays in self.encoding_.arrays.items():
-            typed[place] = arrays.cells(codes[:, place])
+        for place, stored in self.encoding_.stored.items():
+            typed[place] = stored.cells(codes[:, place])
         if hasattr(self, "feature_names_in_"):
             typed.columns = pd.Index(self.encoding_.names)
             filled = pd.DataFrame(filled, columns=imputer.names)

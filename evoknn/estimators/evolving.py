@@ -37,11 +37,13 @@ class Evolving(Estimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters, and those of a search as `search__crossover`."""
         search = params.get("search", self._setting("search"))
-        if any(key.startswith("search__") for key in params) and not hasattr(search, "set_params"):
-            raise ValueError(
-                f"search is {search!r}, which has no parameters: give an object, such as "
-                "evoknn.evolution.GP() or Refine()."
-            )
+        if any(key.startswith("search__") for key in params):
+            if not hasattr(search, "set_params"):
+                raise ValueError(
+                    f"search is {search!r}, which has no parameters: give an object, such as "
+                    "evoknn.evolution.GP() or Refine()."
+                )
+            params["search"] = deepcopy(search)  # other estimators may share it
         super().set_params(**params)
         return self
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import fields
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from ..common import Seed, check_columns, check_flag, check_integer, seeded
 from ..distance import POWER_MEANS, WEIGHT, Difference, DistanceSet, MatrixRule
 from ..distance.fitness import TreeScore, in_folds
 from ..distance.leaves import ABSOLUTE, deviation
-from ..distance.rules.scoring import Scoring, check_scoring
+from ..distance.rules.scoring import FOR_CLASSES, Scoring, check_scoring
 from ..distance.scaling import Spreads
 from ..expression import Operator
 from ..expression.features import BRACKET
@@ -159,6 +159,9 @@ class KMeanFitness(TreeScore):
         fitted: KMeanClassifier | KMeanRegressor = clone(self._estimator)
         return fitted.set_params(distance=distance).fit(**self._table)  # type: ignore[no-any-return]
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is never changed, and a copy by way of a pickle would lose the table
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle only scores, so that workers need neither the table nor scikit-learn."""
         return TreeScore, tuple(getattr(self, part.name) for part in fields(self))
@@ -167,7 +170,7 @@ class KMeanFitness(TreeScore):
 def _is_number(y: ArrayLike, rule: Any, scoring: Scoring) -> bool:
     if rule == "plane" or scoring == "r2":
         return True
-    if rule in ("density", "mean", "vote") or (isinstance(scoring, str) and scoring != "auto"):
+    if rule in ("density", "mean", "vote") or scoring in FOR_CLASSES:
         check_not_continuous(y, "that rule or scoring is for classes", "rule='plane'")
     return looks_continuous(y)
 

@@ -67,6 +67,13 @@ class _Fixed(TransformerMixin, ByDistance):
         attach(self, DistanceModel(data, pset, trees, rule, self.engine).fitted())
         return self
 
+    def _prune_parameters(self, before: Any) -> None:
+        super()._prune_parameters(before)
+        if not isinstance(self._setting("distance"), str):
+            self.distance: Any = self.formulas_
+        elif self.model_.pset.features != before.pset.features and self.distance not in _NAMED:
+            self.distance = self.model_.pset.format(self.model_.trees[0])
+
     def _kept_columns(self, names: list[str]) -> set[int]:
         text = str(self.distance)
         named = [p for p, n in enumerate(names) if re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]

@@ -1,5 +1,6 @@
 """Learn a distance from pairs of records that are known to match, or not to."""
 
+import warnings
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_datetime64_any_dtype
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing  # public, despite the underscore
 from sklearn.utils.validation import check_is_fitted
@@ -262,12 +264,17 @@ class DistanceTreeMatcher(TreeSearch):
         return rows.judged(kept).encoded(indicators)
 
     def _codes(self, X: ArrayLike) -> Floats:
-        """A category is a hash of its value, or NaN if it is missing."""
-        table, encoding = self._frame(X), self.encoding_
+        """A category is a hash of its value. A missing one is NaN, and so is blank text."""
+        names, frame = list(getattr(self, "feature_names_in_", ())), as_frame(X)
+        is_reordered = frame is not None and set(frame) == set(names)
+        table, encoding = self._frame(frame[names] if is_reordered else X), self.encoding_  # type: ignore[index]
         codes = check_table(own := encoding.codes(table), encoding.names, allow_nan=True)
         gaps = {None, *map(bare_value, encoding.marks)}
         for place in encoding.categories:
             codes[[bare_value(cell) in gaps for cell in table.iloc[:, place]], place] = np.nan
+        for place in encoding.objects:
+            cells = table.iloc[:, place]
+            codes[[isinstance(cell, str) and not cell.strip() for cell in cells], place] = np.nan
         return codes if codes is own else keeping_alive(codes, own)
 
     def _encode(self, X: ArrayLike) -> Floats:
@@ -280,6 +287,15 @@ class DistanceTreeMatcher(TreeSearch):
 
     def _attach(self, model: DistanceModel) -> None:
         attach(self, MatcherModel.of(model))
+        data = model.data
+        assert data.partners is not None
+        distances = self.model_.distances(data.X, data.partners)
+        if distances[data.y == 1].mean() >= distances[data.y == 0].mean():
+            warnings.warn(
+                "The matches are no nearer than the other pairs, so nothing was learned. Is same "
+                "True for the matches?",
+                stacklevel=4,
+            )
 
 
 def _independence(records: Integers) -> Floats:
@@ -313,6 +329,11 @@ def _stacked(A: Any, B: Any) -> Any:
     )
     if odd := set(first) ^ set(second):
         raise ValueError(f"A and B must have the same columns, but only one has {listing(odd)}.")
+    for name in first:
+        if len({is_datetime64_any_dtype(t[name]) for t in (first, second) if t[name].count()}) > 1:
+            raise ValueError(
+                f"Column {name!r} holds dates in only one of A and B: convert the other."
+            )
     both = pd.concat([first, second[first.columns]], ignore_index=True)
     categories = [*first.select_dtypes("category"), *second.select_dtypes("category")]
     return both.astype(dict.fromkeys(categories, "category"))

@@ -100,7 +100,7 @@ class PrototypeClassifier(Classifier, Evolving):
         choose_engine(self.engine)
         usual = *POWER_MEANS, WEIGHT, *FEATURE_OPERATORS
         pset = self._distance_set(data, usual if self.operators is None else self.operators)
-        _check_operators(pset.operators)
+        pset = self._distance_set(data, _usable(pset.operators))
         # With more threads, sums would be rounded differently from one machine to the next.
         with self._budget(data) as budget, threadpool_limits(1):
             model = learn_prototypes(
@@ -125,7 +125,7 @@ class PrototypeClassifier(Classifier, Evolving):
         )
 
 
-def _check_operators(operators: Sequence[Operator]) -> None:
+def _usable(operators: Sequence[Operator]) -> list[Operator]:
     if RMS not in operators or WEIGHT not in operators:
         raise ValueError(
             "The distance to a prototype is an rms of weighted leaves, so operators must hold "
@@ -138,3 +138,4 @@ def _check_operators(operators: Sequence[Operator]) -> None:
             "only those on features.",
             stacklevel=3,
         )
+    return [operator for operator in operators if operator.returns is Feature or operator in known]

@@ -1,8 +1,10 @@
 """Change the rows that a fitted model keeps, and leave its formulas as they are."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import replace
+from datetime import date, timedelta
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +25,7 @@ from ..labels import (
 )
 from ..model import Model
 from ..training import TrainingSet
-from ..values import finder
+from ..values import finder, identity
 from .base import Estimator, attach
 from .rows import class_labels
 
@@ -103,8 +105,7 @@ class KeepsRows(Estimator):
         if (class_weight := self._setting("class_weight")) is None:
             return as_counts(check_weights(labels.weights, len(labels)))
         if isinstance(class_weight, Mapping):  # it may name a class that has no rows now
-            find = finder(np.unique(target).tolist())
-            class_weight = {label: own for label, own in class_weight.items() if find(label) >= 0}
+            class_weight = _of_classes(class_weight, np.unique(target).tolist())
         return as_counts(with_class_weights(labels.weights, target, class_weight))
 
     def _refit(self, data: TrainingSet, labels: RowLabels) -> None:
@@ -130,48 +131,57 @@ class KeepsRows(Estimator):
         return model
 
 
-def remove_rows(self: KeepsRows, ids: Any = None, *, groups: Any = None) -> Any:
-    """Forget some rows: their values, ids and groups, and any category or class that only they had.
+class ForgetsRows(KeepsRows):
+    """An estimator whose model can be rid of a row, since nothing in it is a black box."""
 
-    The formula stays, and **it was learned with those rows**, as were `history_` and `front_`. If
-    they must have had no influence at all, fit again without them.
+    def remove_rows(self, ids: Any = None, *, groups: Any = None) -> Self:
+        """Forget rows: their values, ids and groups, and any category or class that only they had.
 
-    Parameters
-    ----------
-    ids : label or list, optional
-        The rows, as in `ids_`. An id that several rows have removes them all.
-    groups : label or list, optional
-        Groups to remove whole, such as patients.
+        The formula stays, and **it was learned with those rows**, as were `history_` and `front_`.
+        If they must have had no influence at all, fit again without them.
 
-    Returns
-    -------
-    estimator
-        A copy of this model without those rows, fitted and calibrated to the others.
+        Parameters
+        ----------
+        ids : label or list, optional
+            The rows, as in `ids_`. An id that several rows have removes them all.
+        groups : label or list, optional
+            Groups to remove whole, such as patients.
 
-    Examples
-    --------
-    >>> from evoknn import KMeanClassifier
-    >>> model = KMeanClassifier(1).fit([[0], [1], [5], [6]], ["low", "low", "high", "high"])
-    >>> model.remove_rows([1]).ids_.tolist()
-    [0, 2, 3]
-    """
-    check_is_fitted(self)
-    labels, data = self.row_labels_, self.model_.data
-    if ids is None and groups is None:
-        raise ValueError("remove_rows takes the ids of some rows, or their groups.")
-    is_gone = _named("row with the id", labels.ids, ids)
-    if groups is not None:
-        is_gone = is_gone | _named("group", group_names(self), groups)
-    if is_gone.all():
-        raise ValueError("That would remove every row.")
-    kept, smaller = data.take(np.flatnonzero(~is_gone)), deepcopy(self)
-    if data.given_at is not None:  # as if the table had never had them
-        removed = np.sort(data.given_at[is_gone])
-        kept = replace(kept, given_at=kept.given_at - removed.searchsorted(kept.given_at))
-    smaller.encoding_.forget_all_but(kept.features)
-    attach(smaller, smaller.model_.without_traces_of_others(kept))
-    smaller._refit(kept, labels.take(~is_gone))
-    return smaller
+        Returns
+        -------
+        estimator
+            A copy of this model without those rows, fitted and calibrated to the others.
+
+        Examples
+        --------
+        >>> from evoknn import KMeanClassifier
+        >>> model = KMeanClassifier(1).fit([[0], [1], [5], [6]], ["low", "low", "high", "high"])
+        >>> model.remove_rows([1]).ids_.tolist()
+        [0, 2, 3]
+        """
+        check_is_fitted(self)
+        labels, data = self.row_labels_, self.model_.data
+        if ids is None and groups is None:
+            raise ValueError("remove_rows takes the ids of some rows, or their groups.")
+        is_gone = _named("row with the id", labels.ids, ids, _as_saved)
+        if groups is not None:
+            is_gone = is_gone | _named("group", group_names(self), groups, identity)
+        if is_gone.all():
+            raise ValueError("That would remove every row.")
+        kept, smaller = data.take(np.flatnonzero(~is_gone)), deepcopy(self)
+        if data.given_at is not None:  # as if the table had never had them
+            removed = np.sort(data.given_at[is_gone])
+            kept = replace(kept, given_at=kept.given_at - removed.searchsorted(kept.given_at))
+        smaller.encoding_.forget_all_but(kept.features)
+        attach(smaller, smaller.model_.without_traces_of_others(kept))
+        smaller._refit(kept, labels.take(~is_gone))
+        smaller._prune_parameters(self.model_)
+        return smaller
+
+    def _prune_parameters(self, before: Any) -> None:
+        """A parameter may name a class or a category that is gone."""
+        if isinstance(weights := self._setting("class_weight"), Mapping):
+            self.class_weight = _of_classes(weights, self.model_.data.labels)
 
 
 def group_names(estimator: KeepsRows) -> "pd.Index[Any]":
@@ -180,17 +190,27 @@ def group_names(estimator: KeepsRows) -> "pd.Index[Any]":
     return names
 
 
-def _named(what: str, known: "pd.Index[Any]", given: Any) -> Mask:
+def _of_classes(by_label: Mapping[Any, Any], labels: list[Any]) -> dict[Any, Any]:
+    find = finder(labels)
+    return {label: value for label, value in by_label.items() if find(label) >= 0}
+
+
+def _as_saved(value: Any) -> Any:
+    """An id such as a UUID is its text once the model has been through a file."""
+    return value if isinstance(value, Real | tuple | date | timedelta) else str(value)
+
+
+def _named(what: str, known: "pd.Index[Any]", given: Any, key: Callable[[Any], Hashable]) -> Mask:
     """Which of the `known` labels are given. One that is not known must not pass for removed."""
     is_one = not is_list_like(given) or (isinstance(given, tuple) and known.nlevels > 1)
     listed = [] if given is None else [given] if is_one else list(given)
     if known.dtype != bool and any(isinstance(each, bool | np.bool_) for each in listed):
         raise ValueError("Give ids or groups, and not a mask: for instance model.ids_[mask].")
-    present = set(known)
-    if unknown := [each for each in listed if each not in present]:
+    present = set(map(key, known))
+    if unknown := [each for each in listed if key(each) not in present]:
         raise ValueError(f"The model has no {what} {listing(unknown)}, but {listing(known[:3])}...")
-    wanted = set(listed)
-    return np.array([each in wanted for each in known])
+    wanted = set(map(key, listed))
+    return np.array([key(each) in wanted for each in known])
 
 
 def _joined_targets(old: TrainingSet, y: Any, count: int) -> tuple[Any, NDArray[Any]]:

@@ -72,16 +72,16 @@ class TreeSearch(Evolving):
     def _evolve(self, given: Callable[..., TrainingSet], per_class: bool | str) -> None:
         """Read the rows that were `given`, and evolve a distance."""
         search = _search_of(self)
-        is_thesiss = isinstance(search, GP | GroupingGA)
-        data = given(indicators=not is_thesiss)
+        is_published = isinstance(search, GP | GroupingGA)
+        data = given(indicators=not is_published)
         check_flag("scale", self.scale)
         if (size_penalty := self.size_penalty) is None:
-            size_penalty = 0 if is_thesiss else 1 / settings.NATS_PER_ROW
+            size_penalty = 0 if is_published else 1 / settings.NATS_PER_ROW
         check_number("size_penalty", size_penalty, 0, 1e6)
         if self.max_size is not None:
             check_integer("max_size", self.max_size, 1)
         if (operators := self.operators) is None:
-            operators = POWER_MEANS if is_thesiss else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
+            operators = POWER_MEANS if is_published else (*POWER_MEANS, WEIGHT, *FEATURE_OPERATORS)
             operators += () if isinstance(search, GroupingGA) else tuple(self.encoding_.operators)
         pset, rule = self._distance_set(data, operators), self._rule(data)
         if isinstance(search, GroupingGA) and (self.max_size or math.inf) < len(pset.features):
@@ -94,7 +94,7 @@ class TreeSearch(Evolving):
             learner, starts = Breeding(pset, rule, search), STARTS.get(search.init)
         else:
             learner = search.for_fit(pset, data.n_outputs if per_class is True else 1)
-            is_random = is_thesiss and getattr(search, "init", None) != "tuned"
+            is_random = is_published and getattr(search, "init", None) != "tuned"
             starts = None if is_random else STARTS["tuned"]
         recipe = Recipe(
             rule,

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from deap import gp
 
+from ..expression.functions import name_of
 from ..expression.nodes import Node
 from ..expression.trees import Tree
 from ..expression.variation import TreeVariation
@@ -61,7 +62,7 @@ class TreeFunction:
 
     @property
     def name(self) -> str:
-        return str(getattr(self._inner, "__name__", type(self._inner).__name__))
+        return name_of(self.function)
 
     @cached_property
     def _wanted(self) -> list[str]:

@@ -43,7 +43,8 @@ class GP(SearchSettings, Learner[Any]):
     mutate : {"point", "subtree", "edit"}, callable or a list of these, default="point"
         The mutation: redraw a tenth of the nodes, regrow a subtree, or make one small edit; or a
         function of a tree, such as DEAP's `mutUniform`. A function that takes `pset`, `expr` or
-        `rng` is given those. Of a list, one is drawn each time, and the history names each.
+        `rng` is given those. Of a list, one is drawn each time, and the history names each,
+        unless `crossover` is "adaptive".
     max_depth : int, optional
         The most levels below a tree's root. A child that breaks a limit gives way to its parent.
     max_operators : int, optional
@@ -161,9 +162,10 @@ class GP(SearchSettings, Learner[Any]):
         children = Children(parents, [*self._mates, *self._mutations])
         for second in range(1, len(children), 2):
             if rng.random() < float(self.crossover):
-                pair, name = slice(second - 1, second + 1), _one_of(self._mates, rng)
-                children[pair] = self._crossed(self._mates[name], children[pair], rng)
-                children.made_by[name] += second - 1, second
+                name = _one_of(self._mates, rng)
+                pair = self._crossed(self._mates[name], children[second - 1 : second + 1], rng)
+                for place, child in enumerate(pair, second - 1):
+                    children.vary(place, child, name)
         for place, genome in enumerate(children):
             if not self.is_single:
                 rng.random()  # the published runs drew for the whole genome too
@@ -171,8 +173,7 @@ class GP(SearchSettings, Learner[Any]):
             for code, tree in enumerate(trees):
                 if rng.random() < self.mutation:
                     trees[code] = self._mutations[name := _one_of(self._mutations, rng)](tree, rng)
-                    children.made_by[name].append(place)
-            children[place] = self._genome(trees)
+                    children.vary(place, self._genome(list(trees)), name)
         return children
 
     def _crossed(self, mate: Function, pair: Sequence[Any], rng: Random) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from deap.tools import Logbook
 
 from ..common import listing
@@ -16,6 +17,7 @@ Genome = TypeVar("Genome")
 
 _TALLIES = "_tries", "_successes"
 _NEEDED = "gen", "nevals", "max", "avg", "evaluations", "seconds"  # to go on with a run
+_OF_TREES = "size", "best_size", "depth", "diversity", "behaviours"
 
 
 class Traits(NamedTuple):
@@ -54,20 +56,31 @@ class Children(list[Genome]):
     def __init__(self, genomes: Iterable[Genome], variations: Iterable[str]) -> None:
         super().__init__(genomes)
         self.made_by: dict[str, list[int]] = {name: [] for name in variations}
+        self.idle: set[tuple[str, int]] = set()  # tries that changed nothing, and so earn nothing
+
+    def vary(self, place: int, genome: Genome, variation: str) -> None:
+        """Put in what a variation made of the child that was there."""
+        self.made_by[variation].append(place)
+        if np.all(genome == self[place]):
+            self.idle.add((variation, place))
+        self[place] = genome
 
     def replace(self, place: int, genome: Genome, variation: str) -> None:
         """Put in a child that owes nothing to the variations so far."""
         self[place] = genome
         self.made_by = {name: [p for p in own if p != place] for name, own in self.made_by.items()}
         self.made_by[variation].append(place)
+        self.idle.discard((variation, place))
 
 
 def tallies(children: Sequence[Any], are_fitter: Sequence[bool]) -> dict[str, int]:
     """How often each variation was tried, and how often its child beat the parent."""
     everyone = {"variation": list(range(len(children)))}
     counts: dict[str, int] = {}
+    idle = children.idle if isinstance(children, Children) else set()
     for name, places in (children.made_by if isinstance(children, Children) else everyone).items():
-        outcomes = [are_fitter[place] for place in set(places)] if are_fitter else []
+        own = set(places) if are_fitter else set()
+        outcomes = [are_fitter[place] and (name, place) not in idle for place in own]
         counts |= {f"{name}_tries": len(outcomes), f"{name}_successes": sum(outcomes)}
     return counts
 
@@ -123,7 +136,8 @@ def record_generation(
 
 def record_statistics(logbook: Logbook, statistics: Mapping[str, Any]) -> None:
     """Add a user's own to the latest generation."""
-    if taken := [name for name in statistics if name in _NEEDED or not isinstance(name, str)]:
+    ours = _NEEDED + _OF_TREES * ("behaviours" in logbook[-1])
+    if taken := [name for name in statistics if name in ours or not isinstance(name, str)]:
         raise ValueError(f"A callback's statistic cannot be named {listing(taken)}.")
     logbook[-1].update(statistics)
     logbook.header += [name for name in statistics if name not in logbook.header]

@@ -57,12 +57,12 @@ class Variation(Generic[Genome]):
         children = Children(parents, ["crossover", "mutation"])
         for i in range(1, len(children), 2):
             if rng.random() < self.crossover_rate:
-                children[i - 1], children[i] = self.crossover(children[i - 1], children[i], rng)
-                children.made_by["crossover"] += i - 1, i
+                first, second = self.crossover(children[i - 1], children[i], rng)
+                children.vary(i - 1, first, "crossover")
+                children.vary(i, second, "crossover")
         for i, child in enumerate(children):
             if rng.random() < self.mutation_rate:
-                children[i] = self.mutate(child, rng)
-                children.made_by["mutation"].append(i)
+                children.vary(i, self.mutate(child, rng), "mutation")
         return children
 
 

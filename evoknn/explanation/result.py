@@ -64,6 +64,8 @@ class Explanation:
         `distance`, and its `share` in the mean distance of its side. Under the kernel rule each
         also has a `pull`: what it adds to the number, or to the predicted class's score less the
         rival's. The sides are then the rows that pull each way.
+    ids : tuple
+        The same rows' ids, as `similar` gives and `remove_rows` takes them.
     values : DataFrame
         The same rows' values, with a column for each leaf.
     arrays : tuple of str
@@ -106,6 +108,7 @@ class Explanation:
     arrays: tuple[str, ...] = ()
     signals: tuple[SeenSignals, ...] = ()
     caption: str = ""
+    ids: tuple[Any, ...] = ()
     novelty: float | None = None
     strange: tuple[str, ...] = ()
 
@@ -221,13 +224,17 @@ def _neighbour_table(why: Explanation) -> Table:
     distances = aligned(why.neighbours["distance"].tolist())
     kind, what = why.neighbours.index.name, "target" if is_number else "class"
     table = [list(map(plain, [kind, what, "distance", "share", *values.columns]))]
+    names = list(map(str, values.index))
+    if why.ids and list(why.ids) != values.index.tolist():
+        table[0][0] += ": id"
+        names = [f"{name}: {plain(each)}" for name, each in zip(names, why.ids, strict=True)]
     is_far = why.neighbours["side"].to_numpy() == "far"
     for side in np.flatnonzero(~is_far), np.flatnonzero(is_far):
         count = _shown(len(side), _MOST_NEIGHBOURS)
         for at in side[:count]:
             target = number(targets[at]) if is_number else plain(targets[at])
             own = [_value(why, leaf, values.iloc[at, c]) for c, leaf in enumerate(values.columns)]
-            table.append([str(values.index[at]), target, distances[at], percent(shares[at]), *own])
+            table.append([names[at], target, distances[at], percent(shares[at]), *own])
         if (rest := side[count:]).size:
             line = [f"({rest.size} more)", "", "", percent(shares[rest].sum())]
             table.append(line + [""] * values.shape[1])

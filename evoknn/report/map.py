@@ -37,7 +37,8 @@ def plot_map(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
     >>> X, y = read_table("iris")
     >>> ax = report.plot_map(KMeanClassifier().fit(X[::5], y[::5]), X[1::50])
     """
-    pairwise, data = needing(model, "pairwise", "distance between rows"), model.model_.data
+    needing(model, "similar", "distance between stored rows")
+    pairwise, data = model.pairwise, model.model_.data
     data = data.take(np.sort(np.random.default_rng(0).permutation(len(data))[:MOST_DOTS]))
     table = model.encoding_.decode(data.features)
     distances = pairwise(

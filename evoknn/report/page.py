@@ -111,7 +111,7 @@ def to_html(
     True
     """
     estimator, threshold = unwrapped(model)
-    needing(estimator, "model_", "formula")
+    needing(estimator, "score", "score on single rows, and so no page")
     if np.shape(y) != (len(X),):
         raise ValueError(f"y must have one value for each of {len(X)} rows, not {np.shape(y)}.")
     y = pd.Series(np.asarray(y))

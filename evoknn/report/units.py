@@ -31,7 +31,8 @@ def checked_units(units: Units | None, encoding: Encoding) -> dict[str, str]:
             raise ValueError(f"The unit of {name!r} must be some text, not {unit!r}.")
         if encoding.names.index(name) in encoding.categories:
             raise ValueError(f"Column {name!r} holds categories, which have no unit.")
-        if (own := _own_unit(name, encoding)) not in ("", unit):
+        found = _NAME_AND_UNIT.fullmatch(name)
+        if (own := _own_unit(name, encoding) or (found[2] if found else "")) not in ("", unit):
             raise ValueError(f"The model measures {name!r} in {own}, not in {unit}.")
     return {name: one_line(unit).strip() for name, unit in units.items()}
 

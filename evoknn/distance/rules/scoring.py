@@ -13,7 +13,7 @@ from .loss import Assessment, as_score
 
 Scoring: TypeAlias = str | Callable[[Any, Floats], float] | None
 
-_FOR_CLASSES = "accuracy", "balanced_accuracy", "brier", "auch"
+FOR_CLASSES = "accuracy", "balanced_accuracy", "brier", "auch"
 
 
 def is_function(scoring: Any) -> bool:
@@ -24,8 +24,8 @@ def is_function(scoring: Any) -> bool:
 def check_scoring(scoring: Any, has_classes: bool) -> None:
     if scoring is None or is_function(scoring):
         return
-    if not (isinstance(scoring, str) and scoring in (_FOR_CLASSES if has_classes else ["r2"])):
-        known = f"one of {listing(_FOR_CLASSES)}" if has_classes else "'r2'"
+    if not (isinstance(scoring, str) and scoring in (FOR_CLASSES if has_classes else ["r2"])):
+        known = f"one of {listing(FOR_CLASSES)}" if has_classes else "'r2'"
         given = "proba" if has_classes else "predicted"
         raise ValueError(f"scoring must be {known} or a function of (y, {given}), not {scoring!r}.")
 

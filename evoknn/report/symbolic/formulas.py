@@ -60,8 +60,9 @@ def _expression(tree: Nodes, differences: Mapping[str, Leaf]) -> Expression:
             kind = ABSOLUTE if is_bracket(root) else differences.get(root.name, ABSOLUTE)
             if is_measure(root) or kind.kernel is None:
                 name = next(node.name for node in leaf if isinstance(node, Variable))
+                cause = "has a function" if hasattr(kind, "code") else "holds an array in each row"
                 raise ValueError(
-                    f"Column {name!r} holds an array in each row, so the leaf {format_tree(leaf)} "
+                    f"Column {name!r} {cause}, so the leaf {format_tree(leaf)} "
                     "has no form in SymPy. to_latex and to_dot can write it."
                 )
             inputs[index] = translator.kernel(kind.kernel, value(leaf, "a"), value(leaf, "b"))

@@ -96,7 +96,8 @@ def write(model: MatcherModel, encoding: Encoding) -> str:
             yield f"CASE WHEN {a} IS NULL OR {b} IS NULL THEN 1e0 ELSE 0e0 END AS m{place},"
         for place, kind in calls.items():
             a, b = (f"numbered.{quoted(name)}" for name in given[2 * place : 2 * place + 2])
-            test, call = f"CASE WHEN {a} IS NULL OR {b} IS NULL", quoted(kind.code.name)
+            blanks = (f"coalesce(trim(CAST({value} AS TEXT)), '') = ''" for value in (a, b))
+            test, call = f"CASE WHEN {' OR '.join(blanks)}", quoted(kind.code.name)
             yield f"{test} THEN NULL ELSE CAST({call}({a}, {b}) AS DOUBLE) END AS f{place},"
             yield f"{test} THEN 1e0 ELSE 0e0 END AS m{place},"
 
