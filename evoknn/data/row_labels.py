@@ -1,6 +1,5 @@
 """What a user says of rows besides their values and target: their ids, groups and weights."""
 
-import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -47,7 +46,8 @@ class RowLabels:
         ids, groups, weights = more.ids, None, None
         is_counting = ids.name is None and ids.equals(pd.RangeIndex(len(ids)))
         if is_counting and self.ids.to_flat_index().isin(ids).any():
-            ids = ids + max(math.floor(each) for each in self.ids if isinstance(each, Real)) + 1
+            numbers: list[Any] = [each for each in self.ids if isinstance(each, Real)]
+            ids = ids + int(max(numbers)) + 1
         if named := [part.groups for part in (self, more) if part.groups is not None]:
             names = [
                 [None] * len(part) if part.groups is None else part.groups for part in (self, more)
