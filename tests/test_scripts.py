@@ -8,6 +8,7 @@ import ablation
 import benchmark
 import benchmark_scaling
 import benchmark_signals
+import benchmark_uses
 import hard_tables
 import numpy as np
 import pandas as pd
@@ -238,3 +239,15 @@ def test_the_hard_tables_tell_a_tree_from_a_guess(monkeypatch, capsys):
     found = dict(re.findall(r"60 rows, 8 columns, 2 classes +(\w+) +[\d.]+× +([\d.]+)%", out))
     assert float(found["tree"]) > 90
     assert found["guess"] == "50.0"
+
+
+def test_the_benchmark_of_uses_finds_a_far_class_novel_and_pairs_easy(tmp_path, capsys):
+    y = np.arange(90) % 3
+    X = np.random.default_rng(0).normal(size=(90, 2)) + 9 * np.eye(3)[y, :2]
+    (tmp_path / "suite").mkdir()
+    pd.DataFrame(X, columns=["a", "b"]).assign(target=y).to_csv(
+        tmp_path / "suite/t.csv", index=False
+    )
+    benchmark_uses.main([str(tmp_path), "--parts", "novelty", "pairs", "--seeds", "0"])
+    areas = re.findall(r"^mean +(\S+)", capsys.readouterr().out, re.MULTILINE)
+    assert [float(area) > 0.95 for area in areas] == [True, True]

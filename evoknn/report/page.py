@@ -107,7 +107,7 @@ def to_html(
     >>> from evoknn import PrototypeClassifier, read_table, report
     >>> X, y = read_table("iris")
     >>> model = PrototypeClassifier(prototypes=1, random_state=0).fit(X[::2], y[::2])
-    >>> "cm of petal" in report.to_html(model, X[1::2], y[1::2])
+    >>> "To predict a row" in report.to_html(model, X[1::2], y[1::2])
     True
     """
     estimator, threshold = unwrapped(model)

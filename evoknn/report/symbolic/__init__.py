@@ -7,7 +7,6 @@ from typing import Any
 from ...common import listing
 from ...distance.matcher import MatcherModel
 from ...expression.features import columns_of
-from ...expression.program import calls_python
 from ...prototypes.model import PrototypeModel
 from ..style import needing
 from ..threshold import unwrapped
@@ -87,10 +86,6 @@ def to_code(model: Any, language: str, *, units: Units | None = None) -> str:
         raise ValueError(
             f"The model has an array in each row of {listing(names)}, so it cannot be written as "
             "code, which reads only numbers and categories."
-        )
-    if calls_python(getattr(fitted, "tree", ())):
-        raise ValueError(
-            "An operator of the formula is a Python function, which has no other form."
         )
     if isinstance(fitted, MatcherModel):
         if language != "sql":
