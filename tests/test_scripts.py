@@ -242,8 +242,8 @@ def test_the_hard_tables_tell_a_tree_from_a_guess(monkeypatch, capsys):
 
 
 def test_the_benchmark_of_uses_finds_a_far_class_novel_and_pairs_easy(tmp_path, capsys):
-    y = np.arange(90) % 3
-    X = np.random.default_rng(0).normal(size=(90, 2)) + 9 * np.eye(3)[y, :2]
+    y = np.arange(450) % 3
+    X = np.random.default_rng(0).normal(size=(450, 2)) + 9 * np.eye(3)[y, :2]
     (tmp_path / "suite").mkdir()
     pd.DataFrame(X, columns=["a", "b"]).assign(target=y).to_csv(
         tmp_path / "suite/t.csv", index=False

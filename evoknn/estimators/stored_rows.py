@@ -132,7 +132,7 @@ class KeepsRows(Estimator):
 
 
 class ForgetsRows(KeepsRows):
-    """An estimator whose model can be rid of a row, since nothing in it is a black box."""
+    """An estimator that can also drop rows. A composite cannot vouch for what components keep."""
 
     def remove_rows(self, ids: Any = None, *, groups: Any = None) -> Self:
         """Forget rows: their values, ids and groups, and any category or class that only they had.
