@@ -88,6 +88,14 @@ def write_value(value: Any) -> Any:
     raise Unsavable(f"{value!r:.80} cannot be saved as JSON")
 
 
+def write_or_text(value: Any) -> Any:
+    """For what a user may have made anything of, such as an id or a callback's statistic."""
+    try:
+        return write_value(value)
+    except Unsavable:
+        return str(value)
+
+
 def read_value(data: Any) -> Any:
     match data:
         case list():

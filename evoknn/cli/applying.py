@@ -47,11 +47,6 @@ def open_table(arguments: Namespace, model: Any) -> tuple[Sheet, pd.DataFrame, p
     return sheet, table, copied
 
 
-def as_fitted(model: Any, table: pd.DataFrame) -> Any:
-    """A frame or an array, as the model's `fit` was given."""
-    return table if hasattr(model, "feature_names_in_") else table.to_numpy()
-
-
 def write_csv(arguments: Namespace, copied: pd.DataFrame, result: pd.DataFrame, what: str) -> None:
     table = pd.concat([copied.reset_index(drop=True), result], axis=1)
     table = table.astype(object).map(_escape_formula).rename(columns=_escape_formula)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.frames import as_fitted
 from ..distance.novelty import NOVEL
 from ..explanation.display import plain
 from ..prototypes.model import PrototypeModel
-from .applying import as_fitted, open_model, open_table, write_csv
+from .applying import open_model, open_table, write_csv
 from .show import class_labels
 
 # A row is far at so many times the greatest distance between prototypes. Those of a weak model

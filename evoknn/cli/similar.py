@@ -3,8 +3,9 @@
 from argparse import Namespace
 from typing import Any
 
+from ..data.frames import as_fitted
 from ..data.tables import find_column
-from .applying import as_fitted, open_model, open_table, write_csv
+from .applying import open_model, open_table, write_csv
 
 
 def similar(arguments: Namespace) -> None:

@@ -14,9 +14,9 @@ from ..expression.kernels import single_threaded
 from ..expression.nodes import Call, Node, Span, Variable, call
 from ..expression.operators import Operator
 from ..expression.primitive_set import ExpressionSet, check_operators
-from ..expression.program import Program, calls_python, compile_tree, run, write_stages
+from ..expression.program import Program, compile_tree, run, write_stages
 from ..expression.trees import Nodes, Tree, fold, join
-from ..fused import choose_engine
+from ..fused import runs_fused
 from ..fused.assembly import assemble
 from ..fused.instructions import Operand, Source
 from .operators import GREATER, LESS, MULTIPLY, PAPER_OPERATORS, WHERE, Thresholded, unclipped
@@ -195,7 +195,7 @@ def outputs(
     No score or threshold may be larger than `largest`.
     """
     program = _program(tree, largest)
-    if _is_fused(engine, tree):
+    if runs_fused(engine, tree):
         from ..fused.scans import all_values  # needs numba
 
         return all_values(assemble(program, _operand), columns, np.array([thresholds]))
@@ -212,7 +212,7 @@ def count_positives(
     tree: Nodes, columns: Floats, thresholds: Floats, largest: float, engine: str, split: int
 ) -> Integers | None:
     """By threshold, the outputs of at least 0 before row `split` and from it; None on NaN."""
-    if _is_fused(engine, tree):
+    if runs_fused(engine, tree):
         from ..fused.scans import count_signs
 
         code = assemble(_program(tree, largest), _operand)
@@ -222,10 +222,6 @@ def count_positives(
         return None
     sides = np.split(found >= 0, [split], axis=1)
     return np.array([[np.count_nonzero(row) for row in side] for side in sides]).T
-
-
-def _is_fused(engine: str, tree: Nodes) -> bool:
-    return choose_engine(engine) == "fused" and not calls_python(tree)
 
 
 def _program(tree: Nodes, largest: float) -> Program:

@@ -1,14 +1,10 @@
 """What a combiner is evolved for: an area under its ROC curve, or a user's function."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 from ..common import Floats, Mask, listing
-from ..distance.rules.scoring import call_scoring, is_function
+from ..distance.rules.scoring import Scoring, call_scoring, is_function
 from ..roc import area_under, area_under_hull, partial_area
-
-Scoring: TypeAlias = str | Callable[[Any, Floats], float] | None
 
 _AREAS = "auc", "auch", "partial_auc"
 _USUAL_FPR = 0.1

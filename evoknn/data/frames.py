@@ -98,3 +98,8 @@ def _from_polars(column: Any) -> "pd.Series[Any]":
         return pd.Series(column.to_list(), dtype=object)
     is_coded = str(column.dtype).startswith(("Categorical", "Enum"))
     return pd.Series(column.to_numpy(), dtype="category" if is_coded else None)
+
+
+def as_fitted(estimator: Any, table: pd.DataFrame) -> Any:
+    """A frame or an array, as the estimator's `fit` was given."""
+    return table if hasattr(estimator, "feature_names_in_") else table.to_numpy()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..common import Floats, Integers, Mask
-from ..json_values import Unsavable, floats, read_value, write_value
+from ..json_values import floats, read_value, write_or_text
 from ..labels import unified
 from .frames import as_frame
 
@@ -125,7 +125,4 @@ def _written(value: Any) -> Any:
     """An id that JSON has no form for, such as a UUID, becomes its text."""
     if isinstance(value, tuple):
         return {"tuple": list(map(_written, value))}
-    try:
-        return None if pd.isna(value) is True else write_value(value)
-    except Unsavable:
-        return str(value)
+    return None if pd.isna(value) is True else write_or_text(value)

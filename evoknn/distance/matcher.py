@@ -15,7 +15,7 @@ from ..training import TrainingSet
 from .algebra import size_of
 from .metric import combined
 from .model import DistanceModel, SearchRecord
-from .partners import PartnerIndex, known_differences
+from .partners import PartnerIndex, differences_or
 from .primitive_set import DistanceSet
 from .rules.match import Match
 from .scan import InvalidDistance
@@ -56,10 +56,7 @@ class MatcherModel(Model):
         """Between each row of A and the same row of B, or every row of B."""
         kind = self.pset.kind_of(leaf)
         a, b = kind.values(leaf, A.T), kind.values(leaf, B.T)
-        a = a[:, None] if all_pairs else a
-        with np.errstate(over="ignore", invalid="ignore"):
-            steps = kind.between(a, b) if all_pairs else known_differences(kind, a, b)
-        return np.where(np.isnan(a) | np.isnan(b), self.gaps[format_tree(leaf)], steps)
+        return differences_or(self.gaps[format_tree(leaf)], kind, a[:, None] if all_pairs else a, b)
 
     def distances(self, A: Floats, B: Floats, all_pairs: bool = False) -> Floats:
         found = combined(self.tree, lambda leaf: self.differences(leaf, A, B, all_pairs))

@@ -10,15 +10,13 @@ import numpy as np
 from .. import settings
 from ..cache import Cache
 from ..common import Floats, Integers
-from ..expression.features import is_leaf, map_leaves
-from ..expression.nodes import Variable
+from ..expression.features import is_leaf
 from ..expression.program import compile_tree, run
 from ..expression.trees import Nodes
 from ..training import TrainingSet
 from .algebra import averaged, factor_out
 from .neighbours import NeighbourIndex, Neighbours
-from .operators import Distance
-from .pairs import Rows
+from .pairs import Rows, with_numbered_leaves
 from .scaling import Spreads
 from .scan import all_distances
 
@@ -111,15 +109,10 @@ class Pairs:
 
 def combined(tree: Nodes, differences: Callable[[Nodes], Floats]) -> Floats:
     """A tree's value on some pairs, given each leaf's."""
-    leaves: list[Floats] = []
-
-    def measure(leaf: Nodes) -> Nodes:
-        leaves.append(differences(leaf))
-        return [Variable(len(leaves) - 1, "", Distance)]
-
-    program = compile_tree(map_leaves(tree, measure))
+    flat, leaves = with_numbered_leaves(tree)
+    values = list(map(differences, leaves))
     with np.errstate(all="ignore"):
-        return np.array(run(program, lambda place, _: leaves[place], leaves[0].shape))
+        return np.array(run(compile_tree(flat), lambda place, _: values[place], values[0].shape))
 
 
 @dataclass(frozen=True, eq=False)

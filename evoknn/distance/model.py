@@ -12,7 +12,7 @@ from .. import settings
 from ..common import Floats, Integers
 from ..evolution.history import read_history, write_history
 from ..evolution.loop import Evolution
-from ..expression.trees import Nodes, Panel, Tree
+from ..expression.trees import Nodes, Panel, Tree, with_names
 from ..json_values import read_value, write_value
 from ..model import Model
 from ..parallel.process_map import in_blocks
@@ -128,7 +128,7 @@ class DistanceModel(Model):
             if len(trees) > 1:
                 own, usual = dict(zip(self.data.labels, trees, strict=True)), averaged(trees)
                 trees = [own.get(label) or scaled(1, usual) for label in data.labels]
-            return list(map(pset.with_own_names, trees))
+            return [with_names(tree, pset.features) for tree in trees]
 
         if (search := self.search) is not None:
             front = [entry._replace(trees=carried(entry.trees)) for entry in search.front]

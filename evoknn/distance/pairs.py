@@ -173,14 +173,20 @@ def features_as_columns(tree: Nodes, queries: Rows, references: Rows) -> tuple[N
     """A tree whose leaves are all variables, and tables on which it gives the same distances."""
     if references.has_kernels and not any(map(is_leaf_root, tree)):
         return tree, queries, references
+    flat, leaves = with_numbered_leaves(tree)
+    theirs = references.of_leaves(leaves)
+    return flat, theirs if queries is references else queries.of_leaves(leaves), theirs
+
+
+def with_numbered_leaves(tree: Nodes, first: int = 0) -> tuple[Nodes, list[Nodes]]:
+    """The tree with a variable for each leaf, counting from `first`; and those leaves."""
     leaves: list[Nodes] = []
 
     def number(leaf: Nodes) -> Nodes:
         leaves.append(leaf)
-        return [_LeafColumn(len(leaves) - 1, leaf)]
+        return [_LeafColumn(first + len(leaves) - 1, leaf)]
 
-    flat, theirs = map_leaves(tree, number), references.of_leaves(leaves)
-    return flat, theirs if queries is references else queries.of_leaves(leaves), theirs
+    return map_leaves(tree, number), leaves
 
 
 class _LeafColumn(Variable):

@@ -54,7 +54,7 @@ class PartnerIndex(NeighbourIndex):
         if (found := self.memo.get(key := identity(leaf))) is None:
             kind, data = self.pset.kind_of(leaf), self.data
             a, b = kind.values(leaf, self.references.columns).reshape(2, -1)
-            steps = known_differences(kind, a, b)
+            steps = differences_or(np.nan, kind, a, b)
             is_known = np.isfinite(steps)
             sides = (is_known & (data.y == code) for code in (0, 1))
             means = [np.average(steps[own], weights=data.counts[own]) for own in sides if own.any()]
@@ -70,10 +70,7 @@ class PartnerIndex(NeighbourIndex):
         return steps, np.zeros(steps.shape[1], bool)
 
 
-def known_differences(kind: Leaf, a: Floats, b: Floats) -> Floats:
-    """Between each value and its partner; NaN where either is missing."""
-    steps, is_known = np.full(len(a), np.nan), ~(np.isnan(a) | np.isnan(b))
-    if is_known.any():
-        with np.errstate(over="ignore"):
-            steps[is_known] = np.ravel(kind.between(a[is_known], b[is_known]))
-    return steps
+def differences_or(gap: float, kind: Leaf, a: Floats, b: Floats) -> Floats:
+    """Between values that broadcast together, with the `gap` where either is missing."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(np.isnan(a) | np.isnan(b), gap, kind.between(a, b))

@@ -112,15 +112,6 @@ class DistanceSet(ExpressionSet):
         kinds = dict(zip(names, self.differences.values(), strict=True))
         return type(self)(names, operators=self.operators, differences=kinds)
 
-    def with_own_names(self, tree: Nodes) -> Tree:
-        """A tree of a set that differs from this one only in its columns' names."""
-        return Tree(
-            Variable(node.index, self.features[node.index], node.ret)
-            if self.is_foreign(node)
-            else node
-            for node in tree
-        )
-
     def parse_each(self, formulas: Sequence[str]) -> list[Tree]:
         """Equal formulas become one object."""
         parsed = {formula: self.parse(formula) for formula in set(formulas)}

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ..common import Floats, Integers
 from ..expression.grammar import format_tree
 from ..expression.kernels import Kernel, single_threaded
-from ..expression.program import calls_python, compile_tree
+from ..expression.program import compile_tree
 from ..expression.trees import Nodes
-from ..fused import choose_engine
+from ..fused import runs_fused
 from ..fused.assembly import assemble
 from ..fused.instructions import FARTHEST, Code, Operand, Source
 from .pairs import Rows, TreeOnTiles, features_as_columns, tiles, upper_tiles
@@ -134,8 +134,8 @@ def distances_within(tree: Nodes, rows: Rows, edges: Integers, engine: str) -> l
 
 
 def _is_fused(engine: str, tree: Nodes, rows: Rows) -> bool:
-    """The fused engine runs only templates, so arrays or a function leave their tree to numexpr."""
-    return choose_engine(engine) == "fused" and rows.has_kernels and not calls_python(tree)
+    """Leaves with no template, such as those of arrays, leave their tree to numexpr."""
+    return runs_fused(engine, tree) and rows.has_kernels
 
 
 def _tiles(scan: Scan, mirror: bool) -> Iterator[tuple[Floats, slice, slice]]:

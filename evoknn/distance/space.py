@@ -7,14 +7,12 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..common import Floats, Integers
-from ..expression.features import map_leaves
-from ..expression.nodes import Variable
 from ..expression.trees import Nodes, over
 from ..parallel.process_map import in_blocks
 from ..training import TrainingSet
 from .algebra import weighted
-from .operators import MEAN, Distance
-from .pairs import Rows, block_size
+from .operators import MEAN
+from .pairs import Rows, block_size, with_numbered_leaves
 from .primitive_set import DistanceSet
 from .scan import Found, Scan, all_distances
 
@@ -30,16 +28,11 @@ class Space:
     @classmethod
     def sum_of(cls, parts: Sequence[tuple[float, "Space"]]) -> Self:
         """A weighted sum of distances, as one tree over a column for each of their leaves."""
-        leaves: list[list[Nodes]] = []
-
-        def number(leaf: Nodes) -> Nodes:
-            leaves[-1].append(leaf)
-            return [Variable(sum(map(len, leaves)) - 1, "", Distance)]
-
-        terms = []
+        leaves, terms = list[list[Nodes]](), []
         for weight, part in parts:
-            leaves.append([])
-            terms.append(weighted(weight * len(parts), map_leaves(part.tree, number)))
+            flat, own = with_numbered_leaves(part.tree, sum(map(len, leaves)))
+            leaves.append(own)
+            terms.append(weighted(weight * len(parts), flat))
 
         def rows(X: Floats) -> Rows:
             tables = zip(parts, leaves, strict=True)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from ..columns.kind import ColumnKind
 from ..common import Floats, check_distinct, check_table, listing
 from ..data.encoding import Encoding, places_of
-from ..data.frames import as_frame
+from ..data.frames import as_fitted, as_frame
 from ..data.gathering import Gathering
 from ..data.matching import Ranges, mostly_unseen
 from ..data.row_labels import RowLabels
@@ -308,7 +308,7 @@ def attach(estimator: Estimator, model: Model) -> None:
 def stored_table(estimator: Estimator, data: TrainingSet | None = None) -> Any:
     """The training rows, in the form that the estimator's methods take."""
     table = estimator.encoding_.decode((data or estimator.model_.data).features)
-    return table if hasattr(estimator, "feature_names_in_") else table.to_numpy()
+    return as_fitted(estimator, table)
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A classifier that is an evolved formula over other classifiers' scores."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -23,10 +23,11 @@ from ..combiner.learners import find_recipe
 from ..combiner.model import Components, learn_composite
 from ..combiner.out_of_fold import Folds, Scorer, score_components
 from ..combiner.prototypes import KEPT, best_prototypes, check_sizes
-from ..combiner.scoring import Criterion, Scoring
+from ..combiner.scoring import Criterion
 from ..common import Floats, Integers, listing
 from ..data.encoding import Imputer
 from ..distance.leaves import FunctionDifference
+from ..distance.rules.scoring import Scoring
 from ..evolution import GP, GroupingGA, Learner
 from ..evolution.budget import Budget
 from ..evolution.checkpoint import Checkpoint
@@ -293,14 +294,9 @@ class CompositeClassifier(Classifier, KeepsRows, Evolving):
 
     def _differences(self) -> Mapping[Any, Any]:
         """A column that some component compares by a function may hold anything."""
-        parts = (
-            self.components.values() if isinstance(self.components, Mapping) else self.components
-        )
-        listed = parts if isinstance(parts, Collection) else ()
-        inner = (part[-1] if isinstance(part, tuple) and part else part for part in listed)
         return {
             column: difference
-            for part in inner
+            for _, part in named(self.components)
             if isinstance(part, Estimator)
             for column, difference in part._differences().items()
             if isinstance(difference, FunctionDifference)

@@ -21,7 +21,7 @@ from ..expression.features import compute, is_bracket, is_leaf
 from ..expression.grammar import format_tree
 from ..expression.nodes import Call, Constant, Node, Variable
 from ..expression.operators import Operator
-from ..expression.trees import Nodes, branches, identity
+from ..expression.trees import Nodes, branches, identity, with_names
 from .base import Estimator
 
 _POWERS: dict[Operator, float] = {RMS: 2, MAX: math.inf}
@@ -100,7 +100,7 @@ class _Axis(NamedTuple):
 
     def name(self, columns: Sequence[str], encoding: Encoding) -> str:
         if is_bracket(self.leaf[0]):
-            name = format_tree([_renamed(node, columns) for node in self.leaf[1:]])
+            name = format_tree(with_names(self.leaf[1:], columns))
             return name if self.marks is None else f"({name})=?"
         place = self.leaf[0].index
         if self.marks is None:
@@ -112,10 +112,6 @@ class _Axis(NamedTuple):
 
 def _values(leaf: Nodes, columns: Floats) -> Floats:
     return compute(leaf[1:], columns) if is_bracket(leaf[0]) else columns[leaf[0].index]
-
-
-def _renamed(node: Node, names: Sequence[str]) -> Node:
-    return Variable(node.index, names[node.index], node.ret) if isinstance(node, Variable) else node
 
 
 def _axes(estimator: Estimator) -> list[_Axis]:

@@ -64,6 +64,19 @@ class _Forest(ByDistance, Evolving):
     generations: int | None = None
     sample_size: int | None = 800
 
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
+    ) -> Self:
+        """Grow the members. Ctrl-C keeps those so far, and is raised again."""
+        data = self._read(X, y, groups, sample_weight, indicators=True)
+        _grow(self, data)
+        return self
+
 
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
@@ -103,19 +116,6 @@ class DistanceForestClassifier(Classifier, _Forest):
     True
     """
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Groups = None,
-    ) -> Self:
-        """Grow the members. Ctrl-C keeps those so far, and is raised again."""
-        data = self._read(X, y, groups, sample_weight, indicators=True)
-        _grow(self, data)
-        return self
-
 
 @with_shared_parameters(_FOREST_PARAMETERS)
 @dataclass(repr=False, eq=False)
@@ -146,19 +146,6 @@ class DistanceForestRegressor(RegressorMixin, _Forest):
     >>> forest.score(X[150:], y[150:]) > 0.9
     True
     """
-
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Groups = None,
-    ) -> Self:
-        """Grow the members. Ctrl-C keeps those so far, and is raised again."""
-        data = self._read(X, y, groups, sample_weight, indicators=True)
-        _grow(self, data)
-        return self
 
 
 def _grow(forest: _Forest, data: TrainingSet) -> None:

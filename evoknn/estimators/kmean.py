@@ -25,7 +25,6 @@ from ..distance.operators import MEAN, RMS
 from ..expression import Operator
 from ..expression.primitive_set import check_operators
 from ..expression.trees import Tree, over
-from ..training import TrainingSet
 from ..values import finder
 from . import embedding
 from .base import Classifier, attach
@@ -56,7 +55,16 @@ class _Fixed(TransformerMixin, ByDistance):
     transform = embedding.transform
     get_feature_names_out = embedding.get_feature_names_out
 
-    def _fit(self, data: TrainingSet) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Groups = None,
+    ) -> Self:
+        """Store the rows, and calibrate the rule by leaving out each row or group."""
+        data = self._read(X, y, groups, sample_weight, indicators=True)
         check_integer("k", self.k, 1)
         own = check_operators(self.operators, Distance) if self.operators else ()
         known = *POWER_MEANS, WEIGHT, NOT, *FEATURE_OPERATORS, *self.encoding_.operators
@@ -135,17 +143,6 @@ class KMeanClassifier(Classifier, _Fixed):
     distance: str | Mapping[Any, str] | Sequence[str] = "euclidean"
     rule: str | MatrixRule = "density"
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Groups = None,
-    ) -> Self:
-        """Store the rows, and calibrate the probabilities by leaving out each row or group."""
-        return self._fit(self._read(X, y, groups, sample_weight, indicators=True))
-
 
 @with_shared_parameters(_PARAMETERS)
 @dataclass(repr=False, eq=False)
@@ -179,17 +176,6 @@ class KMeanRegressor(RegressorMixin, _Fixed):
     _: KW_ONLY
     distance: str = "euclidean"
     rule: str | MatrixRule = "plane"
-
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Groups = None,
-    ) -> Self:
-        """Store the rows, and fit the rule by leaving out each row or group."""
-        return self._fit(self._read(X, y, groups, sample_weight, indicators=True))
 
 
 def _tree(formula: str, pset: DistanceSet, width: int) -> Tree:

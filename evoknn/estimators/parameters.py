@@ -111,8 +111,9 @@ def with_shared_parameters(*more: str) -> Callable[[Class], Class]:
             default = "optional" if parameter.default is None else f"default={parameter.default!r}"
             lines.append(f"{name} : {kind}, {default}{text}")
         cls.__doc__ = _SECTION.sub(lambda _: "\n".join(lines), doc)
-        if not _SECTION.search(own := cleandoc(vars(cls)["fit"].__doc__ or "") + "\n\n"):
-            vars(cls)["fit"].__doc__ = own.rstrip() + _FIT
+        fit = getattr(cls, "fit")  # noqa: B009 (two classes may inherit the same)
+        if not _SECTION.search(own := cleandoc(fit.__doc__ or "") + "\n\n"):
+            fit.__doc__ = own.rstrip() + _FIT
         return cls
 
     return complete

@@ -234,20 +234,21 @@ def _followed_by(old: TrainingSet, labels: RowLabels, kept: Integers) -> Trainin
     """What is held out together, and the positions, of the `kept` among old and new rows."""
     turns = np.arange(len(labels) - len(old))
 
-    def each_apart(ids: Integers | None) -> Integers | None:
-        return None if ids is None else np.append(ids, ids.max() + 1 + turns)[kept]
+    def each_apart(ids: Integers) -> Integers:
+        return np.append(ids, ids.max() + 1 + turns)
 
-    groups, folds = each_apart(old.groups), None
+    groups, clusters, given_at = (
+        None if ids is None else each_apart(ids)[kept]
+        for ids in (old.groups, old.clusters, old.given_at)
+    )
     if labels.groups is not None:
-        own = np.append(old.group_ids, old.group_ids.max() + 1 + turns)
-        by_name = group_codes(labels.groups, own)
+        by_name = group_codes(labels.groups, own := each_apart(old.group_ids))
         # An old row stays in its group, which copies may have joined to others.
         first = np.unique(by_name, return_index=True)[1][by_name]
         groups = np.append(own[: len(old)], own[first][len(old) :])[kept]
+    folds = None
     if old.folds is not None:
         folds = np.append(old.folds, turns % (old.folds.max() + 1))[kept]
-    given_at = each_apart(old.given_at)
     if given_at is None and len(kept) < len(labels):
         given_at = kept
-    clusters = each_apart(old.clusters)
     return replace(old, groups=groups, folds=folds, clusters=clusters, given_at=given_at)

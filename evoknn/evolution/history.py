@@ -10,7 +10,7 @@ from deap.tools import Logbook
 
 from ..common import listing
 from ..expression.trees import Tree, identity
-from ..json_values import Unsavable, read_value, write_value
+from ..json_values import read_value, write_or_text
 from .selection import Score
 
 Genome = TypeVar("Genome")
@@ -154,15 +154,7 @@ def write_history(history: Logbook) -> list[Any]:
 
 
 def write_records(records: Iterable[Mapping[str, Any]]) -> list[Any]:
-    return [{key: _or_text(value) for key, value in record.items()} for record in records]
-
-
-def _or_text(value: Any) -> Any:
-    """A callback may have put anything in the logbook."""
-    try:
-        return write_value(value)
-    except Unsavable:
-        return str(value)
+    return [{key: write_or_text(value) for key, value in record.items()} for record in records]
 
 
 def read_history(data: Any) -> Logbook:

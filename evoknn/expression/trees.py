@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from deap import gp
 
-from .nodes import Node, call
+from .nodes import Node, Variable, call
 from .operators import Operator
 
 Tree: TypeAlias = gp.PrimitiveTree
@@ -85,3 +85,11 @@ class Panel(NamedTuple):
         pairs = zip(self.factors, self.labels, strict=True)
         factors = ", ".join(f"{factor:g} for {label}" for factor, label in pairs)
         return f"times {factors}" + f"; {self.note}" * bool(self.note)
+
+
+def with_names(tree: Nodes, names: Sequence[str]) -> Tree:
+    """The same tree, with each variable called by the name at its index."""
+    return Tree(
+        Variable(node.index, names[node.index], node.ret) if isinstance(node, Variable) else node
+        for node in tree
+    )

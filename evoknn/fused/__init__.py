@@ -13,6 +13,8 @@ from functools import cache
 from importlib.util import find_spec
 
 from ..common import check_choice
+from ..expression.program import calls_python
+from ..expression.trees import Nodes
 
 __all__: list[str] = []
 
@@ -32,6 +34,11 @@ logging.getLogger(__name__).addFilter(_Once())
 
 class _AutoFused(str):
     """The answer "fused" to "auto". A worker that is sent it may still fall back on numexpr."""
+
+
+def runs_fused(engine: str, tree: Nodes) -> bool:
+    """The fused engine runs only templates, so a Python function leaves its tree to numexpr."""
+    return choose_engine(engine) == "fused" and not calls_python(tree)
 
 
 def choose_engine(engine: str) -> str:

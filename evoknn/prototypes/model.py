@@ -1,6 +1,5 @@
 """A fitted prototype model: one formula and a few rows, and nothing of the training table."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -152,7 +151,7 @@ class PrototypeModel(Model):
 
     @classmethod
     def from_json(cls, saved: Any, classes: Any, encoding: Encoding, engine: str) -> Self:
-        names, codes = [*encoding.names, *encoding.indicators], integers(saved["prototype_classes"])
+        names, codes = encoding.column_names(True), integers(saved["prototype_classes"])
         tree = (pset := DistanceSet.from_json(saved, names)).parse(saved["formula"])
         rows = np.full((len(codes) + 1, len(encoding.names)), np.nan)
         rows[:, columns_read(tree, encoding)] = floats([*saved["prototypes"], saved["fills"]])
@@ -191,7 +190,7 @@ class PrototypeModel(Model):
             for name, (at, code) in indicators:
                 if at == place:
                     encoding.indicators[name] = place, kept.index(code)
-        names: Sequence[str] = [*old.names, *encoding.indicators]
+        names = encoding.column_names(True)
         kinds = {name: self.pset.differences[name] for name in old.names}
         pset = DistanceSet(names, operators=self.pset.operators, differences=kinds)
         no_rows, count = np.empty((0, len(names))), len(encoding.indicators)

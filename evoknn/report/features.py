@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import distance_transform_edt
 
 from ..common import check_integer, listing
+from ..data.frames import as_fitted
 from .style import (
     DOTS,
     MOST_DOTS,
@@ -88,7 +89,7 @@ def plot_decision_regions(
     grid = pd.DataFrame(
         typical | dict(zip(features, (grid_x.ravel(), grid_y.ravel()), strict=True))
     )
-    found = model.predict(grid if hasattr(model, "feature_names_in_") else grid.to_numpy())
+    found = model.predict(as_fitted(model, grid))
 
     ax, rows = axes_for(ax, 7.5, 5), np.random.default_rng(0).permutation(len(table))[:MOST_DOTS]
     xs, ys = (table[name].to_numpy()[rows] for name in features)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.manifold import TSNE
 
+from ..data.frames import as_fitted
 from ..distance.novelty import NOVEL
 from .style import MOST_DOTS, axes_for, class_dots, label, needing, side_legend
 
@@ -40,10 +41,7 @@ def plot_map(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
     needing(model, "similar", "distance between stored rows")
     pairwise, data = model.pairwise, model.model_.data
     data = data.take(np.sort(np.random.default_rng(0).permutation(len(data))[:MOST_DOTS]))
-    table = model.encoding_.decode(data.features)
-    distances = pairwise(
-        table := table if hasattr(model, "feature_names_in_") else table.to_numpy()
-    )
+    distances = pairwise(table := as_fitted(model, model.encoding_.decode(data.features)))
     perplexity = min(_PERPLEXITY, (len(data) - 1) / 3)
     embedding = TSNE(perplexity=perplexity, metric="precomputed", init="random", random_state=0)
     points = embedding.fit_transform((distances + distances.T) / (distances.max() or 1))

@@ -17,12 +17,12 @@ from ..columns import Cycle, Place
 from ..common import Floats
 from ..data.encoding import Encoding
 from ..distance.leaves import ABSOLUTE, MISMATCH, column_of
+from ..distance.metric import combined
 from ..distance.model import DistanceModel
 from ..distance.operators import POWER_MEANS, WEIGHT
-from ..expression.features import compute, is_bracket, is_leaf, map_leaves, pieces
+from ..expression.features import compute, is_bracket, is_leaf, pieces
 from ..expression.grammar import format_tree
-from ..expression.nodes import Call, Variable
-from ..expression.program import compile_tree, run
+from ..expression.nodes import Call
 from ..expression.trees import Nodes, identity
 from ..prototypes.model import PrototypeModel, columns_read
 from .style import one_line
@@ -101,9 +101,7 @@ def _terms(
 def _slopes(tree: Nodes, leaves: list[Nodes]) -> Floats:
     """For each leaf, the distance when it is 1 and the others are 0."""
     keys, alone = list(map(identity, leaves)), np.eye(len(leaves))
-    bare = map_leaves(tree, lambda leaf: [Variable(keys.index(identity(leaf)), "", leaf[0].ret)])
-    with np.errstate(all="ignore"):
-        return np.array(run(compile_tree(bare), lambda at, _: alone[at], (len(leaves),)))
+    return combined(tree, lambda leaf: alone[keys.index(identity(leaf))])
 
 
 def _term(
