@@ -25,6 +25,7 @@ from evoknn import DistanceTreeClassifier, KMeanClassifier, read_table
 from evoknn.combiner import AuchFitness, CombinerSet
 from evoknn.distance import DistanceSet, KMeanFitness
 from evoknn.evolution import ProcessMap, loop
+from evoknn.evolution.history import Children
 from evoknn.expression import TreeVariation
 from evoknn.learning import objective
 
@@ -36,7 +37,11 @@ SIX_POWERS = """mean(rms(x0, x1, x2, x3), max(x4, x5, x6), geometric(x7, x8), ha
 # With these, glibc keeps the memory that is freed. So the first round warms the allocator, and the
 # baseline's large arrays then cost it no page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-KEEP_HISTORY = {objective: ["described", "behaviour_of"], loop: ["tallies", "record_generation"]}
+KEEP_HISTORY = {
+    objective: ["described", "behaviour_of"],
+    loop: ["tallies", "record_generation"],
+    Children: ["vary"],
+}
 
 
 def random_formula(leaves: int, features: int, rng: Random) -> str:
@@ -183,14 +188,17 @@ def history(paths: list[Path]) -> None:
     """Time the functions that keep a history, within whole fits."""
     spent = [0.0]
 
-    def timed(function: Callable[..., Any], *arguments: Any) -> Any:
-        start, found = time.thread_time(), function(*arguments)
-        spent[0] += time.thread_time() - start
-        return found
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start, found = time.thread_time(), function(*arguments)
+            spent[0] += time.thread_time() - start
+            return found
+
+        return call
 
     for module, names in KEEP_HISTORY.items():
         for name in names:
-            setattr(module, name, partial(timed, getattr(module, name)))
+            setattr(module, name, timed(getattr(module, name)))
     DistanceTreeClassifier(generations=0).fit(*read_table("iris"))  # loads the compiled engine
     print("The history's share of a fit: the median table's, and the largest")
     for search in "refine", "gp", "ga":

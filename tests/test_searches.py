@@ -17,7 +17,7 @@ from sklearn.naive_bayes import GaussianNB
 from evoknn import CompositeClassifier, DistanceTreeClassifier, auch, load, save
 from evoknn.combiner.scoring import Criterion
 from evoknn.distance import KMeanFitness
-from evoknn.evolution import GP, MOVES, GroupingGA, Refine
+from evoknn.evolution import GP, MOVES, GroupingGA, Refine, Variation, evolve
 from evoknn.expression.nodes import Variable
 from evoknn.roc import roc_curve
 
@@ -245,3 +245,13 @@ def test_setting_a_searchs_parameter_spares_the_object_that_was_given():
 def test_a_callback_cannot_overwrite_a_statistic_of_ours():
     with pytest.raises(ValueError, match="cannot be named 'size'"):
         tree(GP()).set_params(callbacks=[lambda state: {"size": -1}]).fit(X, y)
+
+
+def test_a_mutation_that_works_in_place_gets_its_successes():
+    def grow(genes, rng):
+        genes.append(1)
+        return genes
+
+    vary = Variation(lambda first, second, rng: (first, second), grow)
+    logbook = evolve([[1] for _ in range(6)], len, vary, generations=2, random_state=0).logbook
+    assert logbook.select("mutation_successes") == logbook.select("mutation_tries") == [0, 5, 5]

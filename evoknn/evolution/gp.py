@@ -1,6 +1,7 @@
 """Genetic programming on trees, with the settings that a study of it would vary."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import cycle, islice
 from random import Random
@@ -165,7 +166,7 @@ class GP(SearchSettings, Learner[Any]):
                 name = _one_of(self._mates, rng)
                 pair = self._crossed(self._mates[name], children[second - 1 : second + 1], rng)
                 for place, child in enumerate(pair, second - 1):
-                    children.vary(place, child, name)
+                    children.vary(place, copy(child), name)
         for place, genome in enumerate(children):
             if not self.is_single:
                 rng.random()  # the published runs drew for the whole genome too
@@ -173,7 +174,7 @@ class GP(SearchSettings, Learner[Any]):
             for code, tree in enumerate(trees):
                 if rng.random() < self.mutation:
                     trees[code] = self._mutations[name := _one_of(self._mutations, rng)](tree, rng)
-                    children.vary(place, self._genome(list(trees)), name)
+                    children.vary(place, copy(self._genome(trees)), name)
         return children
 
     def _crossed(self, mate: Function, pair: Sequence[Any], rng: Random) -> tuple[Any, Any]:

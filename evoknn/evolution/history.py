@@ -59,9 +59,12 @@ class Children(list[Genome]):
         self.idle: set[tuple[str, int]] = set()  # tries that changed nothing, and so earn nothing
 
     def vary(self, place: int, genome: Genome, variation: str) -> None:
-        """Put in what a variation made of the child that was there."""
+        """Put in what a variation made of the child that was there.
+
+        The same object may have been changed in place, so only an equal copy counts as unchanged.
+        """
         self.made_by[variation].append(place)
-        if np.all(genome == self[place]):
+        if genome is not self[place] and np.all(genome == self[place]):
             self.idle.add((variation, place))
         self[place] = genome
 
