@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from deap.tools import Logbook
 
 from ..common import listing
@@ -64,7 +63,7 @@ class Children(list[Genome]):
         The same object may have been changed in place, so only an equal copy counts as unchanged.
         """
         self.made_by[variation].append(place)
-        if genome is not self[place] and np.all(genome == self[place]):
+        if genome is not self[place] and (genome == self[place]) is True:
             self.idle.add((variation, place))
         self[place] = genome
 
